@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.16)
+project(rankrun VERSION 0.1.0 LANGUAGES C)
+
+option(RANKRUN_STATIC_LIBRARIES "Link the libraries into the binary, so that hosts need none" ON)
+option(RANKRUN_WERROR "Treat warnings as errors" OFF)
+option(RANKRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RANKRUN_TESTS "Build the unit tests, which need cmocka" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE -O2)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE RANKRUN_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes
+                    -Wmissing-prototypes -Wvla -fstack-protector-strong)
+add_link_options(-Wl,--gc-sections,-z,relro,-z,now)
+if(RANKRUN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RANKRUN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/Libraries.cmake)
+find_package(Threads REQUIRED)
+rankrun_find_library(event_core event2/event.h libevent-dev)
+rankrun_find_library(jansson jansson.h libjansson-dev)
+rankrun_find_library(sodium sodium.h libsodium-dev)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
+add_library(rankrun_core STATIC ${sources})
+target_include_directories(rankrun_core PUBLIC src)
+target_link_libraries(rankrun_core PUBLIC lib::event_core lib::jansson lib::sodium Threads::Threads)
+
+add_executable(rankrun src/cli/main.c)
+target_link_libraries(rankrun PRIVATE rankrun_core)
+install(TARGETS rankrun DESTINATION bin)
+
+if(RANKRUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

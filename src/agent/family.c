@@ -1,0 +1,136 @@
+#include "agent/family.h"
+
+#include "base/env.h"
+#include "base/file.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* As proc(5) numbers the fields of /proc/PID/stat. */
+enum { FIELD_PARENT = 4, FIELD_SESSION = 6, FIELD_BORN = 22, FIELD_CAUGHT = 34 };
+
+static bool parse_stat(char *text, struct relative *process)
+{
+    const char *name = strchr(text, '(');
+    char *at = strrchr(text, ')'); /* the name itself may hold one */
+    if (!name || !at || strlen(at) < 3)
+        return false;
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(at - name - 1), name + 1);
+    process->state = at[2];
+    at += 3;
+    unsigned long long fields[FIELD_CAUGHT + 1] = {0};
+    for (int field = FIELD_PARENT; field <= FIELD_CAUGHT; field++)
+        fields[field] = strtoull(at, &at, 10);
+    process->parent = (pid_t)fields[FIELD_PARENT];
+    process->session = (pid_t)fields[FIELD_SESSION];
+    process->born = fields[FIELD_BORN];
+    process->caught = fields[FIELD_CAUGHT];
+    return true;
+}
+
+static bool read_process(pid_t pid, struct relative *process)
+{
+    char text[1024];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    fd_close(&fd);
+    if (length <= 0)
+        return false;
+    text[length] = '\0';
+    process->pid = pid;
+    return parse_stat(text, process);
+}
+
+static void add_member(struct family *family, const struct relative *process)
+{
+    family->members = mem_grow(family->members, family->count, sizeof *family->members);
+    family->members[family->count++] = *process;
+}
+
+/* Not every kernel has /proc/PID/task/TID/children, so all processes are read. */
+static void list_everyone(struct family *everyone)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return;
+    for (struct dirent *entry; (entry = readdir(proc));) {
+        struct relative process;
+        if (isdigit((unsigned char)*entry->d_name) &&
+            read_process((pid_t)strtol(entry->d_name, NULL, 10), &process))
+            add_member(everyone, &process);
+    }
+    closedir(proc);
+}
+
+static void adopt_children_of(pid_t parent, struct family *everyone, struct family *family)
+{
+    for (size_t i = 0; i < everyone->count; i++) {
+        if (everyone->members[i].parent == parent) {
+            add_member(family, &everyone->members[i]);
+            everyone->members[i].parent = -1; /* reused ids could otherwise form a cycle */
+        }
+    }
+}
+
+void family_scan(struct family *family)
+{
+    struct family everyone = {0};
+    list_everyone(&everyone);
+    adopt_children_of(getpid(), &everyone, family);
+    for (size_t i = 0; i < family->count; i++)
+        adopt_children_of(family->members[i].pid, &everyone, family);
+    family_free(&everyone);
+}
+
+void family_free(struct family *family)
+{
+    free(family->members);
+    *family = (struct family){0};
+}
+
+void relative_signal(const struct relative *relative, int number)
+{
+    struct relative now;
+    if (read_process(relative->pid, &now) && now.born == relative->born)
+        kill(relative->pid, number);
+}
+
+bool process_is_shell(pid_t pid)
+{
+    static const char *const shells[] = {"sh",   "bash", "dash", "ash",  "busybox", "zsh", "zsh-*",
+                                         "ksh*", "mksh", "csh",  "tcsh", "fish",    NULL};
+    char link[32];
+    char program[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    const char *slash =
+        readlink(link, program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
+    return slash && env_name_matches(slash + 1, shells);
+}
+
+/* A group dies at one stroke, even if it forks faster than a scan runs. Our unreaped child keeps
+ * the group's id from being reused, and a session that a descendant made holds only descendants. */
+static void kill_group_of_child(pid_t child)
+{
+    pid_t group = getpgid(child);
+    if (group > 1 && getsid(child) != getsid(0))
+        kill(-group, SIGKILL);
+}
+
+void family_kill_all(void)
+{
+    struct family family = {0};
+    family_scan(&family);
+    for (size_t i = 0; i < family.count; i++) {
+        if (family.members[i].parent == getpid())
+            kill_group_of_child(family.members[i].pid);
+        relative_signal(&family.members[i], SIGKILL);
+    }
+    family_free(&family);
+}

@@ -1,0 +1,30 @@
+/* A snapshot of this process's descendants. Nothing that is not in one is ever signalled. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct relative {
+    pid_t pid;
+    pid_t parent;
+    pid_t session;
+    unsigned long long born;   /* tells it from a later process with the same id */
+    unsigned long long caught; /* signals 1 to 31 that it has a handler for, as bits from 0 */
+    char state;
+    char name[16];
+};
+
+struct family {
+    struct relative *members; /* parents come before their children */
+    size_t count;
+};
+
+void family_scan(struct family *family);
+void family_free(struct family *family);
+/* Does nothing if the process has been replaced since the scan. */
+void relative_signal(const struct relative *relative, int number);
+bool process_is_shell(pid_t pid);
+/* Sends SIGKILL to every descendant. Processes may fork meanwhile, so callers repeat it. */
+void family_kill_all(void);

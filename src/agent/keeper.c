@@ -1,0 +1,90 @@
+#include "agent/keeper.h"
+
+#include "agent/family.h"
+#include "base/duration.h"
+#include "base/loop.h"
+#include "base/signals.h"
+#include "base/status.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A process stuck in a driver may never die, and by then it has had its SIGKILL. */
+#define LONGEST_CLEAN_UP (5 * SECOND)
+enum { CLEAN_UP_PAUSE_MS = 2 };
+
+/* Returns whether `agent` was among the ended children. */
+static bool reap(pid_t agent, int *agent_status)
+{
+    bool found = false;
+    int status = 0;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == agent) {
+            *agent_status = status;
+            found = true;
+        }
+    }
+    return found;
+}
+
+static int wait_for_agent(pid_t agent, const sigset_t *signals)
+{
+    struct pollfd watched[] = {
+        {.fd = signalfd(-1, signals, SFD_NONBLOCK), .events = POLLIN},
+        {.fd = STDIN_FILENO, .events = POLLRDHUP},
+    };
+    int status = 0;
+    while (!reap(agent, &status)) {
+        poll(watched, 2, watched[0].fd < 0 ? (int)SECOND : -1);
+        struct signalfd_siginfo info;
+        if (read(watched[0].fd, &info, sizeof info) == sizeof info && info.ssi_signo == SIGTERM)
+            kill(agent, SIGTERM);
+        if (watched[1].revents) { /* a frozen agent has to see that its link has closed */
+            kill(agent, SIGCONT);
+            watched[1].fd = -1;
+        }
+    }
+    return status;
+}
+
+static _Noreturn void keep(pid_t agent, const sigset_t *signals)
+{
+    prctl(PR_SET_NAME, "rankrun-keeper"); /* so that it survives "killall -9 rankrun" */
+    int status = wait_for_agent(agent, signals);
+    millis deadline = clock_now() + LONGEST_CLEAN_UP;
+    while (loop_has_children() && clock_now() < deadline) {
+        family_kill_all();
+        poll(NULL, 0, CLEAN_UP_PAUSE_MS);
+        reap(0, &status);
+    }
+    if (WIFSIGNALED(status))
+        dprintf(STDERR_FILENO, "rankrun's agent %s\n", signal_describe_end(status).text);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_OWN_FAILURE);
+}
+
+int keeper_split(void)
+{
+    /* Signals for ranks come by way of the controller, also after "pkill -USR1 rankrun". */
+    sigset_t signals;
+    sigemptyset(&signals);
+    static const int blocked[] = {SIGCHLD, SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP};
+    for (size_t i = 0; i < sizeof blocked / sizeof *blocked; i++)
+        sigaddset(&signals, blocked[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return -1;
+    pid_t agent = fork();
+    if (agent < 0)
+        return -1;
+    if (agent > 0)
+        keep(agent, &signals);
+    prctl(PR_SET_NAME, "rankrun");
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    return prctl(PR_SET_CHILD_SUBREAPER, 1);
+}

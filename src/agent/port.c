@@ -1,0 +1,84 @@
+#include "agent/port.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "job/bounds.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* Below 20000 live the services people know by number; 29400 to 29599 are torchrun's habit. */
+enum { LOWEST_PORT = 20000, HIGHEST_PORT = 29399, FEWEST_CHOICES = 1000, MOST_TRIES = 200 };
+
+static int claim(uint32_t number)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "rankrun-port-%u", number);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&name, size) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+static int bind_everywhere(uint32_t number, int reuse)
+{
+    struct sockaddr_in6 any6 = {.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)number)};
+    struct sockaddr_in any4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)number)};
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool ipv6 = fd >= 0;
+    if (ipv6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    else
+        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+    if (ipv6 ? bind(fd, (struct sockaddr *)&any6, sizeof any6) < 0
+             : bind(fd, (struct sockaddr *)&any4, sizeof any4) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+static bool try_port(struct port *port, uint32_t number, bool reuse)
+{
+    port->number = number;
+    port->claim_fd = claim(number);
+    port->socket_fd = port->claim_fd < 0 ? -1 : bind_everywhere(number, reuse);
+    if (port->socket_fd < 0)
+        fd_close(&port->claim_fd);
+    return port->socket_fd >= 0;
+}
+
+static uint32_t first_outgoing_port(void)
+{
+    struct buffer text = {0};
+    file_read("/proc/sys/net/ipv4/ip_local_port_range", 64, &text);
+    unsigned long first = strtoul(buffer_text(&text), NULL, 10);
+    buffer_free(&text);
+    return (uint32_t)min_size(first, MAX_PORT);
+}
+
+int port_reserve(struct port *port, uint32_t wanted, struct error *err)
+{
+    /* The user's port may still have closing connections from the run before. */
+    if (wanted && !try_port(port, wanted, true))
+        return fail(err,
+                    "cannot use --master-port %u: %s; choose another, or leave the option out "
+                    "to get a free one",
+                    wanted, strerror(errno));
+    if (wanted)
+        return 0;
+    uint32_t end = (uint32_t)min_size(first_outgoing_port(), HIGHEST_PORT + 1);
+    if (end < LOWEST_PORT + FEWEST_CHOICES)
+        end = HIGHEST_PORT + 1;
+    for (int i = 0; i < MOST_TRIES; i++)
+        if (try_port(port, LOWEST_PORT + random_below(end - LOWEST_PORT), false))
+            return 0;
+    return fail(err, "found no free TCP port from %d to %u: %s; name one with --master-port",
+                LOWEST_PORT, end - 1, strerror(errno));
+}

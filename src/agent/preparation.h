@@ -1,0 +1,27 @@
+/* Takes a host from the briefing to "ready" or "refused", and answers probes until ranks start. */
+#pragma once
+
+#include "agent/context.h"
+#include "agent/port.h"
+#include "agent/probes.h"
+#include "agent/setup.h"
+
+struct preparation {
+    struct loop *loop;
+    struct channel *channel;
+    struct briefing briefing;
+    struct context context;
+    struct setup setup;
+    struct port port;
+    struct probes *probes;
+    bool ready;
+};
+
+void preparation_init(struct preparation *preparation, struct loop *loop, struct channel *channel);
+/* Takes over the briefing's contents. The verdict goes to the channel, now or after setup. */
+void preparation_begin(struct preparation *preparation, struct briefing *briefing);
+/* Ignores a process that is not the setup shell. */
+void preparation_note_exit(struct preparation *preparation, pid_t pid, int wait_status);
+/* Frees the master port for rank 0. */
+void preparation_stop_listening(struct preparation *preparation);
+void preparation_free(struct preparation *preparation);

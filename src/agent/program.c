@@ -1,0 +1,120 @@
+#include "agent/program.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "base/text.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define refuse(status, err, ...) (error_set(err, __VA_ARGS__), (status))
+
+static int check_file(const struct context *context, const char *path, int mode, struct error *err)
+{
+    struct stat info;
+    if (stat(path, &info) < 0 && (errno == ENOENT || errno == ENOTDIR)) {
+        char *full = path_join(context->directory, path);
+        error_set(err, "%s does not exist; check the path, and that the file is on every host",
+                  full);
+        free(full);
+        return STATUS_NOT_FOUND;
+    }
+    if (access(path, mode) < 0)
+        return refuse(STATUS_CANNOT_EXECUTE, err, "cannot %s %s: %s; check its permissions%s",
+                      mode == X_OK ? "execute" : "read", path, strerror(errno),
+                      mode == X_OK ? " (chmod +x)" : "");
+    if (!path_is_file(path))
+        return refuse(STATUS_CANNOT_EXECUTE, err, "%s is not a file; name the program itself",
+                      path);
+    return 0;
+}
+
+/* For these faults the kernel's own answer would be "No such file" or "Exec format error". */
+static int check_first_line(const char *path, struct error *err)
+{
+    char head[256] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, head, sizeof head - 1);
+    fd_close(&fd);
+    if (length < 0 || strlen(head) < (size_t)length || text_starts_with(head, ELFMAG))
+        return 0;
+    if (!text_starts_with(head, "#!"))
+        return refuse(STATUS_CANNOT_EXECUTE, err,
+                      "%s has no #! line; add one, or name its "
+                      "interpreter first, as in 'bash %s'",
+                      path, path);
+    head[strcspn(head, "\n")] = '\0';
+    if (text_ends_with(head, "\r"))
+        return refuse(STATUS_CANNOT_EXECUTE, err,
+                      "%s has Windows line endings; convert it with dos2unix", path);
+    char *interpreter = head + 2 + strspn(head + 2, " \t");
+    interpreter[strcspn(interpreter, " \t")] = '\0';
+    if (!path_exists(interpreter))
+        return refuse(STATUS_NOT_FOUND, err,
+                      "%s needs the interpreter %s, which does not exist; "
+                      "correct its #! line",
+                      path, interpreter);
+    return 0;
+}
+
+static int find_executable(struct context *context, const char *name, struct error *err)
+{
+    const char *search_path = env_get(&context->env, "PATH");
+    context->program = strchr(name, '/')
+                           ? str_copy(name)
+                           : path_search(search_path, (const char *const[]){name, NULL});
+    strv_add(&context->argv_start, name);
+    if (!context->program && path_is_file(name))
+        return refuse(STATUS_NOT_FOUND, err,
+                      "%s is not on PATH; for the file in this directory, write ./%s", name, name);
+    if (!context->program)
+        return refuse(STATUS_NOT_FOUND, err,
+                      "%s: command not found; give its path, or bring it "
+                      "onto PATH with --venv, --setup or --prepend",
+                      name);
+    int status = check_file(context, context->program, X_OK, err);
+    return status ? status : check_first_line(context->program, err);
+}
+
+static int find_python(struct context *context, struct error *err)
+{
+    static const char *const names[] = {"python3", "python", NULL};
+    context->program = path_search(env_get(&context->env, "PATH"), names);
+    if (!context->program)
+        return refuse(STATUS_NOT_FOUND, err,
+                      "neither python3 nor python is on PATH; choose an "
+                      "environment with --venv or --setup");
+    strv_add(&context->argv_start, context->program);
+    strv_add(&context->argv_start, "-u");
+    return 0;
+}
+
+static int find_script(struct context *context, const char *script, struct error *err)
+{
+    int status = check_file(context, script, R_OK, err);
+    if (status == 0)
+        status = find_python(context, err);
+    strv_add_owned(&context->argv_start, str_format("%s%s", *script == '-' ? "./" : "", script));
+    return status;
+}
+
+int program_find(struct context *context, struct error *err)
+{
+    const struct briefing *briefing = context->briefing;
+    if (briefing->module) {
+        int status = find_python(context, err);
+        strv_add(&context->argv_start, "-m");
+        strv_add(&context->argv_start, briefing->module);
+        return status;
+    }
+    char *name = context_locate(context, briefing->program ? briefing->program : "");
+    int status = text_ends_with(name, ".py") ? find_script(context, name, err)
+                                             : find_executable(context, name, err);
+    free(name);
+    return status;
+}

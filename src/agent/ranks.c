@@ -1,0 +1,218 @@
+#include "agent/ranks.h"
+
+#include "agent/pipes.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/status.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct rank {
+    uint32_t number;
+    pid_t pid; /* 0 once it has ended */
+    struct outlet outlets[STREAM_COUNT];
+};
+
+struct ranks {
+    struct loop *loop;
+    struct channel *channel;
+    struct rank **items;
+    size_t count;
+    size_t alive;
+    struct inlet input;
+    bool asked;
+    bool forced;
+    bool any_failed;
+};
+
+struct ranks *ranks_create(struct loop *loop, struct channel *channel)
+{
+    struct ranks *ranks = mem_array(1, sizeof *ranks);
+    ranks->loop = loop;
+    ranks->channel = channel;
+    return ranks;
+}
+
+void ranks_destroy(struct ranks *ranks)
+{
+    ranks_close_streams(ranks);
+    for (size_t i = 0; i < ranks->count; i++)
+        free(ranks->items[i]);
+    free(ranks->items);
+    free(ranks);
+}
+
+static int open_input(struct ranks *ranks, bool gets_input)
+{
+    int ends[2];
+    if (!gets_input)
+        return open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    inlet_open(&ranks->input, ranks->loop, ranks->channel, ends[1]);
+    return ends[0];
+}
+
+/* Fills `fds` with the rank's ends of its three streams. */
+static int open_streams(struct ranks *ranks, struct rank *rank, const struct start *start, int *fds)
+{
+    for (uint32_t stream = 0; stream < STREAM_COUNT; stream++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -1;
+        struct outlet *outlet = &rank->outlets[stream];
+        *outlet = (struct outlet){ranks->channel, NULL, rank->number, stream, start->credit};
+        outlet_open(outlet, ranks->loop, ends[0]);
+        fds[STDOUT_FILENO + stream] = ends[1];
+    }
+    fds[STDIN_FILENO] = open_input(ranks, start->gets_input);
+    return fds[STDIN_FILENO] < 0 ? -1 : 0;
+}
+
+/* The rank's own variables, then the host's that they do not replace. The strings are borrowed. */
+static char **join_environments(const struct strv *own, const struct strv *host)
+{
+    char **joined = mem_array(own->count + host->count + 1, sizeof *joined);
+    size_t count = 0;
+    for (size_t i = 0; i < host->count; i++)
+        if (!env_get(own, host->items[i]))
+            joined[count++] = host->items[i];
+    for (size_t i = 0; i < own->count; i++)
+        joined[count++] = own->items[i];
+    return joined;
+}
+
+static void report_start_failure(struct ranks *ranks, uint32_t rank, const char *program,
+                                 int reason)
+{
+    bool out_of_resources =
+        reason == EMFILE || reason == ENFILE || reason == EAGAIN || reason == ENOMEM;
+    int status = reason == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+    struct ended ended = {
+        .rank = rank,
+        .wait_status = (uint32_t)W_EXITCODE(out_of_resources ? STATUS_OWN_FAILURE : status, 0),
+        .start_error =
+            str_format("cannot execute %s: %s%s", program, strerror(reason),
+                       out_of_resources ? "; use fewer ranks, or raise ulimit -n and -u" : ""),
+    };
+    ranks->any_failed = true;
+    channel_send(ranks->channel, &(struct message){.type = MSG_ENDED, .ended = ended});
+    free(ended.start_error);
+}
+
+void ranks_start(struct ranks *ranks, const struct context *context, const struct start *start)
+{
+    struct rank *rank = mem_array(1, sizeof *rank);
+    rank->number = start->rank;
+    ranks->items = mem_grow(ranks->items, ranks->count, sizeof(struct rank *));
+    ranks->items[ranks->count++] = rank;
+
+    char **env = join_environments(&start->env, &context->env);
+    struct spawn spawn = {
+        .path = context->program,
+        .argv = start->argv.items,
+        .envp = env,
+        .fds = {-1, -1, -1},
+        .fd_count = 3,
+        .dies_with_parent = true, /* the last defence, when agent and keeper are both killed */
+        .limits = context->has_limits ? &context->limits : NULL,
+    };
+    pid_t pid = open_streams(ranks, rank, start, spawn.fds) < 0 ? -1 : process_spawn(&spawn);
+    if (pid < 0) {
+        report_start_failure(ranks, rank->number, context->program, errno);
+    } else {
+        rank->pid = pid;
+        ranks->alive++;
+    }
+    for (int i = 0; i < spawn.fd_count; i++)
+        fd_close(&spawn.fds[i]);
+    free(env);
+}
+
+void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status)
+{
+    for (size_t i = 0; i < ranks->count; i++) {
+        struct rank *rank = ranks->items[i];
+        if (rank->pid != pid)
+            continue;
+        rank->pid = 0;
+        ranks->alive--;
+        ranks->any_failed = ranks->any_failed || wait_status != 0;
+        for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+            outlet_drain(&rank->outlets[stream]);
+        struct ended ended = {rank->number, (uint32_t)wait_status, ranks->asked, ranks->forced,
+                              NULL};
+        channel_send(ranks->channel, &(struct message){.type = MSG_ENDED, .ended = ended});
+        return;
+    }
+}
+
+void ranks_note_asked(struct ranks *ranks)
+{
+    /* A rank that has already died did so of its own accord, though we have yet to hear of it. */
+    for (size_t i = 0; i < ranks->count; i++) {
+        int status = 0;
+        pid_t pid = ranks->items[i]->pid;
+        if (pid && waitpid(pid, &status, WNOHANG) == pid)
+            ranks_note_exit(ranks, pid, status);
+    }
+    ranks->asked = true;
+}
+
+void ranks_note_forced(struct ranks *ranks)
+{
+    ranks_note_asked(ranks);
+    ranks->forced = true;
+}
+
+void ranks_grant(struct ranks *ranks, const struct credit *credit)
+{
+    for (size_t i = 0; i < ranks->count; i++)
+        if (ranks->items[i]->number == credit->rank)
+            outlet_grant(&ranks->items[i]->outlets[credit->stream], credit->amount);
+}
+
+void ranks_input(struct ranks *ranks, struct bytes bytes)
+{
+    inlet_write(&ranks->input, bytes);
+}
+
+void ranks_cut_loose(struct ranks *ranks)
+{
+    inlet_close(&ranks->input);
+    for (size_t i = 0; i < ranks->count; i++)
+        for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+            outlet_grant(&ranks->items[i]->outlets[stream], INT64_MAX / 2);
+}
+
+void ranks_close_streams(struct ranks *ranks)
+{
+    inlet_close(&ranks->input);
+    for (size_t i = 0; i < ranks->count; i++) {
+        for (size_t stream = 0; stream < STREAM_COUNT; stream++) {
+            outlet_drain(&ranks->items[i]->outlets[stream]);
+            outlet_close(&ranks->items[i]->outlets[stream]);
+        }
+    }
+}
+
+size_t ranks_alive(const struct ranks *ranks)
+{
+    return ranks->alive;
+}
+
+bool ranks_all_succeeded(const struct ranks *ranks)
+{
+    return ranks->count > 0 && ranks->alive == 0 && !ranks->any_failed;
+}
+
+void ranks_list_alive(const struct ranks *ranks, struct pids *pids)
+{
+    for (size_t i = 0; i < ranks->count; i++)
+        if (ranks->items[i]->pid)
+            pids_add(pids, ranks->items[i]->pid);
+}

@@ -1,0 +1,30 @@
+/* The ranks that one agent is the parent of. Their output and their ends go to the channel. */
+#pragma once
+
+#include "agent/context.h"
+#include "agent/delivery.h"
+#include "link/channel.h"
+
+struct ranks;
+
+struct ranks *ranks_create(struct loop *loop, struct channel *channel);
+void ranks_destroy(struct ranks *ranks);
+
+/* A rank that cannot start is reported as ended. */
+void ranks_start(struct ranks *ranks, const struct context *context, const struct start *start);
+/* Ignores a process that is no rank. */
+void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status);
+/* These mark the living ranks, so that their ends are not taken for failures of their own. */
+void ranks_note_asked(struct ranks *ranks);
+void ranks_note_forced(struct ranks *ranks);
+
+void ranks_grant(struct ranks *ranks, const struct credit *credit);
+void ranks_input(struct ranks *ranks, struct bytes bytes);
+/* With the controller gone, output is read and dropped, so that no checkpoint blocks on a print. */
+void ranks_cut_loose(struct ranks *ranks);
+/* Sends what is left in the pipes, and closes them. */
+void ranks_close_streams(struct ranks *ranks);
+
+size_t ranks_alive(const struct ranks *ranks);
+bool ranks_all_succeeded(const struct ranks *ranks);
+void ranks_list_alive(const struct ranks *ranks, struct pids *pids);

@@ -1,0 +1,154 @@
+#include "agent/setup.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/signals.h"
+#include "base/status.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { SCRIPT_FD = 3, RESULT_FD = 4, KEPT_OUTPUT = 4096, LINES_SHOWN = 8 };
+
+/* One word that holds a slash or ends in .sh is meant as a file, even where it is missing. */
+static bool looks_like_file(const char *text)
+{
+    return !strpbrk(text, " \t\n;=$") && (strchr(text, '/') || text_ends_with(text, ".sh"));
+}
+
+static int add_step(struct buffer *script, const struct context *context, const char *step,
+                    struct error *err)
+{
+    char *located = context_locate(context, step);
+    char *file = path_join(context->directory, located);
+    bool is_file = path_is_file(file);
+    int result = 0;
+    if (!is_file && looks_like_file(step))
+        result = fail(err,
+                      "--setup: %s does not exist; check the path, and that the file is on "
+                      "every host",
+                      file);
+    buffer_add_text(script, is_file ? ". " : "eval ");
+    text_add_quoted(script, is_file ? file : step);
+    /* Not "|| exit", which would switch off a "set -e" inside. The redirections leave our
+     * descriptors' numbers free for the user's use. */
+    buffer_printf(script, " %d<&- %d>&-\ncase $? in 0) ;; *) exit ;; esac\n", SCRIPT_FD, RESULT_FD);
+    free(file);
+    free(located);
+    return result;
+}
+
+static int write_script(int fd, const struct context *context, struct error *err)
+{
+    struct buffer script = {0};
+    int result = 0;
+    for (size_t i = 0; i < context->briefing->setup.count && result == 0; i++)
+        result = add_step(&script, context, context->briefing->setup.items[i], err);
+    char *self = process_own_binary();
+    buffer_printf(&script, "exec %s agent --report >&%d\n", self, RESULT_FD);
+    fd_write_all(fd, script.data, script.length);
+    free(self);
+    buffer_free(&script);
+    return result;
+}
+
+static int start_shell(struct setup *setup, const struct context *context, int script_fd,
+                       struct error *err)
+{
+    /* Environment modules and conda are written for bash. */
+    char *bash = path_search(NULL, (const char *const[]){"bash", NULL});
+    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    char *argv[] = {bash ? "bash" : "sh", "/dev/fd/3", NULL};
+    struct spawn spawn = {
+        .path = bash ? bash : "/bin/sh",
+        .argv = argv,
+        .envp = context->env.items,
+        .fds = {nothing, setup->output_fd, setup->output_fd, script_fd, setup->result_fd},
+        .fd_count = RESULT_FD + 1,
+        .dies_with_parent = true,
+    };
+    pid_t pid = process_spawn(&spawn);
+    int result =
+        pid < 0 ? fail(err, "--setup: cannot start %s: %s", spawn.path, strerror(errno)) : 0;
+    setup->pid = pid < 0 ? 0 : pid;
+    fd_close(&nothing);
+    free(bash);
+    return result;
+}
+
+int setup_start(struct setup *setup, const struct context *context, struct error *err)
+{
+    int script_fd = memfd_create("setup", MFD_CLOEXEC);
+    setup->output_fd = memfd_create("setup-output", MFD_CLOEXEC);
+    setup->result_fd = memfd_create("setup-result", MFD_CLOEXEC);
+    int result = write_script(script_fd, context, err);
+    if (result == 0)
+        result = start_shell(setup, context, script_fd, err);
+    fd_close(&script_fd);
+    return result;
+}
+
+int setup_report(void)
+{
+    struct process_limits limits = {0};
+    process_read_limits(&limits);
+    struct buffer report = {0};
+    buffer_add(&report, &limits, sizeof limits);
+    for (char **entry = environ; *entry; entry++)
+        buffer_add(&report, *entry, strlen(*entry) + 1);
+    bool whole = fd_write_all(STDOUT_FILENO, report.data, report.length) == report.length;
+    buffer_free(&report);
+    return whole ? 0 : STATUS_OWN_FAILURE;
+}
+
+static void read_end(int *fd, off_t most, struct buffer *out)
+{
+    off_t size = lseek(*fd, 0, SEEK_END);
+    lseek(*fd, size > most ? size - most : 0, SEEK_SET);
+    fd_read_all(*fd, (size_t)most, out);
+    fd_close(fd);
+}
+
+static void adopt_report(struct context *context, struct buffer *report)
+{
+    memcpy(&context->limits, report->data, sizeof context->limits);
+    context->has_limits = true;
+    strv_free(&context->env);
+    const char *start = buffer_text(report);
+    for (const char *entry = start + sizeof context->limits; entry < start + report->length;
+         entry += strlen(entry) + 1)
+        strv_add(&context->env, entry);
+}
+
+static int explain_failure(int wait_status, const struct buffer *output, struct error *err)
+{
+    struct strv lines = {0};
+    text_last_lines(output, LINES_SHOWN, &lines);
+    char *last_lines = strv_join(&lines, "\n");
+    if (wait_status == 0)
+        error_set(err, "--setup called exit or exec, which loses its environment; use return");
+    else
+        error_set(err, "--setup %s; its last command has to succeed%s%s",
+                  signal_describe_end(wait_status).text, lines.count ? "\n" : "", last_lines);
+    free(last_lines);
+    strv_free(&lines);
+    return -1;
+}
+
+int setup_collect(struct setup *setup, int wait_status, struct context *context,
+                  struct buffer *output, struct error *err)
+{
+    struct buffer report = {0};
+    setup->pid = 0;
+    read_end(&setup->output_fd, KEPT_OUTPUT, output);
+    read_end(&setup->result_fd, FRAME_MAX_PAYLOAD, &report);
+    bool succeeded = wait_status == 0 && report.length >= sizeof context->limits;
+    if (succeeded)
+        adopt_report(context, &report);
+    buffer_free(&report);
+    return succeeded ? 0 : explain_failure(wait_status, output, err);
+}

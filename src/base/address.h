@@ -1,0 +1,16 @@
+/* Numeric IPv4 and IPv6 addresses and subnets. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct subnet {
+    int family;
+    uint8_t bytes[16];
+    uint32_t prefix;
+};
+
+/* Reads ADDRESS/PREFIX, or an address alone as a subnet of one. */
+bool subnet_parse(const char *text, struct subnet *subnet);
+bool subnet_contains(const struct subnet *subnet, const char *address);
+bool address_is_ipv6(const char *text);

@@ -1,0 +1,67 @@
+#include "base/duration.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static const struct {
+    const char *suffix;
+    millis length;
+} units[] = {{"d", DAY}, {"h", HOUR}, {"m", MINUTE}, {"s", SECOND}, {"", SECOND}, {"ms", 1}};
+
+static bool parse_clock_form(const char *text, millis *duration)
+{
+    struct strv parts = {0};
+    strv_add_split(&parts, text, ':');
+    uint32_t hours = 0;
+    uint32_t minutes = 0;
+    uint32_t seconds = 0;
+    bool valid = parts.count == 3 &&
+                 text_to_number(parts.items[0], 0, (LONGEST_DURATION / HOUR) - 1, &hours) &&
+                 text_to_number(parts.items[1], 0, 59, &minutes) &&
+                 text_to_number(parts.items[2], 0, 59, &seconds);
+    strv_free(&parts);
+    if (valid)
+        *duration = (hours * HOUR) + (minutes * MINUTE) + (seconds * SECOND);
+    return valid;
+}
+
+bool duration_parse(const char *text, millis *duration)
+{
+    if (strchr(text, ':'))
+        return parse_clock_form(text, duration);
+    char *suffix = NULL;
+    double amount = strtod(text, &suffix);
+    /* strtod also takes signs, exponents, hexadecimal and "inf". */
+    if (suffix == text || suffix != text + strspn(text, "0123456789."))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        double length = amount * (double)units[i].length;
+        if (text_equal(suffix, units[i].suffix) && length <= (double)LONGEST_DURATION) {
+            *duration = (millis)(2 * length + 1) / 2;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct duration_text duration_format(millis duration)
+{
+    struct duration_text out;
+    if (duration >= HOUR && duration % HOUR == 0)
+        snprintf(out.text, sizeof out.text, "%lldh", (long long)(duration / HOUR));
+    else if (duration >= MINUTE && duration % MINUTE == 0)
+        snprintf(out.text, sizeof out.text, "%lldm", (long long)(duration / MINUTE));
+    else
+        snprintf(out.text, sizeof out.text, "%.11gs", (double)duration / (double)SECOND);
+    return out;
+}
+
+millis clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * SECOND) + (now.tv_nsec / 1000000);
+}

@@ -1,0 +1,17 @@
+/* An environment is a list of NAME=VALUE entries. Where a function takes a name, a whole entry
+ * will do too. */
+#pragma once
+
+#include "base/strv.h"
+
+size_t env_name_length(const char *entry);
+/* Borrowed; NULL when unset. */
+const char *env_get(const struct strv *env, const char *name);
+void env_put(struct strv *env, const char *entry);
+void env_put_all(struct strv *env, const struct strv *entries);
+void env_set(struct strv *env, const char *name, const char *value);
+void env_unset(struct strv *env, const char *name);
+/* Puts `directory` first in a colon-separated variable. */
+void env_prepend(struct strv *env, const char *name, const char *directory);
+/* Whether the name is one of `patterns`, which ends with NULL. A final * matches any ending. */
+bool env_name_matches(const char *name, const char *const *patterns);

@@ -1,0 +1,167 @@
+#include "base/file.h"
+
+#include "base/strv.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 4096 };
+
+int fd_read_all(int fd, size_t limit, struct buffer *out)
+{
+    while (out->length <= limit) {
+        size_t room = max_size(READ_SIZE, out->capacity - out->length);
+        ssize_t got = read(fd, buffer_reserve(out, room), room);
+        if (got == 0)
+            return 0;
+        if (got > 0)
+            out->length += (size_t)got;
+        else if (errno != EINTR)
+            return -1;
+    }
+    errno = EFBIG;
+    return -1;
+}
+
+int file_read(const char *path, size_t limit, struct buffer *out)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    int result = fd_read_all(fd, limit, out);
+    fd_close(&fd);
+    return result;
+}
+
+size_t fd_write_all(int fd, const char *bytes, size_t length)
+{
+    size_t done = 0;
+    while (done < length) {
+        ssize_t wrote = write(fd, bytes + done, length - done);
+        if (wrote >= 0)
+            done += (size_t)wrote;
+        else if (errno == EAGAIN) /* another process made a shared descriptor non-blocking */
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            break;
+    }
+    return done;
+}
+
+static int write_new_file(const char *path, const char *bytes, size_t length)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return -1;
+    if (fd_write_all(fd, bytes, length) < length) {
+        fd_close(&fd);
+        return -1;
+    }
+    return close(fd); /* NFS reports a full disk only here */
+}
+
+int file_replace(const char *path, const char *bytes, size_t length)
+{
+    char *draft = str_format("%s.new", path);
+    int result = write_new_file(draft, bytes, length) < 0 ? -1 : rename(draft, path);
+    int reason = errno;
+    if (result < 0)
+        unlink(draft);
+    free(draft);
+    errno = reason;
+    return result;
+}
+
+void fd_set_nonblocking(int fd)
+{
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+void fd_close(int *fd)
+{
+    int reason = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = reason;
+}
+
+bool path_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool path_is_file(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+int path_make_directories(const char *path, mode_t mode)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
+    if (errno != ENOENT)
+        return -1;
+    char *partial = str_format("%s/", path);
+    int reason = 0;
+    for (char *slash = partial; !reason && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (!path_exists(partial) && mkdir(partial, mode) < 0 && errno != EEXIST)
+            reason = errno;
+        *slash = '/';
+    }
+    free(partial);
+    errno = reason;
+    return reason ? -1 : 0;
+}
+
+bool path_make_private(const char *path)
+{
+    struct stat info;
+    mkdir(path, 0700);
+    return lstat(path, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
+           (info.st_mode & 0777) == 0700;
+}
+
+char *path_join(const char *directory, const char *path)
+{
+    if (*path == '/')
+        return str_copy(path);
+    while (strncmp(path, "./", 2) == 0)
+        path += 1 + strspn(path + 1, "/");
+    if (!*path || strcmp(path, ".") == 0)
+        return str_copy(directory);
+    return str_format("%s/%s", strcmp(directory, "/") == 0 ? "" : directory, path);
+}
+
+const char *path_inside(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+    while (length && directory[length - 1] == '/')
+        length--;
+    if (length == 0 || strncmp(path, directory, length) != 0)
+        return NULL;
+    return path[length] == '/' || path[length] == '\0' ? path + length : NULL;
+}
+
+char *path_search(const char *search_path, const char *const *names)
+{
+    struct strv directories = {0};
+    strv_add_split(&directories, search_path ? search_path : "/usr/local/bin:/usr/bin:/bin", ':');
+    char *found = NULL;
+    for (size_t i = 0; i < directories.count && !found; i++) {
+        for (const char *const *name = names; *name && !found; name++) {
+            found = path_join(*directories.items[i] ? directories.items[i] : ".", *name);
+            if (!path_is_file(found) || access(found, X_OK) < 0)
+                str_replace(&found, NULL);
+        }
+    }
+    strv_free(&directories);
+    return found;
+}

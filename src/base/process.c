@@ -1,0 +1,133 @@
+#include "base/process.h"
+
+#include "base/mem.h"
+#include "base/status.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Children get this back: select() in older programs breaks on high descriptors. */
+static struct rlimit original_file_limit;
+
+static void keep_inherited_fds_from_children(void)
+{
+    DIR *open_fds = opendir("/proc/self/fd");
+    if (!open_fds)
+        return;
+    for (struct dirent *entry; (entry = readdir(open_fds));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO)
+            fcntl(fd, F_SETFD, FD_CLOEXEC);
+    }
+    closedir(open_fds);
+}
+
+bool process_start_clean(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            _exit(STATUS_OWN_FAILURE);
+    keep_inherited_fds_from_children();
+
+    getrlimit(RLIMIT_NOFILE, &original_file_limit);
+    rlim_t most = original_file_limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+
+    /* Blocked, these turn into an error from the call that caused them. */
+    sigset_t unwanted;
+    sigemptyset(&unwanted);
+    static const int blocked[] = {SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(blocked); i++)
+        sigaddset(&unwanted, blocked[i]);
+    sigprocmask(SIG_BLOCK, &unwanted, NULL);
+
+    bool hangup_ignored = false;
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction old;
+        if (sigaction(number, NULL, &old) < 0 || old.sa_handler != SIG_IGN)
+            continue;
+        hangup_ignored = hangup_ignored || number == SIGHUP;
+        signal(number, SIG_DFL);
+    }
+    return hangup_ignored;
+}
+
+void process_read_limits(struct process_limits *limits)
+{
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++)
+        getrlimit(resource, &limits->resources[resource]);
+    limits->resources[RLIMIT_NOFILE] = original_file_limit;
+    limits->file_mask = umask(0);
+    umask(limits->file_mask);
+}
+
+static int arrange_fds(const struct spawn *spawn)
+{
+    /* A source may sit on a number that an earlier one is about to take. */
+    int sources[SPAWN_MOST_FDS];
+    for (int i = 0; i < spawn->fd_count; i++) {
+        int fd = spawn->fds[i];
+        sources[i] = fd < spawn->fd_count ? fcntl(fd, F_DUPFD_CLOEXEC, spawn->fd_count) : fd;
+    }
+    for (int i = 0; i < spawn->fd_count; i++)
+        if (dup2(sources[i], i) < 0)
+            return -1;
+    return 0;
+}
+
+static void apply_limits(const struct process_limits *limits)
+{
+    if (!limits) {
+        setrlimit(RLIMIT_NOFILE, &original_file_limit);
+        return;
+    }
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++)
+        setrlimit(resource, &limits->resources[resource]);
+    umask(limits->file_mask);
+}
+
+/* Runs on the parent's memory, so it makes system calls and nothing else. Returns on failure. */
+static void become_child(const struct spawn *spawn)
+{
+    setsid();
+    if (spawn->dies_with_parent)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (arrange_fds(spawn) < 0)
+        return;
+    apply_limits(spawn->limits);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execve(spawn->path, spawn->argv, spawn->envp);
+}
+
+pid_t process_spawn(const struct spawn *spawn)
+{
+    /* posix_spawn has no parent-death signal and no limits, and fork copies page tables. */
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    volatile int failure = 0;
+    pid_t pid = vfork();
+    if (pid == 0) {
+        become_child(spawn);
+        failure = errno;
+        _exit(STATUS_NOT_FOUND);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (pid < 0 || !failure)
+        return pid;
+    waitpid(pid, NULL, 0);
+    errno = failure;
+    return -1;
+}
+
+char *process_own_binary(void)
+{
+    return str_format("/proc/%d/exe", getpid());
+}

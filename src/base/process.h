@@ -1,0 +1,38 @@
+/* The one place that starts processes.
+ *
+ * rankrun installs no signal handler and ignores no signal: it blocks them and reads them from
+ * its event loop. A child therefore needs only an empty mask to start clean. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+/* What a child inherits besides its environment. */
+struct process_limits {
+    struct rlimit resources[RLIM_NLIMITS];
+    mode_t file_mask;
+};
+
+enum { SPAWN_MOST_FDS = 5 };
+
+struct spawn {
+    const char *path;
+    char *const *argv;
+    char *const *envp;
+    int fds[SPAWN_MOST_FDS]; /* become the child's 0, 1, 2, ... */
+    int fd_count;
+    bool dies_with_parent;
+    const struct process_limits *limits; /* NULL: those that rankrun started with */
+};
+
+/* Undoes what the caller may have left: ignored signals, stray descriptors, closed standard
+ * streams, a low soft limit on files. Returns whether SIGHUP was ignored, as under nohup. */
+bool process_start_clean(void);
+/* The limits that rankrun started with. */
+void process_read_limits(struct process_limits *limits);
+/* Starts a child in a session of its own, out of reach of the terminal's signals and prompts.
+ * Returns -1 with errno set if it could not be made or could not execute. */
+pid_t process_spawn(const struct spawn *spawn);
+/* A path that executes this very binary, also after its file is replaced. The caller frees it. */
+char *process_own_binary(void);

@@ -1,0 +1,24 @@
+/* A list of owned strings. A zeroed list is empty; once it has had an item, `items` ends with
+ * NULL, as execve wants. */
+#pragma once
+
+#include "base/mem.h"
+
+#include <stdbool.h>
+
+struct strv {
+    char **items;
+    size_t count;
+};
+
+void strv_add(struct strv *list, const char *text);
+void strv_add_owned(struct strv *list, char *text);
+void strv_add_all(struct strv *list, const struct strv *more);
+/* Adds a NULL-terminated array. */
+void strv_add_array(struct strv *list, char *const *more);
+/* Adds the pieces of `text` between separators, empty ones too. */
+void strv_add_split(struct strv *list, const char *text, char separator);
+void strv_remove(struct strv *list, size_t index);
+bool strv_contains(const struct strv *list, const char *text);
+NEVER_NULL char *strv_join(const struct strv *list, const char *separator);
+void strv_free(struct strv *list);

@@ -1,0 +1,39 @@
+/* Reading and writing the small pieces of text that people type and read. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strv.h"
+
+#include <stdint.h>
+
+bool text_equal(const char *a, const char *b);
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* Whether the text holds any of `needles`, which ends with NULL. */
+bool text_holds_any(const char *text, const char *const *needles);
+NEVER_NULL char *text_trimmed(const char *text);
+const char *text_plural(size_t count);
+
+/* Decimal digits only: no sign, space or suffix. */
+bool text_to_number(const char *text, uint32_t low, uint32_t high, uint32_t *number);
+
+/* Finds the likeliest intended word. Zero it, set `typed`, and offer every candidate. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while nothing is near */
+    size_t distance;
+};
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+
+/* Appends a word that a POSIX shell reads back unchanged. */
+void text_add_quoted(struct buffer *out, const char *word);
+NEVER_NULL char *text_command_line(const struct strv *words);
+/* Appends valid UTF-8 that cannot steer a terminal: other bytes become \xNN. */
+void text_add_printable(struct buffer *out, const char *bytes, size_t length);
+/* Appends valid UTF-8, with control characters kept: other bytes become \xNN. */
+void text_add_utf8(struct buffer *out, const char *text);
+/* Adds the last non-blank lines as a terminal would have left them: redrawn text and colour
+ * codes are gone. */
+void text_last_lines(const struct buffer *bytes, size_t most, struct strv *lines);
+/* Writes ascending numbers as 0-3,7, cut short when there are many pieces. */
+void text_add_ranges(struct buffer *out, const uint32_t *numbers, size_t count);

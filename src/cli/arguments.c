@@ -1,0 +1,116 @@
+#include "cli/arguments.h"
+
+#include "base/env.h"
+#include "base/text.h"
+#include "job/options.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+static bool spells(const char *word, size_t length, const char *name)
+{
+    return name && strlen(name) == length && strncmp(word, name, length) == 0;
+}
+
+/* Sets *attached to the value within the word, as in --ranks=2 and -n2, or to NULL. */
+static const struct option *find_option(char *word, char **attached)
+{
+    size_t length = env_name_length(word);
+    *attached = word[length] ? word + length + 1 : NULL;
+    for (const struct option *option = options; option->name; option++)
+        if ((word[1] == '-' && spells(word + 2, length - 2, option->name)) ||
+            spells(word, length, option->short_name) || spells(word, length, option->alias))
+            return option;
+    /* Only a number may be attached: mpirun's -mca must not become the module "ca". */
+    *attached = word + 2;
+    for (const struct option *option = options; option->name; option++)
+        if (option->kind == OPTION_COUNT && spells(word, 2, option->short_name) &&
+            isdigit((unsigned char)word[2]))
+            return option;
+    return NULL;
+}
+
+/* What people type out of habit from other launchers, where spelling gives no clue. */
+static const char *counterpart(const char *name)
+{
+    static const char *const pairs[][2] = {
+        {"nproc-per-node", "ranks-per-node"},
+        {"ntasks-per-node", "ranks-per-node"},
+        {"npernode", "ranks-per-node"},
+        {"ppn", "ranks-per-node"},
+        {"ntasks", "ranks"},
+        {"np", "ranks"},
+        {"nodelist", "hosts"},
+        {"machinefile", "hostfile"},
+        {"x", "env"},
+        {"wdir", "chdir"},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (text_equal(name, pairs[i][0]))
+            return pairs[i][1];
+    return NULL;
+}
+
+static int refuse_unknown(const char *word, struct error *err)
+{
+    const char *start = word + strspn(word, "-");
+    char *name = str_slice(start, env_name_length(start));
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    struct suggestion suggestion = {.typed = name, .best = counterpart(name)};
+    for (const struct option *option = options; option->name; option++)
+        suggestion_offer(&suggestion, option->name);
+    int length = (int)min_size(env_name_length(word), 80);
+    if (suggestion.best)
+        error_set(err, "unknown option %.*s; did you mean --%s?", length, word, suggestion.best);
+    else
+        error_set(err,
+                  "unknown option %.*s; 'rankrun help' lists the options, and the program's "
+                  "own go after its name",
+                  length, word);
+    free(name);
+    return -1;
+}
+
+/* Keeps the NAME= of a variable, and nothing of shell lines. */
+static void blank_out(const struct option *option, char *value)
+{
+    char *secret = text_starts_with(option->value_name, "NAME=") ? strchrnul(value, '=') : value;
+    secret += *secret == '=';
+    memset(secret, '*', strlen(secret));
+}
+
+static int apply(const struct option *option, char *value, struct job *job, struct error *err)
+{
+    int result = option_apply(option, job, value, err);
+    if (option->may_hold_secret)
+        blank_out(option, value);
+    return result < 0 ? fail(err, "--%s '%.200s': %s", option->name, value, err->text) : 0;
+}
+
+/* Advances *words past the option and its value. */
+static int parse_option(char ***words, struct job *job, struct error *err)
+{
+    char *word = *(*words)++;
+    char *value = NULL;
+    const struct option *option = find_option(word, &value);
+    if (!option)
+        return refuse_unknown(word, err);
+    if (option->kind == OPTION_FLAG)
+        return value ? fail(err, "--%s takes no value", option->name)
+                     : option_apply(option, job, "", err);
+    if (!value && (!**words || text_starts_with(**words, "--")))
+        return fail(err, "%s needs a value, as in '%s %s'", word, word, option->value_name);
+    return apply(option, value ? value : *(*words)++, job, err);
+}
+
+int arguments_parse(char **words, struct job *job, struct error *err)
+{
+    while (*words && **words == '-' && (*words)[1] && !job->module && !text_equal(*words, "--"))
+        if (parse_option(&words, job, err) < 0)
+            return -1;
+    if (!job->module && text_equal(*words, "--"))
+        words++;
+    strv_add_array(&job->command, words);
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* rankrun's commands. Each returns the exit status. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+
+struct invocation {
+    char **words; /* after the command's name; they are the process's own, and end with NULL */
+    bool hangup_was_ignored;
+};
+
+struct command {
+    const char *name;
+    const char *summary; /* NULL for an internal one */
+    int (*run)(const struct invocation *invocation);
+};
+
+/* Ends with an entry whose name is NULL. */
+extern const struct command commands[];
+
+int command_run(const struct invocation *invocation);
+int command_help(const struct invocation *invocation);
+int command_version(const struct invocation *invocation);
+int command_agent(const struct invocation *invocation);
+
+/* Each returns the exit status that goes with it. */
+int command_refuse(const struct error *err);
+int command_print(struct buffer *owned);

@@ -1,0 +1,92 @@
+/* rankrun help */
+#include "base/text.h"
+#include "cli/commands.h"
+#include "job/options.h"
+
+#include <stdlib.h>
+
+enum { TEXT_COLUMN = 30, PAGE_WIDTH = 80 };
+
+static const char introduction[] =
+    "Usage: rankrun [run] [OPTION...] [--] PROGRAM [ARG...]\n"
+    "\n"
+    "Starts PROGRAM as the ranks of a distributed job, here or over ssh.\n"
+    "A PROGRAM that ends in .py runs under the job's Python.\n"
+    "\n"
+    "  rankrun -n 2 train.py\n"
+    "  rankrun -H 'node[1-4]:8' --venv ~/venv train.py --lr 0.1\n";
+
+static const char closing[] =
+    "\n"
+    "TIME is 30 (seconds), 0.5s, 10m, 2h or HH:MM:SS.\n"
+    "The exit status is that of the rank that ended the job, or 125 if rankrun\n"
+    "refused it or lost a host.\n";
+
+static void add_entry(struct buffer *page, const char *term, const char *text)
+{
+    buffer_printf(page, "  %s", term);
+    size_t column = 2 + strlen(term);
+    for (bool first = true; *text; first = false) {
+        size_t length = strcspn(text, " ");
+        if (first ? column >= TEXT_COLUMN - 1 : column + 1 + length > PAGE_WIDTH) {
+            buffer_add_text(page, "\n");
+            column = 0;
+        }
+        size_t gap = column < TEXT_COLUMN ? TEXT_COLUMN - column : 1;
+        buffer_printf(page, "%*s%.*s", (int)gap, "", (int)length, text);
+        column += gap + length;
+        text += length + (text[length] == ' ');
+    }
+    buffer_add_text(page, "\n");
+}
+
+static void add_option(struct buffer *page, const struct option *option)
+{
+    struct buffer term = {0};
+    struct buffer text = {0};
+    if (option->short_name)
+        buffer_printf(&term, "%s, ", option->short_name);
+    buffer_printf(&term, "--%s", option->name);
+    if (option->value_name)
+        buffer_printf(&term, " %s", option->value_name);
+    buffer_add_text(&text, option->help);
+    if (option->preset)
+        buffer_printf(&text, " Default: %s.", option->preset);
+    if (option->kind == OPTION_LIST)
+        buffer_add_text(&text, " Repeatable.");
+    if (option->alias)
+        buffer_printf(&text, " Also %s.", option->alias);
+    add_entry(page, buffer_text(&term), buffer_text(&text));
+    buffer_free(&term);
+    buffer_free(&text);
+}
+
+static bool is_command(const char *name)
+{
+    for (const struct command *command = commands; command->name; command++)
+        if (text_equal(name, command->name))
+            return true;
+    return false;
+}
+
+int command_help(const struct invocation *invocation)
+{
+    const char *topic = *invocation->words;
+    if (topic && !is_command(topic)) {
+        struct error err;
+        error_set(&err, "there is no command '%s'; 'rankrun help' lists them", topic);
+        return command_refuse(&err);
+    }
+    struct buffer page = {0};
+    buffer_printf(&page, "%s\nCommands:\n", introduction);
+    for (const struct command *command = commands; command->name; command++)
+        if (command->summary)
+            add_entry(&page, command->name, command->summary);
+    for (const struct option *option = options; option->name; option++) {
+        if (option == options || !text_equal(option->group, option[-1].group))
+            buffer_printf(&page, "\n%s:\n", option->group);
+        add_option(&page, option);
+    }
+    buffer_add_text(&page, closing);
+    return command_print(&page);
+}

@@ -1,0 +1,18 @@
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {argv + (argc > 0), process_start_clean()};
+    const char *first = *invocation.words;
+    if (text_equal(first, "--version"))
+        first = "version";
+    for (const struct command *command = commands; command->name; command++) {
+        if (text_equal(first, command->name)) {
+            invocation.words++;
+            return command->run(&invocation);
+        }
+    }
+    return command_run(&invocation);
+}

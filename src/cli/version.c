@@ -1,0 +1,15 @@
+/* rankrun version */
+#include "cli/commands.h"
+
+int command_version(const struct invocation *invocation)
+{
+    struct error err;
+    if (*invocation->words) {
+        error_set(&err, "'version' takes no arguments; to run a program of that name, write "
+                        "'rankrun run version'");
+        return command_refuse(&err);
+    }
+    struct buffer text = {0};
+    buffer_add_text(&text, "rankrun " RANKRUN_VERSION "\n");
+    return command_print(&text);
+}

@@ -1,0 +1,134 @@
+#include "control/caller.h"
+
+#include "agent/setup.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "job/variables.h"
+#include "plan/rank_env.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char *copy_or_null(const char *text)
+{
+    return text ? str_copy(text) : NULL;
+}
+
+/* Where the home is a symbolic link, the directory must still be seen to lie in it. */
+static char *current_directory(const char *home)
+{
+    char *directory = get_current_dir_name();
+    if (!directory || !home || path_inside(directory, home))
+        return directory;
+    char *real_home = realpath(home, NULL);
+    const char *rest = real_home ? path_inside(directory, real_home) : NULL;
+    if (rest)
+        str_replace(&directory, str_format("%s%s", home, rest));
+    free(real_home);
+    return directory;
+}
+
+static int add_directory(const struct job *job, struct briefing *briefing, struct error *err)
+{
+    if (job->chdir && (*job->chdir == '/' || path_inside(job->chdir, "~"))) {
+        briefing->directory = str_copy(job->chdir);
+        return 0;
+    }
+    char *here = current_directory(briefing->caller_home);
+    if (!here)
+        return fail(err,
+                    "cannot tell the current directory: %s; cd to one that exists, or give "
+                    "--chdir an absolute path",
+                    strerror(errno));
+    briefing->directory = path_join(here, job->chdir ? job->chdir : "");
+    free(here);
+    return 0;
+}
+
+static void warn_if_identity(const struct strv *entries, const char *flag, struct strv *warnings)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        const char *entry = entries->items[i];
+        if (variable_is_identity(entry))
+            strv_add_owned(warnings,
+                           str_format("%s %.*s has no effect, because rankrun sets that variable%s",
+                                      flag, (int)env_name_length(entry), entry,
+                                      strncmp(entry, "MASTER_", 7)
+                                          ? ""
+                                          : "; use --master-addr and --master-port"));
+    }
+}
+
+static int add_variables(const struct job *job, struct briefing *briefing, struct error *err)
+{
+    for (char **entry = environ; *entry; entry++)
+        if (strchr(*entry, '=') && !variable_describes_host(*entry) &&
+            !variable_describes_launch(*entry))
+            strv_add(&briefing->caller_env, *entry);
+    for (size_t i = 0; i < job->env.count; i++) {
+        const char *entry = job->env.items[i];
+        const char *value = strchr(entry, '=') ? strchr(entry, '=') + 1 : getenv(entry);
+        if (!value)
+            return fail(err,
+                        "--env %s: that variable is not set here; export it, or write %s=VALUE",
+                        entry, entry);
+        env_set(&briefing->env, entry, value);
+    }
+    strv_add_all(&briefing->unset, &job->unset);
+    strv_add_all(&briefing->prepend, &job->prepend);
+    for (const char *const *name = derivable_variables; *name; name++)
+        strv_add(&briefing->watched, *name);
+    return 0;
+}
+
+int caller_brief(const struct job *job, struct briefing *briefing, struct strv *warnings,
+                 struct error *err)
+{
+    const char *home = getenv("HOME");
+    *briefing = (struct briefing){
+        .caller_home = home && *home == '/' ? str_copy(home) : NULL,
+        .venv = copy_or_null(job->venv),
+        .program = job->module ? NULL : str_copy(job->command.items[0]),
+        .module = copy_or_null(job->module),
+        .iface = copy_or_null(job->iface),
+        .master_port = job->master_port,
+        .grace = job->grace,
+        .lost_timeout = job->lost_timeout,
+    };
+    strv_add_all(&briefing->setup, &job->setup);
+    warn_if_identity(&job->env, "--env", warnings);
+    warn_if_identity(&job->unset, "--unset", warnings);
+    return add_directory(job, briefing, err) < 0 ? -1 : add_variables(job, briefing, err);
+}
+
+static int run_setup_here(struct context *context, struct error *err)
+{
+    struct setup setup;
+    if (setup_start(&setup, context, err) < 0)
+        return -1;
+    int status = 0;
+    waitpid(setup.pid, &status, 0);
+    struct buffer output = {0};
+    int result = setup_collect(&setup, status, context, &output, err);
+    buffer_free(&output);
+    return result;
+}
+
+int caller_engine_env(const struct briefing *briefing, const char *program, struct strv *env,
+                      struct error *err)
+{
+    if (!program)
+        return 0;
+    struct context context = {.briefing = briefing, .directory = str_copy(briefing->directory)};
+    strv_add_array(&context.env, environ);
+    char *found = path_search(getenv("PATH"), (const char *const[]){program, NULL});
+    int result = found || briefing->setup.count == 0 ? 0 : run_setup_here(&context, err);
+    if (result < 0)
+        error_set(err, "%s is not on PATH, and on this machine %s", program, err->text);
+    strv_add_all(env, &context.env);
+    context_free(&context);
+    free(found);
+    return result;
+}

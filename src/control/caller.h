@@ -1,0 +1,13 @@
+/* What the caller's surroundings contribute to a job: directory, home and variables. */
+#pragma once
+
+#include "job/job.h"
+#include "link/message.h"
+
+/* Fills in what is the same for every host. Adds to `warnings` the options that cannot apply. */
+int caller_brief(const struct job *job, struct briefing *briefing, struct strv *warnings,
+                 struct error *err);
+/* The environment in which to find and run an engine's `program`. Where that is not on PATH,
+ * --setup runs here first, since "module load" may provide it. */
+int caller_engine_env(const struct briefing *briefing, const char *program, struct strv *env,
+                      struct error *err);

@@ -1,0 +1,209 @@
+#include "control/fleet.h"
+
+#include "link/channel.h"
+
+#include <stdlib.h>
+
+/* A link closes a moment before its carrier has said why. */
+#define EXPLANATION_TIME ((millis)500)
+#define WORRYING_SILENCE (20 * SECOND)
+
+struct member {
+    struct fleet *fleet;
+    size_t index;
+    struct channel *channel;
+    struct event *loss_timer;
+    char *link_problem;
+    bool engine_finished;
+    bool dismissed;
+    bool worried;
+};
+
+struct fleet {
+    const struct engine *engine;
+    void *engine_state;
+    struct engine_request request;
+    struct console *console;
+    struct fleet_handlers handlers;
+    struct member *members;
+    size_t finished_count;
+};
+
+static const char *label_of(const struct member *member)
+{
+    return member->fleet->request.hosts->items[member->index].label;
+}
+
+static void report_lost(struct member *member, char *reason)
+{
+    struct fleet *fleet = member->fleet;
+    fleet_dismiss(fleet, member->index);
+    fleet->handlers.lost(fleet->handlers.context, member->index, reason);
+    free(reason);
+}
+
+static void on_loss_explained(EVENT_ARGS)
+{
+    struct member *member = context;
+    char *reason =
+        member->link_problem
+            ? str_format("its agent cannot be understood: %s; check that --agent-path is "
+                         "this release, and that no start-up file leaves something printing",
+                         member->link_problem)
+            : fleet_explain(member->fleet, member->index);
+    report_lost(member, reason ? reason : str_copy("the link to its agent closed"));
+}
+
+static void on_message(void *context, struct message *message)
+{
+    struct member *member = context;
+    struct fleet *fleet = member->fleet;
+    if (member->worried)
+        console_say(fleet->console, TONE_NEWS, "%s answers again", label_of(member));
+    member->worried = false;
+    fleet->handlers.received(fleet->handlers.context, member->index, message);
+}
+
+static void on_closed(void *context, const char *problem)
+{
+    struct member *member = context;
+    member->link_problem = problem ? str_copy(problem) : NULL;
+    timer_start(member->loss_timer, problem || member->engine_finished ? 0 : EXPLANATION_TIME);
+}
+
+static void on_silence(void *context, millis silence)
+{
+    struct member *member = context;
+    millis timeout = member->fleet->request.job->lost_timeout;
+    if (silence >= timeout) {
+        report_lost(member, str_format("no word from it for %s (--lost-timeout); it may be down or "
+                                       "cut off",
+                                       duration_format(timeout).text));
+    } else if (silence >= WORRYING_SILENCE && !member->worried) {
+        member->worried = true;
+        console_say(member->fleet->console, TONE_WARNING,
+                    "%s has been silent for %s; it counts as "
+                    "lost after %s (--lost-timeout)",
+                    label_of(member), duration_format(silence / SECOND * SECOND).text,
+                    duration_format(timeout).text);
+    }
+}
+
+static void on_linked(void *context, size_t agent, int fd, bool can_be_cut)
+{
+    struct fleet *fleet = context;
+    struct member *member = &fleet->members[agent];
+    member->channel =
+        channel_create(fleet->request.loop, fd, fd,
+                       (struct channel_handlers){on_message, on_closed, on_silence, member});
+    channel_keep_alive(member->channel, fleet->request.job->lost_timeout);
+    fleet->handlers.linked(fleet->handlers.context, agent, can_be_cut);
+}
+
+static void on_finished(void *context, size_t agent)
+{
+    struct fleet *fleet = context;
+    struct member *member = &fleet->members[agent];
+    member->engine_finished = true;
+    fleet->finished_count++;
+    /* An agent can outlive its keeper, and its last messages may still be unread. */
+    if (!member->dismissed && !channel_is_open(member->channel))
+        timer_start(member->loss_timer, 0);
+}
+
+static void on_warning(void *context, const char *text)
+{
+    console_say(((struct fleet *)context)->console, TONE_WARNING, "%s", text);
+}
+
+struct fleet *fleet_create(const struct engine *engine, struct engine_request request,
+                           struct console *console, struct fleet_handlers handlers)
+{
+    struct fleet *fleet = mem_array(1, sizeof *fleet);
+    *fleet = (struct fleet){
+        .engine = engine, .request = request, .console = console, .handlers = handlers};
+    fleet->request.events = (struct engine_events){on_linked, on_finished, on_warning, fleet};
+    fleet->members = mem_array(request.hosts->count, sizeof *fleet->members);
+    for (size_t i = 0; i < request.hosts->count; i++) {
+        struct member *member = &fleet->members[i];
+        member->fleet = fleet;
+        member->index = i;
+        member->loss_timer = loop_timer(request.loop, on_loss_explained, member);
+    }
+    return fleet;
+}
+
+int fleet_start(struct fleet *fleet, struct error *err)
+{
+    fleet->engine_state = fleet->engine->start(&fleet->request, err);
+    return fleet->engine_state ? 0 : -1;
+}
+
+void fleet_destroy(struct fleet *fleet)
+{
+    if (!fleet)
+        return;
+    for (size_t i = 0; i < fleet->request.hosts->count; i++) {
+        channel_destroy(fleet->members[i].channel);
+        event_release(&fleet->members[i].loss_timer);
+        free(fleet->members[i].link_problem);
+    }
+    if (fleet->engine_state)
+        fleet->engine->destroy(fleet->engine_state);
+    free(fleet->members);
+    free(fleet);
+}
+
+void fleet_child_ended(struct fleet *fleet, pid_t pid, int wait_status)
+{
+    if (fleet->engine_state)
+        fleet->engine->child_ended(fleet->engine_state, pid, wait_status);
+}
+
+void fleet_send(struct fleet *fleet, size_t agent, const struct message *message)
+{
+    channel_send(fleet->members[agent].channel, message);
+}
+
+void fleet_flush(struct fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->request.hosts->count; i++)
+        channel_flush(fleet->members[i].channel);
+}
+
+void fleet_broadcast(struct fleet *fleet, const struct message *message)
+{
+    for (size_t i = 0; i < fleet->request.hosts->count; i++)
+        fleet_send(fleet, i, message);
+    fleet_flush(fleet);
+}
+
+bool fleet_is_linked(const struct fleet *fleet, size_t agent)
+{
+    return fleet->members[agent].channel != NULL;
+}
+
+void fleet_dismiss(struct fleet *fleet, size_t agent)
+{
+    struct member *member = &fleet->members[agent];
+    member->dismissed = true;
+    event_del(member->loss_timer);
+    channel_close(member->channel);
+    if (!member->channel && fleet->engine_state && fleet->engine->cancel)
+        fleet->engine->cancel(fleet->engine_state, agent);
+}
+
+bool fleet_has_finished(const struct fleet *fleet)
+{
+    return !fleet->engine_state || fleet->finished_count == fleet->request.hosts->count;
+}
+
+char *fleet_explain(const struct fleet *fleet, size_t agent)
+{
+    return fleet->engine->explain(fleet->engine_state, agent);
+}
+
+void fleet_add_command(const struct fleet *fleet, struct strv *words)
+{
+    fleet->engine->add_command(fleet->engine_state, words);
+}

@@ -1,0 +1,42 @@
+/* One launch: turns its agents' messages into events for the supervisor, and the supervisor's
+ * actions into messages. It decides nothing itself. */
+#pragma once
+
+#include "control/mission.h"
+#include "record/console.h"
+#include "record/verdict.h"
+#include "supervise/supervisor.h"
+
+/* All borrowed from the run. */
+struct launch_setting {
+    struct loop *loop;
+    struct console *console;
+    const struct mission *mission;
+    const char *run_id;
+    const char *run_directory; /* or NULL */
+    size_t index;              /* the supervisor's */
+    void (*report)(void *context, const struct run_event *event);
+    void *context;
+};
+
+struct launch;
+
+/* An engine that cannot start is reported as a refusal. */
+struct launch *launch_start(struct launch_setting setting);
+void launch_destroy(struct launch *launch);
+
+void launch_perform(struct launch *launch, const struct action *action,
+                    const struct launch_state *state);
+void launch_broadcast(struct launch *launch, const struct message *message);
+void launch_child_ended(struct launch *launch, pid_t pid, int wait_status);
+/* To be called when the console may have room again. */
+void launch_resume_output(struct launch *launch);
+
+/* Whether the engine's processes have ended. */
+bool launch_has_finished(const struct launch *launch);
+bool launch_logs_are_drained(const struct launch *launch);
+/* Only once its ranks have started. */
+void launch_append_plan(const struct launch *launch, struct buffer *json);
+/* Says what deserves a remark at the end, short of the verdict. */
+void launch_remark(const struct launch *launch, const struct outcome *outcome);
+struct evidence launch_evidence(const struct launch *launch, const struct launch_state *state);

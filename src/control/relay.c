@@ -1,0 +1,108 @@
+#include "control/relay.h"
+
+#include <stdlib.h>
+
+/* Under a stalled reader every window fills, so their sum is what bounds our memory. */
+enum { ALL_WINDOWS = 16 << 20, WIDEST_WINDOW = 128 << 10, NARROWEST_WINDOW = 2 << 10 };
+
+struct relay {
+    const struct plan *plan;
+    struct fleet *fleet;
+    struct console *console;
+    struct rank_logs *logs;
+    uint32_t window;
+    uint32_t *owed; /* STREAM_COUNT per rank */
+    bool is_withholding;
+    bool log_error_reported;
+};
+
+static void repay(struct relay *relay, uint32_t rank, uint32_t stream)
+{
+    uint32_t *owed = &relay->owed[((size_t)rank * STREAM_COUNT) + stream];
+    if (*owed < relay->window / 2)
+        return;
+    if (!console_has_room(relay->console, rank, stream) || !rank_logs_have_room(relay->logs)) {
+        relay->is_withholding = true;
+        return;
+    }
+    fleet_send(relay->fleet, relay->plan->ranks[rank].host,
+               &(struct message){.type = MSG_CREDIT, .credit = {rank, stream, *owed}});
+    *owed = 0;
+}
+
+void relay_output(struct relay *relay, const struct output *output)
+{
+    rank_logs_write(relay->logs, output);
+    console_write(relay->console, output);
+    relay->owed[((size_t)output->rank * STREAM_COUNT) + output->stream] +=
+        (uint32_t)output->bytes.length;
+    repay(relay, output->rank, output->stream);
+}
+
+void relay_resume(struct relay *relay)
+{
+    if (!relay->is_withholding)
+        return;
+    relay->is_withholding = false;
+    for (uint32_t rank = 0; rank < relay->plan->world_size; rank++)
+        for (uint32_t stream = 0; stream < STREAM_COUNT; stream++)
+            repay(relay, rank, stream);
+}
+
+static void on_logs_changed(void *context)
+{
+    struct relay *relay = context;
+    size_t lost = 0;
+    int error = relay->log_error_reported ? 0 : rank_logs_error(relay->logs, &lost);
+    if (error) {
+        relay->log_error_reported = true;
+        console_say(relay->console, TONE_WARNING,
+                    "cannot write the ranks' logs: %s; the job goes on", strerror(error));
+    }
+    relay_resume(relay);
+}
+
+void relay_report_losses(const struct relay *relay)
+{
+    size_t lost = 0;
+    int error = rank_logs_error(relay->logs, &lost);
+    if (lost)
+        console_say(relay->console, TONE_WARNING, "%zu bytes are missing from the ranks' logs: %s",
+                    lost, strerror(error));
+}
+
+struct relay *relay_create(struct loop *loop, const struct plan *plan, struct fleet *fleet,
+                           struct console *console, const char *directory)
+{
+    size_t streams = (size_t)plan->world_size * STREAM_COUNT;
+    struct relay *relay = mem_array(1, sizeof *relay);
+    *relay = (struct relay){
+        .plan = plan,
+        .fleet = fleet,
+        .console = console,
+        .window =
+            (uint32_t)max_size(min_size(ALL_WINDOWS / streams, WIDEST_WINDOW), NARROWEST_WINDOW),
+        .owed = mem_array(streams, sizeof *relay->owed),
+    };
+    relay->logs = rank_logs_create(loop, directory, plan->world_size, on_logs_changed, relay);
+    return relay;
+}
+
+void relay_destroy(struct relay *relay)
+{
+    if (!relay)
+        return;
+    rank_logs_destroy(relay->logs);
+    free(relay->owed);
+    free(relay);
+}
+
+uint32_t relay_window(const struct relay *relay)
+{
+    return relay->window;
+}
+
+struct rank_logs *relay_logs(const struct relay *relay)
+{
+    return relay->logs;
+}

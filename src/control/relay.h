@@ -1,0 +1,20 @@
+/* Takes ranks' output to the console and the logs, and returns credit as those find room. */
+#pragma once
+
+#include "control/fleet.h"
+#include "record/rank_logs.h"
+
+struct relay;
+
+/* `directory` is where the logs go, or NULL. */
+struct relay *relay_create(struct loop *loop, const struct plan *plan, struct fleet *fleet,
+                           struct console *console, const char *directory);
+void relay_destroy(struct relay *relay);
+
+/* The credit that each stream starts with. */
+uint32_t relay_window(const struct relay *relay);
+void relay_output(struct relay *relay, const struct output *output);
+/* To be called when the console may have room again. */
+void relay_resume(struct relay *relay);
+struct rank_logs *relay_logs(const struct relay *relay);
+void relay_report_losses(const struct relay *relay);

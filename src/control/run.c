@@ -1,0 +1,286 @@
+#include "control/run.h"
+
+#include "base/signals.h"
+#include "control/interrupts.h"
+#include "control/launch.h"
+#include "control/narrator.h"
+#include "record/run_dir.h"
+#include "record/run_record.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+/* For engines and logs to finish before the verdict. They normally need a millisecond. */
+#define SETTLING_TIME (2 * SECOND)
+/* For a stalled reader, once we have been told to stop. Otherwise it may take as long as it likes.
+ */
+#define PARTING_TIME (5 * SECOND)
+
+struct run {
+    const struct mission *mission;
+    char *id;
+    struct loop *loop;
+    struct console *console;
+    struct supervisor *supervisor;
+    struct launch **launches; /* in the supervisor's order */
+    size_t launch_count;
+    struct narrator narrator;
+    struct run_dir directory;
+    struct run_record record;
+    struct event *timer;
+    millis timer_deadline;
+    millis time_suspended;
+    bool was_signalled;
+    bool stop_waiting;
+    bool record_error_reported;
+};
+
+/* Time spent under Ctrl-Z counts towards no deadline. */
+static millis run_clock(const struct run *run)
+{
+    return clock_now() - run->time_suspended;
+}
+
+static void report(void *context, const struct run_event *event)
+{
+    struct run *run = context;
+    supervisor_handle(run->supervisor, event, run_clock(run));
+}
+
+static void broadcast(const struct run *run, struct message message)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_broadcast(run->launches[i], &message);
+}
+
+static void suspend(struct run *run)
+{
+    console_say(run->console, TONE_NEWS,
+                "Ctrl-Z suspends rankrun but not the job: ranks keep "
+                "running, and wait only once their unread output piles up; resume with fg or bg");
+    broadcast(run, (struct message){.type = MSG_AWAY});
+    console_settle(run->console);
+    run->time_suspended += interrupt_suspend();
+    broadcast(run, (struct message){.type = MSG_HEARTBEAT});
+}
+
+static void on_signal(void *context, int number)
+{
+    struct run *run = context;
+    if (number == SIGTSTP) {
+        suspend(run);
+    } else if (number == SIGUSR1 || number == SIGUSR2) {
+        broadcast(run, (struct message){.type = MSG_SIGNAL, .signal = (uint32_t)number});
+    } else {
+        if (!run->was_signalled && number == SIGINT)
+            interrupt_absorb_echo(number);
+        run->was_signalled = true;
+        run->stop_waiting = true;
+        report(run, &(struct run_event){.kind = EVENT_SIGNAL, .index = (size_t)number});
+    }
+}
+
+static void on_child_ended(void *context, pid_t pid, int wait_status)
+{
+    const struct run *run = context;
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_child_ended(run->launches[i], pid, wait_status);
+}
+
+static void on_console_changed(void *context)
+{
+    const struct run *run = context;
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_resume_output(run->launches[i]);
+}
+
+static void on_timer(EVENT_ARGS)
+{
+    struct run *run = context;
+    run->timer_deadline = NEVER;
+    run->stop_waiting = true;
+    report(run, &(struct run_event){.kind = EVENT_TIME});
+}
+
+static void set_timer(struct run *run, millis deadline)
+{
+    if (deadline == NEVER)
+        event_del(run->timer);
+    else if (deadline != run->timer_deadline)
+        timer_start(run->timer, deadline - run_clock(run));
+    run->timer_deadline = deadline;
+}
+
+static void save_record(struct run *run)
+{
+    if (run_record_save(&run->record) == 0 || run->record_error_reported)
+        return;
+    run->record_error_reported = true;
+    console_say(run->console, TONE_WARNING, "cannot write %s/run.json: %s", run->directory.path,
+                strerror(errno));
+}
+
+static void add_launch(struct run *run)
+{
+    struct launch_setting setting = {
+        .loop = run->loop,
+        .console = run->console,
+        .mission = run->mission,
+        .run_id = run->id,
+        .run_directory = run->directory.path,
+        .index = supervisor_add_launch(run->supervisor, run->mission->hosts.count, run_clock(run)),
+        .report = report,
+        .context = run,
+    };
+    struct launch *launch = launch_start(setting);
+    run->launches = mem_grow(run->launches, run->launch_count, sizeof(struct launch *));
+    run->launches[run->launch_count++] = launch;
+}
+
+static void perform_actions(struct run *run)
+{
+    for (struct action action; supervisor_next_action(run->supervisor, &action);) {
+        struct launch *launch = run->launches[action.launch];
+        narrator_follow(&run->narrator, &action, run->directory.path);
+        launch_perform(launch, &action,
+                       &supervisor_state(run->supervisor)->launches[action.launch]);
+        if (action.kind == ACTION_START) {
+            run->record.attempts++;
+            launch_append_plan(launch, &run->record.plan);
+            save_record(run);
+        }
+    }
+}
+
+static void supervise(struct run *run)
+{
+    add_launch(run);
+    narrator_begin(&run->narrator, run->loop);
+    save_record(run);
+    for (perform_actions(run); !supervisor_is_done(run->supervisor); perform_actions(run)) {
+        set_timer(run, supervisor_deadline(run->supervisor));
+        loop_turn(run->loop);
+    }
+    narrator_end(&run->narrator);
+}
+
+static bool is_settled(const struct run *run)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        if (!launch_has_finished(run->launches[i]) || !launch_logs_are_drained(run->launches[i]))
+            return false;
+    return true;
+}
+
+static bool is_written_out(const struct run *run)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        if (!launch_logs_are_drained(run->launches[i]))
+            return false;
+    return console_is_drained(run->console);
+}
+
+/* A signal ends the wait too. */
+static void wait_until(struct run *run, bool (*condition)(const struct run *), millis longest)
+{
+    set_timer(run, longest == NEVER ? NEVER : run_clock(run) + longest);
+    for (run->stop_waiting = false; !run->stop_waiting && !condition(run);)
+        loop_turn(run->loop);
+}
+
+static void announce(struct run *run, const struct verdict *verdict)
+{
+    console_flush(run->console);
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_remark(run->launches[i], &verdict->outcome);
+    clock_gettime(CLOCK_REALTIME, &run->record.ended);
+    run->record.verdict = verdict;
+    save_record(run);
+    if (verdict->screen)
+        console_say(run->console, verdict->outcome.exit_code ? TONE_ERROR : TONE_NEWS, "%s",
+                    verdict->screen);
+    if (run->mission->job->json) {
+        char *json = run_record_json(&run->record);
+        console_print(run->console, json);
+        free(json);
+    }
+    run->record.verdict = NULL;
+}
+
+static int conclude(struct run *run)
+{
+    wait_until(run, is_settled, SETTLING_TIME);
+    const struct run_state *state = supervisor_state(run->supervisor);
+    struct outcome outcome = outcome_weigh(state);
+    struct evidence evidence =
+        launch_evidence(run->launches[outcome.launch], &state->launches[outcome.launch]);
+    struct verdict verdict;
+    verdict_create(&verdict, outcome, &evidence);
+    announce(run, &verdict);
+    verdict_free(&verdict);
+    wait_until(run, is_written_out, run->was_signalled ? PARTING_TIME : NEVER);
+    return outcome.exit_code;
+}
+
+/* Without its usual directory a job can still run; one that the user named must be honoured. */
+static int open_directory(struct run *run, struct error *err)
+{
+    const char *wanted = run->mission->job->run_dir;
+    if (run_dir_open(&run->directory, wanted, run->id, err) == 0)
+        return 0;
+    if (wanted)
+        return fail(err, "%s; give --run-dir another", err->text);
+    console_say(run->console, TONE_WARNING,
+                "%s; the job runs without logs, unless you give --run-dir", err->text);
+    return 0;
+}
+
+static int set_up(struct run *run, bool ignore_hangup, struct error *err)
+{
+    const struct job *job = run->mission->job;
+    const int signals[] = {
+        SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, ignore_hangup ? 0 : SIGHUP, 0};
+    run->loop = loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, run});
+    if (!run->loop)
+        return fail(err, "cannot make an event loop: %s", strerror(errno));
+    run->timer = loop_timer(run->loop, on_timer, run);
+    run->supervisor = supervisor_create(job->start_timeout, job->grace);
+    run->console = console_create(run->loop, job, on_console_changed, run, err);
+    if (!run->console || open_directory(run, err) < 0)
+        return -1;
+    for (size_t i = 0; i < run->mission->warnings.count; i++)
+        console_say(run->console, TONE_WARNING, "%s", run->mission->warnings.items[i]);
+    run->narrator = (struct narrator){run->console, job, &run->mission->hosts,
+                                      supervisor_state(run->supervisor), NULL};
+    run->record = (struct run_record){
+        .run_id = run->id, .controller_host = engine_this_host(), .directory = run->directory.path};
+    clock_gettime(CLOCK_REALTIME, &run->record.started);
+    return 0;
+}
+
+static void tear_down(struct run *run)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_destroy(run->launches[i]);
+    free(run->launches);
+    buffer_free(&run->record.plan);
+    run_dir_close(&run->directory);
+    console_destroy(run->console);
+    supervisor_destroy(run->supervisor);
+    event_release(&run->timer);
+    loop_destroy(run->loop);
+    free(run->id);
+}
+
+int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err)
+{
+    struct run run = {.mission = mission, .id = run_id_create(), .timer_deadline = NEVER};
+    int status = set_up(&run, ignore_hangup, err);
+    if (status == 0) {
+        supervise(&run);
+        status = conclude(&run);
+    }
+    tear_down(&run);
+    return status;
+}

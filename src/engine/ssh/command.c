@@ -1,0 +1,163 @@
+#include "engine/ssh/command.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "engine/ssh/bootstrap.h"
+
+#include <dirent.h>
+#include <pwd.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    KEY_DIGITS = 12,
+    CONNECT_SECONDS = 20,
+    ALIVE_SECONDS = 30,
+    /* A socket's path holds 107 bytes, of which the name takes 54 and ssh's own suffix 17. */
+    LONGEST_DIRECTORY = 36,
+    LARGEST_CONFIG = 1 << 20,
+};
+
+static void add_option(struct strv *argv, char *owned)
+{
+    strv_add(argv, "-o");
+    strv_add_owned(argv, owned);
+}
+
+/* The first value that ssh meets wins, so a host's own come first, then the user's, then ours. */
+static void add_login(struct strv *argv, const struct job *job, const struct host *host)
+{
+    if (host->user)
+        add_option(argv, str_format("User=%s", host->user));
+    if (host->port || job->ssh_port)
+        add_option(argv, str_format("Port=%u", host->port ? host->port : job->ssh_port));
+    for (size_t i = 0; i < job->ssh_options.count; i++)
+        add_option(argv, str_copy(job->ssh_options.items[i]));
+    /* These undo what people put in their configuration for interactive use. */
+    static const char *const fixed[] = {"BatchMode=yes", "LogLevel=ERROR", "RemoteCommand=none",
+                                        "ClearAllForwardings=yes", "PermitLocalCommand=no"};
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        add_option(argv, str_copy(fixed[i]));
+    add_option(argv, str_format("ConnectTimeout=%d", CONNECT_SECONDS));
+    /* ssh must outlast any outage that the job would survive. */
+    add_option(argv, str_format("ServerAliveInterval=%d", ALIVE_SECONDS));
+    add_option(argv, str_format("ServerAliveCountMax=%lld",
+                                (long long)(job->lost_timeout / (ALIVE_SECONDS * SECOND)) + 2));
+}
+
+struct key {
+    char text[KEY_DIGITS + 1];
+};
+
+/* A connection is reused only by a run that would have made the same one. */
+static struct key connection_key(const struct job *job, const struct host *host)
+{
+    struct strv words = {0};
+    add_login(&words, job, host);
+    strv_add(&words, host->name);
+    char *line = text_command_line(&words);
+    unsigned char hash[crypto_generichash_BYTES_MIN];
+    crypto_generichash(hash, sizeof hash, (const unsigned char *)line, strlen(line), NULL, 0);
+    struct key key;
+    sodium_bin2hex(key.text, sizeof key.text, hash, KEY_DIGITS / 2);
+    free(line);
+    strv_free(&words);
+    return key;
+}
+
+void ssh_add_command(struct strv *argv, const struct job *job, const struct host *host,
+                     const struct ssh_sockets *sockets)
+{
+    strv_add_array(argv, (char *const[]){"ssh", "-T", "-x", NULL});
+    add_login(argv, job, host);
+    if (sockets && sockets->directory) {
+        add_option(argv, str_copy("ControlMaster=auto"));
+        /* %C stands for what the user's configuration makes of the name. */
+        add_option(argv, str_format("ControlPath=%s/%s-%%C", sockets->directory,
+                                    connection_key(job, host).text));
+        add_option(argv, str_format("ControlPersist=%lld",
+                                    (long long)((job->ssh_persist + SECOND - 1) / SECOND)));
+    }
+    strv_add(argv, "--");
+    strv_add(argv, host->name);
+    strv_add(argv, bootstrap_remote_command);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strncmp(*(const char *const *)a, *(const char *const *)b, KEY_DIGITS);
+}
+
+static char *socket_directory(void)
+{
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    char *directory = str_format("%s/rankrun", runtime ? runtime : "");
+    if (runtime && *runtime == '/' && strlen(directory) <= LONGEST_DIRECTORY &&
+        !strpbrk(directory, "% \t\"'$#\\") && path_make_private(directory))
+        return directory;
+    free(directory);
+    return str_format("/tmp/rankrun-%u", geteuid());
+}
+
+char *ssh_sockets_open(struct ssh_sockets *sockets, const struct job *job)
+{
+    if (job->ssh_persist == 0)
+        return NULL;
+    char *directory = socket_directory();
+    DIR *listing = path_make_private(directory) ? opendir(directory) : NULL;
+    if (!listing) {
+        str_replace(&directory, str_format("ssh connections will not be kept, because %s is not a "
+                                           "directory of yours with mode 0700",
+                                           directory));
+        return directory;
+    }
+    sockets->directory = directory;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        strv_add(&sockets->names, entry->d_name);
+    closedir(listing);
+    if (sockets->names.count)
+        qsort(sockets->names.items, sockets->names.count, sizeof(char *), compare_keys);
+    return NULL;
+}
+
+void ssh_sockets_free(struct ssh_sockets *sockets)
+{
+    free(sockets->directory);
+    strv_free(&sockets->names);
+}
+
+bool ssh_sockets_hold(const struct ssh_sockets *sockets, const struct job *job,
+                      const struct host *host)
+{
+    struct key key = connection_key(job, host);
+    const char *wanted = key.text;
+    return sockets->names.count && bsearch(&wanted, sockets->names.items, sockets->names.count,
+                                           sizeof(char *), compare_keys);
+}
+
+void ssh_sockets_forget(const struct ssh_sockets *sockets, const struct job *job,
+                        const struct host *host)
+{
+    struct key key = connection_key(job, host);
+    for (size_t i = 0; i < sockets->names.count; i++) {
+        if (!text_starts_with(sockets->names.items[i], key.text))
+            continue;
+        char *path = path_join(sockets->directory, sockets->names.items[i]);
+        unlink(path);
+        free(path);
+    }
+}
+
+bool ssh_user_may_share_connections(void)
+{
+    const struct passwd *user = getpwuid(getuid()); /* ssh ignores HOME too */
+    char *path = path_join(user ? user->pw_dir : "/", ".ssh/config");
+    struct buffer config = {0};
+    file_read(path, LARGEST_CONFIG, &config);
+    bool may =
+        strcasestr(buffer_text(&config), "ControlPath") || strcasestr(config.data, "Include");
+    buffer_free(&config);
+    free(path);
+    return may;
+}

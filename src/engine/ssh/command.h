@@ -1,0 +1,26 @@
+/* The ssh command line, and the sockets of kept connections. */
+#pragma once
+
+#include "job/hosts.h"
+#include "job/job.h"
+
+struct ssh_sockets {
+    char *directory;   /* NULL when connections are not kept */
+    struct strv names; /* what it held at the start, sorted */
+};
+
+/* Returns a warning, which the caller frees, if connections cannot be kept. Else NULL. */
+char *ssh_sockets_open(struct ssh_sockets *sockets, const struct job *job);
+void ssh_sockets_free(struct ssh_sockets *sockets);
+/* Whether ssh will find a kept connection to this host. */
+bool ssh_sockets_hold(const struct ssh_sockets *sockets, const struct job *job,
+                      const struct host *host);
+/* Removes that socket. Jobs that still use the connection keep it. */
+void ssh_sockets_forget(const struct ssh_sockets *sockets, const struct job *job,
+                        const struct host *host);
+
+/* With no `sockets`, sharing connections is left to the user's own ssh configuration. */
+void ssh_add_command(struct strv *argv, const struct job *job, const struct host *host,
+                     const struct ssh_sockets *sockets);
+/* Whether that configuration might share one, as it does at sites with two-factor login. */
+bool ssh_user_may_share_connections(void);

@@ -1,0 +1,65 @@
+#include "engine/ssh/diagnosis.h"
+
+#include "base/mem.h"
+
+#include <string.h>
+
+static const char changed_key_sign[] = "REMOTE HOST IDENTIFICATION HAS CHANGED";
+static const char password_only[] =
+    "it asks for a password, and rankrun never prompts; have it accept keys, or log in once and "
+    "share that connection (ControlMaster in ssh_config)";
+static const char hung_up[] =
+    "its ssh server keeps hanging up before the login; it may be overloaded (MaxStartups), or "
+    "not admit this machine";
+
+/* The first that fits wins, so causes come before the vaguer messages that follow from them. */
+static const struct ssh_diagnosis known[] = {
+    {changed_key_sign, SSH_FAULT_FINAL,
+     "its host key has changed since it was recorded; if the host was reinstalled, remove the old "
+     "key with 'ssh-keygen -R HOST', and otherwise tell its administrator"},
+    {"Host key verification failed", SSH_FAULT_FINAL,
+     "its host key is unknown; run 'ssh HOST' once to check and record it, or add "
+     "--ssh-option StrictHostKeyChecking=accept-new"},
+    {"UNPROTECTED PRIVATE KEY", SSH_FAULT_FINAL,
+     "ssh will not use your private key, because others can read it; chmod 600 it"},
+    {"Permission denied (password", SSH_FAULT_LOGIN, password_only},
+    {"Permission denied (keyboard-interactive", SSH_FAULT_LOGIN, password_only},
+    {"Permission denied (", SSH_FAULT_LOGIN,
+     "it refused your ssh key (Permission denied); check the user name, install the key with "
+     "'ssh-copy-id HOST', and if it has a passphrase load it with ssh-add"},
+    {"Too many authentication failures", SSH_FAULT_FINAL,
+     "it gave up after being offered too many keys; add --ssh-option IdentitiesOnly=yes and name "
+     "the right one with --ssh-option IdentityFile=FILE"},
+    {"Could not resolve hostname", SSH_FAULT_FINAL,
+     "ssh cannot resolve the host name; check its spelling, or give an address"},
+    {"Connection refused", SSH_FAULT_FINAL,
+     "ssh: Connection refused; check that sshd runs there, and give --ssh-port if it is not on 22"},
+    {"No route to host", SSH_FAULT_FINAL,
+     "it is unreachable (ssh: No route to host); check that it is up, or leave it out with "
+     "--exclude"},
+    {"Network is unreachable", SSH_FAULT_FINAL,
+     "it is unreachable (ssh: Network is unreachable); check the address, or go through a jump "
+     "host with --ssh-option ProxyJump=HOST"},
+    {"timed out", SSH_FAULT_FINAL,
+     "it is unreachable (ssh: Connection timed out); check that it is up and that no firewall "
+     "drops ssh, or leave it out with --exclude"},
+    {"stdio forwarding failed", SSH_FAULT_FINAL,
+     "the jump host cannot reach it; check its name and port as the jump host sees them"},
+    {"UNKNOWN port 65535", SSH_FAULT_IN_PROXY,
+     "the jump host or ProxyCommand keeps hanging up; see why with 'ssh -v HOST'"},
+    {"_exchange_identification", SSH_FAULT_THROTTLED, hung_up},
+    {"Connection reset by", SSH_FAULT_THROTTLED, hung_up},
+};
+
+const struct ssh_diagnosis *ssh_diagnose(const char *complaints)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strstr(complaints, known[i].sign))
+            return &known[i];
+    return NULL;
+}
+
+bool ssh_saw_changed_key(const char *complaints)
+{
+    return strstr(complaints, changed_key_sign) != NULL;
+}

@@ -1,0 +1,22 @@
+/* Turns what ssh printed into a cause and a remedy. */
+#pragma once
+
+#include <stdbool.h>
+
+enum ssh_fault {
+    SSH_FAULT_FINAL,
+    SSH_FAULT_LOGIN,     /* it might still work over a connection that the user keeps open */
+    SSH_FAULT_THROTTLED, /* the server hung up early, as sshd does beyond MaxStartups */
+    SSH_FAULT_IN_PROXY,  /* a jump host failed; ssh hides its words while it keeps connections */
+};
+
+struct ssh_diagnosis {
+    const char *sign;
+    enum ssh_fault fault;
+    const char *message; /* names no host, so that hosts with one fault are listed together */
+};
+
+/* NULL when the text holds nothing known. */
+const struct ssh_diagnosis *ssh_diagnose(const char *complaints);
+/* ssh can be configured to go on despite this. */
+bool ssh_saw_changed_key(const char *complaints);

@@ -1,0 +1,319 @@
+/* The ssh engine: one connection per host, a bounded number of them in the making at once.
+ * A connection is tried again only before its login has run anything of ours. */
+#include "base/env.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "engine/carrier.h"
+#include "engine/engine.h"
+#include "engine/ssh/command.h"
+#include "engine/ssh/diagnosis.h"
+#include "engine/ssh/handshake.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+enum { WIDEST_FAN_OUT = 32, NARROWEST_FAN_OUT = 2, MOST_TRIES = 10, SSH_OWN_FAILURE = 255 };
+/* A kept connection answers in milliseconds, or is dead and never will. */
+#define REUSE_DEADLINE (3 * SECOND)
+#define FIRST_BACK_OFF ((millis)50)
+#define LONGEST_BACK_OFF SECOND
+
+struct dial {
+    enum { QUEUED, DIALLING, BACKING_OFF, LINKED, FINISHED } stage;
+    struct ssh *ssh;
+    size_t agent;
+    const struct host *host;
+    struct carrier carrier;
+    struct handshake handshake;
+    struct event *timer;
+    unsigned tries;
+    bool is_here;
+    bool keeps_connection;
+    char *failure;
+};
+
+struct ssh {
+    struct engine_request request;
+    char *program;
+    struct strv env;
+    struct bootstrap bootstrap;
+    struct ssh_sockets sockets;
+    struct dial *dials;
+    size_t first_queued; /* none before it is */
+    size_t dialling;
+    size_t fan_out;
+    struct event *queue_timer;
+};
+
+static void set_stage(struct dial *dial, unsigned stage)
+{
+    struct ssh *ssh = dial->ssh;
+    ssh->dialling += (size_t)(stage == DIALLING) - (size_t)(dial->stage == DIALLING);
+    dial->stage = stage;
+    event_del(dial->timer);
+    if (stage == QUEUED)
+        ssh->first_queued = min_size(ssh->first_queued, dial->agent);
+    timer_start(ssh->queue_timer, 0);
+}
+
+static void finish(struct dial *dial, char *failure)
+{
+    const struct engine_events *events = &dial->ssh->request.events;
+    dial->failure = failure;
+    handshake_reset(&dial->handshake);
+    set_stage(dial, FINISHED);
+    events->finished(events->context, dial->agent);
+}
+
+static void on_linked(void *context, int fd)
+{
+    struct dial *dial = context;
+    const struct engine_events *events = &dial->ssh->request.events;
+    set_stage(dial, LINKED);
+    if (ssh_saw_changed_key(carrier_complaints(&dial->carrier))) {
+        char *text = str_format("the host key of %s has changed, and your ssh settings accept that",
+                                dial->host->label);
+        events->warned(events->context, text);
+        free(text);
+    }
+    dial->carrier.complaints.length = 0; /* what start-up files said explains no later failure */
+    events->linked(events->context, dial->agent, fd, !dial->is_here);
+}
+
+static int start_ssh(struct dial *dial)
+{
+    struct ssh *ssh = dial->ssh;
+    struct strv argv = {0};
+    ssh_add_command(&argv, ssh->request.job, dial->host,
+                    dial->keeps_connection ? &ssh->sockets : NULL);
+    int fd = carrier_start(&dial->carrier, ssh->request.loop, ssh->program, &argv, &ssh->env);
+    strv_free(&argv);
+    return fd;
+}
+
+static void begin(struct dial *dial)
+{
+    struct ssh *ssh = dial->ssh;
+    set_stage(dial, DIALLING);
+    int fd =
+        dial->is_here ? carrier_start_agent(&dial->carrier, ssh->request.loop) : start_ssh(dial);
+    if (fd < 0) {
+        finish(dial, str_format("cannot start a process for it: %s; each host takes one process "
+                                "and two files here, so check ulimit -u and -n",
+                                strerror(errno)));
+    } else if (dial->is_here) {
+        on_linked(dial, fd);
+    } else {
+        dial->handshake = (struct handshake){
+            .bootstrap = &ssh->bootstrap, .succeeded = on_linked, .context = dial};
+        handshake_begin(&dial->handshake, ssh->request.loop, fd);
+        if (dial->tries++ == 0 && ssh_sockets_hold(&ssh->sockets, ssh->request.job, dial->host))
+            timer_start(dial->timer, REUSE_DEADLINE);
+    }
+}
+
+static void on_queue_moved(EVENT_ARGS)
+{
+    struct ssh *ssh = context;
+    for (; ssh->first_queued < ssh->request.hosts->count && ssh->dialling < ssh->fan_out;
+         ssh->first_queued++)
+        if (ssh->dials[ssh->first_queued].stage == QUEUED)
+            begin(&ssh->dials[ssh->first_queued]);
+}
+
+static void hang_up(struct dial *dial)
+{
+    /* The group holds its ProxyCommand, which a kept connection goes on needing after the login. */
+    bool logged_in = dial->handshake.greeted || dial->stage == LINKED;
+    if (dial->carrier.pid && !dial->is_here)
+        kill(logged_in ? dial->carrier.pid : -dial->carrier.pid, SIGKILL);
+    carrier_reset(&dial->carrier);
+    handshake_reset(&dial->handshake);
+}
+
+static void on_dial_timer(EVENT_ARGS)
+{
+    struct dial *dial = context;
+    if (dial->stage == DIALLING && dial->handshake.greeted)
+        return;
+    if (dial->stage == DIALLING)
+        ssh_sockets_forget(&dial->ssh->sockets, dial->ssh->request.job, dial->host);
+    hang_up(dial);
+    set_stage(dial, QUEUED);
+}
+
+static void back_off(struct dial *dial)
+{
+    dial->ssh->fan_out = max_size(dial->ssh->fan_out / 2, NARROWEST_FAN_OUT);
+    millis pause = min_millis(FIRST_BACK_OFF << (dial->tries - 1), LONGEST_BACK_OFF);
+    set_stage(dial, BACKING_OFF);
+    timer_start(dial->timer, (pause / 2) + random_below((uint32_t)pause));
+}
+
+static bool try_again(struct dial *dial, enum ssh_fault fault)
+{
+    if (fault == SSH_FAULT_FINAL || dial->tries >= MOST_TRIES)
+        return false;
+    if (fault == SSH_FAULT_LOGIN && !(dial->keeps_connection && ssh_user_may_share_connections()))
+        return false;
+    if (fault != SSH_FAULT_THROTTLED)
+        dial->keeps_connection = false;
+    back_off(dial);
+    return true;
+}
+
+static char *explain_unknown_failure(struct dial *dial)
+{
+    struct strv lines = {0};
+    bool by_ssh = WIFSIGNALED(dial->carrier.wait_status) ||
+                  WEXITSTATUS(dial->carrier.wait_status) == SSH_OWN_FAILURE;
+    strv_add(&lines, by_ssh ? "ssh failed; check that 'ssh HOST true' works"
+                            : "the login ended before rankrun's agent ran; check the account's "
+                              "shell and its start-up files");
+    text_last_lines(&dial->handshake.noise, 3, &lines);
+    strv_add_owned(&lines, carrier_explain(&dial->carrier, "ssh"));
+    char *text = strv_join(&lines, "\n");
+    strv_free(&lines);
+    return text;
+}
+
+static void on_ended_unlinked(struct dial *dial)
+{
+    int status = dial->carrier.wait_status;
+    bool before_login =
+        !dial->handshake.greeted && WIFEXITED(status) && WEXITSTATUS(status) == SSH_OWN_FAILURE;
+    const struct ssh_diagnosis *known =
+        before_login ? ssh_diagnose(carrier_complaints(&dial->carrier)) : NULL;
+    if (dial->handshake.failure)
+        finish(dial, str_copy(dial->handshake.failure));
+    else if (!known)
+        finish(dial, explain_unknown_failure(dial));
+    else if (!try_again(dial, known->fault))
+        finish(dial, str_copy(known->message));
+}
+
+static void ssh_child_ended(void *state, pid_t pid, int wait_status)
+{
+    struct ssh *ssh = state;
+    for (size_t i = 0; i < ssh->request.hosts->count; i++) {
+        struct dial *dial = &ssh->dials[i];
+        if (!carrier_note_exit(&dial->carrier, pid, wait_status))
+            continue;
+        handshake_catch_up(&dial->handshake);
+        if (dial->stage == LINKED)
+            finish(dial, NULL);
+        else
+            on_ended_unlinked(dial);
+        return;
+    }
+}
+
+static char *ssh_explain(void *state, size_t agent)
+{
+    struct dial *dial = &((struct ssh *)state)->dials[agent];
+    if (dial->failure)
+        return str_copy(dial->failure);
+    if (dial->stage == QUEUED && dial->tries == 0)
+        return str_copy("it was still waiting for its turn to be contacted");
+    if (dial->stage == DIALLING && dial->handshake.greeted)
+        return str_copy(
+            "rankrun's agent was still being installed; its home directory may be slow");
+    if (dial->stage < LINKED)
+        return str_copy("ssh had not got a shell; the host is unreachable or overloaded, or a "
+                        "start-up file there waits for input");
+    return carrier_explain(&dial->carrier, dial->is_here ? "rankrun's agent" : "ssh");
+}
+
+static void ssh_cancel(void *state, size_t agent)
+{
+    struct dial *dial = &((struct ssh *)state)->dials[agent];
+    if (dial->stage >= LINKED)
+        return;
+    hang_up(dial);
+    finish(dial, NULL);
+}
+
+static void ssh_add_first_command(void *state, struct strv *words)
+{
+    const struct ssh *ssh = state;
+    size_t first = 0;
+    while (first + 1 < ssh->request.hosts->count && ssh->dials[first].is_here)
+        first++;
+    ssh_add_command(words, ssh->request.job, ssh->dials[first].host, &ssh->sockets);
+}
+
+static void ssh_destroy(void *state)
+{
+    struct ssh *ssh = state;
+    for (size_t i = 0; ssh->dials && i < ssh->request.hosts->count; i++) {
+        hang_up(&ssh->dials[i]);
+        event_release(&ssh->dials[i].timer);
+        free(ssh->dials[i].failure);
+    }
+    event_release(&ssh->queue_timer);
+    ssh_sockets_free(&ssh->sockets);
+    bootstrap_free(&ssh->bootstrap);
+    strv_free(&ssh->env);
+    free(ssh->dials);
+    free(ssh->program);
+    free(ssh);
+}
+
+static void queue_dials(struct ssh *ssh)
+{
+    const struct engine_request *request = &ssh->request;
+    ssh->dials = mem_array(request->hosts->count, sizeof *ssh->dials);
+    for (size_t i = 0; i < request->hosts->count; i++) {
+        const struct host *host = &request->hosts->items[i];
+        ssh->dials[i] = (struct dial){
+            .ssh = ssh,
+            .agent = i,
+            .host = host,
+            .timer = loop_timer(request->loop, on_dial_timer, &ssh->dials[i]),
+            .is_here = engine_host_is_here(request->job, host),
+            .keeps_connection = ssh->sockets.directory != NULL,
+        };
+    }
+    ssh->fan_out = WIDEST_FAN_OUT;
+    ssh->queue_timer = loop_timer(request->loop, on_queue_moved, ssh);
+    timer_start(ssh->queue_timer, 0);
+}
+
+static void *ssh_start(const struct engine_request *request, struct error *err)
+{
+    struct ssh *ssh = mem_array(1, sizeof *ssh);
+    ssh->request = *request;
+    ssh->program = path_search(env_get(request->env, "PATH"), (const char *const[]){"ssh", NULL});
+    if (!ssh->program)
+        error_set(
+            err,
+            "ssh is not on PATH, and other hosts are reached with it; install OpenSSH's client");
+    if (!ssh->program || bootstrap_prepare(&ssh->bootstrap, request->job->agent_path, err) < 0) {
+        ssh_destroy(ssh);
+        return NULL;
+    }
+    /* BatchMode does not reach the ssh that serves a ProxyJump, which could open a dialog. */
+    strv_add_all(&ssh->env, request->env);
+    env_set(&ssh->env, "SSH_ASKPASS_REQUIRE", "never");
+    env_unset(&ssh->env, "DISPLAY");
+    char *warning = ssh_sockets_open(&ssh->sockets, request->job);
+    if (warning)
+        request->events.warned(request->events.context, warning);
+    free(warning);
+    queue_dials(ssh);
+    return ssh;
+}
+
+const struct engine engine_ssh = {
+    .name = "ssh",
+    .program = "ssh",
+    .start = ssh_start,
+    .child_ended = ssh_child_ended,
+    .explain = ssh_explain,
+    .cancel = ssh_cancel,
+    .add_command = ssh_add_first_command,
+    .destroy = ssh_destroy,
+};

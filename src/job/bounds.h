@@ -1,0 +1,12 @@
+/* Bounds on a job. They exist so that a typing mistake is refused instead of attempted. */
+#pragma once
+
+enum {
+    MAX_HOSTS = 65536,
+    MAX_RANKS = 1048576,
+    MAX_RANKS_PER_HOST = 4096,
+    MAX_COLON_SLOTS = 1024, /* above this, the N of host:N is far likelier an ssh port */
+    MAX_HOST_NAME = 255,
+    MAX_HOSTFILE_BYTES = 64 << 20,
+    MAX_PORT = 65535,
+};

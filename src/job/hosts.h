@@ -1,0 +1,31 @@
+/* The list of a job's hosts. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+
+#include <stdint.h>
+
+struct host {
+    char *name;
+    char *user;         /* NULL: ssh decides */
+    uint32_t port;      /* 0: --ssh-port, or ssh decides */
+    uint32_t slots;     /* 0: not stated */
+    uint32_t max_slots; /* 0: not stated */
+    char *label;        /* the name, made unique; set by hosts_finish */
+};
+
+struct hosts {
+    struct host *items;
+    size_t count;
+    struct strv ignored_keys; /* settings of other launchers that mean nothing here */
+};
+
+/* Merges the entries that name one login, adding up their slots, and labels the hosts. Where a
+ * name repeats without slots, as in a PBS node file, every mention is one slot. */
+int hosts_finish(struct hosts *hosts, struct error *err);
+/* Drops the hosts that `unwanted` names. Adds to `unknown` the names that matched none. */
+void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct strv *unknown);
+/* Keeps the hosts whose flag is set. */
+void hosts_keep(struct hosts *hosts, const bool *keep);
+void hosts_free(struct hosts *hosts);

@@ -1,0 +1,88 @@
+#include "job/job.h"
+
+#include "base/address.h"
+#include "base/text.h"
+#include "job/bounds.h"
+#include "job/options.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+void job_init(struct job *job)
+{
+    *job = (struct job){0};
+    struct error unused;
+    for (const struct option *option = options; option->name; option++)
+        if (option->preset)
+            option_apply(option, job, option->preset, &unused);
+}
+
+static bool is_address_or_name(const char *text)
+{
+    if (strchr(text, ':'))
+        return address_is_ipv6(text);
+    for (const char *at = text; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
+            return false;
+    return *text != '\0';
+}
+
+/* Splits "[::1]:29500" or "node1:29500" in place. Returns the address. */
+static char *split_endpoint(char *text, const char **port)
+{
+    char *close = *text == '[' ? strchr(text, ']') : NULL;
+    if (close && (!close[1] || close[1] == ':')) {
+        *port = close[1] ? close + 2 : NULL;
+        *close = '\0';
+        return text + 1;
+    }
+    char *colon = strchr(text, ':');
+    if (colon && !strchr(colon + 1, ':')) {
+        *colon = '\0';
+        *port = colon + 1;
+    }
+    return text;
+}
+
+static int tidy_master_addr(struct job *job, struct error *err)
+{
+    char *endpoint = text_trimmed(job->master_addr);
+    const char *port_text = NULL;
+    const char *address = split_endpoint(endpoint, &port_text);
+    uint32_t port = job->master_port;
+    int result = 0;
+    if (!is_address_or_name(address) ||
+        (port_text && !text_to_number(port_text, 1, MAX_PORT, &port)))
+        result = fail(err,
+                      "--master-addr '%s': expected an address or a host name, as in 10.0.0.1 "
+                      "or [fd00::1]:29500",
+                      job->master_addr);
+    else if (job->master_port && port != job->master_port)
+        result = fail(err, "--master-addr gives port %u and --master-port gives %u; keep one", port,
+                      job->master_port);
+    job->master_port = port;
+    str_replace(&job->master_addr, str_copy(address));
+    free(endpoint);
+    return result;
+}
+
+int job_finish(struct job *job, struct error *err)
+{
+    if (!job->module && job->command.count == 0)
+        return fail(err, "no program to run; try 'rankrun -n 2 train.py', or 'rankrun help'");
+    if (!job->module && !*job->command.items[0])
+        return fail(err, "the program's name is empty; check for an unset shell variable");
+    if (job->quiet && job->verbose)
+        return fail(err, "-q and -v contradict each other; keep one");
+    if (job->host_lists.count && job->hostfiles.count)
+        return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
+                         "--exclude or --nodes");
+    return job->master_addr ? tidy_master_addr(job, err) : 0;
+}
+
+void job_free(struct job *job)
+{
+    for (const struct option *option = options; option->name; option++)
+        option_release(option, job);
+    strv_free(&job->command);
+}

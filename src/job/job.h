@@ -1,0 +1,57 @@
+/* A job: what the user asked for, before any host has been seen. */
+#pragma once
+
+#include "base/duration.h"
+#include "base/error.h"
+#include "base/strv.h"
+
+#include <stdint.h>
+
+/* A count of 0 and a NULL string mean that the option was not given. */
+struct job {
+    struct strv command; /* with a module, only its arguments */
+    char *module;
+
+    uint32_t ranks;
+    uint32_t nodes;
+    uint32_t ranks_per_node;
+
+    struct strv host_lists;
+    struct strv hostfiles;
+    struct strv excluded;
+    uint32_t ssh_port;
+    struct strv ssh_options;
+    millis ssh_persist;
+    char *agent_path;
+    char *engine;
+
+    char *iface;
+    char *master_addr;
+    uint32_t master_port;
+
+    struct strv env; /* NAME=VALUE, or NAME for the caller's value */
+    struct strv unset;
+    struct strv prepend;
+    struct strv setup;
+    char *venv;
+    char *chdir;
+
+    millis start_timeout;
+    millis lost_timeout;
+    millis grace;
+
+    char *label;
+    char *show_ranks;
+    char *log;
+    char *run_dir;
+    bool json;
+    bool quiet;
+    bool verbose;
+    bool help;
+};
+
+/* Fills in the defaults. */
+void job_init(struct job *job);
+/* Checks what involves several options, and tidies --master-addr. */
+int job_finish(struct job *job, struct error *err);
+void job_free(struct job *job);

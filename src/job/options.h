@@ -1,0 +1,37 @@
+/* The one table of options. The command line, the help and the manual are all made from it. */
+#pragma once
+
+#include "job/job.h"
+
+enum option_kind {
+    OPTION_FLAG,     /* bool */
+    OPTION_COUNT,    /* uint32_t, from 1 to `most` */
+    OPTION_DURATION, /* millis, at least `least` */
+    OPTION_TEXT,     /* char * */
+    OPTION_CHOICE,   /* char *, one of the words that | separates in `value_name` */
+    OPTION_LIST,     /* struct strv; the option may be repeated */
+};
+
+struct option {
+    const char *name;
+    const char *short_name; /* with its dash */
+    const char *alias;      /* another launcher's spelling, with its dashes */
+    const char *value_name;
+    const char *group;
+    const char *help;
+    const char *preset; /* the default, as a user would type it */
+    int (*check)(const char *value, struct error *err);
+    size_t offset; /* in struct job */
+    millis least;
+    enum option_kind kind;
+    uint32_t most;
+    bool may_hold_secret;
+};
+
+/* Ends with an entry whose name is NULL. */
+extern const struct option options[];
+
+/* An error says what is wrong with the value; the caller adds where it came from. */
+int option_apply(const struct option *option, struct job *job, const char *value,
+                 struct error *err);
+void option_release(const struct option *option, struct job *job);

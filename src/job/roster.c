@@ -1,0 +1,59 @@
+#include "job/roster.h"
+
+#include "job/hostfile.h"
+#include "job/hostlist.h"
+#include "job/ranges.h"
+
+#include <stdlib.h>
+
+static int parse_lists(struct hosts *hosts, const struct strv *lists, const char *flag,
+                       struct error *err)
+{
+    for (size_t i = 0; i < lists->count; i++)
+        if (hostlist_parse(hosts, lists->items[i], NULL, err) < 0)
+            return fail(err, "%s: %s", flag, err->text);
+    return 0;
+}
+
+static int exclude(const struct job *job, struct hosts *hosts, struct strv *warnings,
+                   struct error *err)
+{
+    struct hosts unwanted = {0};
+    struct strv unknown = {0};
+    int result = parse_lists(&unwanted, &job->excluded, "--exclude", err);
+    if (result == 0)
+        hosts_exclude(hosts, &unwanted, &unknown);
+    /* One list of broken hosts often serves many jobs, so a stranger in it is no error. */
+    if (unknown.count) {
+        char *names = ranges_fold(&unknown);
+        strv_add_owned(warnings,
+                       str_format("--exclude names %.200s, which the job does not have", names));
+        free(names);
+    }
+    strv_free(&unknown);
+    hosts_free(&unwanted);
+    if (result == 0 && hosts->count == 0)
+        return fail(err, "--exclude leaves no host; exclude fewer, or name more");
+    return result;
+}
+
+int roster_gather(const struct job *job, const char *this_host, struct hosts *hosts,
+                  struct strv *warnings, struct error *err)
+{
+    if (parse_lists(hosts, &job->host_lists, "--hosts", err) < 0)
+        return -1;
+    for (size_t i = 0; i < job->hostfiles.count; i++)
+        if (hostfile_read(hosts, job->hostfiles.items[i], err) < 0)
+            return -1;
+    for (size_t i = 0; i < hosts->ignored_keys.count; i++)
+        strv_add_owned(warnings,
+                       str_format("the host setting %s is Hydra's, and has no effect here",
+                                  hosts->ignored_keys.items[i]));
+    if (hosts->count == 0) {
+        hosts->items = mem_grow(hosts->items, 0, sizeof *hosts->items);
+        hosts->items[hosts->count++].name = str_copy(this_host);
+    }
+    if (hosts_finish(hosts, err) < 0)
+        return -1;
+    return exclude(job, hosts, warnings, err);
+}

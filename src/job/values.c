@@ -1,0 +1,158 @@
+#include "job/values.h"
+
+#include "base/address.h"
+#include "base/env.h"
+#include "base/text.h"
+#include "job/bounds.h"
+#include "job/options.h"
+
+#include <ctype.h>
+#include <net/if.h>
+
+int value_check_one_line(const char *value, struct error *err)
+{
+    return strchr(value, '\n') ? fail(err, "expected a single line") : 0;
+}
+
+int value_check_ssh_option(const char *value, struct error *err)
+{
+    if (!isalpha((unsigned char)*value) || !strpbrk(value, "= "))
+        return fail(err, "expected a setting from ssh_config, as in IdentityFile=~/.ssh/cluster");
+    return value_check_one_line(value, err);
+}
+
+int value_check_interface(const char *value, struct error *err)
+{
+    struct subnet subnet;
+    if (subnet_parse(value, &subnet) || (strlen(value) < IF_NAMESIZE && !strpbrk(value, "/, \t\n")))
+        return 0;
+    return fail(err, "expected one interface, as in eth0, or a subnet, as in 10.0.0.0/24");
+}
+
+static bool has_valid_name(const char *entry)
+{
+    size_t length = env_name_length(entry);
+    for (size_t i = 0; i < length; i++)
+        if (!isalnum((unsigned char)entry[i]) && !strchr("_.-", entry[i]))
+            return false;
+    return length > 0 && *entry != '-';
+}
+
+int value_check_variable(const char *value, struct error *err)
+{
+    return has_valid_name(value) ? 0 : fail(err, "expected NAME=VALUE, as in NCCL_DEBUG=INFO");
+}
+
+int value_check_variable_name(const char *value, struct error *err)
+{
+    if (!has_valid_name(value) || strchr(value, '='))
+        return fail(err, "expected the name of one variable, as in PYTHONPATH");
+    return 0;
+}
+
+int value_check_prepend(const char *value, struct error *err)
+{
+    const char *equals = strchr(value, '=');
+    if (!has_valid_name(value) || !equals || !equals[1])
+        return fail(err, "expected NAME=DIR, as in PATH=/opt/cuda/bin");
+    return 0;
+}
+
+static int read_rank_range(char *piece, uint32_t world_size, bool *chosen, struct error *err)
+{
+    const char *low_text = strsep(&piece, "-");
+    uint32_t low = 0;
+    uint32_t high = 0;
+    if (!text_to_number(low_text, 0, UINT32_MAX, &low) ||
+        !text_to_number(piece ? piece : low_text, low, UINT32_MAX, &high))
+        return fail(err, "expected ranks and ranges, as in 0,4-7, or all or none");
+    if (high >= world_size)
+        return fail(err, "there is no rank %u; the last is %u", high, world_size - 1);
+    if (chosen)
+        memset(chosen + low, true, high - low + 1);
+    return 0;
+}
+
+int value_read_rank_list(const char *list, uint32_t world_size, bool *chosen, struct error *err)
+{
+    bool all = text_equal(list, "all");
+    if (chosen)
+        memset(chosen, all, world_size);
+    if (all || text_equal(list, "none"))
+        return 0;
+    struct strv pieces = {0};
+    strv_add_split(&pieces, list, ',');
+    int result = 0;
+    for (size_t i = 0; i < pieces.count && result == 0; i++)
+        result = read_rank_range(pieces.items[i], world_size, chosen, err);
+    strv_free(&pieces);
+    return result;
+}
+
+int value_check_rank_list(const char *value, struct error *err)
+{
+    return value_read_rank_list(value, MAX_RANKS, NULL, err);
+}
+
+static int read_duration(const struct option *option, const char *value, millis *duration,
+                         struct error *err)
+{
+    if (!duration_parse(value, duration))
+        return fail(err, "expected a time of up to a year, as in 30, 0.5s, 10m, 2h or 01:30:00");
+    if (*duration < option->least)
+        return fail(err, "expected at least %s", duration_format(option->least).text);
+    return 0;
+}
+
+static int check_choice(const struct option *option, const char *value, struct error *err)
+{
+    struct strv choices = {0};
+    strv_add_split(&choices, option->value_name, '|');
+    bool valid = strv_contains(&choices, value);
+    strv_free(&choices);
+    return valid ? 0 : fail(err, "expected one of %s", option->value_name);
+}
+
+static int check_value(const struct option *option, const char *value, struct error *err)
+{
+    if (!*value)
+        return fail(err, "the value is empty; check for an unset shell variable");
+    if (option->kind == OPTION_CHOICE)
+        return check_choice(option, value, err);
+    return option->check ? option->check(value, err) : 0;
+}
+
+int option_apply(const struct option *option, struct job *job, const char *value, struct error *err)
+{
+    void *field = (char *)job + option->offset;
+    if (option->kind != OPTION_FLAG && check_value(option, value, err) < 0)
+        return -1;
+    switch (option->kind) {
+    case OPTION_FLAG:
+        *(bool *)field = true;
+        break;
+    case OPTION_COUNT:
+        if (!text_to_number(value, 1, option->most, field))
+            return fail(err, "expected a whole number from 1 to %u", option->most);
+        break;
+    case OPTION_DURATION:
+        return read_duration(option, value, field, err);
+    case OPTION_TEXT:
+    case OPTION_CHOICE:
+        str_replace(field, str_copy(value));
+        break;
+    case OPTION_LIST:
+        strv_add(field, value);
+        break;
+    }
+    return 0;
+}
+
+void option_release(const struct option *option, struct job *job)
+{
+    void *field = (char *)job + option->offset;
+    if (option->kind == OPTION_TEXT || option->kind == OPTION_CHOICE)
+        str_replace(field, NULL);
+    else if (option->kind == OPTION_LIST)
+        strv_free(field);
+}

@@ -1,0 +1,18 @@
+/* The values that options take. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+int value_check_one_line(const char *value, struct error *err);
+int value_check_ssh_option(const char *value, struct error *err);
+int value_check_interface(const char *value, struct error *err);
+int value_check_variable(const char *value, struct error *err);
+int value_check_variable_name(const char *value, struct error *err);
+int value_check_prepend(const char *value, struct error *err);
+int value_check_rank_list(const char *value, struct error *err);
+
+/* Reads "0,4-7", "all" or "none" into one flag per rank. `chosen` may be NULL. */
+int value_read_rank_list(const char *list, uint32_t world_size, bool *chosen, struct error *err);

@@ -1,0 +1,109 @@
+#include "job/variables.h"
+
+#include "base/env.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+// clang-format off
+static const char *const host_names[] = {
+    "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "HOST", "HOSTNAME", "HOSTTYPE", "MACHTYPE",
+    "PWD", "OLDPWD", "SHLVL", "_", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY",
+    "SSH_*", "KRB5CCNAME", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
+    "TMUX", "TMUX_PANE", "STY", "SLURMD_NODENAME",
+    "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "HABANA_VISIBLE_*",
+    NULL,
+};
+
+static const char *const identity_names[] = {
+    "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
+    "ROLE_RANK", "ROLE_WORLD_SIZE", "ROLE_NAME", "MASTER_ADDR", "MASTER_PORT",
+    "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS",
+    "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_ERROR_FILE",
+    "RANKRUN_RUN_ID", "RANKRUN_HOST", "RANKRUN_ATTEMPT", "RANKRUN_THREADS",
+    NULL,
+};
+
+static const char *const launch_names[] = {
+    "NODE_RANK", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE",
+    "OMPI_COMM_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_MCA_orte_*", "OMPI_MCA_ess*",
+    "PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS",
+    "MV2_COMM_WORLD_*", "JSM_NAMESPACE_*",
+    "HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_*", "HOROVOD_CROSS_*", "HOROVOD_HOSTNAME",
+    "HOROVOD_GLOO_RENDEZVOUS_*",
+    "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "SLURM_TASK_PID",
+    "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_TASKS_PER_NODE",
+    "SLURM_STEP_*", "SLURM_STEPID", "SLURM_CPU_BIND*",
+    NULL,
+};
+
+static const char *const path_names[] = {
+    "PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX", NULL,
+};
+
+/* Endings of one word of a name, so that TOKENIZERS_PARALLELISM and max_tokens stay readable. */
+static const char *const secret_words[] = {
+    "token", "key", "password", "passwd", "passphrase", "secret", "credential", "credentials",
+};
+static const char *const short_secret_words[] = {"pass", "pwd", "pat", "auth", "keys", "secrets", NULL};
+// clang-format on
+
+bool variable_describes_host(const char *name)
+{
+    return env_name_matches(name, host_names);
+}
+
+bool variable_describes_launch(const char *name)
+{
+    return variable_is_identity(name) || env_name_matches(name, launch_names);
+}
+
+bool variable_is_identity(const char *name)
+{
+    return env_name_matches(name, identity_names);
+}
+
+bool variable_holds_paths(const char *name)
+{
+    return env_name_matches(name, path_names);
+}
+
+static bool is_secret_word(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(secret_words); i++)
+        if (text_ends_with(word, secret_words[i]))
+            return true;
+    return *word && env_name_matches(word, short_secret_words);
+}
+
+bool variable_is_secret(const char *name)
+{
+    char *words = str_slice(name, env_name_length(name));
+    for (char *at = words; *at; at++)
+        *at = (char)(isalpha((unsigned char)*at) ? tolower((unsigned char)*at) : ' ');
+    bool secret = false;
+    for (char *rest = words; rest && !secret;)
+        secret = is_secret_word(strsep(&rest, " "));
+    free(words);
+    return secret;
+}
+
+void arguments_add_masked(struct strv *masked, const struct strv *arguments)
+{
+    bool after_secret_flag = false;
+    for (size_t i = 0; i < arguments->count; i++) {
+        const char *word = arguments->items[i];
+        size_t name_length = env_name_length(word);
+        bool is_flag = text_starts_with(word, "--");
+        bool secret = strcspn(word, " \n") >= name_length && variable_is_secret(word);
+        if (after_secret_flag && !is_flag)
+            strv_add(masked, MASKED_VALUE);
+        else if (secret && word[name_length])
+            strv_add_owned(masked, str_format("%.*s=" MASKED_VALUE, (int)name_length, word));
+        else
+            strv_add(masked, word);
+        after_secret_flag = secret && is_flag && !word[name_length];
+    }
+}

@@ -1,0 +1,172 @@
+#include "link/message.h"
+
+static void describe_briefing(struct wire *wire, struct briefing *briefing)
+{
+    wire_optional_text(wire, &briefing->caller_home);
+    wire_list(wire, &briefing->caller_env);
+    wire_text(wire, &briefing->directory);
+    wire_list(wire, &briefing->setup);
+    wire_optional_text(wire, &briefing->venv);
+    wire_list(wire, &briefing->unset);
+    wire_list(wire, &briefing->env);
+    wire_list(wire, &briefing->prepend);
+    wire_optional_text(wire, &briefing->program);
+    wire_optional_text(wire, &briefing->module);
+    wire_list(wire, &briefing->watched);
+    wire_optional_text(wire, &briefing->iface);
+    wire_optional_text(wire, &briefing->probe_token);
+    wire_flag(wire, &briefing->holds_master);
+    wire_number(wire, &briefing->master_port);
+    wire_millis(wire, &briefing->grace);
+    wire_millis(wire, &briefing->lost_timeout);
+    wire_flag(wire, &briefing->link_can_be_cut);
+}
+
+static void describe_interface(struct wire *wire, void *item)
+{
+    struct interface *interface = item;
+    wire_text(wire, &interface->name);
+    wire_text(wire, &interface->address);
+    wire_number(wire, &interface->prefix);
+    wire_number(wire, &interface->speed);
+    wire_flag(wire, &interface->has_device);
+}
+
+static void describe_ready(struct wire *wire, struct ready *ready)
+{
+    struct host_facts *facts = &ready->facts;
+    wire_number(wire, &facts->cpu_count);
+    facts->interfaces.items = wire_array(wire, facts->interfaces.items, &facts->interfaces.count,
+                                         sizeof(struct interface), describe_interface);
+    wire_number(wire, &facts->port);
+    wire_text(wire, &facts->directory);
+    wire_text(wire, &facts->program);
+    wire_list(wire, &facts->argv_start);
+    wire_list(wire, &facts->variables);
+    wire_text(wire, &ready->setup_output);
+}
+
+static void describe_probe(struct wire *wire, struct probe *probe)
+{
+    wire_number(wire, &probe->id);
+    wire_text(wire, &probe->address);
+    wire_number(wire, &probe->port);
+    wire_text(wire, &probe->token);
+}
+
+static void describe_probed(struct wire *wire, struct probed *probed)
+{
+    wire_number(wire, &probed->id);
+    wire_text(wire, &probed->source);
+    wire_optional_text(wire, &probed->problem);
+}
+
+static void describe_start(struct wire *wire, struct start *start)
+{
+    wire_number(wire, &start->rank);
+    wire_list(wire, &start->argv);
+    wire_list(wire, &start->env);
+    wire_number(wire, &start->credit);
+    wire_flag(wire, &start->gets_input);
+}
+
+static void describe_stream(struct wire *wire, uint32_t *rank, uint32_t *stream)
+{
+    wire_number(wire, rank);
+    wire_number(wire, stream);
+    if (wire->mode == WIRE_READ && *stream >= STREAM_COUNT)
+        wire->broken = true;
+}
+
+static void describe_ended(struct wire *wire, struct ended *ended)
+{
+    wire_number(wire, &ended->rank);
+    wire_number(wire, &ended->wait_status);
+    wire_flag(wire, &ended->was_asked);
+    wire_flag(wire, &ended->was_forced);
+    wire_optional_text(wire, &ended->start_error);
+}
+
+static void describe(struct wire *wire, struct message *message)
+{
+    switch (message->type) {
+    case MSG_BRIEFING:
+        describe_briefing(wire, &message->briefing);
+        break;
+    case MSG_READY:
+        describe_ready(wire, &message->ready);
+        break;
+    case MSG_REFUSED:
+        wire_number(wire, &message->refusal.status);
+        wire_text(wire, &message->refusal.reason);
+        break;
+    case MSG_PROBE:
+        describe_probe(wire, &message->probe);
+        break;
+    case MSG_PROBED:
+        describe_probed(wire, &message->probed);
+        break;
+    case MSG_START:
+        describe_start(wire, &message->start);
+        break;
+    case MSG_OUTPUT:
+        describe_stream(wire, &message->output.rank, &message->output.stream);
+        wire_bytes(wire, &message->output.bytes);
+        break;
+    case MSG_CREDIT:
+        describe_stream(wire, &message->credit.rank, &message->credit.stream);
+        wire_number(wire, &message->credit.amount);
+        break;
+    case MSG_INPUT:
+        wire_bytes(wire, &message->input);
+        break;
+    case MSG_SIGNAL:
+    case MSG_STOP:
+        wire_number(wire, &message->signal);
+        break;
+    case MSG_ENDED:
+        describe_ended(wire, &message->ended);
+        break;
+    case MSG_LEAVING:
+        wire_text(wire, &message->reason);
+        break;
+    case MSG_CLEARED:
+        wire_number(wire, &message->cleared.leftovers);
+        wire_optional_text(wire, &message->cleared.survivors);
+        break;
+    default: /* the type says it all */
+        break;
+    }
+}
+
+void message_encode(const struct message *message, struct buffer *out)
+{
+    struct message copy = *message;
+    size_t start = frame_begin(out, (uint8_t)message->type);
+    describe(&(struct wire){.mode = WIRE_WRITE, .out = out}, &copy);
+    frame_end(out, start);
+}
+
+int message_decode(const struct frame *frame, struct message *message, struct error *err)
+{
+    memset(message, 0, sizeof *message);
+    if (frame->type >= MSG_TYPE_COUNT)
+        return fail(err, "a message has the unknown type %u", frame->type);
+    message->type = frame->type;
+    struct wire wire = {.mode = WIRE_READ, .in = {frame->payload, frame->length}};
+    describe(&wire, message);
+    if (!wire.broken && wire.in.length == 0)
+        return 0;
+    message_free(message);
+    return fail(err, "a message of type %u is malformed", frame->type);
+}
+
+void message_free(struct message *message)
+{
+    describe(&(struct wire){.mode = WIRE_FREE}, message);
+}
+
+void briefing_free(struct briefing *briefing)
+{
+    describe_briefing(&(struct wire){.mode = WIRE_FREE}, briefing);
+}

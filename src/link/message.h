@@ -1,0 +1,135 @@
+/* What a controller and an agent say to each other, in the order of a run. Changing a layout
+ * means raising LINK_VERSION. */
+#pragma once
+
+#include "link/frame.h"
+#include "link/wire.h"
+#include "plan/facts.h"
+
+enum message_type {
+    MSG_HEARTBEAT,   /* either way */
+    MSG_HELLO,       /* agent: I am running */
+    MSG_BRIEFING,    /* controller: prepare for this job */
+    MSG_READY,       /* agent: prepared, and these are the host's facts */
+    MSG_REFUSED,     /* agent: the job cannot run here */
+    MSG_PROBE,       /* controller: try to reach this address */
+    MSG_PROBED,      /* agent */
+    MSG_START,       /* controller: start one rank */
+    MSG_OUTPUT,      /* agent: bytes from a rank, paid for with credit */
+    MSG_CREDIT,      /* controller: this many more bytes may come from that stream */
+    MSG_INPUT,       /* controller: bytes for rank 0; none means end of file */
+    MSG_INPUT_TAKEN, /* agent: send the next */
+    MSG_SIGNAL,      /* controller: pass this signal on */
+    MSG_AWAY,        /* controller: I am being suspended, so my silence means nothing */
+    MSG_ENDED,       /* agent: a rank has ended, and what it wrote has been sent */
+    MSG_LEAVING,     /* agent: I am stopping my ranks without being asked */
+    MSG_STOP,        /* controller: end everything, with this signal and then the grace period */
+    MSG_KILL,        /* controller: no more grace */
+    MSG_CLEARED,     /* agent: no process is left, but for those named */
+    MSG_TYPE_COUNT,
+};
+
+enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
+
+/* Paths are as the caller sees them; the agent moves those under `caller_home` to its own. */
+struct briefing {
+    char *caller_home; /* may be NULL, as may venv, program, module and iface */
+    struct strv caller_env;
+    char *directory;
+    struct strv setup;
+    char *venv;
+    struct strv unset;
+    struct strv env;
+    struct strv prepend;
+    char *program;
+    char *module;
+    struct strv watched; /* the variables to report */
+    char *iface;
+    char *probe_token; /* what to answer probes with; NULL in a job of one host */
+    bool holds_master;
+    uint32_t master_port; /* 0: choose one */
+    millis grace;
+    millis lost_timeout;
+    bool link_can_be_cut; /* if not, the controller's silence is never a reason to stop */
+};
+
+struct ready {
+    struct host_facts facts;
+    char *setup_output;
+};
+
+struct refusal {
+    uint32_t status;
+    char *reason;
+};
+
+struct probe {
+    uint32_t id;
+    char *address;
+    uint32_t port;
+    char *token;
+};
+
+struct probed {
+    uint32_t id;
+    char *source;
+    char *problem; /* NULL on success */
+};
+
+struct start {
+    uint32_t rank;
+    struct strv argv;
+    struct strv env;
+    uint32_t credit; /* for each of its streams */
+    bool gets_input;
+};
+
+struct output {
+    uint32_t rank;
+    uint32_t stream;
+    struct bytes bytes;
+};
+
+struct credit {
+    uint32_t rank;
+    uint32_t stream;
+    uint32_t amount;
+};
+
+struct ended {
+    uint32_t rank;
+    uint32_t wait_status;
+    bool was_asked;    /* it had been told to stop */
+    bool was_forced;   /* and was killed for not stopping */
+    char *start_error; /* NULL if it ran */
+};
+
+struct cleared {
+    uint32_t leftovers; /* processes that outlived their ranks and were signalled */
+    char *survivors;    /* NULL if none */
+};
+
+struct message {
+    enum message_type type;
+    union {
+        struct briefing briefing;
+        struct ready ready;
+        struct refusal refusal;
+        struct probe probe;
+        struct probed probed;
+        struct start start;
+        struct output output;
+        struct credit credit;
+        struct bytes input;
+        uint32_t signal; /* MSG_SIGNAL and MSG_STOP */
+        struct ended ended;
+        char *reason; /* MSG_LEAVING */
+        struct cleared cleared;
+    };
+};
+
+void message_encode(const struct message *message, struct buffer *out);
+/* On success the message owns its strings. To keep a part, copy it out and zero it. */
+int message_decode(const struct frame *frame, struct message *message, struct error *err);
+void message_free(struct message *message);
+void briefing_free(struct briefing *briefing);

@@ -1,0 +1,36 @@
+/* What an agent reports about its host. Planning sees nothing else of it. */
+#pragma once
+
+#include "base/strv.h"
+
+#include <stdint.h>
+
+/* One address of one network interface. */
+struct interface {
+    char *name;
+    char *address;
+    uint32_t prefix;
+    uint32_t speed;  /* Mbit/s; 0 when unknown */
+    bool has_device; /* it is, or lies on top of, a network card */
+};
+
+struct interfaces {
+    struct interface *items; /* in the kernel's order */
+    size_t count;
+};
+
+struct host_facts {
+    uint32_t cpu_count; /* that the agent may use */
+    struct interfaces interfaces;
+    uint32_t port; /* where it answers probes; on the first host, the master port */
+    char *directory;
+    char *program;          /* the file that will be executed */
+    struct strv argv_start; /* what the job's PROGRAM or -m MODULE became */
+    struct strv variables;  /* NAME=VALUE for those derivable variables that are already set */
+};
+
+/* The first address that fits an --iface value, or NULL. */
+const struct interface *interfaces_find(const struct interfaces *interfaces, const char *wanted);
+bool interface_fits(const struct interface *interface, const char *wanted);
+void interfaces_free(struct interfaces *interfaces);
+void host_facts_free(struct host_facts *facts);

@@ -1,0 +1,234 @@
+#include "plan/network.h"
+
+#include "base/text.h"
+#include "job/ranges.h"
+#include "plan/routes.h"
+
+#include <stdlib.h>
+
+enum direction { TO_FIRST, TO_NEXT, DIRECTIONS };
+
+struct failures {
+    struct strv hosts; /* that could not reach the first host, or be reached themselves */
+    char *problem;     /* the first one's */
+};
+
+struct trial {
+    const struct interface **used; /* per host; NULL while unknown */
+    size_t awaited;
+    struct failures failures[DIRECTIONS];
+};
+
+struct prover {
+    const struct job *job;
+    const struct hosts *hosts;
+    const struct host_facts *facts;
+    probe_fn *probe;
+    void *context;
+    struct route *routes;
+    struct trial *trials; /* one per route */
+    size_t route_count;
+};
+
+void network_free(struct network *network)
+{
+    free(network->master_addr);
+    strv_free(&network->interfaces);
+    free(network->warning);
+    *network = (struct network){0};
+}
+
+/* With --iface the user has chosen each host's interface, whatever its routing table prefers. */
+static const struct interface *chosen_interface(const struct prover *prover, size_t route,
+                                                size_t host)
+{
+    const char *wanted = prover->job->iface;
+    if (!wanted)
+        return host == 0 ? prover->routes[route].interface : NULL;
+    const struct host_facts *facts = &prover->facts[host];
+    const struct interface *neighbour = route_neighbour(&prover->routes[route], facts, wanted);
+    return neighbour ? neighbour : interfaces_find(&facts->interfaces, wanted);
+}
+
+static void begin_trial(struct prover *prover, size_t route)
+{
+    struct trial *trial = &prover->trials[route];
+    trial->used = mem_array(prover->hosts->count, sizeof(struct interface *));
+    trial->awaited = prover->hosts->count - 1;
+    for (size_t host = 0; host < prover->hosts->count; host++) {
+        trial->used[host] = chosen_interface(prover, route, host);
+        if (host > 0)
+            prover->probe(prover->context, host, (uint32_t)((route * DIRECTIONS) + TO_FIRST), 0,
+                          prover->routes[route].address);
+    }
+}
+
+struct prover *prover_create(const struct job *job, const struct hosts *hosts,
+                             const struct host_facts *facts, probe_fn *probe, void *context)
+{
+    struct prover *prover = mem_array(1, sizeof *prover);
+    *prover = (struct prover){job, hosts, facts, probe, context, NULL, NULL, 0};
+    prover->route_count = routes_list(job, facts, hosts->count, &prover->routes);
+    prover->trials = mem_array(prover->route_count, sizeof *prover->trials);
+    for (size_t route = 0; route < prover->route_count; route++)
+        begin_trial(prover, route);
+    return prover;
+}
+
+void prover_destroy(struct prover *prover)
+{
+    if (!prover)
+        return;
+    for (size_t route = 0; route < prover->route_count; route++) {
+        struct trial *trial = &prover->trials[route];
+        for (size_t direction = 0; direction < DIRECTIONS; direction++) {
+            strv_free(&trial->failures[direction].hosts);
+            free(trial->failures[direction].problem);
+        }
+        free(trial->used);
+    }
+    free(prover->trials);
+    free(prover->routes);
+    free(prover);
+}
+
+void prover_note(struct prover *prover, size_t from, uint32_t id, const char *source,
+                 const char *problem)
+{
+    size_t direction = id % DIRECTIONS;
+    size_t subject = direction == TO_FIRST ? from : from + 1;
+    if (id / DIRECTIONS >= prover->route_count || subject == 0 || subject >= prover->hosts->count)
+        return;
+    struct trial *trial = &prover->trials[id / DIRECTIONS];
+    if (problem) {
+        struct failures *failures = &trial->failures[direction];
+        strv_add(&failures->hosts, prover->hosts->items[subject].label);
+        if (!failures->problem)
+            failures->problem = str_copy(problem);
+    } else if (!trial->used[from]) {
+        trial->used[from] = interfaces_find(&prover->facts[from].interfaces, source);
+    }
+    if (problem || direction == TO_NEXT)
+        trial->awaited--;
+    else
+        prover->probe(prover->context, from - 1, id + TO_NEXT, from,
+                      trial->used[from] ? trial->used[from]->address : source);
+}
+
+static bool has_failed(const struct trial *trial)
+{
+    return trial->failures[TO_FIRST].problem || trial->failures[TO_NEXT].problem;
+}
+
+/* The trial of the route that NCCL would take by itself, or NULL. */
+static const struct trial *nccl_trial(const struct prover *prover)
+{
+    const struct interface *choice = routes_nccl_choice(&prover->facts[0]);
+    for (size_t route = 0; choice && route < prover->route_count; route++)
+        if (prover->routes[route].interface == choice)
+            return &prover->trials[route];
+    return NULL;
+}
+
+static bool nccl_finds_its_way(const struct prover *prover, const struct trial *trial)
+{
+    if (!trial || has_failed(trial))
+        return false;
+    for (size_t host = 0; host < prover->hosts->count; host++) {
+        const struct interface *choice = routes_nccl_choice(&prover->facts[host]);
+        if (!choice || !trial->used[host] || !text_equal(choice->name, trial->used[host]->name))
+            return false;
+    }
+    return true;
+}
+
+static int adopt(const struct prover *prover, size_t route, struct network *network)
+{
+    const struct trial *trial = &prover->trials[route];
+    /* A route typed as a name has no interface, but its trial still says which ones it used. */
+    const struct trial *nccl = prover->job->master_addr ? trial : nccl_trial(prover);
+    if (nccl && nccl->awaited && !has_failed(nccl))
+        return 0;
+    network->master_addr = str_copy(prover->routes[route].address);
+    network->master_port = prover->facts[0].port;
+    for (size_t host = 0; host < prover->hosts->count; host++)
+        strv_add(&network->interfaces, trial->used[host] ? trial->used[host]->name : "");
+    network->steer_nccl =
+        prover->job->iface || (prover->hosts->count > 1 && !nccl_finds_its_way(prover, nccl));
+    return 1;
+}
+
+static int adopt_loopback(const struct prover *prover, struct network *network)
+{
+    network->master_addr = str_copy("127.0.0.1");
+    network->master_port = prover->facts[0].port;
+    strv_add(&network->interfaces, "lo");
+    return 1;
+}
+
+static void describe_failures(const struct prover *prover, size_t route, struct buffer *out)
+{
+    const struct failures *failures = prover->trials[route].failures;
+    size_t direction = failures[TO_FIRST].problem ? TO_FIRST : TO_NEXT;
+    const struct interface *interface = prover->routes[route].interface;
+    char *hosts = ranges_fold(&failures[direction].hosts);
+    buffer_printf(out, "%.200s %s %s", hosts,
+                  direction == TO_FIRST ? "cannot reach" : "took no connection on the network of",
+                  prover->routes[route].address);
+    if (interface)
+        buffer_printf(out, " (%s)", interface->name);
+    buffer_printf(out, ": %s", failures[direction].problem);
+    free(hosts);
+}
+
+static int adopt_with_warning(const struct prover *prover, size_t route, struct network *network)
+{
+    struct buffer warning = {0};
+    adopt(prover, route, network);
+    describe_failures(prover, route, &warning);
+    buffer_add_text(&warning, "; if the ranks hang as they connect, look for a firewall");
+    network->warning = buffer_take(&warning);
+    return 1;
+}
+
+static int refuse(const struct prover *prover, struct error *err)
+{
+    struct buffer list = {0};
+    for (size_t route = 0; route < prover->route_count; route++) {
+        const struct interface *interface = prover->routes[route].interface;
+        if (route > 0 && interface && text_equal(interface->name, "lo"))
+            continue;
+        buffer_add_text(&list, "\n  ");
+        describe_failures(prover, route, &list);
+    }
+    error_set(err,
+              "not every host can reach rank 0's host, %s, on TCP port %u:%.1600s\n"
+              "Open the firewall between the hosts, or check --iface, --master-addr and "
+              "--master-port.",
+              prover->hosts->items[0].label, prover->facts[0].port, buffer_text(&list));
+    buffer_free(&list);
+    return -1;
+}
+
+/* No route passed whole. One on which all reach rank 0 is still enough for some programs. */
+static int settle_for_less(const struct prover *prover, struct network *network, struct error *err)
+{
+    for (size_t route = 0; route < prover->route_count; route++)
+        if (prover->trials[route].awaited)
+            return 0;
+    bool dictated = prover->job->master_addr && prover->job->iface;
+    for (size_t route = 0; route < prover->route_count; route++)
+        if (dictated || !prover->trials[route].failures[TO_FIRST].problem)
+            return adopt_with_warning(prover, route, network);
+    return refuse(prover, err);
+}
+
+int prover_verdict(const struct prover *prover, struct network *network, struct error *err)
+{
+    if (prover->hosts->count == 1 && !prover->job->master_addr && !prover->job->iface)
+        return adopt_loopback(prover, network);
+    for (size_t route = 0; route < prover->route_count; route++)
+        if (!has_failed(&prover->trials[route]))
+            return prover->trials[route].awaited ? 0 : adopt(prover, route, network);
+    return settle_for_less(prover, network, err);
+}

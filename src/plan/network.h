@@ -1,0 +1,34 @@
+/* Proves which network joins the hosts. It asks for probes and is told their results.
+ *
+ * For each route, every host connects to the first host, and is then connected to by the host
+ * before it. That shows traffic in both directions at a cost linear in hosts. */
+#pragma once
+
+#include "job/hosts.h"
+#include "job/job.h"
+#include "plan/facts.h"
+
+struct network {
+    char *master_addr;
+    uint32_t master_port;
+    struct strv interfaces; /* each host's name for it; "" where it is not known */
+    bool steer_nccl;
+    char *warning; /* or NULL */
+};
+
+void network_free(struct network *network);
+
+/* Asks host `from` to connect to `address`, where host `to` should answer. */
+typedef void probe_fn(void *context, size_t from, uint32_t id, size_t to, const char *address);
+
+struct prover;
+
+/* The arguments must outlive the prover. A lone host needs no probe. */
+struct prover *prover_create(const struct job *job, const struct hosts *hosts,
+                             const struct host_facts *facts, probe_fn *probe, void *context);
+void prover_destroy(struct prover *prover);
+/* On success `problem` is NULL and `source` is the address that the host connected from. */
+void prover_note(struct prover *prover, size_t from, uint32_t id, const char *source,
+                 const char *problem);
+/* Returns 1 with the network filled in, 0 while results are missing, or -1 if none serves. */
+int prover_verdict(const struct prover *prover, struct network *network, struct error *err);

@@ -1,0 +1,41 @@
+/* The plan: where each rank runs and what it is told. A pure function of the job, the hosts'
+ * facts and the proven network. */
+#pragma once
+
+#include "job/hosts.h"
+#include "job/job.h"
+#include "plan/facts.h"
+#include "plan/network.h"
+
+/* All borrowed, and must outlive the plan. */
+struct plan_input {
+    const struct job *job;
+    const struct hosts *hosts;
+    const struct host_facts *facts; /* one per host */
+    const struct network *network;
+    const char *run_id;
+    uint32_t attempt;
+};
+
+struct host_plan {
+    uint32_t first_rank;
+    uint32_t rank_count;
+};
+
+struct rank_plan {
+    uint32_t host;
+    uint32_t local_rank;
+    uint32_t threads;
+};
+
+struct plan {
+    struct plan_input input;
+    uint32_t world_size;
+    struct host_plan *hosts;
+    struct rank_plan *ranks;
+};
+
+struct plan *plan_create(struct plan_input input, struct error *err);
+void plan_destroy(struct plan *plan);
+const char *plan_host_of(const struct plan *plan, uint32_t rank);
+void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv);

@@ -1,0 +1,21 @@
+/* The addresses at which the other hosts might reach the first one, best first. */
+#pragma once
+
+#include "job/job.h"
+#include "plan/facts.h"
+
+struct route {
+    const char *address;
+    const struct interface *interface; /* of the first host; NULL if none has the address */
+    uint32_t speed;                    /* of the slowest host in its subnet */
+    size_t hosts_in_subnet;
+};
+
+/* Returns how many there are. They borrow from the job and the facts; the caller frees *routes. */
+size_t routes_list(const struct job *job, const struct host_facts *facts, size_t host_count,
+                   struct route **routes);
+/* The host's address in the route's subnet that also fits `wanted` (if given), or NULL. */
+const struct interface *route_neighbour(const struct route *route, const struct host_facts *facts,
+                                        const char *wanted);
+/* The interface that NCCL picks when left alone, or NULL. */
+const struct interface *routes_nccl_choice(const struct host_facts *facts);

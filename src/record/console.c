@@ -1,0 +1,188 @@
+#include "record/console.h"
+
+#include "base/file.h"
+#include "job/values.h"
+#include "record/display.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LONGEST_SETTLING ((millis)200)
+
+enum { OUT, ERR, LOG, DISPLAY_COUNT };
+
+struct console {
+    const struct job *job;
+    /* OUT is NULL when both streams lead to one place: two writers would tear each other's lines.
+     */
+    struct display *displays[DISPLAY_COUNT];
+    bool error_reported[DISPLAY_COUNT];
+    bool *shown; /* per rank */
+    void (*changed)(void *context);
+    void *context;
+};
+
+static struct display *stdout_display(const struct console *console)
+{
+    return console->displays[console->displays[OUT] ? OUT : ERR];
+}
+
+static struct display *display_for(const struct console *console, uint32_t stream)
+{
+    return stream == STREAM_OUT && !console->job->json ? stdout_display(console)
+                                                       : console->displays[ERR];
+}
+
+static const char *name_of(const struct console *console, size_t display)
+{
+    const char *names[] = {"standard output", "standard error", console->job->log};
+    return names[display];
+}
+
+static void on_sink_changed(void *context)
+{
+    struct console *console = context;
+    for (size_t i = 0; i < DISPLAY_COUNT; i++) {
+        int error = console->displays[i] ? console->displays[i]->target.error : 0;
+        if (!error || console->error_reported[i])
+            continue;
+        console->error_reported[i] = true;
+        console_say(console, TONE_WARNING,
+                    "cannot write to %s: %s; the job goes on, and the run "
+                    "directory still gets its output",
+                    name_of(console, i), strerror(error));
+    }
+    console->changed(console->context);
+}
+
+static bool lead_to_one_place(int a, int b)
+{
+    struct stat first;
+    struct stat second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static int open_log(const char *path, struct error *err)
+{
+    char *copy = str_copy(path);
+    path_make_directories(dirname(copy), 0777);
+    free(copy);
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (fd < 0)
+        return fail(err, "cannot open the --log file %s: %s; choose another", path,
+                    strerror(errno));
+    return fd;
+}
+
+struct console *console_create(struct loop *loop, const struct job *job,
+                               void (*changed)(void *context), void *context, struct error *err)
+{
+    int log_fd = job->log ? open_log(job->log, err) : -1;
+    if (job->log && log_fd < 0)
+        return NULL;
+    struct console *console = mem_array(1, sizeof *console);
+    *console = (struct console){.job = job, .changed = changed, .context = context};
+    console->displays[ERR] = display_create(loop, STDERR_FILENO, on_sink_changed, console);
+    if (!lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
+        console->displays[OUT] = display_create(loop, STDOUT_FILENO, on_sink_changed, console);
+    if (job->log)
+        console->displays[LOG] = display_create(loop, log_fd, on_sink_changed, console);
+    return console;
+}
+
+void console_destroy(struct console *console)
+{
+    if (!console)
+        return;
+    for (size_t i = 0; i < DISPLAY_COUNT; i++)
+        display_destroy(console->displays[i]);
+    free(console->shown);
+    free(console);
+}
+
+int console_add_ranks(struct console *console, const struct plan *plan, struct error *err)
+{
+    const char *list = console->job->show_ranks ? console->job->show_ranks : "all";
+    console->shown = mem_array(plan->world_size, sizeof *console->shown);
+    if (value_read_rank_list(list, plan->world_size, console->shown, err) < 0)
+        return fail(err, "--show-ranks '%s': %s", list, err->text);
+    for (size_t i = 0; i < DISPLAY_COUNT; i++)
+        if (console->displays[i])
+            display_label_ranks(console->displays[i], plan);
+    return 0;
+}
+
+void console_write(struct console *console, const struct output *output)
+{
+    if (console->shown[output->rank])
+        display_write(display_for(console, output->stream), output);
+    if (console->displays[LOG])
+        display_write(console->displays[LOG], output);
+}
+
+bool console_has_room(struct console *console, uint32_t rank, uint32_t stream)
+{
+    if (console->shown[rank] && sink_is_congested(display_for(console, stream)->sink))
+        return false;
+    return !console->displays[LOG] || !sink_is_congested(console->displays[LOG]->sink);
+}
+
+void console_say(struct console *console, enum tone tone, const char *format, ...)
+{
+    if ((tone == TONE_DETAIL && !console->job->verbose) ||
+        (tone != TONE_ERROR && console->job->quiet))
+        return;
+    struct buffer text = {0};
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&text, format, args);
+    va_end(args);
+    for (size_t i = ERR; i <= LOG && console->displays[i]; i++) {
+        char *note = note_format(tone, buffer_text(&text), console->displays[i]->has_colour);
+        display_note(console->displays[i], note);
+        free(note);
+    }
+    buffer_free(&text);
+}
+
+void console_print(struct console *console, const char *text)
+{
+    display_note(stdout_display(console), text);
+}
+
+void console_allow_prompts(struct console *console, bool allowed)
+{
+    display_allow_prompts(stdout_display(console), allowed);
+    display_allow_prompts(console->displays[ERR], allowed);
+}
+
+void console_note_enter(struct console *console)
+{
+    display_note_enter(stdout_display(console));
+    display_note_enter(console->displays[ERR]);
+}
+
+void console_flush(struct console *console)
+{
+    for (size_t i = 0; i < DISPLAY_COUNT; i++)
+        if (console->displays[i])
+            display_flush(console->displays[i]);
+}
+
+bool console_is_drained(struct console *console)
+{
+    for (size_t i = 0; i < DISPLAY_COUNT; i++)
+        if (console->displays[i] && !sink_is_empty(console->displays[i]->sink))
+            return false;
+    return true;
+}
+
+void console_settle(struct console *console)
+{
+    sink_wait(console->displays[ERR]->sink, LONGEST_SETTLING);
+}

@@ -1,0 +1,30 @@
+/* Sends ranks' output and rankrun's own words to stdout, stderr and the --log file. */
+#pragma once
+
+#include "base/loop.h"
+#include "link/message.h"
+#include "plan/plan.h"
+#include "record/notes.h"
+
+struct console;
+
+/* `changed` is called when there may be room again, or nothing left to write. */
+struct console *console_create(struct loop *loop, const struct job *job,
+                               void (*changed)(void *context), void *context, struct error *err);
+void console_destroy(struct console *console);
+/* Fails if --show-ranks names a rank that the plan lacks. */
+int console_add_ranks(struct console *console, const struct plan *plan, struct error *err);
+
+void console_write(struct console *console, const struct output *output);
+bool console_has_room(struct console *console, uint32_t rank, uint32_t stream);
+PRINTF_LIKE(3) void console_say(struct console *console, enum tone tone, const char *format, ...);
+/* For --json. */
+void console_print(struct console *console, const char *text);
+
+void console_allow_prompts(struct console *console, bool allowed);
+void console_note_enter(struct console *console);
+/* Writes out unfinished lines. */
+void console_flush(struct console *console);
+bool console_is_drained(struct console *console);
+/* Gives what was said a moment to appear, before the process is suspended. */
+void console_settle(struct console *console);

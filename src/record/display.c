@@ -1,0 +1,113 @@
+#include "record/display.h"
+
+#include "base/text.h"
+#include "record/notes.h"
+
+#include <stdlib.h>
+
+#define REFRESH_DELAY ((millis)100)
+enum { KEPT_CAPACITY = 1 << 20 };
+
+static void hand_to_sink(struct display *display)
+{
+    struct buffer *out = &display->screen.out;
+    if (out->length)
+        sink_write(display->sink, &display->target, out->data, out->length);
+    out->length = 0;
+    if (out->capacity > KEPT_CAPACITY)
+        buffer_free(out);
+}
+
+static void on_refresh(EVENT_ARGS)
+{
+    struct display *display = context;
+    screen_refresh(&display->screen);
+    hand_to_sink(display);
+}
+
+struct display *display_create(struct loop *loop, int fd, void (*changed)(void *context),
+                               void *context)
+{
+    struct display *display = mem_array(1, sizeof *display);
+    display->target.fd = fd;
+    display->sink = sink_create(loop, changed, context);
+    display->refresh_timer = loop_timer(loop, on_refresh, display);
+    display->screen.is_terminal = fd_is_capable_terminal(fd);
+    display->has_colour = fd_wants_colour(fd);
+    return display;
+}
+
+void display_destroy(struct display *display)
+{
+    if (!display)
+        return;
+    event_release(&display->refresh_timer);
+    screen_free(&display->screen);
+    for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
+        buffer_free(&display->sources[i].held);
+    free(display->sources);
+    strv_free(&display->labels);
+    if (sink_destroy(display->sink))
+        free(display);
+}
+
+static char *make_label(const struct plan *plan, uint32_t rank, bool has_colour)
+{
+    static const int colours[] = {36, 35, 32, 34, 33}; /* red is kept for errors */
+    const char *style = plan->input.job->label;
+    if (text_equal(style, "none") || (!style && plan->world_size == 1))
+        return str_copy("");
+    char *label = text_equal(style, "host") ? str_format("[%s:%u]", plan_host_of(plan, rank), rank)
+                                            : str_format("[%u]", rank);
+    str_replace(&label, has_colour ? str_format("\033[%dm%s\033[0m ",
+                                                colours[rank % COUNT_OF(colours)], label)
+                                   : str_format("%s ", label));
+    return label;
+}
+
+void display_label_ranks(struct display *display, const struct plan *plan)
+{
+    display->sources = mem_array((size_t)plan->world_size * STREAM_COUNT, sizeof *display->sources);
+    for (uint32_t rank = 0; rank < plan->world_size; rank++) {
+        strv_add_owned(&display->labels, make_label(plan, rank, display->has_colour));
+        for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+            display->sources[((size_t)rank * STREAM_COUNT) + stream].label =
+                display->labels.items[rank];
+    }
+    display->screen.is_raw = plan->world_size == 1 && !*display->labels.items[0];
+}
+
+void display_write(struct display *display, const struct output *output)
+{
+    struct source *source =
+        &display->sources[((size_t)output->rank * STREAM_COUNT) + output->stream];
+    screen_add(&display->screen, source, output->bytes.data, output->bytes.length);
+    hand_to_sink(display);
+    if (display->screen.waiting_count && !timer_is_running(display->refresh_timer))
+        timer_start(display->refresh_timer, REFRESH_DELAY);
+}
+
+void display_note(struct display *display, const char *text)
+{
+    screen_add_note(&display->screen, text);
+    hand_to_sink(display);
+    if (display->screen.waiting_count)
+        timer_start(display->refresh_timer, REFRESH_DELAY);
+}
+
+void display_allow_prompts(struct display *display, bool allowed)
+{
+    for (size_t stream = 0; display->sources && stream < STREAM_COUNT; stream++)
+        display->sources[stream].may_prompt = allowed;
+}
+
+void display_note_enter(struct display *display)
+{
+    screen_note_enter(&display->screen);
+}
+
+void display_flush(struct display *display)
+{
+    screen_flush(&display->screen);
+    hand_to_sink(display);
+}

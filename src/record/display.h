@@ -1,0 +1,30 @@
+/* One place where the labelled lines of many ranks end up: stdout, stderr or the --log file. */
+#pragma once
+
+#include "link/message.h"
+#include "plan/plan.h"
+#include "record/screen.h"
+#include "record/sink.h"
+
+struct display {
+    struct target target;
+    struct sink *sink;
+    struct screen screen;
+    struct event *refresh_timer;
+    bool has_colour;
+    struct strv labels;     /* one per rank */
+    struct source *sources; /* STREAM_COUNT per rank */
+};
+
+/* `changed` is the sink's. */
+struct display *display_create(struct loop *loop, int fd, void (*changed)(void *context),
+                               void *context);
+void display_destroy(struct display *display);
+void display_label_ranks(struct display *display, const struct plan *plan);
+
+void display_write(struct display *display, const struct output *output);
+void display_note(struct display *display, const char *text);
+/* While rank 0 can read the user's input, a prompt of its own is shown without waiting. */
+void display_allow_prompts(struct display *display, bool allowed);
+void display_note_enter(struct display *display);
+void display_flush(struct display *display);

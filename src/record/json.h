@@ -1,0 +1,18 @@
+/* What the JSON that rankrun writes has in common. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/strv.h"
+
+#include <jansson.h>
+
+enum { JSON_FORMAT = 1 };
+
+/* NULL becomes null. JSON cannot hold bytes that are not UTF-8, so they become \xNN. */
+json_t *json_text(const char *text);
+json_t *json_texts(const struct strv *texts);
+/* Appends the value and releases it. */
+void json_append(struct buffer *out, json_t *value);
+/* The same for an object, which is left open after "key": so that a value too large to build as
+ * a tree can follow. The caller closes it. */
+void json_append_open(struct buffer *out, json_t *object, const char *key);

@@ -1,0 +1,8 @@
+/* The plan as JSON. It holds the variables that rankrun sets, and never an inherited value. */
+#pragma once
+
+#include "base/buffer.h"
+#include "plan/plan.h"
+
+void plan_json_append(struct buffer *out, const struct plan *plan, const char *engine,
+                      const struct strv *engine_command);

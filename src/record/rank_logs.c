@@ -1,0 +1,122 @@
+#include "record/rank_logs.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "record/sink.h"
+
+#include <stdlib.h>
+
+/* The streams are kept apart, or a buffered stdout, flushed at exit, would push out the traceback.
+ */
+static const size_t tail_sizes[STREAM_COUNT] = {[STREAM_OUT] = 1536, [STREAM_ERR] = 4096};
+enum { MOST_LINES = 16, FEWEST_STDOUT_LINES = 3 };
+
+struct rank_log {
+    struct target file;
+    struct buffer tails[STREAM_COUNT];
+};
+
+struct rank_logs {
+    struct sink *sink; /* NULL without a directory */
+    struct rank_log *ranks;
+    uint32_t count;
+};
+
+struct rank_logs *rank_logs_create(struct loop *loop, const char *directory, uint32_t rank_count,
+                                   void (*changed)(void *context), void *context)
+{
+    struct rank_logs *logs = mem_array(1, sizeof *logs);
+    logs->ranks = mem_array(rank_count, sizeof *logs->ranks);
+    logs->count = rank_count;
+    logs->sink = directory ? sink_create(loop, changed, context) : NULL;
+    for (uint32_t rank = 0; rank < rank_count; rank++) {
+        struct target *file = &logs->ranks[rank].file;
+        file->fd = -1;
+        if (directory) {
+            file->path = str_format("%s/rank-%u.log", directory, rank);
+            sink_write(logs->sink, file, "", 0);
+        }
+    }
+    return logs;
+}
+
+void rank_logs_destroy(struct rank_logs *logs)
+{
+    if (!logs)
+        return;
+    bool files_are_free = sink_destroy(logs->sink);
+    for (struct rank_log *log = logs->ranks; log < logs->ranks + logs->count; log++) {
+        for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+            buffer_free(&log->tails[stream]);
+        if (files_are_free) {
+            fd_close(&log->file.fd);
+            free(log->file.path);
+        }
+    }
+    if (files_are_free)
+        free(logs->ranks);
+    free(logs);
+}
+
+void rank_logs_write(struct rank_logs *logs, const struct output *output)
+{
+    struct rank_log *log = &logs->ranks[output->rank];
+    buffer_add_tail(&log->tails[output->stream], output->bytes.data, output->bytes.length,
+                    tail_sizes[output->stream]);
+    if (logs->sink)
+        sink_write(logs->sink, &log->file, output->bytes.data, output->bytes.length);
+}
+
+bool rank_logs_have_room(struct rank_logs *logs)
+{
+    return !logs->sink || !sink_is_congested(logs->sink);
+}
+
+bool rank_logs_are_drained(struct rank_logs *logs)
+{
+    return !logs->sink || sink_is_empty(logs->sink);
+}
+
+int rank_logs_error(const struct rank_logs *logs, size_t *lost_bytes)
+{
+    int error = 0;
+    for (struct rank_log *log = logs->ranks; log < logs->ranks + logs->count; log++) {
+        error = error ? error : log->file.error;
+        *lost_bytes += log->file.lost_bytes;
+    }
+    return error;
+}
+
+const char *rank_logs_path(const struct rank_logs *logs, size_t rank)
+{
+    return logs->ranks[rank].file.path;
+}
+
+const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, enum stream stream)
+{
+    return &logs->ranks[rank].tails[stream];
+}
+
+/* A full tail starts in the middle of a line, which is left out unless it is the only one. */
+static void add_whole_lines(const struct rank_log *log, enum stream stream, size_t most,
+                            struct strv *lines)
+{
+    struct buffer view = log->tails[stream];
+    char *first_break =
+        view.length == tail_sizes[stream] ? memchr(view.data, '\n', view.length - 1) : NULL;
+    if (first_break) {
+        view.length -= (size_t)(first_break - view.data);
+        view.data = first_break;
+    }
+    text_last_lines(&view, most, lines);
+}
+
+void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines)
+{
+    struct strv errors = {0};
+    add_whole_lines(&logs->ranks[rank], STREAM_ERR, MOST_LINES - FEWEST_STDOUT_LINES, &errors);
+    add_whole_lines(&logs->ranks[rank], STREAM_OUT,
+                    errors.count > 1 ? FEWEST_STDOUT_LINES : MOST_LINES / 2, lines);
+    strv_add_all(lines, &errors);
+    strv_free(&errors);
+}

@@ -1,0 +1,24 @@
+/* Keeps each rank's bytes: all of them in its log file, and the last of them in memory. */
+#pragma once
+
+#include "base/loop.h"
+#include "link/message.h"
+
+struct rank_logs;
+
+/* With no directory, only the last bytes are kept. `changed` is as for a sink. */
+struct rank_logs *rank_logs_create(struct loop *loop, const char *directory, uint32_t rank_count,
+                                   void (*changed)(void *context), void *context);
+void rank_logs_destroy(struct rank_logs *logs);
+
+void rank_logs_write(struct rank_logs *logs, const struct output *output);
+bool rank_logs_have_room(struct rank_logs *logs);
+bool rank_logs_are_drained(struct rank_logs *logs);
+/* The first errno of any file, or 0. Adds up the bytes that did not reach the files. */
+int rank_logs_error(const struct rank_logs *logs, size_t *lost_bytes);
+
+/* These are borrowed. The path is NULL without a directory. */
+const char *rank_logs_path(const struct rank_logs *logs, size_t rank);
+const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, enum stream stream);
+/* Adds what a person would want to see of a rank that failed. */
+void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines);

@@ -1,0 +1,67 @@
+#include "record/run_dir.h"
+
+#include "base/file.h"
+#include "base/random.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+char *run_id_create(void)
+{
+    char stamp[32] = "";
+    struct tm utc;
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", gmtime_r(&(time_t){time(NULL)}, &utc));
+    char *id = random_hex(6);
+    str_replace(&id, str_format("%s-%s", stamp, id));
+    return id;
+}
+
+static char *usual_place(const char *run_id)
+{
+    const char *state = getenv("XDG_STATE_HOME");
+    const char *home = getenv("HOME");
+    if (state && *state == '/')
+        return str_format("%s/rankrun/%s", state, run_id);
+    return home && *home == '/' ? str_format("%s/.local/state/rankrun/%s", home, run_id) : NULL;
+}
+
+static int claim(struct run_dir *directory, mode_t mode, struct error *err)
+{
+    const char *path = directory->path;
+    if (path_make_directories(path, mode) == 0)
+        directory->lock_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory->lock_fd < 0 || access(path, W_OK) < 0)
+        return fail(err, "cannot use the run directory %s: %s", path, strerror(errno));
+    /* Some network file systems have no locks; that is no reason to refuse. */
+    if (flock(directory->lock_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return fail(err, "the run directory %s is in use by another run", path);
+    /* A run that was refused started no rank, and is worth nothing to keep. */
+    if (faccessat(directory->lock_fd, "rank-0.log", F_OK, 0) == 0)
+        return fail(err, "the run directory %s already holds a run", path);
+    return 0;
+}
+
+int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
+                 struct error *err)
+{
+    *directory = (struct run_dir){wanted ? str_copy(wanted) : usual_place(run_id), -1};
+    if (!directory->path)
+        return fail(
+            err,
+            "there is no place for a run directory, as neither XDG_STATE_HOME nor HOME is set");
+    if (claim(directory, wanted ? 0777 : 0700, err) == 0)
+        return 0;
+    run_dir_close(directory);
+    return -1;
+}
+
+void run_dir_close(struct run_dir *directory)
+{
+    if (directory->path)
+        fd_close(&directory->lock_fd);
+    str_replace(&directory->path, NULL);
+}

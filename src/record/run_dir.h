@@ -1,0 +1,16 @@
+/* Chooses and holds the run directory. */
+#pragma once
+
+#include "base/error.h"
+
+struct run_dir {
+    char *path;  /* NULL if there is none */
+    int lock_fd; /* locked for as long as the controller lives */
+};
+
+/* The caller frees it: the time in UTC, then a random part. */
+char *run_id_create(void);
+/* `wanted` is --run-dir, or NULL for a new directory in the usual place. */
+int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
+                 struct error *err);
+void run_dir_close(struct run_dir *directory);

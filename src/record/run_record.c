@@ -1,0 +1,68 @@
+#include "record/run_record.h"
+
+#include "base/file.h"
+#include "record/json.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static json_t *describe_time(struct timespec time)
+{
+    char seconds[32] = "";
+    struct tm utc;
+    strftime(seconds, sizeof seconds, "%Y-%m-%dT%H:%M:%S", gmtime_r(&time.tv_sec, &utc));
+    return json_sprintf("%s.%03ldZ", seconds, time.tv_nsec / 1000000);
+}
+
+static json_t *describe_cause(const struct verdict *verdict)
+{
+    static const char *const kinds[] = {
+        [CAUSE_EXIT] = "exit",
+        [CAUSE_SIGNAL] = "signal",
+        [CAUSE_LEFT_EARLY] = "left-early",
+        [CAUSE_HOST_LOST] = "host-lost",
+        [CAUSE_START] = "start",
+    };
+    if (!verdict || verdict->outcome.cause == CAUSE_NONE)
+        return json_null();
+    size_t rank = verdict->outcome.rank;
+    return json_pack("{s:s, s:o, s:o, s:o, s:b, s:o}", "kind", kinds[verdict->outcome.cause],
+                     "rank", rank == NOBODY ? json_null() : json_integer((json_int_t)rank), "host",
+                     json_text(verdict->host), "message", json_text(verdict->message), "guess",
+                     verdict->outcome.is_guess, "last_lines", json_texts(&verdict->last_lines));
+}
+
+char *run_record_json(const struct run_record *record)
+{
+    static const char *const statuses[] = {
+        [RUN_SUCCEEDED] = "succeeded", [RUN_FAILED] = "failed", [RUN_STOPPED] = "stopped"};
+    const struct verdict *verdict = record->verdict;
+    json_t *head = json_pack(
+        "{s:i, s:s, s:s, s:o, s:o, s:o, s:i, s:o, s:o, s:{s:o, s:i}}", "format", JSON_FORMAT,
+        "run_id", record->run_id, "status", verdict ? statuses[verdict->outcome.status] : "running",
+        "exit_code", verdict ? json_integer(verdict->outcome.exit_code) : json_null(), "started",
+        describe_time(record->started), "ended",
+        verdict ? describe_time(record->ended) : json_null(), "attempts", record->attempts, "cause",
+        describe_cause(verdict), "run_dir", json_text(record->directory), "controller", "host",
+        json_text(record->controller_host), "pid", getpid());
+    struct buffer out = {0};
+    json_append_open(&out, head, "plan");
+    buffer_add(&out, record->plan.data, record->plan.length);
+    buffer_add_text(&out, record->plan.length ? "}\n" : "null}\n");
+    return buffer_take(&out);
+}
+
+int run_record_save(const struct run_record *record)
+{
+    if (!record->directory)
+        return 0;
+    char *path = path_join(record->directory, "run.json");
+    char *text = run_record_json(record);
+    int result = file_replace(path, text, strlen(text));
+    int reason = errno;
+    free(text);
+    free(path);
+    errno = reason;
+    return result;
+}

@@ -1,0 +1,52 @@
+/* Merges many streams of bytes into whole, labelled lines. No I/O: the result gathers in `out`.
+ *
+ * An unfinished line is held back until it ends. Progress bars and prompts never end, so
+ * screen_refresh shows them: on a terminal in rows that are redrawn below the finished lines,
+ * and elsewhere as they are, closed with a line break if another stream has to speak. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdbool.h>
+
+enum {
+    SCREEN_LONGEST_LINE = 16 << 20,
+    SCREEN_MOST_HELD = 32 << 20, /* over all sources. Beyond either, a line is written in pieces */
+};
+
+/* Zeroed, but for the first two fields. */
+struct source {
+    const char *label; /* borrowed */
+    bool may_prompt;   /* it reads the user's input */
+
+    struct buffer held;
+    size_t shown;    /* of `held`: a prompt, which is repeated whole if it is interrupted */
+    bool is_bar;     /* this line has redrawn itself */
+    bool was_cut;    /* we ended its line for it */
+    bool is_waiting; /* it is on the screen's list */
+};
+
+/* Zeroed, but for the first two fields. */
+struct screen {
+    bool is_terminal;
+    bool is_raw; /* one rank without labels: its bytes pass untouched */
+
+    struct buffer out;
+    struct source *open; /* whose text the cursor stands behind, or NULL at the start of a line */
+    bool after_return;
+    struct source **waiting; /* those with unfinished lines, oldest first */
+    size_t waiting_count;
+    size_t held_bytes;
+    size_t preview_rows;
+};
+
+void screen_add(struct screen *screen, struct source *source, const char *bytes, size_t length);
+/* Whole lines of rankrun's own. */
+void screen_add_note(struct screen *screen, const char *text);
+/* Shows bars and prompts. Call it a moment after screen_add has left `waiting_count` above 0. */
+void screen_refresh(struct screen *screen);
+/* The user pressed Enter, so the terminal has moved on from the prompt by itself. */
+void screen_note_enter(struct screen *screen);
+/* Writes out every unfinished line, as at the end of the run. */
+void screen_flush(struct screen *screen);
+void screen_free(struct screen *screen);

@@ -1,0 +1,215 @@
+#include "record/sink.h"
+
+#include "base/buffer.h"
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    CONGESTED_BYTES = 256 << 10,
+    KEPT_CAPACITY = 2 << 20,
+    MOST_FILES_KEPT_OPEN = 256, /* the others are opened for each write */
+    STACK_SIZE = 256 << 10,
+};
+
+/* A queue is a run of these, each followed by its bytes. */
+struct entry {
+    struct target *target;
+    size_t length;
+};
+
+struct sink {
+    pthread_mutex_t lock;
+    pthread_cond_t work_arrived;
+    struct buffer queue;
+    size_t last_entry; /* its offset, while the queue is not empty */
+    size_t in_hand;    /* bytes that the thread has taken and not finished */
+    bool loop_is_waiting;
+    bool closing;
+
+    /* The loop's alone. */
+    pthread_t thread;
+    bool has_thread;
+    struct event *wake_up;
+    void (*changed)(void *context);
+    void *context;
+
+    int wake_up_fd;
+    size_t open_files; /* the thread's alone */
+};
+
+/* Returns whether this was the target's first error. */
+static bool write_entry(struct sink *sink, struct entry entry, const char *bytes)
+{
+    struct target *target = entry.target;
+    int fd = target->fd;
+    if (fd < 0)
+        fd = open(target->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    size_t written = fd < 0 ? 0 : fd_write_all(fd, bytes, entry.length);
+    bool first_error = (fd < 0 || written < entry.length) && !target->error;
+    if (first_error)
+        target->error = errno;
+    target->lost_bytes += entry.length - written;
+    if (fd != target->fd && entry.length && sink->open_files < MOST_FILES_KEPT_OPEN) {
+        target->fd = fd;
+        sink->open_files++;
+    } else if (fd != target->fd) {
+        fd_close(&fd);
+    }
+    return first_error;
+}
+
+static void write_batch(struct sink *sink, struct buffer *batch)
+{
+    struct entry entry;
+    for (size_t at = 0; at < batch->length; at += sizeof entry + entry.length) {
+        memcpy(&entry, batch->data + at, sizeof entry);
+        if (write_entry(sink, entry, batch->data + at + sizeof entry))
+            eventfd_write(sink->wake_up_fd, 1);
+    }
+    batch->length = 0;
+    if (batch->capacity > KEPT_CAPACITY)
+        buffer_free(batch);
+}
+
+static void *work(void *argument)
+{
+    struct sink *sink = argument;
+    struct buffer batch = {0};
+    pthread_mutex_lock(&sink->lock);
+    while (!sink->closing) {
+        if (sink->queue.length == 0) {
+            pthread_cond_wait(&sink->work_arrived, &sink->lock);
+            continue;
+        }
+        struct buffer spare = batch;
+        batch = sink->queue;
+        sink->queue = spare;
+        sink->in_hand = batch.length;
+        pthread_mutex_unlock(&sink->lock);
+        write_batch(sink, &batch);
+        pthread_mutex_lock(&sink->lock);
+        sink->in_hand = 0;
+        if (sink->loop_is_waiting)
+            eventfd_write(sink->wake_up_fd, 1);
+        sink->loop_is_waiting = false;
+    }
+    pthread_mutex_unlock(&sink->lock);
+    buffer_free(&batch);
+    return NULL;
+}
+
+static void start_thread(struct sink *sink)
+{
+    /* The thread must not be the one that a signal stops or ends the process through. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    sink->has_thread = pthread_create(&sink->thread, &attributes, work, sink) == 0;
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void enqueue(struct sink *sink, struct target *target, const char *bytes, size_t length)
+{
+    struct entry entry = {0};
+    if (sink->queue.length)
+        memcpy(&entry, sink->queue.data + sink->last_entry, sizeof entry);
+    if (entry.target != target) {
+        entry = (struct entry){target, 0};
+        sink->last_entry = sink->queue.length;
+        buffer_add(&sink->queue, &entry, sizeof entry);
+    }
+    entry.length += length;
+    memcpy(sink->queue.data + sink->last_entry, &entry, sizeof entry);
+    buffer_add(&sink->queue, bytes, length);
+}
+
+void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length)
+{
+    if (!sink->has_thread)
+        start_thread(sink);
+    pthread_mutex_lock(&sink->lock);
+    enqueue(sink, target, bytes, length);
+    pthread_mutex_unlock(&sink->lock);
+    if (sink->has_thread)
+        pthread_cond_signal(&sink->work_arrived);
+    else /* out of processes: blocking is better than silence about it */
+        write_batch(sink, &sink->queue);
+}
+
+static bool holds_more_than(struct sink *sink, size_t bytes)
+{
+    pthread_mutex_lock(&sink->lock);
+    bool more = sink->queue.length + sink->in_hand > bytes;
+    sink->loop_is_waiting = sink->loop_is_waiting || more;
+    pthread_mutex_unlock(&sink->lock);
+    return more;
+}
+
+bool sink_is_congested(struct sink *sink)
+{
+    return holds_more_than(sink, CONGESTED_BYTES);
+}
+
+bool sink_is_empty(struct sink *sink)
+{
+    return !holds_more_than(sink, 0);
+}
+
+void sink_wait(struct sink *sink, millis longest)
+{
+    for (millis deadline = clock_now() + longest; !sink_is_empty(sink) && clock_now() < deadline;)
+        poll(NULL, 0, 1);
+}
+
+static void on_wake_up(EVENT_ARGS)
+{
+    const struct sink *sink = context;
+    eventfd_t ignored = 0;
+    eventfd_read(event_fd, &ignored);
+    sink->changed(sink->context);
+}
+
+struct sink *sink_create(struct loop *loop, void (*changed)(void *context), void *context)
+{
+    struct sink *sink = mem_array(1, sizeof *sink);
+    pthread_mutex_init(&sink->lock, NULL);
+    pthread_cond_init(&sink->work_arrived, NULL);
+    sink->changed = changed;
+    sink->context = context;
+    sink->wake_up_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sink->wake_up = loop_watcher(loop, sink->wake_up_fd, EV_READ, on_wake_up, sink);
+    event_add(sink->wake_up, NULL);
+    return sink;
+}
+
+bool sink_destroy(struct sink *sink)
+{
+    if (!sink)
+        return true;
+    event_release(&sink->wake_up);
+    if (!sink_is_empty(sink))
+        return false;
+    pthread_mutex_lock(&sink->lock);
+    sink->closing = true;
+    pthread_cond_signal(&sink->work_arrived);
+    pthread_mutex_unlock(&sink->lock);
+    if (sink->has_thread)
+        pthread_join(sink->thread, NULL);
+    fd_close(&sink->wake_up_fd);
+    buffer_free(&sink->queue);
+    free(sink);
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Writes on a thread of its own, so that a stalled terminal or a hung file server never stops
+ * the event loop. Callers bound the queue by watching sink_is_congested. */
+#pragma once
+
+#include "base/loop.h"
+
+#include <stdatomic.h>
+
+/* A place to write to. It must outlive the sink, and only the sink touches `fd`. */
+struct target {
+    char *path; /* opened for appending on first use; NULL for a descriptor that is given */
+    int fd;
+    atomic_int error; /* the first errno. Later writes are still tried: a disk may empty again */
+    atomic_size_t lost_bytes;
+};
+
+struct sink;
+
+/* `changed` is called from the loop after congestion clears, the queue empties (if that was
+ * asked about), or a target has its first error. */
+struct sink *sink_create(struct loop *loop, void (*changed)(void *context), void *context);
+/* Returns false if bytes are still waiting. The thread then keeps the sink and its targets,
+ * which must not be freed. */
+bool sink_destroy(struct sink *sink);
+
+/* Writing nothing creates the file. */
+void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length);
+bool sink_is_congested(struct sink *sink);
+bool sink_is_empty(struct sink *sink);
+/* Blocks until it is empty, for at most this long. */
+void sink_wait(struct sink *sink, millis longest);

@@ -1,0 +1,243 @@
+#include "record/verdict.h"
+
+#include "base/signals.h"
+#include "base/text.h"
+#include "job/ranges.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+static void add_indented(struct buffer *out, const char *text, const char *indent)
+{
+    for (; *text; text++) {
+        buffer_add(out, text, 1);
+        if (*text == '\n')
+            buffer_add_text(out, indent);
+    }
+}
+
+/* One line for each distinct problem, with the hosts that share it. */
+static void add_host_problems(struct buffer *out, const struct evidence *evidence, size_t except)
+{
+    const char *const *problems = evidence->host_problems;
+    size_t count = evidence->hosts->count;
+    bool *listed = mem_array(count, sizeof *listed);
+    for (size_t first = 0; first < count; first++) {
+        if (!problems[first] || listed[first] || first == except)
+            continue;
+        struct strv names = {0};
+        for (size_t i = first; i < count; i++) {
+            if (i != except && text_equal(problems[i], problems[first])) {
+                strv_add(&names, evidence->hosts->items[i].label);
+                listed[i] = true;
+            }
+        }
+        char *folded = ranges_fold(&names);
+        buffer_printf(out, "\n  %s: ", folded);
+        add_indented(out, problems[first], "    ");
+        free(folded);
+        strv_free(&names);
+    }
+    free(listed);
+}
+
+static void describe_refusal(struct buffer *out, const struct evidence *evidence)
+{
+    size_t bad = 0;
+    for (size_t i = 0; i < evidence->hosts->count; i++)
+        bad += evidence->host_problems[i] != NULL;
+    if (evidence->plan_problem)
+        buffer_printf(out, "no rank was started: %s", evidence->plan_problem);
+    else if (evidence->hosts->count == 1)
+        buffer_add_text(out, "no rank was started:");
+    else
+        buffer_printf(out, "no rank was started, because of %zu of the %zu hosts:", bad,
+                      evidence->hosts->count);
+    add_host_problems(out, evidence, NOBODY);
+}
+
+static const char *signal_hint(int number)
+{
+    switch (number) {
+    case SIGKILL:
+        return ", which rankrun did not send; as a guess, the host ran out of memory, or someone "
+               "killed it";
+    case SIGSEGV:
+        return " (segmentation fault)";
+    case SIGBUS:
+        return " (bus error); as a guess, /dev/shm is full";
+    case SIGUSR1:
+    case SIGUSR2:
+        return ", for which it has no handler";
+    default:
+        return "";
+    }
+}
+
+static void describe_rank_cause(struct buffer *out, const struct verdict *verdict,
+                                const struct evidence *evidence)
+{
+    const struct outcome *outcome = &verdict->outcome;
+    int status = evidence->launch->ranks[outcome->rank].end.wait_status;
+    buffer_printf(out, "rank %zu on %s ", outcome->rank, verdict->host);
+    if (outcome->cause == CAUSE_START) {
+        buffer_printf(out, "could not start: %s", evidence->host_problems[outcome->agent]);
+        return;
+    }
+    buffer_add_text(out, signal_describe_end(status).text);
+    buffer_add_text(out, WIFSIGNALED(status) ? signal_hint(WTERMSIG(status)) : "");
+    if (outcome->cause == CAUSE_LEFT_EARLY)
+        buffer_add_text(
+            out,
+            " while other ranks still needed it; this is a guess, from their connection errors");
+    else if (outcome->is_guess)
+        buffer_add_text(
+            out, "; it failed first, but blames a lost connection, so naming it is only a guess");
+}
+
+static void describe_cause(struct buffer *out, const struct verdict *verdict,
+                           const struct evidence *evidence)
+{
+    const struct outcome *outcome = &verdict->outcome;
+    if (outcome->status == RUN_STOPPED) {
+        buffer_printf(out, "stopped by %s%s", signal_name(outcome->stop_signal).text,
+                      evidence->launch->rank_count ? "" : " before any rank started");
+    } else if (outcome->rank != NOBODY) {
+        describe_rank_cause(out, verdict, evidence);
+    } else if (outcome->cause == CAUSE_HOST_LOST) {
+        buffer_printf(out, "lost host %s: ", verdict->host);
+        const char *problem = evidence->host_problems[outcome->agent];
+        add_indented(out, problem ? problem : "its agent stopped", "    ");
+    } else {
+        describe_refusal(out, evidence);
+    }
+}
+
+enum fate {
+    FATE_FINISHED,
+    FATE_ALSO_FAILED,
+    FATE_CONSEQUENCE,
+    FATE_STOPPED,
+    FATE_FORCED,
+    FATE_UNHEARD,
+    FATE_COUNT
+};
+
+static enum fate fate_of(const struct rank_state *rank)
+{
+    if (!rank->order)
+        return FATE_UNHEARD;
+    if (rank->end.wait_status == 0)
+        return FATE_FINISHED;
+    if (rank->end.was_forced)
+        return FATE_FORCED;
+    if (rank_failed_by_itself(rank))
+        return FATE_ALSO_FAILED;
+    return rank->end.blames_peer ? FATE_CONSEQUENCE : FATE_STOPPED;
+}
+
+static void describe_fate(struct buffer *out, enum fate fate, const struct verdict *verdict,
+                          const struct evidence *evidence)
+{
+    static const char *const words[FATE_COUNT] = {
+        [FATE_FINISHED] = "exited with status 0",
+        [FATE_ALSO_FAILED] = "failed after it, perhaps as a consequence",
+        [FATE_CONSEQUENCE] = "failed as a consequence, having lost a peer",
+        [FATE_UNHEARD] = "no word of the end; an agent stops its ranks once it finds its link gone",
+    };
+    if (fate == FATE_FORCED && evidence->launch->was_killed)
+        buffer_add_text(out, "killed at your request");
+    else if (fate == FATE_FORCED)
+        buffer_printf(out,
+                      "killed with SIGKILL, still running after the grace period of %s (--grace)",
+                      duration_format(evidence->grace).text);
+    else if (fate == FATE_STOPPED)
+        buffer_add_text(out, verdict->outcome.status == RUN_STOPPED
+                                 ? "ended with a status other than 0"
+                                 : "stopped by rankrun, as a consequence");
+    else
+        buffer_add_text(out, words[fate]);
+}
+
+static void add_other_ranks(struct buffer *out, const struct verdict *verdict,
+                            const struct evidence *evidence)
+{
+    const struct launch_state *launch = evidence->launch;
+    uint32_t *ranks = mem_array(launch->rank_count, sizeof *ranks);
+    for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
+        size_t count = 0;
+        for (uint32_t rank = 0; rank < launch->rank_count; rank++)
+            if (rank != verdict->outcome.rank && fate_of(&launch->ranks[rank]) == fate)
+                ranks[count++] = rank;
+        if (count == 0)
+            continue;
+        buffer_printf(out, "\n  rank%s ", text_plural(count));
+        text_add_ranges(out, ranks, count);
+        buffer_add_text(out, ": ");
+        describe_fate(out, fate, verdict, evidence);
+    }
+    free(ranks);
+}
+
+static void add_last_lines(struct buffer *out, struct verdict *verdict,
+                           const struct evidence *evidence)
+{
+    rank_logs_last_lines(evidence->logs, verdict->outcome.rank, &verdict->last_lines);
+    buffer_add_text(out,
+                    verdict->last_lines.count ? "\n  its last lines:" : "\n  it printed nothing");
+    for (size_t i = 0; i < verdict->last_lines.count; i++)
+        buffer_printf(out, "\n  | %s", verdict->last_lines.items[i]);
+}
+
+static char *compose_screen(struct verdict *verdict, const struct evidence *evidence)
+{
+    const struct outcome *outcome = &verdict->outcome;
+    bool rank_ran = outcome->rank != NOBODY && outcome->cause != CAUSE_START;
+    bool is_refusal = outcome->cause == CAUSE_START && outcome->rank == NOBODY;
+    struct buffer out = {0};
+    buffer_add_text(&out, verdict->message);
+    if (rank_ran)
+        add_last_lines(&out, verdict, evidence);
+    if (outcome->status != RUN_SUCCEEDED)
+        add_other_ranks(&out, verdict, evidence);
+    if (!is_refusal)
+        add_host_problems(&out, evidence, rank_ran ? NOBODY : outcome->agent);
+    if (rank_ran && rank_logs_path(evidence->logs, outcome->rank))
+        buffer_printf(&out, "\n  full log: %s", rank_logs_path(evidence->logs, outcome->rank));
+    return buffer_take(&out);
+}
+
+static bool any_host_problem(const struct evidence *evidence)
+{
+    for (size_t i = 0; i < evidence->hosts->count; i++)
+        if (evidence->host_problems[i])
+            return true;
+    return false;
+}
+
+void verdict_create(struct verdict *verdict, struct outcome outcome,
+                    const struct evidence *evidence)
+{
+    *verdict = (struct verdict){.outcome = outcome};
+    if (outcome.agent != NOBODY)
+        verdict->host = str_copy(evidence->hosts->items[outcome.agent].label);
+    if (outcome.status == RUN_SUCCEEDED && !any_host_problem(evidence))
+        return;
+    struct buffer message = {0};
+    if (outcome.status == RUN_SUCCEEDED)
+        buffer_add_text(&message, "every rank succeeded, but:");
+    else
+        describe_cause(&message, verdict, evidence);
+    verdict->message = buffer_take(&message);
+    verdict->screen = compose_screen(verdict, evidence);
+}
+
+void verdict_free(struct verdict *verdict)
+{
+    free(verdict->host);
+    free(verdict->message);
+    strv_free(&verdict->last_lines);
+    free(verdict->screen);
+    *verdict = (struct verdict){0};
+}

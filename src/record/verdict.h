@@ -1,0 +1,28 @@
+/* Puts an outcome into words: the last screen, and the cause in run.json. */
+#pragma once
+
+#include "job/hosts.h"
+#include "record/rank_logs.h"
+#include "supervise/outcome.h"
+
+/* All borrowed, and all about the outcome's launch. */
+struct evidence {
+    const struct launch_state *launch;
+    const struct hosts *hosts;
+    const char *const *host_problems; /* per host; NULL where there is none */
+    const char *plan_problem;         /* or NULL */
+    const struct rank_logs *logs;     /* NULL if no rank started */
+    millis grace;
+};
+
+struct verdict {
+    struct outcome outcome;
+    char *host;    /* of the cause, or NULL */
+    char *message; /* the cause alone */
+    struct strv last_lines;
+    char *screen; /* all that the user should read, or NULL after a plain success */
+};
+
+void verdict_create(struct verdict *verdict, struct outcome outcome,
+                    const struct evidence *evidence);
+void verdict_free(struct verdict *verdict);

@@ -1,0 +1,134 @@
+#include "supervise/outcome.h"
+
+#include "base/status.h"
+
+#include <sys/wait.h>
+
+int rank_exit_code(const struct rank_state *rank)
+{
+    int status = rank->end.wait_status;
+    return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+bool rank_failed_by_itself(const struct rank_state *rank)
+{
+    return rank->order && rank->end.wait_status != 0 && !rank->end.was_asked &&
+           !rank->end.blames_peer;
+}
+
+static bool rank_left_quietly(const struct rank_state *rank)
+{
+    return rank->order && rank->end.wait_status == 0 && !rank->end.was_asked;
+}
+
+static size_t earliest(const struct launch_state *launch, bool (*fits)(const struct rank_state *))
+{
+    size_t found = NOBODY;
+    for (size_t i = 0; i < launch->rank_count; i++)
+        if (fits(&launch->ranks[i]) &&
+            (found == NOBODY || launch->ranks[i].order < launch->ranks[found].order))
+            found = i;
+    return found;
+}
+
+static void blame_rank(struct outcome *outcome, const struct launch_state *launch, size_t index)
+{
+    const struct rank_state *rank = &launch->ranks[index];
+    outcome->cause = WIFSIGNALED(rank->end.wait_status) ? CAUSE_SIGNAL : CAUSE_EXIT;
+    if (rank->end.never_ran)
+        outcome->cause = CAUSE_START;
+    outcome->rank = index;
+    outcome->agent = rank->agent;
+    outcome->exit_code = rank_exit_code(rank);
+}
+
+static void blame_host(struct outcome *outcome, size_t agent)
+{
+    outcome->cause = CAUSE_HOST_LOST;
+    outcome->agent = agent;
+    outcome->exit_code = STATUS_OWN_FAILURE;
+}
+
+/* The first rank to fail is often a victim, so one whose error is its own is preferred. */
+static void weigh_rank_failure(struct outcome *outcome, const struct launch_state *launch,
+                               size_t first)
+{
+    size_t culprit = earliest(launch, rank_failed_by_itself);
+    if (culprit != NOBODY) {
+        blame_rank(outcome, launch, culprit);
+        return;
+    }
+    for (size_t agent = 0; agent < launch->agent_count; agent++) {
+        if (launch->agents[agent].failed_ranks) {
+            blame_host(outcome, agent);
+            return;
+        }
+    }
+    blame_rank(outcome, launch, first);
+    outcome->is_guess = true;
+    size_t deserter = earliest(launch, rank_left_quietly);
+    if (deserter != NOBODY) { /* its own status is 0, so the job keeps the victim's */
+        outcome->cause = CAUSE_LEFT_EARLY;
+        outcome->rank = deserter;
+        outcome->agent = launch->ranks[deserter].agent;
+    }
+}
+
+/* 126 or 127 only when every bad host says so. */
+static void weigh_refusals(struct outcome *outcome, const struct launch_state *launch)
+{
+    outcome->cause = CAUSE_START;
+    outcome->exit_code = STATUS_OWN_FAILURE;
+    for (size_t i = 0; i < launch->agent_count; i++) {
+        const struct agent_state *agent = &launch->agents[i];
+        if (agent->readiness == AGENT_READY)
+            continue;
+        int status = agent->refusal_status ? agent->refusal_status : STATUS_OWN_FAILURE;
+        bool agrees = outcome->agent == NOBODY || status == outcome->exit_code;
+        outcome->exit_code = agrees ? status : STATUS_OWN_FAILURE;
+        if (outcome->agent == NOBODY)
+            outcome->agent = i;
+    }
+}
+
+static bool all_finished_cleanly(const struct run_state *run)
+{
+    for (const struct launch_state *launch = run->launches;
+         launch < run->launches + run->launch_count; launch++) {
+        if (launch->rank_count == 0 || launch->ranks_ended < launch->rank_count)
+            return false;
+        for (size_t i = 0; i < launch->rank_count; i++)
+            if (launch->ranks[i].end.wait_status != 0)
+                return false;
+    }
+    return true;
+}
+
+struct outcome outcome_weigh(const struct run_state *run)
+{
+    const struct trouble *trouble = &run->trouble;
+    const struct launch_state *launch = &run->launches[trouble->launch];
+    struct outcome outcome = {
+        .status = RUN_FAILED, .launch = trouble->launch, .rank = NOBODY, .agent = NOBODY};
+    switch (trouble->kind) {
+    case TROUBLE_NONE:
+        outcome.status = RUN_SUCCEEDED;
+        break;
+    case TROUBLE_SIGNAL:
+        outcome.status = RUN_STOPPED;
+        outcome.stop_signal = (int)trouble->index;
+        outcome.exit_code =
+            all_finished_cleanly(run) ? 0 : STATUS_SIGNAL_BASE + outcome.stop_signal;
+        break;
+    case TROUBLE_START:
+        weigh_refusals(&outcome, launch);
+        break;
+    case TROUBLE_AGENT:
+        blame_host(&outcome, trouble->index);
+        break;
+    case TROUBLE_RANK:
+        weigh_rank_failure(&outcome, launch, trouble->index);
+        break;
+    }
+    return outcome;
+}

@@ -1,0 +1,31 @@
+/* Weighs a finished run: how it ended, and whose fault that was. */
+#pragma once
+
+#include "supervise/state.h"
+
+#define NOBODY SIZE_MAX
+
+enum cause_kind {
+    CAUSE_NONE,
+    CAUSE_EXIT,
+    CAUSE_SIGNAL,
+    CAUSE_LEFT_EARLY,
+    CAUSE_HOST_LOST,
+    CAUSE_START
+};
+
+struct outcome {
+    enum { RUN_SUCCEEDED, RUN_FAILED, RUN_STOPPED } status;
+    int exit_code;
+    int stop_signal; /* if it was stopped */
+    enum cause_kind cause;
+    size_t launch;
+    size_t rank;  /* or NOBODY */
+    size_t agent; /* or NOBODY */
+    bool is_guess;
+};
+
+struct outcome outcome_weigh(const struct run_state *run);
+/* As a shell reports it. */
+int rank_exit_code(const struct rank_state *rank);
+bool rank_failed_by_itself(const struct rank_state *rank);

@@ -1,0 +1,63 @@
+/* What the supervisor knows of a run. Only the supervisor writes it. */
+#pragma once
+
+#include "base/duration.h"
+
+#include <stddef.h>
+
+struct rank_end {
+    int wait_status;
+    bool never_ran;
+    bool was_asked;   /* it had been told to stop */
+    bool was_forced;  /* and was killed for not stopping */
+    bool blames_peer; /* its last words say that another rank went away */
+};
+
+struct rank_state {
+    size_t agent;
+    size_t order; /* in which its end was heard of, from 1; 0 while it runs */
+    struct rank_end end;
+};
+
+struct agent_state {
+    enum { AGENT_STARTING, AGENT_READY, AGENT_REFUSED } readiness;
+    int refusal_status;
+    size_t ranks_alive;
+    bool failed_ranks; /* it was lost, or left, while ranks of its own were running */
+    bool is_gone;      /* cleared or lost: nothing more will come from it */
+};
+
+enum phase {
+    PHASE_SURVEYING, /* waiting for every agent to be ready */
+    PHASE_PLANNING,
+    PHASE_RUNNING,
+    PHASE_WEIGHING, /* a rank failed but blames a peer, which gets a moment to show its own error */
+    PHASE_STOPPING,
+    PHASE_OVER,
+};
+
+struct launch_state {
+    enum phase phase;
+    millis deadline;
+    struct agent_state *agents;
+    size_t agent_count;
+    size_t agents_awaited; /* neither ready, refused nor gone */
+    size_t agents_gone;
+    struct rank_state *ranks;
+    size_t rank_count; /* 0 until they start */
+    size_t ranks_ended;
+    bool was_killed;
+};
+
+/* The first thing that went wrong. */
+struct trouble {
+    enum { TROUBLE_NONE, TROUBLE_START, TROUBLE_RANK, TROUBLE_AGENT, TROUBLE_SIGNAL } kind;
+    size_t launch;
+    size_t index; /* of the rank or agent; or the signal */
+};
+
+struct run_state {
+    struct launch_state *launches;
+    size_t launch_count;
+    struct trouble trouble;
+};

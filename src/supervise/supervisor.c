@@ -1,0 +1,303 @@
+#include "supervise/supervisor.h"
+
+#include "base/mem.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#define WEIGHING_TIME SECOND
+/* Beyond the grace period. An agent gives up on an unkillable process a little sooner. */
+#define CLEARING_TIME (10 * SECOND)
+
+struct supervisor {
+    struct run_state run;
+    millis start_timeout;
+    millis grace;
+    millis now;
+    struct action *actions;
+    size_t action_count;
+    size_t actions_taken;
+};
+
+struct supervisor *supervisor_create(millis start_timeout, millis grace)
+{
+    struct supervisor *supervisor = mem_array(1, sizeof *supervisor);
+    supervisor->start_timeout = start_timeout;
+    supervisor->grace = grace;
+    return supervisor;
+}
+
+void supervisor_destroy(struct supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    for (size_t i = 0; i < supervisor->run.launch_count; i++) {
+        free(supervisor->run.launches[i].agents);
+        free(supervisor->run.launches[i].ranks);
+    }
+    free(supervisor->run.launches);
+    free(supervisor->actions);
+    free(supervisor);
+}
+
+size_t supervisor_add_launch(struct supervisor *supervisor, size_t agent_count, millis now)
+{
+    struct run_state *run = &supervisor->run;
+    run->launches = mem_grow(run->launches, run->launch_count, sizeof *run->launches);
+    run->launches[run->launch_count] = (struct launch_state){
+        .deadline = now + supervisor->start_timeout,
+        .agents = mem_array(agent_count, sizeof(struct agent_state)),
+        .agent_count = agent_count,
+        .agents_awaited = agent_count,
+    };
+    return run->launch_count++;
+}
+
+static size_t index_of(const struct supervisor *supervisor, const struct launch_state *launch)
+{
+    return (size_t)(launch - supervisor->run.launches);
+}
+
+static void act(struct supervisor *supervisor, const struct launch_state *launch,
+                struct action action)
+{
+    action.launch = index_of(supervisor, launch);
+    supervisor->actions = mem_grow(supervisor->actions, supervisor->action_count, sizeof action);
+    supervisor->actions[supervisor->action_count++] = action;
+}
+
+static void enter(struct launch_state *launch, enum phase phase, millis deadline)
+{
+    bool nobody_left = phase == PHASE_STOPPING && launch->agents_gone == launch->agent_count;
+    launch->phase = nobody_left ? PHASE_OVER : phase;
+    launch->deadline = launch->phase == PHASE_OVER ? NEVER : deadline;
+}
+
+static void stop(struct supervisor *supervisor, struct launch_state *launch, int number)
+{
+    if (launch->phase >= PHASE_STOPPING)
+        return;
+    act(supervisor, launch, (struct action){.kind = ACTION_STOP, .signal = number});
+    enter(launch, PHASE_STOPPING, supervisor->now + supervisor->grace + CLEARING_TIME);
+}
+
+static void stop_all(struct supervisor *supervisor, int number)
+{
+    for (size_t i = 0; i < supervisor->run.launch_count; i++)
+        stop(supervisor, &supervisor->run.launches[i], number);
+}
+
+static void abandon(struct supervisor *supervisor, struct launch_state *launch)
+{
+    for (size_t i = 0; i < launch->agent_count; i++)
+        if (!launch->agents[i].is_gone && launch->agents[i].ranks_alive)
+            launch->agents[i].failed_ranks = true;
+    act(supervisor, launch, (struct action){.kind = ACTION_ABANDON});
+    enter(launch, PHASE_OVER, NEVER);
+}
+
+static void note_trouble(struct supervisor *supervisor, struct trouble trouble)
+{
+    if (supervisor->run.trouble.kind == TROUBLE_NONE)
+        supervisor->run.trouble = trouble;
+}
+
+static void fail_to_start(struct supervisor *supervisor, const struct launch_state *launch)
+{
+    note_trouble(supervisor, (struct trouble){TROUBLE_START, index_of(supervisor, launch), 0});
+    stop_all(supervisor, SIGTERM);
+}
+
+/* The survey waits for every agent even after one has refused, so that all faults show at once. */
+static void conclude_survey(struct supervisor *supervisor, struct launch_state *launch)
+{
+    if (launch->phase != PHASE_SURVEYING || launch->agents_awaited)
+        return;
+    for (size_t i = 0; i < launch->agent_count; i++) {
+        if (launch->agents[i].readiness != AGENT_READY) {
+            fail_to_start(supervisor, launch);
+            return;
+        }
+    }
+    act(supervisor, launch, (struct action){.kind = ACTION_PLAN});
+    enter(launch, PHASE_PLANNING, launch->deadline);
+}
+
+static void note_readiness(struct supervisor *supervisor, struct launch_state *launch,
+                           struct agent_state *agent, const struct run_event *event)
+{
+    if (launch->phase != PHASE_SURVEYING || agent->readiness == AGENT_REFUSED)
+        return;
+    launch->agents_awaited -= agent->readiness == AGENT_STARTING;
+    agent->readiness = event->kind == EVENT_AGENT_READY ? AGENT_READY : AGENT_REFUSED;
+    agent->refusal_status = event->status;
+    conclude_survey(supervisor, launch);
+}
+
+static void on_agent_failing(struct supervisor *supervisor, struct launch_state *launch,
+                             const struct run_event *event)
+{
+    struct agent_state *agent = &launch->agents[event->index];
+    if (launch->phase == PHASE_SURVEYING) {
+        note_readiness(supervisor, launch, agent, event);
+    } else if (launch->phase == PHASE_PLANNING) {
+        agent->readiness = AGENT_REFUSED;
+        fail_to_start(supervisor, launch);
+    } else if (agent->ranks_alive) { /* a host whose ranks are done is no longer needed */
+        agent->failed_ranks = true;
+        note_trouble(supervisor, (struct trouble){TROUBLE_AGENT, event->launch, event->index});
+        stop_all(supervisor, SIGTERM);
+    }
+}
+
+static void on_agent_gone(struct supervisor *supervisor, struct launch_state *launch,
+                          const struct run_event *event)
+{
+    struct agent_state *agent = &launch->agents[event->index];
+    if (agent->is_gone)
+        return;
+    agent->is_gone = true;
+    launch->agents_gone++;
+    if (event->kind == EVENT_AGENT_LOST || launch->phase < PHASE_STOPPING)
+        on_agent_failing(supervisor, launch, event);
+    enter(launch, launch->phase, launch->deadline);
+}
+
+static void on_planned(struct supervisor *supervisor, struct launch_state *launch,
+                       const uint32_t *counts)
+{
+    if (launch->phase != PHASE_PLANNING)
+        return;
+    for (size_t agent = 0; agent < launch->agent_count; agent++) {
+        launch->agents[agent].ranks_alive = counts[agent];
+        for (uint32_t i = 0; i < counts[agent]; i++) {
+            launch->ranks = mem_grow(launch->ranks, launch->rank_count, sizeof *launch->ranks);
+            launch->ranks[launch->rank_count++].agent = agent;
+        }
+    }
+    act(supervisor, launch, (struct action){.kind = ACTION_START});
+    enter(launch, PHASE_RUNNING, NEVER);
+}
+
+static void on_rank_ended(struct supervisor *supervisor, struct launch_state *launch,
+                          const struct run_event *event)
+{
+    if (event->index >= launch->rank_count || launch->ranks[event->index].order)
+        return;
+    struct rank_state *rank = &launch->ranks[event->index];
+    rank->order = ++launch->ranks_ended;
+    rank->end = event->end;
+    launch->agents[rank->agent].ranks_alive--;
+
+    bool failed = rank->end.wait_status != 0;
+    bool all_ended = launch->ranks_ended == launch->rank_count;
+    if (failed)
+        note_trouble(supervisor, (struct trouble){TROUBLE_RANK, event->launch, event->index});
+    if ((failed && !rank->end.blames_peer) || (all_ended && supervisor->run.trouble.kind))
+        stop_all(supervisor, SIGTERM);
+    else if (all_ended)
+        stop(supervisor, launch, SIGTERM); /* for what the ranks left running */
+    else if (failed && launch->phase == PHASE_RUNNING)
+        enter(launch, PHASE_WEIGHING, supervisor->now + WEIGHING_TIME);
+}
+
+/* A scheduler may repeat SIGTERM, so only a person's keys mean "now". */
+static void on_signal(struct supervisor *supervisor, int number)
+{
+    bool impatient = number == SIGINT || number == SIGQUIT;
+    for (size_t i = 0; i < supervisor->run.launch_count; i++) {
+        struct launch_state *launch = &supervisor->run.launches[i];
+        if (launch->phase < PHASE_STOPPING) {
+            note_trouble(supervisor, (struct trouble){TROUBLE_SIGNAL, i, (size_t)number});
+            stop(supervisor, launch, number);
+        } else if (launch->phase == PHASE_STOPPING && impatient && launch->was_killed) {
+            abandon(supervisor, launch);
+        } else if (launch->phase == PHASE_STOPPING && impatient) {
+            launch->was_killed = true;
+            launch->deadline = min_millis(launch->deadline, supervisor->now + CLEARING_TIME);
+            act(supervisor, launch, (struct action){.kind = ACTION_KILL});
+        }
+    }
+}
+
+static void on_time(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->run.launch_count; i++) {
+        struct launch_state *launch = &supervisor->run.launches[i];
+        if (supervisor->now < launch->deadline)
+            continue;
+        if (launch->phase <= PHASE_PLANNING) {
+            act(supervisor, launch, (struct action){.kind = ACTION_NAME_LATECOMERS});
+            fail_to_start(supervisor, launch);
+        } else if (launch->phase == PHASE_WEIGHING) {
+            stop_all(supervisor, SIGTERM);
+        } else {
+            abandon(supervisor, launch);
+        }
+    }
+}
+
+void supervisor_handle(struct supervisor *supervisor, const struct run_event *event, millis now)
+{
+    struct launch_state *launch = &supervisor->run.launches[event->launch];
+    supervisor->now = now;
+    switch (event->kind) {
+    case EVENT_AGENT_READY:
+    case EVENT_AGENT_REFUSED:
+        note_readiness(supervisor, launch, &launch->agents[event->index], event);
+        break;
+    case EVENT_AGENT_LEAVING:
+        on_agent_failing(supervisor, launch, event);
+        break;
+    case EVENT_AGENT_LOST:
+    case EVENT_AGENT_CLEARED:
+        on_agent_gone(supervisor, launch, event);
+        break;
+    case EVENT_PLANNED:
+        on_planned(supervisor, launch, event->ranks_per_agent);
+        break;
+    case EVENT_PLAN_REFUSED:
+        fail_to_start(supervisor, launch);
+        break;
+    case EVENT_RANK_ENDED:
+        on_rank_ended(supervisor, launch, event);
+        break;
+    case EVENT_SIGNAL:
+        on_signal(supervisor, (int)event->index);
+        break;
+    case EVENT_TIME:
+        on_time(supervisor);
+        break;
+    }
+}
+
+bool supervisor_next_action(struct supervisor *supervisor, struct action *action)
+{
+    if (supervisor->actions_taken == supervisor->action_count) {
+        supervisor->actions_taken = supervisor->action_count = 0;
+        return false;
+    }
+    *action = supervisor->actions[supervisor->actions_taken++];
+    return true;
+}
+
+millis supervisor_deadline(const struct supervisor *supervisor)
+{
+    millis deadline = NEVER;
+    for (size_t i = 0; i < supervisor->run.launch_count; i++)
+        deadline = min_millis(deadline, supervisor->run.launches[i].deadline);
+    return deadline;
+}
+
+bool supervisor_is_done(const struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->run.launch_count; i++)
+        if (supervisor->run.launches[i].phase != PHASE_OVER)
+            return false;
+    return true;
+}
+
+const struct run_state *supervisor_state(const struct supervisor *supervisor)
+{
+    return &supervisor->run;
+}

@@ -1,0 +1,55 @@
+/* The run's state machine: events in, actions out, and no I/O.
+ *
+ * A run has any number of launches. Each is surveyed, planned, run and stopped by itself, and
+ * trouble in one stops them all. */
+#pragma once
+
+#include "supervise/state.h"
+
+struct run_event {
+    enum {
+        EVENT_AGENT_READY,
+        EVENT_AGENT_REFUSED, /* with `status` */
+        EVENT_AGENT_LEAVING, /* it stops its ranks unasked, and will still report on them */
+        EVENT_AGENT_LOST,
+        EVENT_AGENT_CLEARED,
+        EVENT_PLANNED, /* with `ranks_per_agent` */
+        EVENT_PLAN_REFUSED,
+        EVENT_RANK_ENDED, /* with `end` */
+        EVENT_SIGNAL,     /* a request to stop; `index` is the signal */
+        EVENT_TIME,
+    } kind;
+    size_t launch;
+    size_t index; /* of the agent or rank */
+    int status;
+    const uint32_t *ranks_per_agent;
+    struct rank_end end;
+};
+
+struct action {
+    enum {
+        ACTION_PLAN,
+        ACTION_START,
+        ACTION_NAME_LATECOMERS, /* --start-timeout has passed; a stop follows */
+        ACTION_STOP,            /* with `signal` */
+        ACTION_KILL,
+        ACTION_ABANDON, /* stop waiting for the agents that have not cleared */
+    } kind;
+    size_t launch;
+    int signal;
+};
+
+struct supervisor;
+
+struct supervisor *supervisor_create(millis start_timeout, millis grace);
+void supervisor_destroy(struct supervisor *supervisor);
+/* Returns the launch's index. */
+size_t supervisor_add_launch(struct supervisor *supervisor, size_t agent_count, millis now);
+
+void supervisor_handle(struct supervisor *supervisor, const struct run_event *event, millis now);
+/* Returns false when no action is waiting. */
+bool supervisor_next_action(struct supervisor *supervisor, struct action *action);
+/* When it wants EVENT_TIME, or NEVER. */
+millis supervisor_deadline(const struct supervisor *supervisor);
+bool supervisor_is_done(const struct supervisor *supervisor);
+const struct run_state *supervisor_state(const struct supervisor *supervisor);
