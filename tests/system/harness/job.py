@@ -1,0 +1,124 @@
+"""One running rankrun, and all that it has started."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+
+from . import PATIENCE, processes, wait_for
+
+
+class Job:
+    def __init__(self, command, env, directory, binary, **streams):
+        self.directory = directory
+        self.binary = str(binary)
+        self.mark = f"TEST_JOB={directory}\0".encode()
+        with (directory / "out").open("wb") as out, (directory / "err").open("wb") as err:
+            defaults = {
+                "stdin": subprocess.DEVNULL,
+                "stdout": out,
+                "stderr": err,
+                "preexec_fn": os.setpgrp,
+            }
+            self.process = subprocess.Popen(command, env=env, **(defaults | streams))
+
+    @property
+    def out_bytes(self):
+        return (self.directory / "out").read_bytes()
+
+    @property
+    def out(self):
+        return self.out_bytes.decode(errors="replace")
+
+    @property
+    def err(self):
+        return (self.directory / "err").read_bytes().decode(errors="replace")
+
+    @property
+    def lines(self):
+        return sorted(self.out.splitlines())
+
+    @property
+    def run_dir(self):
+        (only,) = (self.directory / "rankrun").iterdir()
+        return only
+
+    @property
+    def record(self):
+        return json.loads((self.run_dir / "run.json").read_text())
+
+    def log(self, rank):
+        return (self.run_dir / f"rank-{rank}.log").read_bytes()
+
+    def wait(self, status=0):
+        assert self.process.wait(PATIENCE) == status, self.err
+        return self
+
+    def is_running(self):
+        return self.process.poll() is None
+
+    def wait_for_output(self, text, count=1):
+        def seen():
+            alive = self.is_running()
+            found = (self.out + self.err).count(text) >= count
+            assert found or alive, f"it ended without saying {text!r}:\n{self.out}{self.err}"
+            return found
+
+        wait_for(seen, f"{count} times {text!r}")
+        return self
+
+    def processes(self):
+        """Kept ssh connections are not the job's."""
+        return [
+            process
+            for process in processes.everyone()
+            if (self.mark in process.environment or process.program == self.binary)
+            and not (process.name == "ssh" and b"[mux]" in process.arguments)
+        ]
+
+    def controller(self):
+        def find():
+            ours = (each for each in self.processes() if each.program == self.binary)
+            return next(
+                (each for each in ours if self.process.pid in (each.pid, each.parent)), None
+            )
+
+        return wait_for(find, "the controller")
+
+    def rank(self, number):
+        wanted = f"\0RANK={number}\0".encode()
+        everything = {each.pid: each for each in self.processes()}
+        return next(
+            each
+            for each in everything.values()
+            if wanted in b"\0" + each.environment
+            and each.parent in everything
+            and everything[each.parent].program == self.binary
+        )
+
+    def agent(self, rank):
+        return processes.read(self.rank(rank).parent)
+
+    def keeper(self, rank):
+        return processes.read(self.agent(rank).parent)
+
+    def signal(self, number):
+        os.kill(self.controller().pid, number)
+        return self
+
+    def assert_nothing_left(self):
+        assert self.processes() == []
+
+    def wait_until_nothing_left(self):
+        wait_for(lambda: not self.processes(), "every process to end")
+
+    def kill_everything(self):
+        for process in self.processes():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGKILL)
+        self.process.kill()
+        self.process.wait()
+        for stream in (self.process.stdin, self.process.stdout):
+            if stream:
+                stream.close()

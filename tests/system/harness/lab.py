@@ -1,0 +1,66 @@
+"""Drives tests/lab/cluster."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from . import REPO
+
+CLUSTER = REPO / "tests/lab/cluster"
+TRAINER_ID = 4242
+
+
+def why_unavailable():
+    if os.geteuid() != 0:
+        return "the lab cluster needs root"
+    trial = subprocess.run(
+        ["unshare", "--net", "--mount", "--pid", "--fork", "true"], capture_output=True, text=True
+    )
+    return f"cannot make namespaces: {trial.stderr.strip()}" if trial.returncode else None
+
+
+class Lab:
+    def __init__(self, nodes):
+        self.directory = Path(tempfile.mkdtemp(prefix="lab-", dir="/tmp"))
+        self.shared = self.directory / "shared"
+        self.nodes = [f"node{number + 1}" for number in range(nodes)]
+        self.env = {
+            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+            "LAB_DIR": str(self.directory),
+            "LAB_SSHD": str(REPO / "build/tools/sshd"),
+        }
+
+    def cluster(self, *words):
+        done = subprocess.run(
+            [CLUSTER, *map(str, words)], env=self.env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def sh(self, host, script):
+        """`host` is NAME for root, or trainer@NAME."""
+        return self.cluster("on", host, "bash", "-ec", script)
+
+    def home(self, host):
+        return self.directory / "hosts" / host / "users/trainer"
+
+    def write_home(self, host, name, text):
+        path = self.home(host) / name
+        path.write_text(text)
+        os.chown(path, TRAINER_ID, TRAINER_ID)
+
+    def start_sshd(self, host, port, *options):
+        """Another server beside the host's own. The options beat its configuration."""
+        words = [self.directory / "sshd", "-p", port, "-o", f"PidFile=/run/sshd{port}.pid"]
+        words += [word for option in options for word in ("-o", option)]
+        self.sh(
+            host,
+            f"{shlex.join(map(str, words))}; until [ -s /run/sshd{port}.pid ]; do sleep 0.01; done",
+        )
+
+    def logins(self, host):
+        return (
+            (self.directory / "hosts" / host / "log/sshd").read_text().count("Accepted publickey")
+        )

@@ -1,0 +1,166 @@
+"""Promise 6: no line lost or torn, in bounded memory. Also input, labels and the record."""
+
+import json
+import random
+import signal
+import subprocess
+from datetime import datetime
+
+from harness import wait_for
+
+
+def test_half_lines_bars_and_huge_lines_stay_whole(site):
+    site.write(
+        "chatter.py",
+        """
+        import os, time
+        rank = os.environ["RANK"]
+        for fd in (1, 2):
+            for line in range(5):
+                os.write(fd, f"half {line} of".encode())
+                time.sleep(0.03)
+                os.write(fd, f" rank {rank}\\n".encode())
+        print("".join(f"\\rbar {rank} {step}" for step in range(3)))
+        print(chr(65 + int(rank)) * 1_000_000)
+        print("no newline", end="")
+        """,
+    )
+    job = site.run(*site.ranks(16), "chatter.py", stderr=subprocess.STDOUT)
+    lines = job.out.split("\n")
+    assert lines.pop() == ""
+    for rank in range(16):
+        own = [line.split("\r")[-1] for line in lines if line.startswith(f"[{rank}] ")]
+        expected = [f"half {line} of rank {rank}" for line in range(5)] * 2
+        expected += [f"bar {rank} 2", chr(65 + rank) * 1_000_000, "no newline"]
+        assert {f"[{rank}] {line}" for line in expected} == {
+            line for line in own if " bar " not in line or line.endswith("2")
+        }
+        assert sum("half" in line for line in own) == 10
+    assert all(line.startswith("[") for line in lines)
+
+
+def test_streams_stay_apart_and_in_order(site):
+    job = site.run(*site.ranks(2), "sh", "-c", "seq 50000; echo problem >&2")
+    for rank in (0, 1):
+        own = [line for line in job.out.splitlines() if line.startswith(f"[{rank}]")]
+        assert own == [f"[{rank}] {number + 1}" for number in range(50000)]
+    assert sorted(job.err.splitlines()) == ["[0] problem", "[1] problem"]
+
+
+def test_a_lone_ranks_bytes_pass_untouched_both_ways(site):
+    data = random.Random(1).randbytes(3_000_000)
+    (site.directory / "data").write_bytes(data)
+    with (site.directory / "data").open("rb") as source:
+        job = site.run(*site.ranks(1), "cat", stdin=source)
+    assert job.out_bytes == data
+    assert job.log(0) == data
+
+
+def test_binary_bytes_survive_labels(site):
+    job = site.run(*site.ranks(2), "printf", r"a\0\377\033b\n")
+    assert sorted(job.out_bytes.splitlines()) == [b"[0] a\0\xff\x1bb", b"[1] a\0\xff\x1bb"]
+
+
+def test_input_goes_to_rank_0_alone(site):
+    job = site.start(*site.ranks(2), "sh", "-c", "echo got $(cat)", stdin=subprocess.PIPE)
+    job.wait_for_output("[1] got\n")
+    job.process.stdin.write(b"words\n")
+    job.process.stdin.close()
+    assert job.wait().lines == ["[0] got words", "[1] got"]
+
+
+def test_input_that_never_ends_does_not_hold_the_job(site):
+    assert site.run(*site.ranks(2), "true", stdin=subprocess.PIPE).err == ""
+    assert (
+        site.run(*site.ranks(1), "head", "-n1", wrapper=["sh", "-c", 'yes | "$@"', "-"]).out
+        == "y\n"
+    )
+
+
+def test_pdb_prompts_through_a_pipe(site):
+    site.write(
+        "debug.py", "import os\nanswer = 42\nif os.environ['RANK'] == '0': breakpoint()\npass\n"
+    )
+    job = site.start(*site.ranks(2), "debug.py", stdin=subprocess.PIPE, bufsize=0)
+    job.wait_for_output("[0] (Pdb) ").process.stdin.write(b"p answer\n")
+    job.wait_for_output("[0] (Pdb) 42\n[0] (Pdb) ").process.stdin.write(b"c\n")
+    job.wait()
+
+
+def start_stalled(site, *options):
+    """Returns once every rank is blocked in a write that nobody reads."""
+    job = site.start(
+        *site.ranks(2),
+        *options,
+        "sh",
+        "-c",
+        "echo up >&2; exec seq 5000000",
+        stdout=subprocess.PIPE,
+    )
+    job.wait_for_output("up", 2)
+    history = []
+
+    def stalled():
+        history.append([len(job.log(rank)) for rank in (0, 1)])
+        return len(history) > 100 and history[-1] == history[-100]
+
+    wait_for(stalled, "the output to stall")
+    return job
+
+
+def test_a_stalled_reader_slows_the_ranks_and_loses_nothing(site):
+    job = start_stalled(site, "--lost-timeout", "2")
+    assert len(job.log(0)) < 2_000_000
+    assert job.rank(0).name == job.rank(1).name == "seq"
+    lines = sum(chunk.count(b"\n") for chunk in iter(lambda: job.process.stdout.read(1 << 20), b""))
+    assert lines == 10_000_000
+    job.wait()
+
+
+def test_a_stalled_reader_does_not_delay_a_stop(site):
+    job = start_stalled(site).signal(signal.SIGTERM)
+    wait_for(lambda: job.record["status"] == "stopped")
+    job.wait(143).assert_nothing_left()
+
+
+def test_a_helper_that_the_rank_was_feeding_may_finish(site):
+    job = site.run(*site.ranks(1), "bash", "-c", "exec > >(trap '' TERM; sort); echo b; echo a")
+    assert job.out == "a\nb\n"
+
+
+def test_labels_filter_and_log_file(site):
+    site.write("logs/all.log", "earlier\n", mode=0o666)
+    options = ["--label", "host", "--show-ranks", "0,2", "--log", "logs/all.log"]
+    job = site.run(*site.ranks(3), *options, "echo", "hi")
+    labelled = [f"[{site.host_of(rank, 3)}:{rank}] hi" for rank in range(3)]
+    assert job.lines == [labelled[0], labelled[2]]
+    assert sorted((site.directory / "logs/all.log").read_text().splitlines()) == [
+        *labelled,
+        "earlier",
+    ]
+    assert [job.log(rank) for rank in range(3)] == [b"hi\n"] * 3
+
+
+def test_json_is_alone_on_stdout_and_equals_the_record(site):
+    job = site.run(*site.ranks(2), "--json", "echo", b"caf\xc3\xa9 \xff")
+    record = json.loads(job.out)
+    assert record == job.record
+    assert "[1] café" in job.err
+    assert (record["format"], record["status"], record["exit_code"], record["attempts"]) == (
+        1,
+        "succeeded",
+        0,
+        1,
+    )
+    started, ended = (
+        datetime.strptime(record[key], "%Y-%m-%dT%H:%M:%S.%f%z") for key in ("started", "ended")
+    )
+    assert started <= ended
+    assert record["plan"]["engine"] == ("ssh" if site.lab else "local")
+    assert record["plan"]["ranks"][1]["argv"] == ["echo", "café \\xff"]
+
+
+def test_verbose_shows_the_plan_and_setups_output(site):
+    said = site.run(*site.ranks(2), "-v", "--setup", "echo loaded it", "true").err
+    assert "loaded it" in said
+    assert "2 ranks on" in said

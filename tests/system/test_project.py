@@ -1,0 +1,41 @@
+"""The manual and the source keep their own rules."""
+
+import re
+
+from harness import REPO
+
+LAYERS = ["base", "job", "plan", "link", "supervise", "agent", "engine", "record", "control", "cli"]
+
+
+def test_folders_include_only_from_those_below():
+    upward = [
+        (str(path), included)
+        for path in (REPO / "src").rglob("*.[ch]")
+        for included in re.findall(r'#include "(\w+)/', path.read_text())
+        if LAYERS.index(included) > LAYERS.index(path.relative_to(REPO / "src").parts[0])
+    ]
+    assert upward == []
+
+
+def test_the_options_page_is_the_help(here):
+    text = here.run("help").out
+    assert text == here.run("--help").out == here.run("run", "-h").out
+    assert text in (REPO / "docs/options.md").read_text(), (
+        "paste 'rankrun help' into docs/options.md"
+    )
+
+
+def test_the_manual_lists_every_variable_that_is_held_back():
+    names = re.findall(r'"([A-Z_][A-Za-z0-9_]*\*?)"', (REPO / "src/job/variables.c").read_text())
+    manual = (REPO / "docs/environment.md").read_text()
+    assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_version(here):
+    assert re.fullmatch(r"rankrun \d+\.\d+\.\d+\n", here.run("version").out)
+    assert here.run("--version").out == here.run("version").out
+
+
+def test_run_starts_a_program_named_like_a_command(here):
+    here.write("bin/version", "#!/bin/sh\necho mine\n")
+    assert here.run("run", "-np", "1", "--prepend", "PATH=bin", "--", "version").out == "mine\n"

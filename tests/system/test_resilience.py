@@ -1,0 +1,92 @@
+"""Promise 4: rankrun is never the reason a healthy job dies."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import wait_for
+
+# Counts to `ticks` in a file, twenty times a second, and prints too.
+TICKER = """
+    #!/bin/sh
+    echo up
+    until [ -e finish ]; do echo tick >>"ticks-$RANK"; echo tick; sleep 0.05; done
+    echo done
+"""
+
+
+def start_ticker(site, *options, **more):
+    return site.start(*site.ranks(2), *options, site.write("ticker", TICKER), **more)
+
+
+def let_ranks_run(site, seconds):
+    """Time is measured by the ranks, which shows that they stayed alive through it."""
+    for_both = [site.directory / f"ticks-{rank}" for rank in (0, 1)]
+    wait_for(lambda: all(path.exists() for path in for_both))
+    goals = [path.stat().st_size + len("tick\n") * 20 * seconds for path in for_both]
+    wait_for(
+        lambda: all(path.stat().st_size >= goal for path, goal in zip(for_both, goals, strict=True))
+    )
+
+
+def finish(site, job):
+    site.write("finish", "")
+    return job.wait(0)
+
+
+def test_ctrl_z_outlasts_the_lost_timeout(site):
+    job = start_ticker(site, "--lost-timeout", "2").wait_for_output("up", 2)
+    job.signal(signal.SIGTSTP).wait_for_output("ranks keep running")
+    wait_for(lambda: job.controller().state == "T")
+    let_ranks_run(site, 3)
+    os.killpg(job.process.pid, signal.SIGCONT)
+    assert finish(site, job).out.count("done") == 2
+
+
+def test_a_closed_pipe_is_reported_once_and_the_logs_go_on(site):
+    job = start_ticker(site, stdout=subprocess.PIPE)
+    job.process.stdout.readline()
+    job.process.stdout.close()
+    job.wait_for_output("Broken pipe")
+    let_ranks_run(site, 0.2)
+    assert finish(site, job).err.count("Broken pipe") == 1
+    assert job.log(1).endswith(b"done\n")
+
+
+def test_a_full_disk_under_stdout_and_the_log_file(site):
+    with Path("/dev/full").open("wb") as full:
+        job = start_ticker(site, "--log", "/dev/full", stdout=full)
+    job.wait_for_output("No space left", 2)
+    assert finish(site, job).log(0).endswith(b"done\n")
+
+
+def test_a_full_disk_under_the_run_directory(own):
+    own.lab.sh("head", "mount -t tmpfs -o size=64k,mode=777 small /mnt")
+    job = own.run(*own.ranks(2), "--run-dir", "/mnt/run", "seq", "100000")
+    assert len(job.lines) == 200_000
+    assert "bytes are missing from the ranks' logs: No space left" in job.err
+
+
+def test_no_place_for_a_run_directory(site):
+    job = site.run(*site.ranks(2), "echo", "ran", env={"XDG_STATE_HOME": "/proc/none"})
+    assert job.lines == ["[0] ran", "[1] ran"]
+    assert "runs without logs" in job.err
+
+
+def test_a_short_outage(own):
+    job = start_ticker(own, "--ssh-persist", "0").wait_for_output("up", 2)
+    own.lab.cluster("cut", "node2")
+    let_ranks_run(own, 3)
+    own.lab.cluster("heal", "node2")
+    finish(own, job)
+    assert job.out.count("[1] tick") == (own.directory / "ticks-1").read_text().count("tick")
+
+
+def test_a_users_impatient_keep_alive_does_not_apply(own):
+    own.lab.write_home("head", ".ssh/config", "ServerAliveInterval 1\nServerAliveCountMax 1\n")
+    job = start_ticker(own).wait_for_output("up", 2)
+    own.lab.cluster("cut", "node2")
+    let_ranks_run(own, 4)
+    own.lab.cluster("heal", "node2")
+    assert finish(own, job).err == ""
