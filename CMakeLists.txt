@@ -42,6 +42,8 @@ add_executable(rankrun src/cli/main.c)
 target_link_libraries(rankrun PRIVATE rankrun_core)
 install(TARGETS rankrun DESTINATION bin)
 
+add_executable(workload EXCLUDE_FROM_ALL benchmarks/workload.c)
+
 if(RANKRUN_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -4,7 +4,6 @@
 #include "agent/keeper.h"
 #include "agent/preparation.h"
 #include "agent/ranks.h"
-#include "base/signals.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -14,6 +13,9 @@
 #include <unistd.h>
 
 #define BRIEFING_TIMEOUT (5 * MINUTE)
+/* A scheduler signals every process of a job. If the controller got it too, this is a plain stop.
+ */
+#define WAIT_FOR_CONTROLLER ((millis)300)
 
 struct agent {
     struct loop *loop;
@@ -21,6 +23,7 @@ struct agent {
     struct preparation preparation;
     struct ranks *ranks;
     struct ending *ending;
+    struct event *leaving_timer;
     pid_t keeper;
     millis longest_silence;
     bool briefed;
@@ -126,13 +129,19 @@ static void on_silence(void *context, millis silence)
     on_closed(agent, NULL);
 }
 
+static void on_leaving(EVENT_ARGS)
+{
+    struct agent *agent = context;
+    leave(agent, str_copy(getppid() == agent->keeper ? "its agent was sent SIGTERM"
+                                                     : "its agent's keeper process was killed"));
+    stop(agent, SIGTERM);
+}
+
 static void on_signal(void *context, int number)
 {
     struct agent *agent = context;
-    leave(agent, getppid() == agent->keeper
-                     ? str_format("its agent was sent %s", signal_name(number).text)
-                     : str_copy("its agent's keeper process was killed"));
-    stop(agent, SIGTERM);
+    if (number == SIGTERM && !timer_is_running(agent->leaving_timer))
+        timer_start(agent->leaving_timer, WAIT_FOR_CONTROLLER);
 }
 
 static void on_child_ended(void *context, pid_t pid, int wait_status)
@@ -164,6 +173,7 @@ static void serve(struct agent *agent)
                        (struct channel_handlers){on_message, on_closed, on_silence, agent});
     agent->ranks = ranks_create(agent->loop, agent->channel);
     agent->ending = ending_create(agent->loop, agent->ranks, on_cleared, agent);
+    agent->leaving_timer = loop_timer(agent->loop, on_leaving, agent);
     preparation_init(&agent->preparation, agent->loop, agent->channel);
     channel_keep_alive(agent->channel, BRIEFING_TIMEOUT);
     channel_send(agent->channel, &(struct message){.type = MSG_HELLO});
@@ -171,6 +181,7 @@ static void serve(struct agent *agent)
     while (!agent->cleared || channel_is_open(agent->channel))
         loop_turn(agent->loop);
 
+    event_release(&agent->leaving_timer);
     preparation_free(&agent->preparation);
     ending_destroy(agent->ending);
     ranks_destroy(agent->ranks);

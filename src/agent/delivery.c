@@ -1,9 +1,11 @@
 #include "agent/delivery.h"
 
+#include "base/env.h"
 #include "base/mem.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 void pids_add(struct pids *pids, pid_t pid)
 {
@@ -25,84 +27,111 @@ void pids_free(struct pids *pids)
     *pids = (struct pids){0};
 }
 
-/* Lists what `child` runs through nothing but shells. Scans `family` on first need, since the
- * usual rank is no shell and a scan takes milliseconds. */
-static void find_behind_shells(pid_t child, struct family *family, struct pids *behind)
+/* As the tee of "train.py | tee log". It ends by itself once its writer has, and if it went first
+ * the writer would die of its next print. */
+static bool filters_a_relative(const struct relative *member, const struct family *family)
 {
-    if (!process_is_shell(child))
-        return;
-    if (family->count == 0)
-        family_scan(family);
+    static const char *const filters[] = {"tee",    "cat",  "grep", "sed", "awk",  "gawk",
+                                          "mawk",   "cut",  "tr",   "ts",  "sort", "tail",
+                                          "logger", "gzip", "zstd", "xz",  NULL};
+    ino_t input =
+        env_name_matches(member->name, filters) ? process_pipe(member->pid, STDIN_FILENO) : 0;
+    for (size_t i = 0; input && i < family->count; i++)
+        if (process_pipe(family->members[i].pid, STDOUT_FILENO) == input ||
+            process_pipe(family->members[i].pid, STDERR_FILENO) == input)
+            return true;
+    return false;
+}
+
+/* Programs expect a terminal's signals to reach their whole group; SIGTERM passes only shells. */
+static void find_recipients(pid_t shell, int number, const struct family *family, struct pids *told,
+                            struct family *recipients)
+{
     struct pids shells = {0};
-    pids_add(&shells, child);
+    pids_add(&shells, shell);
     for (size_t i = 0; i < family->count; i++) {
         const struct relative *member = &family->members[i];
-        if (!pids_contain(&shells, member->parent))
+        bool reached =
+            number == SIGTERM ? pids_contain(&shells, member->parent) : member->group == shell;
+        if (!reached || pids_contain(told, member->pid))
             continue;
-        pids_add(behind, member->pid);
+        pids_add(told, member->pid);
         if (process_is_shell(member->pid))
             pids_add(&shells, member->pid);
+        if (!filters_a_relative(member, family))
+            family_add(recipients, member);
     }
     pids_free(&shells);
 }
 
-static void terminate(pid_t child, struct family *family, struct pids *told)
+/* `family` is scanned on first need: the usual rank is no shell, and a scan takes milliseconds. */
+static void stop_child(pid_t child, int number, struct family *family, struct pids *told)
 {
-    struct pids behind = {0};
-    find_behind_shells(child, family, &behind);
+    struct family recipients = {0};
+    bool is_shell = process_is_shell(child);
+    if (is_shell && family->count == 0)
+        family_scan(family);
+    if (is_shell)
+        find_recipients(child, number, family, told, &recipients);
     /* A stopped process runs its handler only once it continues. */
-    kill(child, SIGTERM);
-    kill(child, SIGCONT);
-    for (size_t i = 0; behind.count && i < family->count; i++) {
-        const struct relative *member = &family->members[i];
-        if (pids_contain(&behind, member->pid) && !pids_contain(told, member->pid)) {
-            relative_signal(member, SIGTERM);
-            relative_signal(member, SIGCONT);
-            pids_add(told, member->pid);
-        }
+    pid_t target = is_shell || number == SIGTERM ? child : -child;
+    kill(target, number);
+    kill(target, SIGCONT);
+    for (size_t i = 0; i < recipients.count; i++) {
+        relative_signal(&recipients.members[i], number);
+        relative_signal(&recipients.members[i], SIGCONT);
     }
-    pids_free(&behind);
+    family_free(&recipients);
 }
 
 void deliver_stop(const struct pids *children, int number, struct pids *told)
 {
     struct family family = {0};
     for (size_t i = 0; i < children->count; i++) {
-        pid_t child = children->items[i];
-        if (pids_contain(told, child))
+        if (pids_contain(told, children->items[i]))
             continue;
-        pids_add(told, child);
-        if (number == SIGTERM) {
-            terminate(child, &family, told);
-        } else { /* programs expect a terminal's signals to reach their whole group */
-            kill(-child, number);
-            kill(-child, SIGCONT);
-        }
+        pids_add(told, children->items[i]);
+        stop_child(children->items[i], number, &family, told);
     }
     family_free(&family);
 }
 
-static void notify(pid_t child, int number, struct family *family)
+static bool catches(const struct relative *member, int number)
 {
-    struct pids behind = {0};
-    find_behind_shells(child, family, &behind);
+    return member->caught >> (number - 1) & 1;
+}
+
+/* A shell with an EXIT trap catches every fatal signal, only to die of it afterwards. */
+static bool handles(const struct relative *member, int number)
+{
+    return catches(member, number) &&
+           !(catches(member, SIGVTALRM) && process_is_shell(member->pid));
+}
+
+static void notify(pid_t child, int number, const struct family *family)
+{
+    struct pids bystanders = {0};
     bool handled = false;
-    for (size_t i = 0; behind.count && i < family->count; i++) {
+    for (size_t i = 0; i < family->count; i++) {
         const struct relative *member = &family->members[i];
-        if (pids_contain(&behind, member->pid) && (member->caught >> (number - 1) & 1) &&
-            !process_is_shell(member->pid)) {
+        if (member->pid != child && !pids_contain(&bystanders, member->parent))
+            continue;
+        if (handles(member, number)) {
             relative_signal(member, number);
             handled = true;
+        } else {
+            pids_add(&bystanders, member->pid);
         }
     }
     if (!handled)
         kill(child, number);
-    pids_free(&behind);
+    pids_free(&bystanders);
 }
 
 void deliver_notice(const struct pids *children, int number)
 {
     struct family family = {0};
+    family_scan(&family);
     for (size_t i = 0; i < children->count; i++)
         notify(children->items[i], number, &family);
     family_free(&family);

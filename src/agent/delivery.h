@@ -19,5 +19,6 @@ void pids_free(struct pids *pids);
 /* Asks these unreaped children to stop. Adds each process that was signalled to `told`, and
  * skips those already in it. */
 void deliver_stop(const struct pids *children, int number, struct pids *told);
-/* For SIGUSR1 and SIGUSR2, which must not kill a shell or a tee that merely stands by. */
+/* For SIGUSR1 and SIGUSR2. They go to the topmost processes that handle them, so as not to kill a
+ * wrapper that merely stands by; where none does, to the child itself. */
 void deliver_notice(const struct pids *children, int number);

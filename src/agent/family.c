@@ -10,10 +10,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* As proc(5) numbers the fields of /proc/PID/stat. */
-enum { FIELD_PARENT = 4, FIELD_SESSION = 6, FIELD_BORN = 22, FIELD_CAUGHT = 34 };
+enum { FIELD_PARENT = 4, FIELD_GROUP = 5, FIELD_SESSION = 6, FIELD_BORN = 22, FIELD_CAUGHT = 34 };
 
 static bool parse_stat(char *text, struct relative *process)
 {
@@ -28,6 +29,7 @@ static bool parse_stat(char *text, struct relative *process)
     for (int field = FIELD_PARENT; field <= FIELD_CAUGHT; field++)
         fields[field] = strtoull(at, &at, 10);
     process->parent = (pid_t)fields[FIELD_PARENT];
+    process->group = (pid_t)fields[FIELD_GROUP];
     process->session = (pid_t)fields[FIELD_SESSION];
     process->born = fields[FIELD_BORN];
     process->caught = fields[FIELD_CAUGHT];
@@ -48,7 +50,7 @@ static bool read_process(pid_t pid, struct relative *process)
     return parse_stat(text, process);
 }
 
-static void add_member(struct family *family, const struct relative *process)
+void family_add(struct family *family, const struct relative *process)
 {
     family->members = mem_grow(family->members, family->count, sizeof *family->members);
     family->members[family->count++] = *process;
@@ -64,7 +66,7 @@ static void list_everyone(struct family *everyone)
         struct relative process;
         if (isdigit((unsigned char)*entry->d_name) &&
             read_process((pid_t)strtol(entry->d_name, NULL, 10), &process))
-            add_member(everyone, &process);
+            family_add(everyone, &process);
     }
     closedir(proc);
 }
@@ -73,7 +75,7 @@ static void adopt_children_of(pid_t parent, struct family *everyone, struct fami
 {
     for (size_t i = 0; i < everyone->count; i++) {
         if (everyone->members[i].parent == parent) {
-            add_member(family, &everyone->members[i]);
+            family_add(family, &everyone->members[i]);
             everyone->members[i].parent = -1; /* reused ids could otherwise form a cycle */
         }
     }
@@ -112,6 +114,14 @@ bool process_is_shell(pid_t pid)
     const char *slash =
         readlink(link, program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
     return slash && env_name_matches(slash + 1, shells);
+}
+
+ino_t process_pipe(pid_t pid, int fd)
+{
+    char link[48];
+    struct stat info;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, fd);
+    return stat(link, &info) == 0 && S_ISFIFO(info.st_mode) ? info.st_ino : 0;
 }
 
 /* A group dies at one stroke, even if it forks faster than a scan runs. Our unreaped child keeps

@@ -9,6 +9,7 @@
 struct relative {
     pid_t pid;
     pid_t parent;
+    pid_t group;
     pid_t session;
     unsigned long long born;   /* tells it from a later process with the same id */
     unsigned long long caught; /* signals 1 to 31 that it has a handler for, as bits from 0 */
@@ -22,9 +23,12 @@ struct family {
 };
 
 void family_scan(struct family *family);
+void family_add(struct family *family, const struct relative *process);
 void family_free(struct family *family);
 /* Does nothing if the process has been replaced since the scan. */
 void relative_signal(const struct relative *relative, int number);
 bool process_is_shell(pid_t pid);
+/* Identifies the pipe behind a process's descriptor; 0 if it is no pipe. */
+ino_t process_pipe(pid_t pid, int fd);
 /* Sends SIGKILL to every descendant. Processes may fork meanwhile, so callers repeat it. */
 void family_kill_all(void);

@@ -11,9 +11,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A rank that is asked to stop must not block on a print behind a stalled reader. */
+enum { PARTING_WINDOWS = 8 };
+
 struct rank {
     uint32_t number;
+    uint32_t window;
     pid_t pid; /* 0 once it has ended */
+    bool was_asked;
     struct outlet outlets[STREAM_COUNT];
 };
 
@@ -108,6 +113,7 @@ void ranks_start(struct ranks *ranks, const struct context *context, const struc
 {
     struct rank *rank = mem_array(1, sizeof *rank);
     rank->number = start->rank;
+    rank->window = start->credit;
     ranks->items = mem_grow(ranks->items, ranks->count, sizeof(struct rank *));
     ranks->items[ranks->count++] = rank;
 
@@ -144,8 +150,8 @@ void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status)
         ranks->any_failed = ranks->any_failed || wait_status != 0;
         for (size_t stream = 0; stream < STREAM_COUNT; stream++)
             outlet_drain(&rank->outlets[stream]);
-        struct ended ended = {rank->number, (uint32_t)wait_status, ranks->asked, ranks->forced,
-                              NULL};
+        struct ended ended = {rank->number, (uint32_t)wait_status, rank->was_asked,
+                              rank->was_asked && ranks->forced, NULL};
         channel_send(ranks->channel, &(struct message){.type = MSG_ENDED, .ended = ended});
         return;
     }
@@ -153,12 +159,12 @@ void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status)
 
 void ranks_note_asked(struct ranks *ranks)
 {
-    /* A rank that has already died did so of its own accord, though we have yet to hear of it. */
-    for (size_t i = 0; i < ranks->count; i++) {
-        int status = 0;
-        pid_t pid = ranks->items[i]->pid;
-        if (pid && waitpid(pid, &status, WNOHANG) == pid)
-            ranks_note_exit(ranks, pid, status);
+    for (size_t i = 0; i < ranks->count && !ranks->asked; i++) {
+        struct rank *rank = ranks->items[i];
+        /* One that has already died did so of its own accord, though it is yet to be reaped. */
+        rank->was_asked = rank->pid && !loop_child_has_ended(rank->pid);
+        for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+            outlet_grant(&rank->outlets[stream], (int64_t)rank->window * PARTING_WINDOWS);
     }
     ranks->asked = true;
 }

@@ -5,6 +5,7 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "job/variables.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -145,6 +146,7 @@ int setup_collect(struct setup *setup, int wait_status, struct context *context,
     struct buffer report = {0};
     setup->pid = 0;
     read_end(&setup->output_fd, KEPT_OUTPUT, output);
+    text_mask_secrets(output);
     read_end(&setup->result_fd, FRAME_MAX_PAYLOAD, &report);
     bool succeeded = wait_status == 0 && report.length >= sizeof context->limits;
     if (succeeded)

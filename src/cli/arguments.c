@@ -75,8 +75,9 @@ static int refuse_unknown(const char *word, struct error *err)
 /* Keeps the NAME= of a variable, and nothing of shell lines. */
 static void blank_out(const struct option *option, char *value)
 {
-    char *secret = text_starts_with(option->value_name, "NAME=") ? strchrnul(value, '=') : value;
-    secret += *secret == '=';
+    char *secret =
+        text_starts_with(option->value_name, "NAME=") ? value + strcspn(value, "= :") : value;
+    secret += secret != value && *secret;
     memset(secret, '*', strlen(secret));
 }
 

@@ -28,12 +28,12 @@ struct run {
     struct narrator narrator;
     struct run_dir directory;
     struct run_record record;
+    struct record_file *record_file;
     struct event *timer;
     millis timer_deadline;
     millis time_suspended;
     bool was_signalled;
     bool stop_waiting;
-    bool record_error_reported;
 };
 
 /* Time spent under Ctrl-Z counts towards no deadline. */
@@ -112,15 +112,6 @@ static void set_timer(struct run *run, millis deadline)
     run->timer_deadline = deadline;
 }
 
-static void save_record(struct run *run)
-{
-    if (run_record_save(&run->record) == 0 || run->record_error_reported)
-        return;
-    run->record_error_reported = true;
-    console_say(run->console, TONE_WARNING, "cannot write %s/run.json: %s", run->directory.path,
-                strerror(errno));
-}
-
 static void add_launch(struct run *run)
 {
     struct launch_setting setting = {
@@ -147,17 +138,18 @@ static void perform_actions(struct run *run)
                        &supervisor_state(run->supervisor)->launches[action.launch]);
         if (action.kind == ACTION_START) {
             run->record.attempts++;
+            run->record.plan.length = 0;
             launch_append_plan(launch, &run->record.plan);
-            save_record(run);
+            record_file_save(run->record_file, &run->record);
         }
     }
 }
 
 static void supervise(struct run *run)
 {
+    record_file_save(run->record_file, &run->record);
     add_launch(run);
     narrator_begin(&run->narrator, run->loop);
-    save_record(run);
     for (perform_actions(run); !supervisor_is_done(run->supervisor); perform_actions(run)) {
         set_timer(run, supervisor_deadline(run->supervisor));
         loop_turn(run->loop);
@@ -178,7 +170,7 @@ static bool is_written_out(const struct run *run)
     for (size_t i = 0; i < run->launch_count; i++)
         if (!launch_logs_are_drained(run->launches[i]))
             return false;
-    return console_is_drained(run->console);
+    return record_file_is_saved(run->record_file) && console_is_drained(run->console);
 }
 
 /* A signal ends the wait too. */
@@ -196,10 +188,10 @@ static void announce(struct run *run, const struct verdict *verdict)
         launch_remark(run->launches[i], &verdict->outcome);
     clock_gettime(CLOCK_REALTIME, &run->record.ended);
     run->record.verdict = verdict;
-    save_record(run);
-    if (verdict->screen)
+    record_file_save(run->record_file, &run->record);
+    if (verdict->report)
         console_say(run->console, verdict->outcome.exit_code ? TONE_ERROR : TONE_NEWS, "%s",
-                    verdict->screen);
+                    verdict->report);
     if (run->mission->job->json) {
         char *json = run_record_json(&run->record);
         console_print(run->console, json);
@@ -256,6 +248,7 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
     run->record = (struct run_record){
         .run_id = run->id, .controller_host = engine_this_host(), .directory = run->directory.path};
     clock_gettime(CLOCK_REALTIME, &run->record.started);
+    run->record_file = record_file_create(run->loop, run->directory.path, run->console);
     return 0;
 }
 
@@ -265,6 +258,7 @@ static void tear_down(struct run *run)
         launch_destroy(run->launches[i]);
     free(run->launches);
     buffer_free(&run->record.plan);
+    record_file_destroy(run->record_file);
     run_dir_close(&run->directory);
     console_destroy(run->console);
     supervisor_destroy(run->supervisor);

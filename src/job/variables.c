@@ -107,3 +107,26 @@ void arguments_add_masked(struct strv *masked, const struct strv *arguments)
         after_secret_flag = secret && is_flag && !word[name_length];
     }
 }
+
+static size_t value_length(const char *value)
+{
+    const char *close = *value == '\'' || *value == '"' ? strchr(value + 1, *value) : NULL;
+    return close ? (size_t)(close - value) + 1 : strcspn(value, " \t\n;");
+}
+
+void text_mask_secrets(struct buffer *text)
+{
+    struct buffer masked = {0};
+    for (const char *at = buffer_text(text); *at;) {
+        size_t name = 0;
+        while (isalnum((unsigned char)at[name]) || at[name] == '_')
+            name++;
+        bool secret = at[name] == '=' && variable_is_secret(at);
+        size_t kept = name + (at[name] != '\0');
+        buffer_add(&masked, at, kept);
+        buffer_add_text(&masked, secret ? MASKED_VALUE : "");
+        at += kept + (secret ? value_length(at + kept) : 0);
+    }
+    buffer_free(text);
+    *text = masked;
+}

@@ -1,6 +1,7 @@
 /* Which environment variables travel to the ranks, and which values must not be shown. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/strv.h"
 
 #define MASKED_VALUE "***"
@@ -20,3 +21,5 @@ bool variable_is_secret(const char *name);
 
 /* Copies arguments, masking the values of those named like a secret. */
 void arguments_add_masked(struct strv *masked, const struct strv *arguments);
+/* Masks the value of each NAME=VALUE in a text, such as a shell's trace, whose name is secret. */
+void text_mask_secrets(struct buffer *text);

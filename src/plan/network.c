@@ -201,11 +201,12 @@ static int refuse(const struct prover *prover, struct error *err)
         buffer_add_text(&list, "\n  ");
         describe_failures(prover, route, &list);
     }
-    error_set(err,
-              "not every host can reach rank 0's host, %s, on TCP port %u:%.1600s\n"
-              "Open the firewall between the hosts, or check --iface, --master-addr and "
-              "--master-port.",
-              prover->hosts->items[0].label, prover->facts[0].port, buffer_text(&list));
+    error_set(
+        err, "not every host can reach rank 0's host, %s, on TCP port %u:%.1600s\n%s",
+        prover->hosts->items[0].label, prover->facts[0].port, buffer_text(&list),
+        prover->job->master_addr
+            ? "--master-addr must lead to that host; check it, and any firewall between the hosts."
+            : "Open the firewall between the hosts, or check --iface and --master-port.");
     buffer_free(&list);
     return -1;
 }

@@ -9,11 +9,13 @@
 /* The streams are kept apart, or a buffered stdout, flushed at exit, would push out the traceback.
  */
 static const size_t tail_sizes[STREAM_COUNT] = {[STREAM_OUT] = 1536, [STREAM_ERR] = 4096};
-enum { MOST_LINES = 16, FEWEST_STDOUT_LINES = 3 };
+enum { MAIN_LINES = 13, SIDE_LINES = 3 };
+#define STALE_AFTER SECOND
 
 struct rank_log {
     struct target file;
     struct buffer tails[STREAM_COUNT];
+    millis last_written[STREAM_COUNT];
 };
 
 struct rank_logs {
@@ -63,6 +65,7 @@ void rank_logs_write(struct rank_logs *logs, const struct output *output)
     struct rank_log *log = &logs->ranks[output->rank];
     buffer_add_tail(&log->tails[output->stream], output->bytes.data, output->bytes.length,
                     tail_sizes[output->stream]);
+    log->last_written[output->stream] = clock_now();
     if (logs->sink)
         sink_write(logs->sink, &log->file, output->bytes.data, output->bytes.length);
 }
@@ -113,10 +116,10 @@ static void add_whole_lines(const struct rank_log *log, enum stream stream, size
 
 void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines)
 {
-    struct strv errors = {0};
-    add_whole_lines(&logs->ranks[rank], STREAM_ERR, MOST_LINES - FEWEST_STDOUT_LINES, &errors);
-    add_whole_lines(&logs->ranks[rank], STREAM_OUT,
-                    errors.count > 1 ? FEWEST_STDOUT_LINES : MOST_LINES / 2, lines);
-    strv_add_all(lines, &errors);
-    strv_free(&errors);
+    /* The error is on stderr, unless that has long been quiet, as behind a wrapper's 2>&1. */
+    const struct rank_log *log = &logs->ranks[rank];
+    bool errors_are_stale =
+        log->last_written[STREAM_ERR] + STALE_AFTER < log->last_written[STREAM_OUT];
+    add_whole_lines(log, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, lines);
+    add_whole_lines(log, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, lines);
 }

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "record/json.h"
+#include "record/sink.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -53,16 +53,58 @@ char *run_record_json(const struct run_record *record)
     return buffer_take(&out);
 }
 
-int run_record_save(const struct run_record *record)
+struct record_file {
+    struct target target;
+    struct sink *sink;
+    struct console *console;
+    bool error_reported;
+};
+
+static void on_sink_changed(void *context)
 {
-    if (!record->directory)
-        return 0;
-    char *path = path_join(record->directory, "run.json");
+    struct record_file *file = context;
+    if (!file->target.error || file->error_reported)
+        return;
+    file->error_reported = true;
+    console_say(file->console, TONE_WARNING, "cannot write %s: %s", file->target.path,
+                strerror(file->target.error));
+}
+
+struct record_file *record_file_create(struct loop *loop, const char *directory,
+                                       struct console *console)
+{
+    if (!directory)
+        return NULL;
+    struct record_file *file = mem_array(1, sizeof *file);
+    file->target.path = path_join(directory, "run.json");
+    file->target.is_replaced = true;
+    file->sink = sink_create(loop, on_sink_changed, file);
+    file->console = console;
+    return file;
+}
+
+void record_file_destroy(struct record_file *file)
+{
+    if (!file || !sink_destroy(file->sink))
+        return;
+    free(file->target.path);
+    free(file);
+}
+
+void record_file_save(struct record_file *file, const struct run_record *record)
+{
+    if (!file)
+        return;
     char *text = run_record_json(record);
-    int result = file_replace(path, text, strlen(text));
-    int reason = errno;
+    sink_write(file->sink, &file->target, text, strlen(text));
     free(text);
-    free(path);
-    errno = reason;
-    return result;
+}
+
+bool record_file_is_saved(struct record_file *file)
+{
+    if (!file)
+        return true;
+    bool saved = sink_is_empty(file->sink);
+    on_sink_changed(file); /* the run may end before the loop hears of an error */
+    return saved;
 }

@@ -145,13 +145,9 @@ static void draw_preview(struct screen *screen)
     }
 }
 
-void screen_add(struct screen *screen, struct source *source, const char *bytes, size_t length)
+static void add_lines(struct screen *screen, struct source *source, const char *bytes,
+                      size_t length)
 {
-    if (screen->is_raw && length) {
-        buffer_add(&screen->out, bytes, length);
-        screen->open = bytes[length - 1] == '\n' ? NULL : source;
-        return;
-    }
     const char *last_break = memrchr(bytes, '\n', length);
     size_t whole = last_break ? (size_t)(last_break - bytes) + 1 : 0;
     bool had_preview = screen->preview_rows > 0;
@@ -164,6 +160,41 @@ void screen_add(struct screen *screen, struct source *source, const char *bytes,
         hold(screen, source, bytes + whole, length - whole);
     if (whole && had_preview)
         draw_preview(screen);
+}
+
+/* Nested bars go down a line, draw, and go back up, over what other ranks have written since.
+ * Here they take turns on one row instead: up becomes a return, and down again is dropped. */
+static void add_without_climbing(struct screen *screen, struct source *source, const char *bytes,
+                                 size_t length)
+{
+    const char *end = bytes + length;
+    while (bytes < end) {
+        for (; source->rows_up && bytes < end && *bytes == '\n'; bytes++)
+            source->rows_up--;
+        const char *up = memmem(bytes, (size_t)(end - bytes), ROW_UP, strlen(ROW_UP));
+        size_t before = (size_t)((up ? up : end) - bytes);
+        if (before)
+            source->rows_up = 0;
+        add_lines(screen, source, bytes, before);
+        if (!up)
+            return;
+        const char *instead = source->is_bar ? "\r" : ROW_UP;
+        source->rows_up += source->is_bar;
+        add_lines(screen, source, instead, strlen(instead));
+        bytes = up + strlen(ROW_UP);
+    }
+}
+
+void screen_add(struct screen *screen, struct source *source, const char *bytes, size_t length)
+{
+    if (screen->is_raw && length) {
+        buffer_add(&screen->out, bytes, length);
+        screen->open = bytes[length - 1] == '\n' ? NULL : source;
+    } else if (source->rows_up || memchr(bytes, '\033', length)) {
+        add_without_climbing(screen, source, bytes, length);
+    } else {
+        add_lines(screen, source, bytes, length);
+    }
 }
 
 void screen_add_note(struct screen *screen, const char *text)

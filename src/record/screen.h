@@ -21,6 +21,7 @@ struct source {
 
     struct buffer held;
     size_t shown;    /* of `held`: a prompt, which is repeated whole if it is interrupted */
+    size_t rows_up;  /* a nested bar has asked to go back up by so many */
     bool is_bar;     /* this line has redrawn itself */
     bool was_cut;    /* we ended its line for it */
     bool is_waiting; /* it is on the screen's list */

@@ -45,25 +45,38 @@ struct sink {
     size_t open_files; /* the thread's alone */
 };
 
-/* Returns whether this was the target's first error. */
-static bool write_entry(struct sink *sink, struct entry entry, const char *bytes)
+/* Each returns 0 or an errno. */
+static int append(struct sink *sink, struct target *target, const char *bytes, size_t length)
 {
-    struct target *target = entry.target;
     int fd = target->fd;
     if (fd < 0)
         fd = open(target->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    size_t written = fd < 0 ? 0 : fd_write_all(fd, bytes, entry.length);
-    bool first_error = (fd < 0 || written < entry.length) && !target->error;
-    if (first_error)
-        target->error = errno;
-    target->lost_bytes += entry.length - written;
-    if (fd != target->fd && entry.length && sink->open_files < MOST_FILES_KEPT_OPEN) {
+    size_t written = fd < 0 ? 0 : fd_write_all(fd, bytes, length);
+    int error = fd < 0 || written < length ? errno : 0;
+    target->lost_bytes += length - written;
+    if (fd != target->fd && length && sink->open_files < MOST_FILES_KEPT_OPEN) {
         target->fd = fd;
         sink->open_files++;
     } else if (fd != target->fd) {
         fd_close(&fd);
     }
-    return first_error;
+    return error;
+}
+
+static int replace(const struct target *target, const char *bytes, size_t length)
+{
+    return file_replace(target->path, bytes, length) < 0 ? errno : 0;
+}
+
+static void write_entry(struct sink *sink, struct entry entry, const char *bytes)
+{
+    struct target *target = entry.target;
+    int error = target->is_replaced ? replace(target, bytes, entry.length)
+                                    : append(sink, target, bytes, entry.length);
+    if (error && !target->error) {
+        target->error = error;
+        eventfd_write(sink->wake_up_fd, 1);
+    }
 }
 
 static void write_batch(struct sink *sink, struct buffer *batch)
@@ -71,8 +84,7 @@ static void write_batch(struct sink *sink, struct buffer *batch)
     struct entry entry;
     for (size_t at = 0; at < batch->length; at += sizeof entry + entry.length) {
         memcpy(&entry, batch->data + at, sizeof entry);
-        if (write_entry(sink, entry, batch->data + at + sizeof entry))
-            eventfd_write(sink->wake_up_fd, 1);
+        write_entry(sink, entry, batch->data + at + sizeof entry);
     }
     batch->length = 0;
     if (batch->capacity > KEPT_CAPACITY)
@@ -130,6 +142,10 @@ static void enqueue(struct sink *sink, struct target *target, const char *bytes,
         entry = (struct entry){target, 0};
         sink->last_entry = sink->queue.length;
         buffer_add(&sink->queue, &entry, sizeof entry);
+    }
+    if (target->is_replaced) { /* the version still waiting is out of date */
+        sink->queue.length -= entry.length;
+        entry.length = 0;
     }
     entry.length += length;
     memcpy(sink->queue.data + sink->last_entry, &entry, sizeof entry);

@@ -10,6 +10,7 @@
 struct target {
     char *path; /* opened for appending on first use; NULL for a descriptor that is given */
     int fd;
+    bool is_replaced; /* each write is the file's whole new contents */
     atomic_int error; /* the first errno. Later writes are still tried: a disk may empty again */
     atomic_size_t lost_bytes;
 };

@@ -1,6 +1,7 @@
 #include "record/verdict.h"
 
 #include "base/signals.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "job/ranges.h"
 
@@ -85,6 +86,11 @@ static void describe_rank_cause(struct buffer *out, const struct verdict *verdic
         buffer_printf(out, "could not start: %s", evidence->host_problems[outcome->agent]);
         return;
     }
+    if (evidence->launch->ranks[outcome->rank].end.was_asked) {
+        buffer_add_text(out, "printed an error of its own, while others only lost their "
+                             "connections; naming it is a guess, as rankrun had to stop it");
+        return;
+    }
     buffer_add_text(out, signal_describe_end(status).text);
     buffer_add_text(out, WIFSIGNALED(status) ? signal_hint(WTERMSIG(status)) : "");
     if (outcome->cause == CAUSE_LEFT_EARLY)
@@ -134,7 +140,7 @@ static enum fate fate_of(const struct rank_state *rank)
         return FATE_FORCED;
     if (rank_failed_by_itself(rank))
         return FATE_ALSO_FAILED;
-    return rank->end.blames_peer ? FATE_CONSEQUENCE : FATE_STOPPED;
+    return rank->end.symptom == SYMPTOM_BLAMES_PEER ? FATE_CONSEQUENCE : FATE_STOPPED;
 }
 
 static void describe_fate(struct buffer *out, enum fate fate, const struct verdict *verdict,
@@ -144,7 +150,8 @@ static void describe_fate(struct buffer *out, enum fate fate, const struct verdi
         [FATE_FINISHED] = "exited with status 0",
         [FATE_ALSO_FAILED] = "failed after it, perhaps as a consequence",
         [FATE_CONSEQUENCE] = "failed as a consequence, having lost a peer",
-        [FATE_UNHEARD] = "no word of the end; an agent stops its ranks once it finds its link gone",
+        [FATE_UNHEARD] =
+            "no word of the end; a host that loses its link or its agent ends its own ranks",
     };
     if (fate == FATE_FORCED && evidence->launch->was_killed)
         buffer_add_text(out, "killed at your request");
@@ -152,15 +159,18 @@ static void describe_fate(struct buffer *out, enum fate fate, const struct verdi
         buffer_printf(out,
                       "killed with SIGKILL, still running after the grace period of %s (--grace)",
                       duration_format(evidence->grace).text);
+    else if (fate == FATE_STOPPED && verdict->outcome.status == RUN_STOPPED)
+        buffer_add_text(out, "ended with a status other than 0");
+    else if (fate == FATE_STOPPED && verdict->outcome.is_guess)
+        buffer_add_text(out,
+                        "stopped by rankrun, with no complaint of a lost peer, so worth a look");
     else if (fate == FATE_STOPPED)
-        buffer_add_text(out, verdict->outcome.status == RUN_STOPPED
-                                 ? "ended with a status other than 0"
-                                 : "stopped by rankrun, as a consequence");
+        buffer_add_text(out, "stopped by rankrun, as a consequence");
     else
         buffer_add_text(out, words[fate]);
 }
 
-static void add_other_ranks(struct buffer *out, const struct verdict *verdict,
+static void add_other_ranks(struct buffer *out, size_t named, const struct verdict *verdict,
                             const struct evidence *evidence)
 {
     const struct launch_state *launch = evidence->launch;
@@ -168,7 +178,7 @@ static void add_other_ranks(struct buffer *out, const struct verdict *verdict,
     for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
         size_t count = 0;
         for (uint32_t rank = 0; rank < launch->rank_count; rank++)
-            if (rank != verdict->outcome.rank && fate_of(&launch->ranks[rank]) == fate)
+            if (rank != named && fate_of(&launch->ranks[rank]) == fate)
                 ranks[count++] = rank;
         if (count == 0)
             continue;
@@ -180,31 +190,50 @@ static void add_other_ranks(struct buffer *out, const struct verdict *verdict,
     free(ranks);
 }
 
-static void add_last_lines(struct buffer *out, struct verdict *verdict,
-                           const struct evidence *evidence)
+static void add_last_lines(struct buffer *out, const struct strv *lines)
 {
-    rank_logs_last_lines(evidence->logs, verdict->outcome.rank, &verdict->last_lines);
-    buffer_add_text(out,
-                    verdict->last_lines.count ? "\n  its last lines:" : "\n  it printed nothing");
-    for (size_t i = 0; i < verdict->last_lines.count; i++)
-        buffer_printf(out, "\n  | %s", verdict->last_lines.items[i]);
+    buffer_add_text(out, lines->count ? "\n  its last lines:" : "\n  it printed nothing");
+    for (size_t i = 0; i < lines->count; i++)
+        buffer_printf(out, "\n  | %s", lines->items[i]);
 }
 
-static char *compose_screen(struct verdict *verdict, const struct evidence *evidence)
+/* In a stopped run, a rank that ended of something other than the signal may have failed to save.
+ */
+static size_t name_failed_saver(struct buffer *out, const struct verdict *verdict,
+                                const struct evidence *evidence)
+{
+    for (size_t i = 0; i < evidence->launch->rank_count; i++) {
+        const struct rank_state *rank = &evidence->launch->ranks[i];
+        enum fate fate = fate_of(rank);
+        if ((fate != FATE_STOPPED && fate != FATE_ALSO_FAILED) ||
+            rank_exit_code(rank) == STATUS_SIGNAL_BASE + verdict->outcome.stop_signal)
+            continue;
+        buffer_printf(out, "\n  rank %zu on %s then %s", i,
+                      evidence->hosts->items[rank->agent].label,
+                      signal_describe_end(rank->end.wait_status).text);
+        return i;
+    }
+    return NOBODY;
+}
+
+static char *compose_report(struct verdict *verdict, const struct evidence *evidence)
 {
     const struct outcome *outcome = &verdict->outcome;
-    bool rank_ran = outcome->rank != NOBODY && outcome->cause != CAUSE_START;
-    bool is_refusal = outcome->cause == CAUSE_START && outcome->rank == NOBODY;
     struct buffer out = {0};
     buffer_add_text(&out, verdict->message);
-    if (rank_ran)
-        add_last_lines(&out, verdict, evidence);
+    size_t named =
+        outcome->status == RUN_STOPPED ? name_failed_saver(&out, verdict, evidence) : outcome->rank;
+    bool rank_ran = named != NOBODY && outcome->cause != CAUSE_START;
+    if (rank_ran) {
+        rank_logs_last_lines(evidence->logs, named, &verdict->last_lines);
+        add_last_lines(&out, &verdict->last_lines);
+    }
     if (outcome->status != RUN_SUCCEEDED)
-        add_other_ranks(&out, verdict, evidence);
-    if (!is_refusal)
+        add_other_ranks(&out, named, verdict, evidence);
+    if (outcome->cause != CAUSE_START || named != NOBODY)
         add_host_problems(&out, evidence, rank_ran ? NOBODY : outcome->agent);
-    if (rank_ran && rank_logs_path(evidence->logs, outcome->rank))
-        buffer_printf(&out, "\n  full log: %s", rank_logs_path(evidence->logs, outcome->rank));
+    if (rank_ran && rank_logs_path(evidence->logs, named))
+        buffer_printf(&out, "\n  full log: %s", rank_logs_path(evidence->logs, named));
     return buffer_take(&out);
 }
 
@@ -230,7 +259,7 @@ void verdict_create(struct verdict *verdict, struct outcome outcome,
     else
         describe_cause(&message, verdict, evidence);
     verdict->message = buffer_take(&message);
-    verdict->screen = compose_screen(verdict, evidence);
+    verdict->report = compose_report(verdict, evidence);
 }
 
 void verdict_free(struct verdict *verdict)
@@ -238,6 +267,6 @@ void verdict_free(struct verdict *verdict)
     free(verdict->host);
     free(verdict->message);
     strv_free(&verdict->last_lines);
-    free(verdict->screen);
+    free(verdict->report);
     *verdict = (struct verdict){0};
 }

@@ -20,7 +20,7 @@ struct verdict {
     char *host;    /* of the cause, or NULL */
     char *message; /* the cause alone */
     struct strv last_lines;
-    char *screen; /* all that the user should read, or NULL after a plain success */
+    char *report; /* all that the user should read, or NULL after a plain success */
 };
 
 void verdict_create(struct verdict *verdict, struct outcome outcome,

@@ -13,12 +13,17 @@ int rank_exit_code(const struct rank_state *rank)
 bool rank_failed_by_itself(const struct rank_state *rank)
 {
     return rank->order && rank->end.wait_status != 0 && !rank->end.was_asked &&
-           !rank->end.blames_peer;
+           rank->end.symptom != SYMPTOM_BLAMES_PEER;
 }
 
 static bool rank_left_quietly(const struct rank_state *rank)
 {
     return rank->order && rank->end.wait_status == 0 && !rank->end.was_asked;
+}
+
+static bool rank_showed_own_error(const struct rank_state *rank)
+{
+    return rank->order && rank->end.wait_status != 0 && rank->end.symptom == SYMPTOM_OWN_ERROR;
 }
 
 static size_t earliest(const struct launch_state *launch, bool (*fits)(const struct rank_state *))
@@ -59,18 +64,20 @@ static void weigh_rank_failure(struct outcome *outcome, const struct launch_stat
         return;
     }
     for (size_t agent = 0; agent < launch->agent_count; agent++) {
-        if (launch->agents[agent].failed_ranks) {
+        if (launch->agents[agent].took_ranks_down) {
             blame_host(outcome, agent);
             return;
         }
     }
     blame_rank(outcome, launch, first);
     outcome->is_guess = true;
+    /* Neither of these ended with a status that tells anything, so the job keeps the victim's. */
     size_t deserter = earliest(launch, rank_left_quietly);
-    if (deserter != NOBODY) { /* its own status is 0, so the job keeps the victim's */
-        outcome->cause = CAUSE_LEFT_EARLY;
-        outcome->rank = deserter;
-        outcome->agent = launch->ranks[deserter].agent;
+    size_t suspect = deserter != NOBODY ? deserter : earliest(launch, rank_showed_own_error);
+    if (suspect != NOBODY) {
+        outcome->cause = suspect == deserter ? CAUSE_LEFT_EARLY : CAUSE_EXIT;
+        outcome->rank = suspect;
+        outcome->agent = launch->ranks[suspect].agent;
     }
 }
 

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "base/duration.h"
+#include "supervise/symptoms.h"
 
 #include <stddef.h>
 
 struct rank_end {
     int wait_status;
     bool never_ran;
-    bool was_asked;   /* it had been told to stop */
-    bool was_forced;  /* and was killed for not stopping */
-    bool blames_peer; /* its last words say that another rank went away */
+    bool was_asked;  /* it had been told to stop */
+    bool was_forced; /* and was killed for not stopping */
+    enum symptom symptom;
 };
 
 struct rank_state {
@@ -23,8 +24,8 @@ struct agent_state {
     enum { AGENT_STARTING, AGENT_READY, AGENT_REFUSED } readiness;
     int refusal_status;
     size_t ranks_alive;
-    bool failed_ranks; /* it was lost, or left, while ranks of its own were running */
-    bool is_gone;      /* cleared or lost: nothing more will come from it */
+    bool took_ranks_down; /* it was lost, or left, while ranks of its own were running */
+    bool is_gone;         /* cleared or lost: nothing more will come from it */
 };
 
 enum phase {

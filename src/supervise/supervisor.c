@@ -91,7 +91,7 @@ static void abandon(struct supervisor *supervisor, struct launch_state *launch)
 {
     for (size_t i = 0; i < launch->agent_count; i++)
         if (!launch->agents[i].is_gone && launch->agents[i].ranks_alive)
-            launch->agents[i].failed_ranks = true;
+            launch->agents[i].took_ranks_down = true;
     act(supervisor, launch, (struct action){.kind = ACTION_ABANDON});
     enter(launch, PHASE_OVER, NEVER);
 }
@@ -144,7 +144,7 @@ static void on_agent_failing(struct supervisor *supervisor, struct launch_state 
         agent->readiness = AGENT_REFUSED;
         fail_to_start(supervisor, launch);
     } else if (agent->ranks_alive) { /* a host whose ranks are done is no longer needed */
-        agent->failed_ranks = true;
+        agent->took_ranks_down = true;
         note_trouble(supervisor, (struct trouble){TROUBLE_AGENT, event->launch, event->index});
         stop_all(supervisor, SIGTERM);
     }
@@ -193,7 +193,8 @@ static void on_rank_ended(struct supervisor *supervisor, struct launch_state *la
     bool all_ended = launch->ranks_ended == launch->rank_count;
     if (failed)
         note_trouble(supervisor, (struct trouble){TROUBLE_RANK, event->launch, event->index});
-    if ((failed && !rank->end.blames_peer) || (all_ended && supervisor->run.trouble.kind))
+    if ((failed && rank->end.symptom != SYMPTOM_BLAMES_PEER) ||
+        (all_ended && supervisor->run.trouble.kind))
         stop_all(supervisor, SIGTERM);
     else if (all_ended)
         stop(supervisor, launch, SIGTERM); /* for what the ranks left running */

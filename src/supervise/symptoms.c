@@ -2,30 +2,39 @@
 
 #include "base/text.h"
 
-/* Enough for the lines that NCCL and the C++ runtime add after the error itself. */
-enum { LINES_READ = 6 };
+#include <signal.h>
+#include <sys/wait.h>
 
-static const char *const peer_gone[] = {
-    "Connection closed by peer",        /* Gloo */
-    "Connection reset by peer",         /* Gloo, the TCP store */
-    "Connection closed by remote peer", /* NCCL */
-    "remote process exited",            /* NCCL */
-    "Connection was likely closed",     /* the TCP store */
-    "Horovod has been shut down",
-    NULL,
+/* A data loader's HTTP client has lost connections too, so a line needs one of each. */
+static const char *const libraries[] = {
+    "gloo", "Gloo", "NCCL", "nccl", "c10d", "TCPStore", "torch.distributed", "Horovod", NULL};
+static const char *const complaints[] = {
+    "closed by peer",    "reset by peer",      "closed by remote peer", "remote process exited",
+    "was likely closed", "has been shut down", "Broken pipe",           "Timed out",
+    "timed out",         "operation timeout",  "Read timeout",          NULL,
 };
 
-bool symptoms_blame_peer(const struct buffer *errors)
+/* NCCL's watchdog ends a victim with abort(); no other signal is a rank's own reaction. */
+static bool chose_to_end(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGABRT : wait_status != 0;
+}
+
+enum symptom symptoms_read(const struct buffer *errors, int wait_status)
 {
     struct strv lines = {0};
-    text_last_lines(errors, LINES_READ, &lines);
-    bool blames = false;
+    text_last_lines(errors, SIZE_MAX, &lines);
+    enum symptom symptom = SYMPTOM_NONE;
     for (size_t i = 0; i < lines.count; i++) {
-        /* A traceback after such a message is a new and separate error. */
-        if (text_starts_with(lines.items[i], "Traceback ("))
-            blames = false;
-        blames = blames || text_holds_any(lines.items[i], peer_gone);
+        const char *line = lines.items[i];
+        if (strstr(line, "Traceback (most recent call last)"))
+            symptom = SYMPTOM_OWN_ERROR;
+        else if (text_holds_any(line, libraries) && text_holds_any(line, complaints))
+            symptom = SYMPTOM_BLAMES_PEER;
     }
     strv_free(&lines);
-    return blames;
+    bool stopped_by_us = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGTERM;
+    return symptom != SYMPTOM_BLAMES_PEER || chose_to_end(wait_status) || stopped_by_us
+               ? symptom
+               : SYMPTOM_NONE;
 }

@@ -3,7 +3,11 @@
 
 #include "base/buffer.h"
 
-#include <stdbool.h>
+enum symptom {
+    SYMPTOM_NONE,
+    SYMPTOM_OWN_ERROR,   /* a traceback that has nothing to do with its peers */
+    SYMPTOM_BLAMES_PEER, /* another rank went away, or never answered */
+};
 
-/* Whether the end of its standard error says that another rank went away. */
-bool symptoms_blame_peer(const struct buffer *errors);
+/* `errors` is the end of its standard error. */
+enum symptom symptoms_read(const struct buffer *errors, int wait_status);

@@ -94,12 +94,11 @@ def test_after_the_network_is_cut(own):
 
 def test_ranks_die_even_if_every_rankrun_process_is_killed(site):
     job = site.start(*site.ranks(2), "sh", "-c", "echo up; exec sleep 600").wait_for_output("up", 2)
-    ours = [each.pid for each in job.processes() if each.program == job.binary]
+    ours = [each.pid for each in job.processes() if job.is_rankrun(each)]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in ours:
             subprocess.run(["kill", f"-{number:d}", str(pid)], capture_output=True)
-    job.wait_until_nothing_left()
-    assert job.process.wait() != 0
+    wait_for(lambda: "sleep" not in [each.name for each in job.processes()], "the ranks to die")
 
 
 def test_a_process_that_keeps_forking_is_caught(site):

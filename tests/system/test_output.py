@@ -87,14 +87,14 @@ def test_pdb_prompts_through_a_pipe(site):
     job.wait()
 
 
-def start_stalled(site, *options):
+def start_stalled(site, *options, script="exec seq 5000000"):
     """Returns once every rank is blocked in a write that nobody reads."""
     job = site.start(
         *site.ranks(2),
         *options,
         "sh",
         "-c",
-        "echo up >&2; exec seq 5000000",
+        f"echo up >&2; {script}",
         stdout=subprocess.PIPE,
     )
     job.wait_for_output("up", 2)
@@ -117,10 +117,12 @@ def test_a_stalled_reader_slows_the_ranks_and_loses_nothing(site):
     job.wait()
 
 
-def test_a_stalled_reader_does_not_delay_a_stop(site):
-    job = start_stalled(site).signal(signal.SIGTERM)
+def test_a_stalled_reader_keeps_no_rank_from_saving(site):
+    script = "trap 'seq 50000; touch saved-$RANK; exit 1' TERM; seq 5000000"
+    job = start_stalled(site, "--grace", "1h", script=script).signal(signal.SIGTERM)
     wait_for(lambda: job.record["status"] == "stopped")
     job.wait(143).assert_nothing_left()
+    assert len(list(site.directory.glob("saved-*"))) == 2
 
 
 def test_a_helper_that_the_rank_was_feeding_may_finish(site):

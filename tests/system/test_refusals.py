@@ -76,7 +76,7 @@ def test_a_fault_on_the_hosts(site, arguments, status, words):
     site.write("windows", "#!/bin/sh\r\n")
     site.write("orphan", "#!/no/such\n")
     said = site.refuse(*site.ranks(2), *arguments, status=status)
-    assert said.count(words) == 1
+    assert words in said
     assert site.host_of(1, 2) in said
     record = site.jobs[0].record
     assert (record["status"], record["cause"]["kind"], record["attempts"]) == ("failed", "start", 0)

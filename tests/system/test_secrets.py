@@ -55,3 +55,6 @@ def test_a_programs_secret_argument_is_not_recorded(here):
 def test_errors_do_not_repeat_a_value(here):
     assert "hush" not in here.refuse("-e", "BAD TOKEN=hush", "true")
     assert "hush" not in here.refuse("--evn=TOKEN=hush", "true")
+    assert "hush" not in here.refuse("-e", "HF_TOKEN hush", "true")
+    for setup in ("export HF_TOKEN=hush (", "set -x; export API_KEY='a hush'; false"):
+        assert "hush" not in here.refuse("--setup", setup, "true") + str(here.jobs[-1].record)

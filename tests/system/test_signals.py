@@ -52,6 +52,32 @@ def test_a_program_behind_a_shell_script_can_save_too(site):
     assert saved(site) == ["SIGUSR1 SIGTERM"] * 2
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_tee_outlives_the_program_that_feeds_it(site, number):
+    job = start_saver(site, program=["bash", "-c", "python3 saver.py | tee copy-$RANK"])
+    job.signal(number).wait_for_output(f"] got {number.name}", 2)
+    site.write("may-save", "")
+    job.wait_until_nothing_left()
+    assert saved(site) == [number.name] * 2
+
+
+def test_usr1_finds_its_handler_behind_a_wrapper(site):
+    job = start_saver(site, program=["timeout", "1h", "python3", "saver.py"])
+    assert job.signal(signal.SIGUSR1).wait_for_output("] got SIGUSR1", 2).is_running()
+    trapping = start_saver(
+        site, program=["bash", "-c", "trap 'echo trapped' USR1; python3 saver.py & wait; wait"]
+    )
+    assert "got SIGUSR1" not in trapping.signal(signal.SIGUSR1).wait_for_output("] trapped", 2).out
+
+
+def test_a_rank_that_fails_to_save_is_named(site):
+    script = "[ $RANK = 1 ] && trap 'echo disk full >&2; exit 9' TERM; echo up; sleep 600 & wait"
+    job = site.start(*site.ranks(2), "sh", "-c", script).wait_for_output("up", 2)
+    said = job.signal(signal.SIGTERM).wait(143).err
+    assert f"rank 1 on {site.host_of(1, 2)} then exited with status 9" in said
+    assert "| disk full" in said
+
+
 def test_ranks_can_save_after_the_controller_is_killed(site):
     job = start_saver(site)
     site.write("may-save", "")

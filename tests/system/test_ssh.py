@@ -1,8 +1,10 @@
 """Logging in: keys, configuration, shells, jump hosts and kept connections."""
 
 import shutil
+import signal
 
 import pytest
+from harness import wait_for
 
 WHERE = ["sh", "-c", "echo $(hostname) $(id -un)"]
 
@@ -131,6 +133,21 @@ def test_a_jump_host_that_sheds_load(own):
     job = own.run("-H", "node[2-12]", "--label", "none", "sh", "-c", "echo ${SSH_CONNECTION%% *}")
     assert job.lines == ["10.77.0.1"] * 11
     assert "lost: the jump host cannot reach it" in own.refuse("-H", "lost", "true")
+    said = own.refuse("-H", "node2", "--ssh-option", "ProxyJump=nobody@gate", "true")
+    assert "node2: at its jump host: it refused your ssh key" in said
+
+
+def test_stopping_one_run_spares_the_connection_that_another_shares(own):
+    own.lab.write_home("node2", ".bashrc", "if mkdir /tmp/first 2>/dev/null; then sleep 600; fi\n")
+    options = ["-H", "node2", "--ssh-option", "ProxyJump=node1"]
+    stuck = own.start(*options, "true")
+    wait_for((own.lab.directory / "hosts/node2/tmp/first").exists)
+    other = own.start(*options, "sh", "-c", "echo up; until [ -e go ]; do sleep 0.02; done")
+    other.wait_for_output("up")
+    stuck.signal(signal.SIGTERM).wait(143)
+    own.write("go", "")
+    assert other.wait().err == ""
+    assert own.lab.logins("node2") == 1
 
 
 @pytest.mark.parametrize("own", [65], indirect=True)

@@ -33,6 +33,25 @@ def test_tqdm_bars_keep_a_row_each_below_the_finished_lines(site, terminal):
     assert sorted(rows[2:]) == ["[0] 100%|##########|", "[1] 100%|##########|"]
 
 
+def test_nested_bars_overwrite_nothing(here, terminal):
+    here.write(
+        "bars.py",
+        """
+        import os, tqdm
+        os.write(2, b"first\\n")
+        for epoch in tqdm.trange(2, mininterval=0):
+            for batch in tqdm.trange(50, mininterval=0, leave=False):
+                pass
+        os.write(2, b"last\\n")
+        """,
+    )
+    here.run("-n", 2, "-q", "bars.py", env=XTERM, **terminal.streams)
+    for rank in (0, 1):
+        own = [row for row in terminal.rows() if row.startswith(f"[{rank}]")]
+        assert (own[0], own[-1]) == (f"[{rank}] first", f"[{rank}] last")
+        assert len(own) < 8
+
+
 def test_pdb_in_rank_0(site, terminal):
     site.write(
         "debug.py", "import os\nanswer = 42\nif os.environ['RANK'] == '0': breakpoint()\npass\n"

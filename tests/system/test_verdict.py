@@ -3,7 +3,7 @@
 import re
 
 # Prints Gloo's message in place of running Gloo; test_training.py has the real thing.
-VICTIM = "echo 'RuntimeError: Connection closed by peer' >&2; touch victim-$RANK; exit 1"
+VICTIM = "echo 'RuntimeError: [gloo/pair.cc] Connection closed by peer' >&2; exit 1"
 
 
 def verdict(job):
@@ -51,6 +51,30 @@ def test_a_rank_that_leaves_early_is_a_guess(site):
 def test_a_ranks_last_lines_cannot_steer_the_terminal(site):
     job = site.run(*site.ranks(1), "sh", "-c", r"printf '\033]0;title\007\377\n'; exit 1", status=1)
     assert r"| \x1b]0;title\x07\xff" in verdict(job)
+
+
+def test_an_http_clients_lost_connection_is_not_taken_for_a_peers(here):
+    script = "echo 'urllib3: Connection reset by peer' >&2; [ $RANK = 1 ] && exit 4; exec sleep 600"
+    assert not here.run("-n", 2, "sh", "-c", script, status=4).record["cause"]["guess"]
+
+
+def test_a_victim_is_known_despite_what_it_prints_afterwards(here):
+    script = VICTIM.replace("exit 1", "seq 20 >&2; exit 1")
+    assert here.run("-n", 2, "sh", "-c", script, status=1).record["cause"]["guess"]
+
+
+def test_a_lingering_rank_with_its_own_traceback_is_the_suspect(site):
+    culprit = "echo 'Traceback (most recent call last):' >&2; touch raised; exec sleep 600"
+    script = (
+        f"[ $RANK = 1 ] && {{ {culprit}; }}; until [ -e raised ]; do sleep 0.02; done; {VICTIM}"
+    )
+    cause = site.run(*site.ranks(2), "sh", "-c", script, status=1).record["cause"]
+    assert (cause["rank"], cause["guess"]) == (1, True)
+
+
+def test_old_warnings_do_not_bury_an_error_on_stdout(here):
+    job = here.run("sh", "-c", "seq 30 >&2; sleep 3; seq 100 110; exit 1", status=1)
+    assert job.record["cause"]["last_lines"][-11:] == [str(number) for number in range(100, 111)]
 
 
 def test_a_crashed_host(own):

@@ -12,7 +12,8 @@ static char *summarise(struct hosts *hosts, int result, struct error *err)
         buffer_printf(&out, "error: %s", err->text);
     for (size_t i = 0; result == 0 && i < hosts->count; i++) {
         const struct host *host = &hosts->items[i];
-        buffer_printf(&out, "%s%s%s%s", i ? " " : "", host->user ? host->user : "", host->user ? "@" : "", host->name);
+        buffer_printf(&out, "%s%s%s%s", i ? " " : "", host->user ? host->user : "",
+                      host->user ? "@" : "", host->name);
         if (host->port)
             buffer_printf(&out, ":%u", host->port);
         if (host->slots)
@@ -74,18 +75,26 @@ TEST(lists_expand_as_in_slurm)
 TEST(bad_lists_are_refused_with_the_word)
 {
     static const char *const cases[][2] = {
-        {"n[3-1]", "backwards"},      {"n[a-c]", "only numbers"},
-        {"n[]", "only numbers"},      {"n[1-", "never closed"},
-        {"n1]", "has no ["},          {"n[1-70000]", "more than 65536"},
+        {"n[3-1]", "backwards"},
+        {"n[a-c]", "only numbers"},
+        {"n[]", "only numbers"},
+        {"n[1-", "never closed"},
+        {"n1]", "has no ["},
+        {"n[1-70000]", "more than 65536"},
         {"n[1-999999999]", "more than 65536"},
         {"n[1-300]m[1-300]", "more than 65536"},
         {"n[1-99999999999999999999999]", "only numbers"},
         {"ok,-oProxyCommand=x", "'-oProxyCommand=x'"},
-        {"a;b", "letters"},           {"$(x)@a", "user name"},
-        {"@a", "user name"},          {"a:0", "slots"},
-        {"a:", "slots"},              {"a:2222", "port=2222"},
-        {"a:port=70000", "65535"},    {":4", "host name"},
-        {"[::1]4", "colon"},          {" , ", "no host"},
+        {"a;b", "letters"},
+        {"$(x)@a", "user name"},
+        {"@a", "user name"},
+        {"a:0", "slots"},
+        {"a:", "slots"},
+        {"a:2222", "port=2222"},
+        {"a:port=70000", "65535"},
+        {":4", "host name"},
+        {"[::1]4", "colon"},
+        {" , ", "no host"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_error(from_list(cases[i][0]), cases[i][1]);
@@ -99,7 +108,9 @@ TEST(hostfiles_of_every_launcher_are_read)
         {"a\na\nb\nb\nb\nc\n", "a*2 b*3 c*1"},
         {"ada@a cpu=2 port=22 // note\n/* two\nlines */ b count = 3 max-slots=4", "ada@a:22*2 b*3"},
         {"a max_slots=6", "a*6"},
-        {"\xef\xbb\xbf" "a\tslots=4\r\n\r\n  b slots=2  \r\n", "a*4 b*2"},
+        {"\xef\xbb\xbf"
+         "a\tslots=4\r\n\r\n  b slots=2  \r\n",
+         "a*4 b*2"},
         {"a\rb\r", "a b"},
         {"a\xc2\xa0slots=2", "a*2"},
         {"a, b slots=2", "a*2 b*2"},
@@ -146,7 +157,8 @@ TEST(property_folding_then_parsing_gives_the_names_back)
         struct strv names = {0};
         for (uint32_t group = 0, groups = 1 + below(4); group < groups; group++) {
             int width = (int)below(5);
-            for (uint32_t n = below(1200), left = 1 + below(15); left; left--, n += below(6) ? 1U : 2U)
+            for (uint32_t n = below(1200), left = 1 + below(15); left;
+                 left--, n += below(6) ? 1U : 2U)
                 strv_add_owned(&names, str_format("g%u-%0*u", group, width, n));
         }
         char *folded = ranges_fold(&names);
@@ -160,8 +172,9 @@ TEST(property_folding_then_parsing_gives_the_names_back)
 
 TEST(property_any_text_gives_safe_names_or_an_error)
 {
-    static const char *const pieces[] = {"n", "1", "09", "[", "]", "-", ",", ":", "@", " ", "=", "\n",
-                                         "#", "/*", "*/", "slots=", "port=", "::", "[1-3]", "\xff", ";"};
+    static const char *const pieces[] = {"n",  "1",      "09",    "[",  "]",     "-",    ",",
+                                         ":",  "@",      " ",     "=",  "\n",    "#",    "/*",
+                                         "*/", "slots=", "port=", "::", "[1-3]", "\xff", ";"};
     size_t accepted = 0;
     for (int round = 0; round < 50000; round++) {
         struct buffer text = {0};
@@ -182,8 +195,10 @@ TEST(property_any_text_gives_safe_names_or_an_error)
     assert_true(accepted > 1000);
 }
 
-RUN_TESTS(cmocka_unit_test(lists_expand_as_in_slurm), cmocka_unit_test(bad_lists_are_refused_with_the_word),
-          cmocka_unit_test(hostfiles_of_every_launcher_are_read), cmocka_unit_test(bad_hostfiles_name_file_line_and_word),
+RUN_TESTS(cmocka_unit_test(lists_expand_as_in_slurm),
+          cmocka_unit_test(bad_lists_are_refused_with_the_word),
+          cmocka_unit_test(hostfiles_of_every_launcher_are_read),
+          cmocka_unit_test(bad_hostfiles_name_file_line_and_word),
           cmocka_unit_test(exclusion_matches_names_and_reports_strangers),
           cmocka_unit_test(property_folding_then_parsing_gives_the_names_back),
           cmocka_unit_test(property_any_text_gives_safe_names_or_an_error))

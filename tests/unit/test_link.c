@@ -31,12 +31,14 @@ static void encode_random_message(struct buffer *out)
         fill_list(&message.start.argv);
     } else if (message.type == MSG_OUTPUT) {
         noise[below(100)] = (char)below(256);
-        message.output = (struct output){below(99), below(2), {noise, below(below(9) ? 100 : sizeof noise)}};
+        message.output =
+            (struct output){below(99), below(2), {noise, below(below(9) ? 100 : sizeof noise)}};
     } else if (message.type == MSG_READY) {
         struct interfaces *list = &message.ready.facts.interfaces;
         for (uint32_t left = below(4); left; left--) {
             list->items = mem_grow(list->items, list->count, sizeof *list->items);
-            list->items[list->count++] = (struct interface){random_text(), random_text(), below(33), below(9999), below(2)};
+            list->items[list->count++] =
+                (struct interface){random_text(), random_text(), below(33), below(9999), below(2)};
         }
     }
     message_encode(&message, out);
@@ -104,11 +106,13 @@ TEST(fields_arrive_as_they_were_sent)
     struct ended ended = {7, 0x300, true, false, "why"};
     struct buffer bytes = {0};
     message_encode(&(struct message){.type = MSG_ENDED, .ended = ended}, &bytes);
-    struct frame frame = {MSG_ENDED, bytes.data + FRAME_HEADER_SIZE, bytes.length - FRAME_HEADER_SIZE};
+    struct frame frame = {MSG_ENDED, bytes.data + FRAME_HEADER_SIZE,
+                          bytes.length - FRAME_HEADER_SIZE};
     struct message got;
     struct error err;
     assert_int_equal(message_decode(&frame, &got, &err), 0);
-    assert_true(got.ended.rank == 7 && got.ended.wait_status == 0x300 && got.ended.was_asked && !got.ended.was_forced);
+    assert_true(got.ended.rank == 7 && got.ended.wait_status == 0x300 && got.ended.was_asked &&
+                !got.ended.was_forced);
     assert_string_equal(got.ended.start_error, "why");
     message_free(&got);
     buffer_free(&bytes);
@@ -128,10 +132,13 @@ TEST(bad_headers_are_refused_before_any_payload)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buffer partial = {0};
         struct error err;
-        assert_int_equal(frame_feed(&partial, cases[i].header, FRAME_HEADER_SIZE, encode_again, NULL, &err), -1);
+        assert_int_equal(
+            frame_feed(&partial, cases[i].header, FRAME_HEADER_SIZE, encode_again, NULL, &err), -1);
         assert_holds(err.text, cases[i].complaint);
     }
 }
 
-RUN_TESTS(cmocka_unit_test(property_messages_survive_any_split), cmocka_unit_test(property_damage_is_refused_or_stays_within_the_input),
-          cmocka_unit_test(fields_arrive_as_they_were_sent), cmocka_unit_test(bad_headers_are_refused_before_any_payload))
+RUN_TESTS(cmocka_unit_test(property_messages_survive_any_split),
+          cmocka_unit_test(property_damage_is_refused_or_stays_within_the_input),
+          cmocka_unit_test(fields_arrive_as_they_were_sent),
+          cmocka_unit_test(bad_headers_are_refused_before_any_payload))

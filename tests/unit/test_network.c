@@ -20,16 +20,19 @@ struct world {
     size_t probe_count;
 };
 
-static void add(struct world *world, size_t host, const char *name, const char *address, uint32_t speed)
+static void add(struct world *world, size_t host, const char *name, const char *address,
+                uint32_t speed)
 {
     struct interfaces *list = &world->facts[host].interfaces;
     list->items = mem_grow(list->items, list->count, sizeof *list->items);
-    list->items[list->count++] = (struct interface){str_copy(name), str_copy(address), 24, speed, speed > 0};
+    list->items[list->count++] =
+        (struct interface){str_copy(name), str_copy(address), 24, speed, speed > 0};
 }
 
 static void build(struct world *world)
 {
-    *world = (struct world){.hosts = {{.label = "a"}, {.label = "b"}, {.label = "c"}}, .dead_wire = "--"};
+    *world = (struct world){.hosts = {{.label = "a"}, {.label = "b"}, {.label = "c"}},
+                            .dead_wire = "--"};
     static const char *const slow[] = {"10.0.0.1", "10.0.0.2", "10.0.0.3"};
     static const char *const fast[] = {"20.0.0.1", "20.0.0.2", "20.0.0.3"};
     for (size_t host = 0; host < HOSTS; host++) {
@@ -72,13 +75,15 @@ static char *prove(struct world *world)
     int verdict = 0;
     for (size_t i = 0; i < world->probe_count && verdict == 0; i++) {
         const char *source = source_for(world, i);
-        prover_note(prover, world->probes[i].from, world->probes[i].id, source, source ? NULL : "no answer");
+        prover_note(prover, world->probes[i].from, world->probes[i].id, source,
+                    source ? NULL : "no answer");
         verdict = prover_verdict(prover, &network, &err);
     }
     char *text = strv_join(&network.interfaces, ",");
     str_replace(&text, verdict <= 0 ? str_copy(err.text)
                                     : str_format("%s %s%s%s", network.master_addr, text,
-                                                 network.steer_nccl ? " nccl" : "", network.warning ? " warning" : ""));
+                                                 network.steer_nccl ? " nccl" : "",
+                                                 network.warning ? " warning" : ""));
     network_free(&network);
     prover_destroy(prover);
     for (size_t host = 0; host < HOSTS; host++)
@@ -131,7 +136,8 @@ TEST(an_unreachable_address_is_refused_unless_all_is_dictated)
     assert_text(prove(&world), "172.17.0.1 ib0,ib0,ib0 nccl warning");
 }
 
-RUN_TESTS(cmocka_unit_test(the_fastest_working_network_wins), cmocka_unit_test(nccl_is_steered_off_a_dead_favourite),
+RUN_TESTS(cmocka_unit_test(the_fastest_working_network_wins),
+          cmocka_unit_test(nccl_is_steered_off_a_dead_favourite),
           cmocka_unit_test(a_subnet_from_the_user_names_each_hosts_interface),
           cmocka_unit_test(a_host_that_takes_no_connection_earns_a_warning),
           cmocka_unit_test(an_unreachable_address_is_refused_unless_all_is_dictated))

@@ -31,7 +31,15 @@ TEST(half_lines_wait_for_their_ends)
 TEST(a_bar_keeps_its_label_and_yields_its_line)
 {
     assert_text(PLAY("01%\r", ".", "02%\r", ".", "03%\n"), "A 1%\rA 2%\rA 3%\n");
-    assert_text(PLAY("0\r1%", ".", "1news\n", "0\r2%", ".", "1more\n", "0\n"), "A \rA 1%\nB news\nA 2%\nB more\n");
+    assert_text(PLAY("0\r1%", ".", "1news\n", "0\r2%", ".", "1more\n", "0\n"),
+                "A \rA 1%\nB news\nA 2%\nB more\n");
+}
+
+TEST(nested_bars_take_turns_on_one_row)
+{
+    assert_text(PLAY("0\rout\n\r1\033[A", "0\n", "02\033[A\n3\n"),
+                "A \rA out\nA \rA 1\rA 2\rA 3\n");
+    assert_text(PLAY("0no bar \033[A\n"), "A no bar \033[A\n");
 }
 
 TEST(crlf_is_one_line_ending_even_when_split)
@@ -81,7 +89,8 @@ TEST(property_every_source_can_be_read_back_from_the_lines)
             if (below(4) == 0)
                 screen_refresh(&screen);
         }
-        for (const char *at = screen.out.data, *end; at < screen.out.data + screen.out.length; at = end + 1) {
+        for (const char *at = screen.out.data, *end; at < screen.out.data + screen.out.length;
+             at = end + 1) {
             end = rawmemchr(at, '\n');
             buffer_add(&seen[(*at - '0') % 3], at + 1, (size_t)(end - at));
         }
@@ -96,6 +105,10 @@ TEST(property_every_source_can_be_read_back_from_the_lines)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(half_lines_wait_for_their_ends), cmocka_unit_test(a_bar_keeps_its_label_and_yields_its_line),
-          cmocka_unit_test(crlf_is_one_line_ending_even_when_split), cmocka_unit_test(a_prompt_shows_at_once_and_its_line_still_comes_whole),
-          cmocka_unit_test(an_endless_line_is_not_hoarded), cmocka_unit_test(property_every_source_can_be_read_back_from_the_lines))
+RUN_TESTS(cmocka_unit_test(half_lines_wait_for_their_ends),
+          cmocka_unit_test(a_bar_keeps_its_label_and_yields_its_line),
+          cmocka_unit_test(nested_bars_take_turns_on_one_row),
+          cmocka_unit_test(crlf_is_one_line_ending_even_when_split),
+          cmocka_unit_test(a_prompt_shows_at_once_and_its_line_still_comes_whole),
+          cmocka_unit_test(an_endless_line_is_not_hoarded),
+          cmocka_unit_test(property_every_source_can_be_read_back_from_the_lines))

@@ -13,14 +13,16 @@ struct sizing {
 
 static char *count(const struct sizing *sizing)
 {
-    struct job job = {.ranks = sizing->ranks, .nodes = sizing->nodes, .ranks_per_node = sizing->per_node};
+    struct job job = {
+        .ranks = sizing->ranks, .nodes = sizing->nodes, .ranks_per_node = sizing->per_node};
     struct hosts hosts = {0};
     struct error err;
     hostlist_parse(&hosts, sizing->hosts, NULL, &err);
     hosts_finish(&hosts, &err);
     uint32_t counts[8] = {0};
     struct buffer out = {0};
-    if (size_choose_hosts(&job, &hosts, &err) < 0 || size_count_ranks(&job, &hosts, counts, &err) < 0)
+    if (size_choose_hosts(&job, &hosts, &err) < 0 ||
+        size_count_ranks(&job, &hosts, counts, &err) < 0)
         buffer_add_text(&out, err.text);
     else
         for (size_t i = 0; i < hosts.count; i++)
@@ -61,4 +63,5 @@ TEST(impossible_sizes_are_refused_with_both_numbers)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(ranks_follow_options_then_slots), cmocka_unit_test(impossible_sizes_are_refused_with_both_numbers))
+RUN_TESTS(cmocka_unit_test(ranks_follow_options_then_slots),
+          cmocka_unit_test(impossible_sizes_are_refused_with_both_numbers))

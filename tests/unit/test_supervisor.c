@@ -15,12 +15,14 @@ static void tell(struct supervisor *supervisor, struct run_event event)
 
 static void end_rank(struct supervisor *supervisor, size_t launch, size_t rank, struct rank_end end)
 {
-    tell(supervisor, (struct run_event){.kind = EVENT_RANK_ENDED, .launch = launch, .index = rank, .end = end});
+    tell(supervisor,
+         (struct run_event){.kind = EVENT_RANK_ENDED, .launch = launch, .index = rank, .end = end});
 }
 
 static void reach_deadline(struct supervisor *supervisor)
 {
-    supervisor_handle(supervisor, &(struct run_event){.kind = EVENT_TIME}, supervisor_deadline(supervisor));
+    supervisor_handle(supervisor, &(struct run_event){.kind = EVENT_TIME},
+                      supervisor_deadline(supervisor));
 }
 
 static void expect_actions(struct supervisor *supervisor, const char *expected)
@@ -39,8 +41,11 @@ static struct supervisor *running(size_t launches)
     for (size_t launch = 0; launch < launches; launch++) {
         supervisor_add_launch(supervisor, 2, 0);
         for (size_t agent = 0; agent < 2; agent++)
-            tell(supervisor, (struct run_event){.kind = EVENT_AGENT_READY, .launch = launch, .index = agent});
-        tell(supervisor, (struct run_event){.kind = EVENT_PLANNED, .launch = launch, .ranks_per_agent = (uint32_t[]){2, 2}});
+            tell(supervisor,
+                 (struct run_event){.kind = EVENT_AGENT_READY, .launch = launch, .index = agent});
+        tell(supervisor, (struct run_event){.kind = EVENT_PLANNED,
+                                            .launch = launch,
+                                            .ranks_per_agent = (uint32_t[]){2, 2}});
         expect_actions(supervisor, launch ? "plan1 start1" : "plan0 start0");
     }
     return supervisor;
@@ -52,7 +57,8 @@ static struct outcome finish(struct supervisor *supervisor)
     const struct run_state *run = supervisor_state(supervisor);
     for (size_t launch = 0; launch < run->launch_count; launch++)
         for (size_t agent = 0; agent < run->launches[launch].agent_count; agent++)
-            tell(supervisor, (struct run_event){.kind = EVENT_AGENT_CLEARED, .launch = launch, .index = agent});
+            tell(supervisor,
+                 (struct run_event){.kind = EVENT_AGENT_CLEARED, .launch = launch, .index = agent});
     assert_true(supervisor_is_done(supervisor));
     struct outcome outcome = outcome_weigh(run);
     supervisor_destroy(supervisor);
@@ -61,7 +67,8 @@ static struct outcome finish(struct supervisor *supervisor)
 
 static const struct rank_end clean = {0};
 static const struct rank_end raised = {.wait_status = W_EXITCODE(7, 0)};
-static const struct rank_end victim = {.wait_status = W_EXITCODE(1, 0), .blames_peer = true};
+static const struct rank_end victim = {.wait_status = W_EXITCODE(1, 0),
+                                       .symptom = SYMPTOM_BLAMES_PEER};
 
 TEST(a_finished_launch_is_swept_while_another_runs_on)
 {
@@ -80,7 +87,8 @@ TEST(a_failure_in_one_launch_stops_them_all)
     end_rank(supervisor, 1, 3, raised);
     expect_actions(supervisor, "stop0 stop1");
     struct outcome outcome = finish(supervisor);
-    assert_true(outcome.launch == 1 && outcome.rank == 3 && outcome.agent == 1 && outcome.exit_code == 7);
+    assert_true(outcome.launch == 1 && outcome.rank == 3 && outcome.agent == 1 &&
+                outcome.exit_code == 7);
 }
 
 TEST(a_victim_waits_for_the_culprit)
@@ -102,7 +110,8 @@ TEST(with_only_victims_an_early_leaver_is_the_guess)
     reach_deadline(supervisor);
     expect_actions(supervisor, "stop0");
     struct outcome outcome = finish(supervisor);
-    assert_true(outcome.cause == CAUSE_LEFT_EARLY && outcome.rank == 2 && outcome.is_guess && outcome.exit_code == 1);
+    assert_true(outcome.cause == CAUSE_LEFT_EARLY && outcome.rank == 2 && outcome.is_guess &&
+                outcome.exit_code == 1);
 }
 
 TEST(a_host_that_never_clears_explains_the_victims)
@@ -161,8 +170,9 @@ TEST(property_any_order_of_events_ends_by_the_deadlines)
         struct supervisor *supervisor = running(1 + below(2));
         const struct run_state *run = supervisor_state(supervisor);
         for (uint32_t left = below(12); left; left--) {
-            struct run_event event = {.kind = below(EVENT_SIGNAL), .launch = below(run->launch_count), .index = below(2)};
-            event.end = (struct rank_end){.wait_status = (int)below(2) << 8, .blames_peer = below(2)};
+            struct run_event event = {
+                .kind = below(EVENT_SIGNAL), .launch = below(run->launch_count), .index = below(2)};
+            event.end = (struct rank_end){.wait_status = (int)below(2) << 8, .symptom = below(3)};
             tell(supervisor, event);
         }
         tell(supervisor, (struct run_event){.kind = EVENT_SIGNAL, .index = SIGTERM});
@@ -173,8 +183,12 @@ TEST(property_any_order_of_events_ends_by_the_deadlines)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_finished_launch_is_swept_while_another_runs_on), cmocka_unit_test(a_failure_in_one_launch_stops_them_all),
-          cmocka_unit_test(a_victim_waits_for_the_culprit), cmocka_unit_test(with_only_victims_an_early_leaver_is_the_guess),
-          cmocka_unit_test(a_host_that_never_clears_explains_the_victims), cmocka_unit_test(a_host_whose_ranks_are_done_may_be_lost),
-          cmocka_unit_test(only_ctrl_c_escalates), cmocka_unit_test(a_refusal_waits_for_the_other_hosts_or_the_deadline),
+RUN_TESTS(cmocka_unit_test(a_finished_launch_is_swept_while_another_runs_on),
+          cmocka_unit_test(a_failure_in_one_launch_stops_them_all),
+          cmocka_unit_test(a_victim_waits_for_the_culprit),
+          cmocka_unit_test(with_only_victims_an_early_leaver_is_the_guess),
+          cmocka_unit_test(a_host_that_never_clears_explains_the_victims),
+          cmocka_unit_test(a_host_whose_ranks_are_done_may_be_lost),
+          cmocka_unit_test(only_ctrl_c_escalates),
+          cmocka_unit_test(a_refusal_waits_for_the_other_hosts_or_the_deadline),
           cmocka_unit_test(property_any_order_of_events_ends_by_the_deadlines))

@@ -9,9 +9,10 @@ TEST(durations_read_as_documented)
     static const struct {
         const char *text;
         millis expected;
-    } good[] = {{"30", 30000}, {"0.5s", 500},  {"10m", 600000},      {"2h", 7200000},
+    } good[] = {{"30", 30000}, {"0.5s", 500},  {"10m", 600000},       {"2h", 7200000},
                 {"0", 0},      {"250ms", 250}, {"01:02:03", 3723000}, {".1", 100}};
-    static const char *const bad[] = {"", "-1", "1e3", "0x10", "inf", "5 m", "1:30", "1:60:00", "1.2.3", "s", "999d"};
+    static const char *const bad[] = {"",     "-1",      "1e3",   "0x10", "inf", "5 m",
+                                      "1:30", "1:60:00", "1.2.3", "s",    "999d"};
     millis duration = 0;
     for (size_t i = 0; i < COUNT_OF(good); i++) {
         assert_true(duration_parse(good[i].text, &duration));
@@ -34,8 +35,10 @@ TEST(last_lines_are_as_a_terminal_left_them)
 
 TEST(secrets_are_told_by_the_words_of_their_names)
 {
-    static const char *const secret[] = {"HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD", "db_pass", "AWS_SECRET_ACCESS_KEY", "apiKey"};
-    static const char *const open[] = {"TOKENIZERS_PARALLELISM", "MAX_TOKENS", "PATH", "BYPASS", "X=token"};
+    static const char *const secret[] = {"HF_TOKEN", "WANDB_API_KEY",         "PGPASSWORD",
+                                         "db_pass",  "AWS_SECRET_ACCESS_KEY", "apiKey"};
+    static const char *const open[] = {"TOKENIZERS_PARALLELISM", "MAX_TOKENS", "PATH", "BYPASS",
+                                       "X=token"};
     for (size_t i = 0; i < COUNT_OF(secret); i++)
         assert_true(variable_is_secret(secret[i]));
     for (size_t i = 0; i < COUNT_OF(open); i++)
@@ -43,9 +46,11 @@ TEST(secrets_are_told_by_the_words_of_their_names)
 
     struct strv arguments = {0};
     struct strv masked = {0};
-    strv_add_split(&arguments, "x --hf-token a --api-key=b key.py --use-auth --lr 1 wandb.key=c", ' ');
+    strv_add_split(&arguments, "x --hf-token a --api-key=b key.py --use-auth --lr 1 wandb.key=c",
+                   ' ');
     arguments_add_masked(&masked, &arguments);
-    assert_text(strv_join(&masked, " "), "x --hf-token *** --api-key=*** key.py --use-auth --lr 1 wandb.key=***");
+    assert_text(strv_join(&masked, " "),
+                "x --hf-token *** --api-key=*** key.py --use-auth --lr 1 wandb.key=***");
     strv_free(&arguments);
     strv_free(&masked);
 }
@@ -54,12 +59,16 @@ TEST(secrets_are_told_by_the_words_of_their_names)
 TEST(an_old_libc_is_explained)
 {
     struct error err;
-    assert_int_equal(bootstrap_read_line("rankrun-bootstrap:cannot-run /lib64/libc.so.6: version `GLIBC_2.34' not found", &err),
-                     BOOTSTRAP_FAILED);
+    assert_int_equal(
+        bootstrap_read_line(
+            "rankrun-bootstrap:cannot-run /lib64/libc.so.6: version `GLIBC_2.34' not found", &err),
+        BOOTSTRAP_FAILED);
     assert_holds(err.text, "is older than");
     assert_holds(err.text, "GLIBC_2.34");
     assert_holds(err.text, "--agent-path");
 }
 
-RUN_TESTS(cmocka_unit_test(durations_read_as_documented), cmocka_unit_test(last_lines_are_as_a_terminal_left_them),
-          cmocka_unit_test(secrets_are_told_by_the_words_of_their_names), cmocka_unit_test(an_old_libc_is_explained))
+RUN_TESTS(cmocka_unit_test(durations_read_as_documented),
+          cmocka_unit_test(last_lines_are_as_a_terminal_left_them),
+          cmocka_unit_test(secrets_are_told_by_the_words_of_their_names),
+          cmocka_unit_test(an_old_libc_is_explained))

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "engine/ssh/bootstrap.h"
 
-#include <dirent.h>
+#include <glob.h>
 #include <pwd.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -84,17 +84,12 @@ void ssh_add_command(struct strv *argv, const struct job *job, const struct host
     strv_add(argv, bootstrap_remote_command);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strncmp(*(const char *const *)a, *(const char *const *)b, KEY_DIGITS);
-}
-
 static char *socket_directory(void)
 {
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     char *directory = str_format("%s/rankrun", runtime ? runtime : "");
     if (runtime && *runtime == '/' && strlen(directory) <= LONGEST_DIRECTORY &&
-        !strpbrk(directory, "% \t\"'$#\\") && path_make_private(directory))
+        !strpbrk(directory, "% \t\"'$#*?[\\") && path_make_private(directory))
         return directory;
     free(directory);
     return str_format("/tmp/rankrun-%u", geteuid());
@@ -105,48 +100,50 @@ char *ssh_sockets_open(struct ssh_sockets *sockets, const struct job *job)
     if (job->ssh_persist == 0)
         return NULL;
     char *directory = socket_directory();
-    DIR *listing = path_make_private(directory) ? opendir(directory) : NULL;
-    if (!listing) {
-        str_replace(&directory, str_format("ssh connections will not be kept, because %s is not a "
-                                           "directory of yours with mode 0700",
-                                           directory));
-        return directory;
+    if (path_make_private(directory)) {
+        sockets->directory = directory;
+        return NULL;
     }
-    sockets->directory = directory;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        strv_add(&sockets->names, entry->d_name);
-    closedir(listing);
-    if (sockets->names.count)
-        qsort(sockets->names.items, sockets->names.count, sizeof(char *), compare_keys);
-    return NULL;
+    str_replace(&directory, str_format("ssh connections will not be kept, because %s is not a "
+                                       "directory of yours with mode 0700",
+                                       directory));
+    return directory;
 }
 
 void ssh_sockets_free(struct ssh_sockets *sockets)
 {
-    free(sockets->directory);
-    strv_free(&sockets->names);
+    str_replace(&sockets->directory, NULL);
+}
+
+static void find_sockets(const struct ssh_sockets *sockets, const struct job *job,
+                         const struct host *host, glob_t *found)
+{
+    *found = (glob_t){0};
+    if (!sockets->directory)
+        return;
+    char *pattern = str_format("%s/%s-*", sockets->directory, connection_key(job, host).text);
+    glob(pattern, GLOB_NOSORT, NULL, found);
+    free(pattern);
 }
 
 bool ssh_sockets_hold(const struct ssh_sockets *sockets, const struct job *job,
                       const struct host *host)
 {
-    struct key key = connection_key(job, host);
-    const char *wanted = key.text;
-    return sockets->names.count && bsearch(&wanted, sockets->names.items, sockets->names.count,
-                                           sizeof(char *), compare_keys);
+    glob_t found;
+    find_sockets(sockets, job, host, &found);
+    bool any = found.gl_pathc > 0;
+    globfree(&found);
+    return any;
 }
 
 void ssh_sockets_forget(const struct ssh_sockets *sockets, const struct job *job,
                         const struct host *host)
 {
-    struct key key = connection_key(job, host);
-    for (size_t i = 0; i < sockets->names.count; i++) {
-        if (!text_starts_with(sockets->names.items[i], key.text))
-            continue;
-        char *path = path_join(sockets->directory, sockets->names.items[i]);
-        unlink(path);
-        free(path);
-    }
+    glob_t found;
+    find_sockets(sockets, job, host, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        unlink(found.gl_pathv[i]);
+    globfree(&found);
 }
 
 bool ssh_user_may_share_connections(void)

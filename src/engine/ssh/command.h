@@ -5,14 +5,13 @@
 #include "job/job.h"
 
 struct ssh_sockets {
-    char *directory;   /* NULL when connections are not kept */
-    struct strv names; /* what it held at the start, sorted */
+    char *directory; /* NULL when connections are not kept */
 };
 
 /* Returns a warning, which the caller frees, if connections cannot be kept. Else NULL. */
 char *ssh_sockets_open(struct ssh_sockets *sockets, const struct job *job);
 void ssh_sockets_free(struct ssh_sockets *sockets);
-/* Whether ssh will find a kept connection to this host. */
+/* Whether there is a kept connection to this host. */
 bool ssh_sockets_hold(const struct ssh_sockets *sockets, const struct job *job,
                       const struct host *host);
 /* Removes that socket. Jobs that still use the connection keep it. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 static const char changed_key_sign[] = "REMOTE HOST IDENTIFICATION HAS CHANGED";
+static const char unreached_sign[] = "stdio forwarding failed";
 static const char password_only[] =
     "it asks for a password, and rankrun never prompts; have it accept keys, or log in once and "
     "share that connection (ControlMaster in ssh_config)";
@@ -43,10 +44,9 @@ static const struct ssh_diagnosis known[] = {
     {"timed out", SSH_FAULT_FINAL,
      "it is unreachable (ssh: Connection timed out); check that it is up and that no firewall "
      "drops ssh, or leave it out with --exclude"},
-    {"stdio forwarding failed", SSH_FAULT_FINAL,
+    {unreached_sign, SSH_FAULT_FINAL,
      "the jump host cannot reach it; check its name and port as the jump host sees them"},
-    {"UNKNOWN port 65535", SSH_FAULT_IN_PROXY,
-     "the jump host or ProxyCommand keeps hanging up; see why with 'ssh -v HOST'"},
+    {"UNKNOWN port 65535", SSH_FAULT_THROTTLED, hung_up},
     {"_exchange_identification", SSH_FAULT_THROTTLED, hung_up},
     {"Connection reset by", SSH_FAULT_THROTTLED, hung_up},
 };
@@ -57,6 +57,16 @@ const struct ssh_diagnosis *ssh_diagnose(const char *complaints)
         if (strstr(complaints, known[i].sign))
             return &known[i];
     return NULL;
+}
+
+char *ssh_describe(const struct ssh_diagnosis *diagnosis, const char *complaints)
+{
+    /* The outer ssh complains in its turn when the one that serves the jump has failed. */
+    const char *after = strstr(complaints, diagnosis->sign);
+    bool in_jump = diagnosis->fault != SSH_FAULT_THROTTLED && diagnosis->sign != unreached_sign &&
+                   after &&
+                   (strstr(after, "_exchange_identification") || strstr(after, "UNKNOWN port"));
+    return str_format("%s%s", in_jump ? "at its jump host: " : "", diagnosis->message);
 }
 
 bool ssh_saw_changed_key(const char *complaints)

@@ -7,7 +7,6 @@ enum ssh_fault {
     SSH_FAULT_FINAL,
     SSH_FAULT_LOGIN,     /* it might still work over a connection that the user keeps open */
     SSH_FAULT_THROTTLED, /* the server hung up early, as sshd does beyond MaxStartups */
-    SSH_FAULT_IN_PROXY,  /* a jump host failed; ssh hides its words while it keeps connections */
 };
 
 struct ssh_diagnosis {
@@ -18,5 +17,7 @@ struct ssh_diagnosis {
 
 /* NULL when the text holds nothing known. */
 const struct ssh_diagnosis *ssh_diagnose(const char *complaints);
+/* The diagnosis's message, put to the jump host if the fault is that one's. The caller frees it. */
+char *ssh_describe(const struct ssh_diagnosis *diagnosis, const char *complaints);
 /* ssh can be configured to go on despite this. */
 bool ssh_saw_changed_key(const char *complaints);

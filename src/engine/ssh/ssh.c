@@ -126,10 +126,15 @@ static void on_queue_moved(EVENT_ARGS)
 
 static void hang_up(struct dial *dial)
 {
-    /* The group holds its ProxyCommand, which a kept connection goes on needing after the login. */
-    bool logged_in = dial->handshake.greeted || dial->stage == LINKED;
-    if (dial->carrier.pid && !dial->is_here)
-        kill(logged_in ? dial->carrier.pid : -dial->carrier.pid, SIGKILL);
+    /* The group holds its ProxyCommand, which a kept connection, perhaps another run's, needs. */
+    const struct ssh *ssh = dial->ssh;
+    pid_t pid = dial->carrier.pid;
+    if (pid && !dial->is_here) {
+        bool shared = dial->keeps_connection &&
+                      (dial->stage == LINKED ||
+                       ssh_sockets_hold(&ssh->sockets, ssh->request.job, dial->host));
+        kill(shared ? pid : -pid, SIGKILL);
+    }
     carrier_reset(&dial->carrier);
     handshake_reset(&dial->handshake);
 }
@@ -139,9 +144,9 @@ static void on_dial_timer(EVENT_ARGS)
     struct dial *dial = context;
     if (dial->stage == DIALLING && dial->handshake.greeted)
         return;
+    hang_up(dial);
     if (dial->stage == DIALLING)
         ssh_sockets_forget(&dial->ssh->sockets, dial->ssh->request.job, dial->host);
-    hang_up(dial);
     set_stage(dial, QUEUED);
 }
 
@@ -159,7 +164,8 @@ static bool try_again(struct dial *dial, enum ssh_fault fault)
         return false;
     if (fault == SSH_FAULT_LOGIN && !(dial->keeps_connection && ssh_user_may_share_connections()))
         return false;
-    if (fault != SSH_FAULT_THROTTLED)
+    /* While it keeps connections, ssh hides what a jump host says, so every fault looks alike. */
+    if (fault == SSH_FAULT_LOGIN || dial->tries > 1)
         dial->keeps_connection = false;
     back_off(dial);
     return true;
@@ -172,7 +178,7 @@ static char *explain_unknown_failure(struct dial *dial)
                   WEXITSTATUS(dial->carrier.wait_status) == SSH_OWN_FAILURE;
     strv_add(&lines, by_ssh ? "ssh failed; check that 'ssh HOST true' works"
                             : "the login ended before rankrun's agent ran; check the account's "
-                              "shell and its start-up files");
+                              "shell and its start-up files, and that 'ssh HOST true' works");
     text_last_lines(&dial->handshake.noise, 3, &lines);
     strv_add_owned(&lines, carrier_explain(&dial->carrier, "ssh"));
     char *text = strv_join(&lines, "\n");
@@ -192,7 +198,7 @@ static void on_ended_unlinked(struct dial *dial)
     else if (!known)
         finish(dial, explain_unknown_failure(dial));
     else if (!try_again(dial, known->fault))
-        finish(dial, str_copy(known->message));
+        finish(dial, ssh_describe(known, carrier_complaints(&dial->carrier)));
 }
 
 static void ssh_child_ended(void *state, pid_t pid, int wait_status)

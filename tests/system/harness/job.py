@@ -68,12 +68,19 @@ class Job:
         wait_for(seen, f"{count} times {text!r}")
         return self
 
+    def is_rankrun(self, process):
+        """A host's agent is a copy of the binary, and its login has marked it."""
+        site_mark = f"TEST_SITE={self.directory.parent}\0".encode()
+        return process.program == self.binary or (
+            process.name.startswith("rankrun") and site_mark in process.environment
+        )
+
     def processes(self):
         """Kept ssh connections are not the job's."""
         return [
             process
             for process in processes.everyone()
-            if (self.mark in process.environment or process.program == self.binary)
+            if (self.mark in process.environment or self.is_rankrun(process))
             and not (process.name == "ssh" and b"[mux]" in process.arguments)
         ]
 
@@ -94,7 +101,7 @@ class Job:
             for each in everything.values()
             if wanted in b"\0" + each.environment
             and each.parent in everything
-            and everything[each.parent].program == self.binary
+            and self.is_rankrun(everything[each.parent])
         )
 
     def agent(self, rank):

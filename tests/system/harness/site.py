@@ -34,7 +34,7 @@ class Site:
             exports = "".join(
                 f"export {name}={value}\n" for name, value in self.sanitizer_env.items()
             )
-            lab.write_home(node, ".bashrc", exports)
+            lab.write_home(node, ".bashrc", f"{exports}export TEST_SITE={self.directory}\n")
 
     def ranks(self, count):
         """Options for that many ranks, over two hosts where there are hosts."""

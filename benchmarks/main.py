@@ -1,0 +1,60 @@
+"""Runs the benchmarks and prints their table."""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+import one_host
+import over_ssh
+from launchers import LAUNCHERS, REPO, Row
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        one_host.start,
+        over_ssh.ssh,
+        one_host.failure,
+        one_host.output,
+        one_host.footprint,
+    )
+}
+
+
+def markdown(row: Row) -> str:
+    cells = [row.work, *(row.cells.get(name, "") for name in LAUNCHERS), row.remark]
+    return f"| {' | '.join(cells)} |\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default all"
+    )
+    parser.add_argument(
+        "--write", action="store_true", help="run all, and update docs/performance.md"
+    )
+    args = parser.parse_args()
+    if set(args.names) - BENCHMARKS.keys() or (args.names and args.write):
+        parser.error(f"give --write, or some of {', '.join(BENCHMARKS)}")
+
+    table = (
+        markdown(Row("Work", {name: name for name in LAUNCHERS}))
+        + "|---" * (len(LAUNCHERS) + 2)
+        + "|\n"
+    )
+    print(table, end="")
+    for name in args.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir="/tmp") as scratch:
+            rows = "".join(map(markdown, BENCHMARKS[name](Path(scratch))))
+        print(rows, end="", flush=True)
+        table += rows
+    if args.write:
+        page = REPO / "docs/performance.md"
+        page.write_text(
+            re.sub(r"^\| Work .*\n(\|.*\n)*", table, page.read_text(), count=1, flags=re.MULTILINE)
+        )
+
+
+if __name__ == "__main__":
+    main()

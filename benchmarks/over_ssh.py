@@ -1,0 +1,57 @@
+"""Start-up on 16 hosts of the lab cluster."""
+
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from launchers import RANKRUN, REPO, Row, medians, milliseconds
+
+HOSTS = ",".join(f"node{number + 1}" for number in range(16))
+FORGET_AGENTS = "hosts/*/users/trainer/.cache"
+COMMANDS = {
+    "Hydra": f"mpiexec.hydra -iface eth0 -hosts {HOSTS} -n 16",
+    "the very first time, sending the agent": f"/shared/rankrun -H {HOSTS} --ssh-persist 1",
+    "on new connections": f"/shared/rankrun -H {HOSTS} --ssh-persist 1",
+    "on kept connections": f"/shared/rankrun -H {HOSTS} --ssh-option SetEnv=KEPT=1",
+}
+
+
+def cluster(lab: Path, *words: str) -> str:
+    env = {
+        "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+        "LAB_DIR": str(lab),
+        "LAB_SSHD": str(REPO / "build/tools/sshd"),
+    }
+    return subprocess.check_output([REPO / "tests/lab/cluster", *words], env=env, text=True)
+
+
+def time_on_head(lab: Path, case: str) -> float:
+    if "first" in case:
+        for cache in lab.glob(FORGET_AGENTS):
+            shutil.rmtree(cache)
+    script = f"a=$EPOCHREALTIME; {COMMANDS[case]} /bin/true </dev/null && echo $a $EPOCHREALTIME"
+    started, ended = map(float, cluster(lab, "on", "trainer@head", "bash", "-c", script).split())
+    time.sleep(2.5)  # until the connections of --ssh-persist 1 are gone
+    return ended - started
+
+
+def ssh(scratch: Path) -> list[Row]:
+    lab = scratch / "lab"
+    scratch.chmod(0o755)
+    try:
+        cluster(lab, "up", "16")
+        shutil.copy(RANKRUN, lab / "shared")
+        time_on_head(lab, "on kept connections")
+        took = medians(COMMANDS, 7, lambda case: time_on_head(lab, case))
+    finally:
+        cluster(lab, "down")
+    hydra = took.pop("Hydra")
+    return [
+        Row(
+            f"16 hosts over ssh, {case}",
+            {"rankrun": milliseconds(seconds), "Hydra": milliseconds(hydra)},
+            f"{seconds / hydra:.2f}x Hydra's time",
+        )
+        for case, seconds in took.items()
+    ]

@@ -1,0 +1,111 @@
+/* From the supervisor's actions to messages for agents. */
+#include "control/launch/internal.h"
+
+#include "plan/rank_env.h"
+#include "record/plan_text.h"
+
+#include <stdlib.h>
+
+static void send_start(struct launch *launch, uint32_t rank)
+{
+    struct message message = {.type = MSG_START, .start = {.rank = rank}};
+    message.start.credit = relay_window(launch->relay);
+    message.start.gets_input = rank == 0 && launch->input;
+    plan_add_argv(launch->plan, rank, &message.start.argv);
+    rank_env_add(launch->plan, rank, &message.start.env);
+    fleet_send(launch->fleet, launch->plan->ranks[rank].host, &message);
+    message_free(&message);
+}
+
+static void show_plan(const struct launch *launch)
+{
+    struct strv command = {0};
+    fleet_add_command(launch->fleet, &command);
+    char *text = plan_text(launch->plan, launch->setting.mission->engine->name, &command);
+    console_say(launch->setting.console, TONE_DETAIL, "%s", text);
+    free(text);
+    strv_free(&command);
+}
+
+static void start_ranks(struct launch *launch)
+{
+    const struct launch_setting *setting = &launch->setting;
+    if (launch->job->verbose)
+        show_plan(launch);
+    launch->relay = relay_create(setting->loop, launch->plan, launch->fleet, setting->console,
+                                 setting->run_directory);
+    launch->input = input_create(setting->loop, launch->fleet, setting->console);
+    for (uint32_t rank = 0; rank < launch->plan->world_size; rank++)
+        send_start(launch, rank);
+    fleet_flush(launch->fleet);
+}
+
+static void name_latecomers(struct launch *launch, const struct launch_state *state)
+{
+    struct duration_text timeout = duration_format(launch->job->start_timeout);
+    if (launch->survey.prover)
+        launch->plan_problem = str_format("the network between the hosts was not proved within %s "
+                                          "(--start-timeout)",
+                                          timeout.text);
+    for (size_t i = 0; i < state->agent_count; i++) {
+        if (state->agents[i].readiness != AGENT_STARTING)
+            continue;
+        bool in_setup = fleet_is_linked(launch->fleet, i) && launch->job->setup.count;
+        char *why =
+            in_setup ? str_copy("--setup was still running") : fleet_explain(launch->fleet, i);
+        launch_note_problem(
+            launch, i,
+            str_format("not ready after %s (--start-timeout): %s", timeout.text,
+                       why ? why
+                           : "its agent was still looking for the directory and the program"));
+        free(why);
+    }
+}
+
+static void stop_agents(struct launch *launch, int number)
+{
+    fleet_broadcast(launch->fleet, &(struct message){.type = MSG_STOP, .signal = (uint32_t)number});
+    for (size_t i = 0; i < launch->hosts->count; i++) {
+        if (!fleet_is_linked(launch->fleet, i)) {
+            fleet_dismiss(launch->fleet, i);
+            launch_report(launch, (struct run_event){.kind = EVENT_AGENT_CLEARED, .index = i});
+        }
+    }
+}
+
+static void abandon_agents(struct launch *launch, const struct launch_state *state)
+{
+    for (size_t i = 0; i < state->agent_count; i++) {
+        if (state->agents[i].is_gone)
+            continue;
+        launch_note_problem(launch, i,
+                            str_copy("it never confirmed that its processes have ended"));
+        fleet_dismiss(launch->fleet, i);
+    }
+}
+
+void launch_perform(struct launch *launch, const struct action *action,
+                    const struct launch_state *state)
+{
+    struct error err;
+    switch (action->kind) {
+    case ACTION_PLAN:
+        launch_follow_proof(launch, survey_begin_proof(&launch->survey, &err), &err);
+        break;
+    case ACTION_START:
+        start_ranks(launch);
+        break;
+    case ACTION_NAME_LATECOMERS:
+        name_latecomers(launch, state);
+        break;
+    case ACTION_STOP:
+        stop_agents(launch, action->signal);
+        break;
+    case ACTION_KILL:
+        fleet_broadcast(launch->fleet, &(struct message){.type = MSG_KILL});
+        break;
+    case ACTION_ABANDON:
+        abandon_agents(launch, state);
+        break;
+    }
+}

@@ -1,0 +1,111 @@
+/* From agents' messages to the supervisor's events. */
+#include "control/launch/internal.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+static bool runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
+{
+    return launch->relay && rank < launch->plan->world_size &&
+           launch->plan->ranks[rank].host == agent;
+}
+
+static void on_ready(struct launch *launch, size_t agent, struct ready *ready)
+{
+    survey_note_facts(&launch->survey, agent, &ready->facts);
+    char *output = text_trimmed(ready->setup_output);
+    if (*output)
+        console_say(launch->setting.console, TONE_DETAIL, "setup on %s printed:\n%s",
+                    launch->hosts->items[agent].label, output);
+    free(output);
+    launch_report(launch, (struct run_event){.kind = EVENT_AGENT_READY, .index = agent});
+}
+
+static void on_rank_ended(struct launch *launch, size_t agent, const struct ended *ended)
+{
+    const struct buffer *errors =
+        rank_logs_tail(relay_logs(launch->relay), ended->rank, STREAM_ERR);
+    struct rank_end end = {
+        .wait_status = (int)ended->wait_status,
+        .never_ran = ended->start_error != NULL,
+        .was_asked = ended->was_asked,
+        .was_forced = ended->was_forced,
+        .symptom =
+            ended->wait_status ? symptoms_read(errors, (int)ended->wait_status) : SYMPTOM_NONE,
+    };
+    if (ended->start_error)
+        launch_note_problem(launch, agent, str_copy(ended->start_error));
+    launch_report(launch,
+                  (struct run_event){.kind = EVENT_RANK_ENDED, .index = ended->rank, .end = end});
+}
+
+static void on_cleared(struct launch *launch, size_t agent, const struct cleared *cleared)
+{
+    launch->leftovers += cleared->leftovers;
+    if (cleared->survivors)
+        launch_note_problem(launch, agent,
+                            str_format("still there despite SIGKILL, probably stuck in a "
+                                       "driver or on a file server: %s",
+                                       cleared->survivors));
+    fleet_dismiss(launch->fleet, agent);
+    launch_report(launch, (struct run_event){.kind = EVENT_AGENT_CLEARED, .index = agent});
+}
+
+static void on_message(void *context, size_t agent, struct message *message)
+{
+    struct launch *launch = context;
+    struct error err;
+    switch (message->type) {
+    case MSG_READY:
+        on_ready(launch, agent, &message->ready);
+        break;
+    case MSG_REFUSED:
+        launch_note_problem(launch, agent, str_copy(message->refusal.reason));
+        launch_report(launch, (struct run_event){.kind = EVENT_AGENT_REFUSED,
+                                                 .index = agent,
+                                                 .status = (int)message->refusal.status});
+        break;
+    case MSG_PROBED:
+        launch_follow_proof(
+            launch, survey_note_probe(&launch->survey, agent, &message->probed, &err), &err);
+        break;
+    case MSG_OUTPUT:
+        if (runs_rank(launch, agent, message->output.rank))
+            relay_output(launch->relay, &message->output);
+        break;
+    case MSG_INPUT_TAKEN:
+        input_resume(launch->input);
+        break;
+    case MSG_ENDED:
+        if (runs_rank(launch, agent, message->ended.rank))
+            on_rank_ended(launch, agent, &message->ended);
+        break;
+    case MSG_LEAVING:
+        launch_note_problem(launch, agent, str_copy(message->reason));
+        launch_report(launch, (struct run_event){.kind = EVENT_AGENT_LEAVING, .index = agent});
+        break;
+    case MSG_CLEARED:
+        on_cleared(launch, agent, &message->cleared);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_linked(void *context, size_t agent, bool can_be_cut)
+{
+    struct launch *launch = context;
+    survey_brief(&launch->survey, agent, &launch->setting.mission->briefing, can_be_cut);
+}
+
+static void on_lost(void *context, size_t agent, const char *reason)
+{
+    launch_note_problem(context, agent, str_copy(reason));
+    launch_report(context, (struct run_event){.kind = EVENT_AGENT_LOST, .index = agent});
+}
+
+struct fleet_handlers launch_handlers(struct launch *launch)
+{
+    return (struct fleet_handlers){on_linked, on_message, on_lost, launch};
+}

@@ -1,0 +1,28 @@
+/* What the files of a launch share. */
+#pragma once
+
+#include "control/input.h"
+#include "control/launch.h"
+#include "control/relay.h"
+#include "control/survey.h"
+
+struct launch {
+    struct launch_setting setting;
+    const struct job *job;
+    const struct hosts *hosts;
+    struct fleet *fleet;
+    struct survey survey;
+    struct plan *plan;
+    struct relay *relay; /* once ranks have started */
+    struct input *input;
+    char **host_problems;
+    char *plan_problem;
+    size_t leftovers;
+};
+
+void launch_report(const struct launch *launch, struct run_event event);
+/* Keeps only a host's first problem, which explains the others. */
+void launch_note_problem(struct launch *launch, size_t agent, char *owned);
+/* Takes what the survey says of the network: plans, refuses, or goes on waiting. */
+void launch_follow_proof(struct launch *launch, int verdict, struct error *err);
+struct fleet_handlers launch_handlers(struct launch *launch);
