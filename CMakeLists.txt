@@ -40,6 +40,10 @@ target_link_libraries(rankrun_core PUBLIC lib::event_core lib::jansson lib::sodi
 
 add_executable(rankrun src/cli/main.c)
 target_link_libraries(rankrun PRIVATE rankrun_core)
+if(NOT RANKRUN_SANITIZE)
+  # It is sent to every host, and the libraries' symbols would double its size.
+  target_link_options(rankrun PRIVATE $<$<CONFIG:Release>:-s>)
+endif()
 install(TARGETS rankrun DESTINATION bin)
 
 add_executable(workload EXCLUDE_FROM_ALL benchmarks/workload.c)

@@ -25,6 +25,7 @@ class Row:
 
 def command(launcher: str, ranks: int, scratch: Path, labelled: bool = False) -> list[str]:
     plain = {
+        "bare": [WORKLOAD, "bare"],
         "rankrun": [RANKRUN, "-n"],
         "Hydra": ["mpiexec.hydra", "-n"],
         "Open MPI": ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n"],

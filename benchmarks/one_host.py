@@ -22,9 +22,11 @@ def start(scratch: Path) -> list[Row]:
     rows = []
     for ranks in (4, 64):
         once = partial(time_no_op, ranks, scratch)
-        took = medians(LAUNCHERS[:2], 101, once) | medians(LAUNCHERS[2:], 5, once)
+        took = medians(["bare", *LAUNCHERS[:2]], 101, once) | medians(LAUNCHERS[2:], 5, once)
         ours = took["rankrun"]
-        remark = f"{ours / took['Hydra']:.2f}x Hydra's time; {took['torchrun'] / ours:.0f}x faster than torchrun"
+        remark = f"{ours / took['Hydra']:.2f}x Hydra's time"
+        remark += f"; {took['torchrun'] / ours:.0f}x faster than torchrun"
+        remark += f"; a bare spawn loop takes {milliseconds(took['bare'])}"
         cells = {name: milliseconds(took[name]) if name in took else "hangs" for name in LAUNCHERS}
         rows.append(Row(f"Start and reap {ranks} no-op ranks", cells, remark))
     return rows

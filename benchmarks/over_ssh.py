@@ -11,10 +11,19 @@ HOSTS = ",".join(f"node{number + 1}" for number in range(16))
 FORGET_AGENTS = "hosts/*/users/trainer/.cache"
 COMMANDS = {
     "Hydra": f"mpiexec.hydra -iface eth0 -hosts {HOSTS} -n 16",
+    "bare": "/shared/bare-ssh",
     "the very first time, sending the agent": f"/shared/rankrun -H {HOSTS} --ssh-persist 1",
     "on new connections": f"/shared/rankrun -H {HOSTS} --ssh-persist 1",
     "on kept connections": f"/shared/rankrun -H {HOSTS} --ssh-option SetEnv=KEPT=1",
 }
+
+
+BARE_SSH = """#!/bin/sh
+for i in $(seq 16); do
+    ssh -o ControlMaster=auto -o ControlPath=/tmp/bare-%C -o ControlPersist=60 "node$i" "$1" &
+done
+wait
+"""
 
 
 def cluster(lab: Path, *words: str) -> str:
@@ -32,7 +41,8 @@ def time_on_head(lab: Path, case: str) -> float:
             shutil.rmtree(cache)
     script = f"a=$EPOCHREALTIME; {COMMANDS[case]} /bin/true </dev/null && echo $a $EPOCHREALTIME"
     started, ended = map(float, cluster(lab, "on", "trainer@head", "bash", "-c", script).split())
-    time.sleep(2.5)  # until the connections of --ssh-persist 1 are gone
+    if "--ssh-persist 1" in COMMANDS[case]:
+        time.sleep(2.5)  # until its connections are gone
     return ended - started
 
 
@@ -42,16 +52,20 @@ def ssh(scratch: Path) -> list[Row]:
     try:
         cluster(lab, "up", "16")
         shutil.copy(RANKRUN, lab / "shared")
-        time_on_head(lab, "on kept connections")
+        (lab / "shared/bare-ssh").write_text(BARE_SSH)
+        (lab / "shared/bare-ssh").chmod(0o755)
+        for case in ("bare", "on kept connections"):
+            time_on_head(lab, case)
         took = medians(COMMANDS, 7, lambda case: time_on_head(lab, case))
     finally:
         cluster(lab, "down")
-    hydra = took.pop("Hydra")
+    hydra, bare = took.pop("Hydra"), took.pop("bare")
     return [
         Row(
             f"16 hosts over ssh, {case}",
             {"rankrun": milliseconds(seconds), "Hydra": milliseconds(hydra)},
-            f"{seconds / hydra:.2f}x Hydra's time",
+            f"{seconds / hydra:.2f}x Hydra's time"
+            + (f"; ssh alone takes {milliseconds(bare)}" if "kept" in case else ""),
         )
         for case, seconds in took.items()
     ]

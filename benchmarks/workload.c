@@ -1,7 +1,9 @@
 /* The ranks that the benchmarks launch. */
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,6 +42,17 @@ static int fail_one(void)
     return FAILURE;
 }
 
+/* The least that any launcher has to do. */
+static int start_bare(const char *count, char **argv)
+{
+    int failures = 0;
+    for (long left = strtol(count, NULL, 10); left > 0; left--)
+        failures += posix_spawn(NULL, argv[0], NULL, NULL, argv, environ) != 0;
+    while (wait(NULL) > 0)
+        continue;
+    return failures > 0;
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 3 && strcmp(argv[1], "blocks") == 0)
@@ -48,6 +61,8 @@ int main(int argc, char **argv)
         return write_lines(argv[2], _IOLBF);
     if (argc == 2 && strcmp(argv[1], "fail") == 0)
         return fail_one();
-    fputs("usage: workload blocks COUNT | lines COUNT | fail\n", stderr);
+    if (argc > 3 && strcmp(argv[1], "bare") == 0)
+        return start_bare(argv[2], argv + 3);
+    fputs("usage: workload bare COUNT PROGRAM | blocks COUNT | lines COUNT | fail\n", stderr);
     return 2;
 }

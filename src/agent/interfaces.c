@@ -9,6 +9,8 @@
 #include <net/if.h>
 #include <stdlib.h>
 
+enum { MOST_LAYERS = 64 };
+
 static uint32_t read_speed(const char *name)
 {
     char *path = str_format("/sys/class/net/%s/speed", name);
@@ -19,19 +21,23 @@ static uint32_t read_speed(const char *name)
     return speed > 0 && speed < INT32_MAX ? (uint32_t)speed : 0;
 }
 
-/* A bridge on a VLAN on a bond is three layers above its cards. */
 static bool has_device(const char *name)
 {
-    static const char *const depths[] = {"", "lower_*/", "lower_*/lower_*/",
-                                         "lower_*/lower_*/lower_*/"};
+    /* A bridge on a VLAN on a bond is three layers above its cards. */
+    struct strv layers = {0};
+    strv_add_owned(&layers, str_format("/sys/class/net/%s", name));
     bool found = false;
-    for (size_t i = 0; i < COUNT_OF(depths) && !found; i++) {
-        char *pattern = str_format("/sys/class/net/%s/%sdevice", name, depths[i]);
-        glob_t matches = {0};
-        found = glob(pattern, GLOB_NOSORT, NULL, &matches) == 0;
-        globfree(&matches);
-        free(pattern);
+    for (size_t i = 0; i < min_size(layers.count, MOST_LAYERS) && !found; i++) {
+        char *path = str_format("%s/device", layers.items[i]);
+        found = path_exists(path);
+        str_replace(&path, str_format("%s/lower_*", layers.items[i]));
+        glob_t lower = {0};
+        if (!found && glob(path, GLOB_NOSORT, NULL, &lower) == 0)
+            strv_add_array(&layers, lower.gl_pathv);
+        globfree(&lower);
+        free(path);
     }
+    strv_free(&layers);
     return found;
 }
 

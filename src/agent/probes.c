@@ -154,7 +154,7 @@ void probes_make(struct probes *probes, const struct probe *probe)
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *addresses = NULL;
     int failure = getaddrinfo(probe->address, port, &hints, &addresses);
-    if (failure) {
+    if (failure || !addresses) {
         report(probes, probe->id, NULL, gai_strerror(failure));
         return;
     }

@@ -111,7 +111,7 @@ static void become_child(const struct spawn *spawn)
 pid_t process_spawn(const struct spawn *spawn)
 {
     /* posix_spawn has no parent-death signal and no limits, and fork copies page tables. */
-    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    // NOLINTBEGIN(*vfork,*Vfork,bugprone-unsafe-functions)
     volatile int failure = 0;
     pid_t pid = vfork();
     if (pid == 0) {
@@ -119,7 +119,7 @@ pid_t process_spawn(const struct spawn *spawn)
         failure = errno;
         _exit(STATUS_NOT_FOUND);
     }
-    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    // NOLINTEND(*vfork,*Vfork,bugprone-unsafe-functions)
     if (pid < 0 || !failure)
         return pid;
     waitpid(pid, NULL, 0);

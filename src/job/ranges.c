@@ -56,7 +56,7 @@ static int check_pattern(const char *pattern, struct error *err)
             if (read_range(&at, &range, err) < 0)
                 return -1;
             choices += range.high - range.low + 1;
-            if (choices > MAX_HOSTS / names)
+            if (choices > MAX_HOSTS || choices * names > MAX_HOSTS)
                 return fail(err, "it names more than %d hosts, which is the limit", MAX_HOSTS);
         }
         names *= choices;

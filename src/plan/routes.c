@@ -27,12 +27,15 @@ const struct interface *route_neighbour(const struct route *route, const struct 
 static struct route measure(const struct interface *interface, const struct host_facts *facts,
                             size_t host_count)
 {
-    struct route route = {interface->address, interface, interface->speed, 1};
+    struct route route = {interface->address, interface, interface->speed, 1, false};
     for (size_t host = 1; host < host_count; host++) {
         const struct interface *neighbour = route_neighbour(&route, &facts[host], NULL);
-        /* One address on two hosts is two private bridges, as with docker0. */
-        if (!neighbour || text_equal(neighbour->address, route.address))
+        if (!neighbour)
             continue;
+        if (text_equal(neighbour->address, route.address)) {
+            route.is_duplicate = true;
+            continue;
+        }
         route.hosts_in_subnet++;
         route.speed = (uint32_t)min_size(route.speed, neighbour->speed);
     }
@@ -62,6 +65,24 @@ static int compare_routes(const void *left, const void *right)
     return (a->interface > b->interface) - (a->interface < b->interface);
 }
 
+/* A duplicate can serve only agents that share a machine. */
+static size_t drop_duplicates(struct route *routes, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!routes[i].is_duplicate)
+            routes[kept++] = routes[i];
+    return kept;
+}
+
+static bool any_joins_all(const struct route *routes, size_t count, size_t host_count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (routes[i].hosts_in_subnet == host_count)
+            return true;
+    return false;
+}
+
 size_t routes_list(const struct job *job, const struct host_facts *facts, size_t host_count,
                    struct route **routes)
 {
@@ -78,6 +99,8 @@ size_t routes_list(const struct job *job, const struct host_facts *facts, size_t
     for (size_t i = 0; i < own->count; i++)
         if (!job->iface || interface_fits(&own->items[i], job->iface))
             (*routes)[count++] = measure(&own->items[i], facts, host_count);
+    if (any_joins_all(*routes, count, host_count))
+        count = drop_duplicates(*routes, count);
     qsort(*routes, count, sizeof **routes, compare_routes);
     return min_size(count, MOST_ROUTES);
 }

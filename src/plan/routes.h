@@ -9,6 +9,7 @@ struct route {
     const struct interface *interface; /* of the first host; NULL if none has the address */
     uint32_t speed;                    /* of the slowest host in its subnet */
     size_t hosts_in_subnet;
+    bool is_duplicate; /* another host has the same address, as with lo and docker0 */
 };
 
 /* Returns how many there are. They borrow from the job and the facts; the caller frees *routes. */

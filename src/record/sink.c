@@ -138,7 +138,7 @@ static void enqueue(struct sink *sink, struct target *target, const char *bytes,
     struct entry entry = {0};
     if (sink->queue.length)
         memcpy(&entry, sink->queue.data + sink->last_entry, sizeof entry);
-    if (entry.target != target) {
+    if (sink->queue.length == 0 || entry.target != target) {
         entry = (struct entry){target, 0};
         sink->last_entry = sink->queue.length;
         buffer_add(&sink->queue, &entry, sizeof entry);

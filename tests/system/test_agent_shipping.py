@@ -33,9 +33,10 @@ def test_the_copy_is_kept_by_content_and_replaced_if_damaged(own):
     own.run("-H", "node1", "true")
     assert copy.stat().st_ino == first
 
-    copy.write_bytes(copy.read_bytes()[:5000])
-    own.run("-H", "node1", "true")
-    assert copy.read_bytes() == own.binary.read_bytes()
+    for damaged in (copy.read_bytes()[:5000], b"", bytes(5000)):
+        copy.write_bytes(damaged)
+        own.run("-H", "node1", "true")
+        assert copy.read_bytes() == own.binary.read_bytes()
 
     with own.binary.open("ab") as binary:
         binary.write(b"another build")

@@ -30,15 +30,6 @@ MEET = """
 """
 
 
-def firewall(lab, host, rule):
-    lab.cluster(
-        "on",
-        host,
-        "nft",
-        f"table inet t {{ chain c {{ type filter hook input priority 0; {rule}; }}; }}",
-    )
-
-
 def test_the_address_is_numeric_and_shared_even_if_names_mislead(own):
     for node in ("node1", "node2"):
         own.lab.sh(node, f"printf '127.0.1.1 {node}\\n10.77.0.1 misleading\\n' >/etc/hosts")
@@ -52,7 +43,7 @@ def test_a_network_that_only_some_hosts_have_is_passed_over(own):
 
 def test_a_network_that_drops_packets_is_passed_over(own):
     own.lab.cluster("wire", "eth1", "10.88.0", "node1", "node2")
-    firewall(own.lab, "node2", "ip saddr 10.77.0.1 tcp flags == syn drop")
+    own.lab.firewall("node2", "ip saddr 10.77.0.1 tcp flags == syn drop")
     assert own.run("-H", "node[1-2]", *SHOW).lines == ["10.88.0.1 eth1 =eth1"] * 2
 
 
@@ -81,14 +72,15 @@ def test_ipv6(own):
 
 
 def test_hosts_that_cannot_reach_rank_0_are_named(own):
-    firewall(own.lab, "node1", "ip saddr 10.77.0.3 reject")
+    own.lab.firewall("node1", "ip saddr 10.77.0.3 reject")
     said = own.refuse("-H", "node[1-3]", "true")
     assert "node3 cannot reach 10.77.0.1 (eth0): Connection refused" in said
 
 
 def test_docker0_does_not_pass_even_where_its_port_answers(remote):
     """With one port on both hosts, node2's probe of 172.17.0.1 reaches a listener on node2."""
-    listen = "import socket as s; l = s.create_server(('', 23456)); print('up'); l.accept()[0].send(b'x' * 32)"
+    listen = "import socket as s; l = s.create_server(('', 23456)); print('up'); "
+    listen += "l.accept()[0].send(b'x' * 32)"
     stranger = remote.start("-H", "node2", "python3", "-c", listen).wait_for_output("up")
     said = remote.refuse("-H", "node[1-2]", "--iface", "docker0", "--master-port", 23456, "true")
     assert "node2 cannot reach 172.17.0.1 (docker0): something else answers" in said

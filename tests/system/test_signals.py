@@ -8,7 +8,8 @@ from harness import wait_for
 # It saves only once the test lets it, and only if its worker, like a data loader's, still lives.
 SAVER = """
     import os, signal, subprocess, sys, time
-    worker = subprocess.Popen(["sh", "-c", "trap '' INT; echo; exec sleep 600"], stdout=subprocess.PIPE)
+    work = "trap '' INT; echo; exec sleep 600"
+    worker = subprocess.Popen(["sh", "-c", work], stdout=subprocess.PIPE)
     worker.stdout.readline()
     got = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):

@@ -48,7 +48,7 @@ def test_the_callers_home_means_each_hosts_home(own):
     for host, text in (("trainer@head", "head"), ("root@node1", "root")):
         own.lab.sh(
             host,
-            f"mkdir -p work bin; printf '#!/bin/sh\\necho {text} $PWD' >bin/tool; chmod +x bin/tool",
+            f"mkdir -p work bin; printf '#!/bin/sh\\necho {text} $PWD' >bin/tool; chmod +x bin/*",
         )
     own.cwd = "/users/trainer/work"
     assert own.run("-H", "root@node1", "/users/trainer/bin/tool").out == "root /users/root/work\n"
@@ -173,8 +173,7 @@ def test_connections_are_kept_privately_unless_told_not_to(own):
 def test_a_dead_kept_connection_is_replaced(own):
     own.run("-H", "node1", "true")
     port = own.lab.sh("head", "ss -Htn dport = :22 | awk '{print $4}'").split(":")[1].strip()
-    rule = f"table ip t {{ chain c {{ type filter hook output priority 0; tcp sport {port} drop; }}; }}"
-    own.lab.cluster("on", "head", "nft", rule)
+    own.lab.firewall("head", f"tcp dport {port} drop")
     assert own.run("-H", "node1", "hostname").out == "node1\n"
 
 

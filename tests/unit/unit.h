@@ -36,8 +36,10 @@ static inline void assert_text(char *owned, const char *expected)
 static inline uint32_t below(size_t limit)
 {
     static uint64_t seed;
-    if (!seed)
-        seed = getenv("TEST_SEED") ? strtoull(getenv("TEST_SEED"), NULL, 10) : 1;
+    if (!seed) {
+        const char *chosen = getenv("TEST_SEED");
+        seed = chosen ? strtoull(chosen, NULL, 10) : 1;
+    }
     uint64_t mixed = seed += 0x9e3779b97f4a7c15U;
     mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9U;
     mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111ebU;

@@ -11,24 +11,36 @@
 #define MARK "rankrun-bootstrap:"
 enum { HASH_BYTES = 16 };
 
+const char bootstrap_announcement[] = MARK "agent\n";
+
 /* No line break, backslash or exclamation mark: csh and fish would make something else of them. */
-const char bootstrap_remote_command[] =
-    "exec /bin/sh -c 'echo; echo " MARK "ready; IFS= read -r rr_script && eval \"$rr_script\"'";
+#define CACHE "${XDG_CACHE_HOME:-$HOME/.cache}/rankrun"
+#define COMMAND_START "exec /bin/sh -c 'echo; "
+#define COMMAND_END "echo " MARK "ready; IFS= read -r rr_script && eval \"$rr_script\"'"
+
+/* The usual case takes no round trip. A keeper ends with 0 or 125, or is killed; any other status
+ * means a damaged copy, which the script then replaces. */
+static const char try_cache[] =
+    "[ -O \"$rr_file\" ] && [ -s \"$rr_file\" ] && "
+    "{ \"$rr_file\" agent --announce; case $? in 0|125|137) exit;; esac; }; ";
 
 /* All on one line. Variables start with rr_, lest they overwrite one that the login exports. */
-static const char helpers[] = "rr_runs() { \"$1\" version </dev/null >/dev/null 2>&1; }; "
-                              "rr_become() { echo " MARK "agent; exec \"$1\" agent; }; "
-                              "rr_fail() { printf '" MARK "%s\\n' \"$*\"; exit 125; }; "
-                              "rr_why() { \"$1\" version </dev/null 2>&1 | head -n 1; }; ";
+static const char helpers[] =
+    "rr_runs() { [ -s \"$1\" ] && \"$1\" version </dev/null >/dev/null 2>&1; }; "
+    "rr_become() { echo " MARK "agent; exec \"$1\" agent; }; "
+    "rr_fail() { printf '" MARK "%s\\n' \"$*\"; exit 125; }; "
+    "rr_why() { \"$1\" version </dev/null 2>&1 | head -n 1; }; ";
 
-static const char use_installed[] = "case $rr_file in '~/'*) rr_file=$HOME/${rr_file#??};; esac; "
-                                    "rr_runs \"$rr_file\" && rr_become \"$rr_file\"; "
-                                    "rr_fail not-installed \"$(rr_why \"$rr_file\")\"";
+static const char use_installed[] =
+    "case $rr_file in '~/'*) rr_file=$HOME/${rr_file#??};; */*) ;; *) rr_file=$(command -v "
+    "\"$rr_file\" || echo \"$rr_file\");; esac; "
+    "rr_runs \"$rr_file\" && rr_become \"$rr_file\"; "
+    "rr_fail not-installed \"$(rr_why \"$rr_file\")\"";
 
 /* A home may be full, read-only or noexec, so there are places to fall back on. The new file is
  * linked, not moved, into place: on a shared home another host may be running the old one. */
 static const char find_or_receive[] =
-    "set -- \"${XDG_CACHE_HOME:-$HOME/.cache}/rankrun\" \"${TMPDIR:-/tmp}/rankrun-agents-$USER\" "
+    "set -- \"" CACHE "\" \"${TMPDIR:-/tmp}/rankrun-agents-$USER\" "
     "\"/var/tmp/rankrun-agents-$USER\"; "
     "rr_ours() { [ -O \"$1\" ] && { [ ! -h \"$1\" ] || [ \"$1\" = \"$rr_cache\" ]; }; }; "
     "rr_cache=$1; "
@@ -70,6 +82,8 @@ static void add_shipping_script(struct bootstrap *bootstrap)
     sodium_bin2hex(digits, sizeof digits, hash, sizeof hash);
     struct utsname machine;
     uname(&machine);
+    bootstrap->remote_command = str_format(
+        COMMAND_START "rr_file=\"" CACHE "/rankrun-%s\"; %s" COMMAND_END, digits, try_cache);
     buffer_printf(&bootstrap->script,
                   "rr_name=rankrun-%s; rr_size=%zu; rr_machine='Linux %s'; %s\n", digits,
                   bootstrap->binary.length, machine.machine, find_or_receive);
@@ -79,6 +93,7 @@ int bootstrap_prepare(struct bootstrap *bootstrap, const char *agent_path, struc
 {
     buffer_add_text(&bootstrap->script, helpers);
     if (agent_path) {
+        bootstrap->remote_command = str_copy(COMMAND_START COMMAND_END);
         buffer_add_text(&bootstrap->script, "rr_file=");
         text_add_quoted(&bootstrap->script, agent_path);
         buffer_printf(&bootstrap->script, "; %s\n", use_installed);
@@ -95,6 +110,7 @@ int bootstrap_prepare(struct bootstrap *bootstrap, const char *agent_path, struc
 
 void bootstrap_free(struct bootstrap *bootstrap)
 {
+    str_replace(&bootstrap->remote_command, NULL);
     buffer_free(&bootstrap->script);
     buffer_free(&bootstrap->binary);
 }

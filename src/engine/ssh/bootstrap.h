@@ -1,22 +1,24 @@
 /* How a bare login becomes an agent, over one ssh connection.
  *
- * The remote command is a fixed line that every login shell reads alike. It says it is ready,
- * then reads a script for /bin/sh, which finds or receives this binary and executes it. Lines
+ * The remote command is one line that every login shell reads alike. It runs the cached agent, or
+ * else says it is ready and reads a script for /bin/sh, which finds or receives this binary. Lines
  * that are not ours come from start-up files and are skipped. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
 
-extern const char bootstrap_remote_command[];
-
 struct bootstrap {
+    char *remote_command;
     struct buffer script;
     struct buffer binary; /* empty with --agent-path */
 };
 
 int bootstrap_prepare(struct bootstrap *bootstrap, const char *agent_path, struct error *err);
 void bootstrap_free(struct bootstrap *bootstrap);
+
+/* What "rankrun agent --announce" prints before it speaks in frames. */
+extern const char bootstrap_announcement[];
 
 enum bootstrap_step {
     BOOTSTRAP_NOISE,

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/ssh/bootstrap.h"
 
 #include <glob.h>
 #include <pwd.h>
@@ -81,7 +80,6 @@ void ssh_add_command(struct strv *argv, const struct job *job, const struct host
     }
     strv_add(argv, "--");
     strv_add(argv, host->name);
-    strv_add(argv, bootstrap_remote_command);
 }
 
 static char *socket_directory(void)

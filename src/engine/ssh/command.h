@@ -18,7 +18,8 @@ bool ssh_sockets_hold(const struct ssh_sockets *sockets, const struct job *job,
 void ssh_sockets_forget(const struct ssh_sockets *sockets, const struct job *job,
                         const struct host *host);
 
-/* With no `sockets`, sharing connections is left to the user's own ssh configuration. */
+/* All but the remote command. With no `sockets`, sharing connections is left to the user's own ssh
+ * configuration. */
 void ssh_add_command(struct strv *argv, const struct job *job, const struct host *host,
                      const struct ssh_sockets *sockets);
 /* Whether that configuration might share one, as it does at sites with two-factor login. */

@@ -89,6 +89,7 @@ static int start_ssh(struct dial *dial)
     struct strv argv = {0};
     ssh_add_command(&argv, ssh->request.job, dial->host,
                     dial->keeps_connection ? &ssh->sockets : NULL);
+    strv_add(&argv, ssh->bootstrap.remote_command);
     int fd = carrier_start(&dial->carrier, ssh->request.loop, ssh->program, &argv, &ssh->env);
     strv_free(&argv);
     return fd;
@@ -249,6 +250,7 @@ static void ssh_add_first_command(void *state, struct strv *words)
     while (first + 1 < ssh->request.hosts->count && ssh->dials[first].is_here)
         first++;
     ssh_add_command(words, ssh->request.job, ssh->dials[first].host, &ssh->sockets);
+    strv_add(words, ssh->bootstrap.remote_command);
 }
 
 static void ssh_destroy(void *state)

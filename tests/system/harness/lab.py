@@ -60,6 +60,11 @@ class Lab:
             f"{shlex.join(map(str, words))}; until [ -s /run/sshd{port}.pid ]; do sleep 0.01; done",
         )
 
+    def firewall(self, host, rule):
+        """An nftables rule for the packets that reach the host."""
+        chain = f"chain c {{ type filter hook input priority 0; {rule}; }}"
+        self.cluster("on", host, "nft", f"table inet t {{ {chain}; }}")
+
     def logins(self, host):
         return (
             (self.directory / "hosts" / host / "log/sshd").read_text().count("Accepted publickey")
