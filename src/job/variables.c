@@ -108,12 +108,6 @@ void arguments_add_masked(struct strv *masked, const struct strv *arguments)
     }
 }
 
-static size_t value_length(const char *value)
-{
-    const char *close = *value == '\'' || *value == '"' ? strchr(value + 1, *value) : NULL;
-    return close ? (size_t)(close - value) + 1 : strcspn(value, " \t\n;");
-}
-
 void text_mask_secrets(struct buffer *text)
 {
     struct buffer masked = {0};
@@ -125,7 +119,7 @@ void text_mask_secrets(struct buffer *text)
         size_t kept = name + (at[name] != '\0');
         buffer_add(&masked, at, kept);
         buffer_add_text(&masked, secret ? MASKED_VALUE : "");
-        at += kept + (secret ? value_length(at + kept) : 0);
+        at += kept + (secret ? strcspn(at + kept, "\n") : 0);
     }
     buffer_free(text);
     *text = masked;

@@ -21,5 +21,5 @@ bool variable_is_secret(const char *name);
 
 /* Copies arguments, masking the values of those named like a secret. */
 void arguments_add_masked(struct strv *masked, const struct strv *arguments);
-/* Masks the value of each NAME=VALUE in a text, such as a shell's trace, whose name is secret. */
+/* In a text such as a shell's trace, masks the rest of the line after a secret's NAME=. */
 void text_mask_secrets(struct buffer *text);

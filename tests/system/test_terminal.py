@@ -1,6 +1,7 @@
 """What a person sees and types at a terminal."""
 
 import pytest
+from harness import wait_for
 
 XTERM = {"TERM": "xterm"}
 
@@ -45,7 +46,8 @@ def test_nested_bars_overwrite_nothing(here, terminal):
         os.write(2, b"last\\n")
         """,
     )
-    here.run("-n", 2, "-q", "bars.py", env=XTERM, **terminal.streams)
+    job = here.start("-n", 2, "-q", "bars.py", env=XTERM, **terminal.streams)
+    wait_for(lambda: terminal.rows() and not job.is_running())
     for rank in (0, 1):
         own = [row for row in terminal.rows() if row.startswith(f"[{rank}]")]
         assert (own[0], own[-1]) == (f"[{rank}] first", f"[{rank}] last")

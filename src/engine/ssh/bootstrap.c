@@ -22,7 +22,8 @@ const char bootstrap_announcement[] = MARK "agent\n";
  * means a damaged copy, which the script then replaces. */
 static const char try_cache[] =
     "[ -O \"$rr_file\" ] && [ -s \"$rr_file\" ] && "
-    "{ \"$rr_file\" agent --announce; case $? in 0|125|137) exit;; esac; }; ";
+    "{ \"$rr_file\" agent --announce; case $? in 0|125) exit;; "
+    "137) echo \"the keeper of the agent was killed\" >&2; exit;; esac; }; ";
 
 /* All on one line. Variables start with rr_, lest they overwrite one that the login exports. */
 static const char helpers[] =
