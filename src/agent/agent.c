@@ -49,7 +49,7 @@ static void accept_briefing(struct agent *agent, struct briefing *briefing)
     preparation_begin(&agent->preparation, briefing);
 }
 
-static void start_rank(struct agent *agent, const struct start *start)
+static void start_rank(struct agent *agent, struct start *start)
 {
     if (!agent->preparation.ready || start->argv.count == 0)
         return;

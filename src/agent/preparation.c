@@ -5,10 +5,9 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "machine/machine.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <unistd.h>
 
 void preparation_init(struct preparation *preparation, struct loop *loop, struct channel *channel)
 {
@@ -23,14 +22,6 @@ static void refuse(const struct preparation *preparation, int status, struct err
 {
     struct refusal refusal = {(uint32_t)status, err->text};
     channel_send(preparation->channel, &(struct message){.type = MSG_REFUSED, .refusal = refusal});
-}
-
-static uint32_t count_cpus(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return (uint32_t)CPU_COUNT(&allowed);
-    return (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 static int prepare_network(struct preparation *preparation, struct host_facts *facts,
@@ -57,16 +48,11 @@ static int prepare_network(struct preparation *preparation, struct host_facts *f
 
 static void describe_context(const struct context *context, struct host_facts *facts)
 {
-    facts->cpu_count = count_cpus();
+
     facts->directory = str_copy(context->directory);
     facts->program = str_copy(context->program);
     strv_add_all(&facts->argv_start, &context->argv_start);
-    const struct strv *watched = &context->briefing->watched;
-    for (size_t i = 0; i < watched->count; i++) {
-        const char *value = env_get(&context->env, watched->items[i]);
-        if (value)
-            env_set(&facts->variables, watched->items[i], value);
-    }
+    env_select(&context->env, &context->briefing->watched, &facts->variables);
 }
 
 /* Returns 0, or the exit status that goes with the error. */
@@ -79,6 +65,9 @@ static int gather_facts(struct preparation *preparation, struct host_facts *fact
     if (status)
         return status;
     describe_context(&preparation->context, facts);
+    if (machine_read(&preparation->context.env, preparation->briefing.wants_devices,
+                     &facts->hardware, err) < 0)
+        return STATUS_OWN_FAILURE;
     return prepare_network(preparation, facts, err) < 0 ? STATUS_OWN_FAILURE : 0;
 }
 

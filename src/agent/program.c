@@ -112,7 +112,11 @@ int program_find(struct context *context, struct error *err)
         strv_add(&context->argv_start, briefing->module);
         return status;
     }
-    char *name = context_locate(context, briefing->program ? briefing->program : "");
+    if (!briefing->program) { /* a plan can do without */
+        context->program = str_copy("");
+        return 0;
+    }
+    char *name = context_locate(context, briefing->program);
     int status = text_ends_with(name, ".py") ? find_script(context, name, err)
                                              : find_executable(context, name, err);
     free(name);

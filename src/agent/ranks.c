@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,6 +30,7 @@ struct ranks {
     size_t count;
     size_t alive;
     struct inlet input;
+    int hcl_fd;
     bool asked;
     bool forced;
     bool any_failed;
@@ -38,6 +40,7 @@ struct ranks *ranks_create(struct loop *loop, struct channel *channel)
 {
     struct ranks *ranks = mem_array(1, sizeof *ranks);
     ranks->loop = loop;
+    ranks->hcl_fd = -1;
     ranks->channel = channel;
     return ranks;
 }
@@ -48,6 +51,7 @@ void ranks_destroy(struct ranks *ranks)
     for (size_t i = 0; i < ranks->count; i++)
         free(ranks->items[i]);
     free(ranks->items);
+    fd_close(&ranks->hcl_fd);
     free(ranks);
 }
 
@@ -109,7 +113,18 @@ static void report_start_failure(struct ranks *ranks, uint32_t rank, const char 
     free(ended.start_error);
 }
 
-void ranks_start(struct ranks *ranks, const struct context *context, const struct start *start)
+/* The file lives in the agent's memory, so it needs no disk and no cleaning up. */
+static void offer_hcl_config(struct ranks *ranks, struct start *start)
+{
+    if (ranks->hcl_fd < 0) {
+        ranks->hcl_fd = memfd_create("hcl_config.json", MFD_CLOEXEC);
+        fd_write_all(ranks->hcl_fd, start->hcl_config, strlen(start->hcl_config));
+    }
+    strv_add_owned(&start->env,
+                   str_format("HCL_CONFIG_PATH=/proc/%d/fd/%d", getpid(), ranks->hcl_fd));
+}
+
+void ranks_start(struct ranks *ranks, const struct context *context, struct start *start)
 {
     struct rank *rank = mem_array(1, sizeof *rank);
     rank->number = start->rank;
@@ -117,6 +132,8 @@ void ranks_start(struct ranks *ranks, const struct context *context, const struc
     ranks->items = mem_grow(ranks->items, ranks->count, sizeof(struct rank *));
     ranks->items[ranks->count++] = rank;
 
+    if (start->hcl_config)
+        offer_hcl_config(ranks, start);
     char **env = join_environments(&start->env, &context->env);
     struct spawn spawn = {
         .path = context->program,
@@ -125,6 +142,9 @@ void ranks_start(struct ranks *ranks, const struct context *context, const struc
         .fds = {-1, -1, -1},
         .fd_count = 3,
         .dies_with_parent = true, /* the last defence, when agent and keeper are both killed */
+        .cpus = start->cpus.items,
+        .cpu_count = start->cpus.count,
+        .memory_node = start->memory_node == NO_NUMA ? NULL : &start->memory_node,
         .limits = context->has_limits ? &context->limits : NULL,
     };
     pid_t pid = open_streams(ranks, rank, start, spawn.fds) < 0 ? -1 : process_spawn(&spawn);

@@ -11,7 +11,7 @@ struct ranks *ranks_create(struct loop *loop, struct channel *channel);
 void ranks_destroy(struct ranks *ranks);
 
 /* A rank that cannot start is reported as ended. */
-void ranks_start(struct ranks *ranks, const struct context *context, const struct start *start);
+void ranks_start(struct ranks *ranks, const struct context *context, struct start *start);
 /* Ignores a process that is no rank. */
 void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status);
 /* These mark the living ranks, so that their ends are not taken for failures of their own. */

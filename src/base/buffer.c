@@ -15,9 +15,15 @@ char *buffer_reserve(struct buffer *buffer, size_t extra)
     return buffer->data + buffer->length;
 }
 
-void buffer_add_text(struct buffer *buffer, const char *text)
+void buffer_add_number(struct buffer *buffer, size_t number)
 {
-    buffer_add(buffer, text, strlen(text));
+    char digits[20];
+    size_t first = sizeof digits;
+    do {
+        digits[--first] = (char)('0' + (number % 10));
+        number /= 10;
+    } while (number);
+    buffer_add(buffer, digits + first, sizeof digits - first);
 }
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)

@@ -14,7 +14,7 @@ struct buffer {
 
 /* Returns room for `extra` bytes after the end; the caller adds what it used to `length`. */
 NEVER_NULL char *buffer_reserve(struct buffer *buffer, size_t extra);
-void buffer_add_text(struct buffer *buffer, const char *text);
+void buffer_add_number(struct buffer *buffer, size_t number);
 PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 __attribute__((format(printf, 2, 0))) void buffer_vprintf(struct buffer *buffer, const char *format,
                                                           va_list args);
@@ -37,4 +37,9 @@ static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t l
                     : buffer_reserve(buffer, length);
     memcpy(end, bytes, length);
     buffer->length += length;
+}
+
+static inline void buffer_add_text(struct buffer *buffer, const char *text)
+{
+    buffer_add(buffer, text, strlen(text));
 }

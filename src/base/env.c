@@ -65,6 +65,15 @@ void env_prepend(struct strv *env, const char *name, const char *directory)
     free(value);
 }
 
+void env_select(const struct strv *env, const struct strv *names, struct strv *selected)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        const char *value = env_get(env, names->items[i]);
+        if (value)
+            env_set(selected, names->items[i], value);
+    }
+}
+
 bool env_name_matches(const char *name, const char *const *patterns)
 {
     size_t length = env_name_length(name);

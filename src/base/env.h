@@ -13,5 +13,7 @@ void env_set(struct strv *env, const char *name, const char *value);
 void env_unset(struct strv *env, const char *name);
 /* Puts `directory` first in a colon-separated variable. */
 void env_prepend(struct strv *env, const char *name, const char *directory);
+/* Adds to `selected` those of `names` that are set. */
+void env_select(const struct strv *env, const struct strv *names, struct strv *selected);
 /* Whether the name is one of `patterns`, which ends with NULL. A final * matches any ending. */
 bool env_name_matches(const char *name, const char *const *patterns);

@@ -6,10 +6,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -93,6 +97,23 @@ static void apply_limits(const struct process_limits *limits)
     umask(limits->file_mask);
 }
 
+/* Cores that have been taken from us since the plan was made are no reason not to start, and many
+ * containers forbid a memory policy, so neither call's failure counts. */
+static void apply_placement(const struct spawn *spawn)
+{
+    enum { MOST_CPUS = 8192, WORD_BITS = sizeof(unsigned long) * CHAR_BIT };
+    cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE] = {0};
+    for (size_t i = 0; i < spawn->cpu_count; i++)
+        CPU_SET_S(spawn->cpus[i], sizeof cpus, cpus);
+    if (spawn->cpu_count)
+        sched_setaffinity(0, sizeof cpus, cpus);
+    unsigned long nodes[CPU_SETSIZE / WORD_BITS] = {0};
+    if (spawn->memory_node && *spawn->memory_node < CPU_SETSIZE - 1) {
+        nodes[*spawn->memory_node / WORD_BITS] = 1UL << (*spawn->memory_node % WORD_BITS);
+        syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes, CPU_SETSIZE);
+    }
+}
+
 /* Runs on the parent's memory, so it makes system calls and nothing else. Returns on failure. */
 static void become_child(const struct spawn *spawn)
 {
@@ -102,6 +123,7 @@ static void become_child(const struct spawn *spawn)
     if (arrange_fds(spawn) < 0)
         return;
     apply_limits(spawn->limits);
+    apply_placement(spawn);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

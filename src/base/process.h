@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -23,6 +24,9 @@ struct spawn {
     int fds[SPAWN_MOST_FDS]; /* become the child's 0, 1, 2, ... */
     int fd_count;
     bool dies_with_parent;
+    const uint32_t *cpus; /* to bind it to, if `cpu_count` is not 0 */
+    size_t cpu_count;
+    const uint32_t *memory_node;         /* to prefer, or NULL */
     const struct process_limits *limits; /* NULL: those that rankrun started with */
 };
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { LONGEST_SUGGESTION = 40, MOST_RANGES_SHOWN = 12, LONGEST_QUOTED_LINE = 400 };
+enum { LONGEST_SUGGESTION = 40, MOST_RANGES_SHOWN = 16, LONGEST_QUOTED_LINE = 400 };
 
 bool text_equal(const char *a, const char *b)
 {
@@ -211,6 +211,15 @@ void text_last_lines(const struct buffer *bytes, size_t most, struct strv *lines
     strv_free(&newest_first);
 }
 
+void text_add_indented(struct buffer *out, const char *text, const char *indent)
+{
+    for (; *text; text++) {
+        buffer_add(out, text, 1);
+        if (*text == '\n')
+            buffer_add_text(out, indent);
+    }
+}
+
 void text_add_ranges(struct buffer *out, const uint32_t *numbers, size_t count)
 {
     for (size_t first = 0, shown = 0; first < count; shown++) {
@@ -221,9 +230,12 @@ void text_add_ranges(struct buffer *out, const uint32_t *numbers, size_t count)
         size_t last = first;
         while (last + 1 < count && numbers[last + 1] == numbers[last] + 1)
             last++;
-        buffer_printf(out, "%s%u", first ? "," : "", numbers[first]);
-        if (last > first)
-            buffer_printf(out, "-%u", numbers[last]);
+        buffer_add_text(out, first ? "," : "");
+        buffer_add_number(out, numbers[first]);
+        if (last > first) {
+            buffer_add_text(out, "-");
+            buffer_add_number(out, numbers[last]);
+        }
         first = last + 1;
     }
 }

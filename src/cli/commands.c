@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
+#include "cli/arguments.h"
 #include "record/notes.h"
 
 #include <errno.h>
@@ -9,11 +10,40 @@
 
 const struct command commands[] = {
     {"run", "Run a program as ranks. This is the default.", command_run},
+    {"plan", "Show where each rank would run, and start none.", command_plan},
     {"help", "Print this help.", command_help},
     {"version", "Print the version.", command_version},
     {"agent", NULL, command_agent},
     {0},
 };
+
+static int perform_job(struct job *job, const struct invocation *invocation, mission_fn *perform,
+                       struct error *err)
+{
+    if (job_finish(job, err) < 0)
+        return -1;
+    struct mission mission;
+    int status = mission_prepare(&mission, job, err);
+    if (status == 0)
+        status = perform(&mission, invocation, err);
+    mission_free(&mission);
+    return status;
+}
+
+int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform)
+{
+    struct job job;
+    struct error err;
+    job_init(&job);
+    job.plan_only = plan_only;
+    int status = arguments_parse(invocation->words, &job, &err);
+    if (status == 0 && job.help)
+        status = command_help(&(struct invocation){.words = (char *[]){NULL}});
+    else if (status == 0)
+        status = perform_job(&job, invocation, perform, &err);
+    job_free(&job);
+    return status < 0 ? command_refuse(&err) : status;
+}
 
 int command_refuse(const struct error *err)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "control/mission.h"
 
 #include <stdbool.h>
 
@@ -21,9 +21,16 @@ struct command {
 extern const struct command commands[];
 
 int command_run(const struct invocation *invocation);
+int command_plan(const struct invocation *invocation);
 int command_help(const struct invocation *invocation);
 int command_version(const struct invocation *invocation);
 int command_agent(const struct invocation *invocation);
+
+/* Returns the exit status, or -1 with the error set. */
+typedef int mission_fn(const struct mission *mission, const struct invocation *invocation,
+                       struct error *err);
+/* Reads a job from the command line and hands its mission to `perform`. */
+int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform);
 
 /* Each returns the exit status that goes with it. */
 int command_refuse(const struct error *err);

@@ -3,6 +3,7 @@
 #include "agent/setup.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "job/variables.h"
 #include "plan/rank_env.h"
 
@@ -78,7 +79,7 @@ static int add_variables(const struct job *job, struct briefing *briefing, struc
     }
     strv_add_all(&briefing->unset, &job->unset);
     strv_add_all(&briefing->prepend, &job->prepend);
-    for (const char *const *name = derivable_variables; *name; name++)
+    for (const char *const *name = watched_variables; *name; name++)
         strv_add(&briefing->watched, *name);
     return 0;
 }
@@ -90,9 +91,11 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
     *briefing = (struct briefing){
         .caller_home = home && *home == '/' ? str_copy(home) : NULL,
         .venv = copy_or_null(job->venv),
-        .program = job->module ? NULL : str_copy(job->command.items[0]),
+        .program = job->module || job->command.count == 0 ? NULL : str_copy(job->command.items[0]),
         .module = copy_or_null(job->module),
         .iface = copy_or_null(job->iface),
+        .wants_devices = job->plan_only || !text_equal(job->accelerator, "cpu") ||
+                         !text_equal(job->bind, "none"),
         .master_port = job->master_port,
         .grace = job->grace,
         .lost_timeout = job->lost_timeout,

@@ -205,5 +205,5 @@ char *fleet_explain(const struct fleet *fleet, size_t agent)
 
 void fleet_add_command(const struct fleet *fleet, struct strv *words)
 {
-    fleet->engine->add_command(fleet->engine_state, words);
+    fleet->engine->add_command(fleet->request.job, fleet->request.hosts, words);
 }

@@ -35,7 +35,7 @@ void launch_resume_output(struct launch *launch);
 /* Whether the engine's processes have ended. */
 bool launch_has_finished(const struct launch *launch);
 bool launch_logs_are_drained(const struct launch *launch);
-/* Only once its ranks have started. */
+/* Only once it is planned. */
 void launch_append_plan(const struct launch *launch, struct buffer *json);
 /* Says what deserves a remark at the end, short of the verdict. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);

@@ -192,7 +192,7 @@ static void announce(struct run *run, const struct verdict *verdict)
     if (verdict->report)
         console_say(run->console, verdict->outcome.exit_code ? TONE_ERROR : TONE_NEWS, "%s",
                     verdict->report);
-    if (run->mission->job->json) {
+    if (run->mission->job->json && !run->mission->job->plan_only) {
         char *json = run_record_json(&run->record);
         console_print(run->console, json);
         free(json);
@@ -219,7 +219,7 @@ static int conclude(struct run *run)
 static int open_directory(struct run *run, struct error *err)
 {
     const char *wanted = run->mission->job->run_dir;
-    if (run_dir_open(&run->directory, wanted, run->id, err) == 0)
+    if (run->mission->job->plan_only || run_dir_open(&run->directory, wanted, run->id, err) == 0)
         return 0;
     if (wanted)
         return fail(err, "%s; give --run-dir another", err->text);

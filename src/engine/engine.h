@@ -36,7 +36,7 @@ struct engine {
     /* Stops trying to start an agent that is not linked yet. NULL if `start` settles them all. */
     void (*cancel)(void *state, size_t agent);
     /* The words that start the first agent. */
-    void (*add_command)(void *state, struct strv *words);
+    void (*add_command)(const struct job *job, const struct hosts *hosts, struct strv *words);
     void (*destroy)(void *state);
 };
 

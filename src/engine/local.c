@@ -46,9 +46,10 @@ static char *local_explain(void *state, size_t agent)
     return carrier_explain(carrier, "rankrun's agent");
 }
 
-static void local_add_command(void *state, struct strv *words)
+static void local_add_command(const struct job *job, const struct hosts *hosts, struct strv *words)
 {
-    (void)state;
+    (void)job;
+    (void)hosts;
     strv_add(words, "rankrun");
     strv_add(words, "agent");
 }

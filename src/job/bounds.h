@@ -6,6 +6,7 @@ enum {
     MAX_RANKS = 1048576,
     MAX_RANKS_PER_HOST = 4096,
     MAX_COLON_SLOTS = 1024, /* above this, the N of host:N is far likelier an ssh port */
+    MAX_PER_RANK = 4096,    /* of cores, threads or devices */
     MAX_HOST_NAME = 255,
     MAX_HOSTFILE_BYTES = 64 << 20,
     MAX_PORT = 65535,

@@ -66,17 +66,38 @@ static int tidy_master_addr(struct job *job, struct error *err)
     return result;
 }
 
+static int check_placement(const struct job *job, struct error *err)
+{
+    if (job->ranks_per_node && job->ranks_per_socket)
+        return fail(
+            err, "--ranks-per-node and --ranks-per-socket both give the ranks of a host; keep one");
+    if (job->cpus_per_rank && text_equal(job->bind, "none"))
+        return fail(
+            err,
+            "--cpus-per-rank binds ranks, which --bind none forbids; keep one, or use --threads");
+    if (text_equal(job->accelerator, "cpu") &&
+        (job->devices || job->devices_per_rank || job->isolate_devices || job->hcl_config))
+        return fail(
+            err, "--accelerator cpu contradicts the other device options; keep one or the other");
+    if (job->topology && !job->plan_only)
+        return fail(err, "--topology describes a machine to plan for, not one to run on; use it "
+                         "with 'rankrun plan'");
+    return 0;
+}
+
 int job_finish(struct job *job, struct error *err)
 {
-    if (!job->module && job->command.count == 0)
+    if (!job->module && job->command.count == 0 && !job->plan_only)
         return fail(err, "no program to run; try 'rankrun -n 2 train.py', or 'rankrun help'");
-    if (!job->module && !*job->command.items[0])
+    if (!job->module && job->command.count && !*job->command.items[0])
         return fail(err, "the program's name is empty; check for an unset shell variable");
     if (job->quiet && job->verbose)
         return fail(err, "-q and -v contradict each other; keep one");
     if (job->host_lists.count && job->hostfiles.count)
         return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
                          "--exclude or --nodes");
+    if (check_placement(job, err) < 0)
+        return -1;
     return job->master_addr ? tidy_master_addr(job, err) : 0;
 }
 

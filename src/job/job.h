@@ -11,10 +11,12 @@
 struct job {
     struct strv command; /* with a module, only its arguments */
     char *module;
+    bool plan_only; /* the command is "plan" */
 
     uint32_t ranks;
     uint32_t nodes;
     uint32_t ranks_per_node;
+    uint32_t ranks_per_socket;
 
     struct strv host_lists;
     struct strv hostfiles;
@@ -24,6 +26,18 @@ struct job {
     millis ssh_persist;
     char *agent_path;
     char *engine;
+
+    char *accelerator;
+    char *devices;
+    uint32_t devices_per_rank;
+    bool isolate_devices;
+    bool hcl_config;
+
+    char *bind;
+    uint32_t cpus_per_rank;
+    uint32_t threads;
+    uint32_t inter_op;
+    char *topology;
 
     char *iface;
     char *master_addr;

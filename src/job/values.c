@@ -8,6 +8,7 @@
 
 #include <ctype.h>
 #include <net/if.h>
+#include <stdlib.h>
 
 int value_check_one_line(const char *value, struct error *err)
 {
@@ -56,6 +57,22 @@ int value_check_prepend(const char *value, struct error *err)
     if (!has_valid_name(value) || !equals || !equals[1])
         return fail(err, "expected NAME=DIR, as in PATH=/opt/cuda/bin");
     return 0;
+}
+
+int value_check_device_list(const char *value, struct error *err)
+{
+    struct strv words = {0};
+    strv_add_split(&words, value, ',');
+    bool valid = true;
+    for (size_t i = 0; i < words.count && valid; i++) {
+        char *word = text_trimmed(words.items[i]);
+        valid = text_to_number(word, 0, UINT32_MAX, &(uint32_t){0}) ||
+                text_starts_with(word, "GPU-") || text_starts_with(word, "MIG-");
+        free(word);
+    }
+    strv_free(&words);
+    return valid ? 0
+                 : fail(err, "expected numbers or ids between commas, as in 0,2,3 or GPU-8932f937");
 }
 
 static int read_rank_range(char *piece, uint32_t world_size, bool *chosen, struct error *err)

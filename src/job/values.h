@@ -12,6 +12,7 @@ int value_check_interface(const char *value, struct error *err);
 int value_check_variable(const char *value, struct error *err);
 int value_check_variable_name(const char *value, struct error *err);
 int value_check_prepend(const char *value, struct error *err);
+int value_check_device_list(const char *value, struct error *err);
 int value_check_rank_list(const char *value, struct error *err);
 
 /* Reads "0,4-7", "all" or "none" into one flag per rank. `chosen` may be NULL. */

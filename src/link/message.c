@@ -1,5 +1,7 @@
 #include "link/message.h"
 
+#include "link/facts_wire.h"
+
 static void describe_briefing(struct wire *wire, struct briefing *briefing)
 {
     wire_optional_text(wire, &briefing->caller_home);
@@ -15,35 +17,12 @@ static void describe_briefing(struct wire *wire, struct briefing *briefing)
     wire_list(wire, &briefing->watched);
     wire_optional_text(wire, &briefing->iface);
     wire_optional_text(wire, &briefing->probe_token);
+    wire_flag(wire, &briefing->wants_devices);
     wire_flag(wire, &briefing->holds_master);
     wire_number(wire, &briefing->master_port);
     wire_millis(wire, &briefing->grace);
     wire_millis(wire, &briefing->lost_timeout);
     wire_flag(wire, &briefing->link_can_be_cut);
-}
-
-static void describe_interface(struct wire *wire, void *item)
-{
-    struct interface *interface = item;
-    wire_text(wire, &interface->name);
-    wire_text(wire, &interface->address);
-    wire_number(wire, &interface->prefix);
-    wire_number(wire, &interface->speed);
-    wire_flag(wire, &interface->has_device);
-}
-
-static void describe_ready(struct wire *wire, struct ready *ready)
-{
-    struct host_facts *facts = &ready->facts;
-    wire_number(wire, &facts->cpu_count);
-    facts->interfaces.items = wire_array(wire, facts->interfaces.items, &facts->interfaces.count,
-                                         sizeof(struct interface), describe_interface);
-    wire_number(wire, &facts->port);
-    wire_text(wire, &facts->directory);
-    wire_text(wire, &facts->program);
-    wire_list(wire, &facts->argv_start);
-    wire_list(wire, &facts->variables);
-    wire_text(wire, &ready->setup_output);
 }
 
 static void describe_probe(struct wire *wire, struct probe *probe)
@@ -66,6 +45,9 @@ static void describe_start(struct wire *wire, struct start *start)
     wire_number(wire, &start->rank);
     wire_list(wire, &start->argv);
     wire_list(wire, &start->env);
+    wire_numbers(wire, &start->cpus);
+    wire_number(wire, &start->memory_node);
+    wire_optional_text(wire, &start->hcl_config);
     wire_number(wire, &start->credit);
     wire_flag(wire, &start->gets_input);
 }
@@ -94,7 +76,8 @@ static void describe(struct wire *wire, struct message *message)
         describe_briefing(wire, &message->briefing);
         break;
     case MSG_READY:
-        describe_ready(wire, &message->ready);
+        wire_facts(wire, &message->ready.facts);
+        wire_text(wire, &message->ready.setup_output);
         break;
     case MSG_REFUSED:
         wire_number(wire, &message->refusal.status);

@@ -45,7 +45,8 @@ struct briefing {
     char *module;
     struct strv watched; /* the variables to report */
     char *iface;
-    char *probe_token; /* what to answer probes with; NULL in a job of one host */
+    char *probe_token;  /* what to answer probes with; NULL in a job of one host */
+    bool wants_devices; /* and network cards; finding them takes a few milliseconds */
     bool holds_master;
     uint32_t master_port; /* 0: choose one */
     millis grace;
@@ -80,7 +81,10 @@ struct start {
     uint32_t rank;
     struct strv argv;
     struct strv env;
-    uint32_t credit; /* for each of its streams */
+    struct numbers cpus;  /* none: leave it unbound */
+    uint32_t memory_node; /* to prefer, or NO_NUMA */
+    char *hcl_config;     /* may be NULL */
+    uint32_t credit;      /* for each of its streams */
     bool gets_input;
 };
 

@@ -107,3 +107,14 @@ void *wire_array(struct wire *wire, void *items, size_t *count, size_t size,
     *count = 0;
     return NULL;
 }
+
+static void describe_number(struct wire *wire, void *item)
+{
+    wire_number(wire, item);
+}
+
+void wire_numbers(struct wire *wire, struct numbers *numbers)
+{
+    numbers->items =
+        wire_array(wire, numbers->items, &numbers->count, sizeof *numbers->items, describe_number);
+}

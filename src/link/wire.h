@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/duration.h"
-#include "base/strv.h"
+#include "plan/hardware.h"
 
 struct bytes {
     const char *data;
@@ -29,6 +29,7 @@ void wire_bytes(struct wire *wire, struct bytes *bytes);
 void wire_text(struct wire *wire, char **text);
 void wire_optional_text(struct wire *wire, char **text);
 void wire_list(struct wire *wire, struct strv *list);
+void wire_numbers(struct wire *wire, struct numbers *numbers);
 /* Returns the array, which reading allocates and freeing releases. */
 void *wire_array(struct wire *wire, void *items, size_t *count, size_t size,
                  void (*describe)(struct wire *wire, void *item));

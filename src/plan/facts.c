@@ -32,6 +32,7 @@ void interfaces_free(struct interfaces *interfaces)
 
 void host_facts_free(struct host_facts *facts)
 {
+    hardware_free(&facts->hardware);
     interfaces_free(&facts->interfaces);
     free(facts->directory);
     free(facts->program);

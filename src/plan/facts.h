@@ -1,7 +1,7 @@
 /* What an agent reports about its host. Planning sees nothing else of it. */
 #pragma once
 
-#include "base/strv.h"
+#include "plan/hardware.h"
 
 #include <stdint.h>
 
@@ -20,13 +20,13 @@ struct interfaces {
 };
 
 struct host_facts {
-    uint32_t cpu_count; /* that the agent may use */
+    struct hardware hardware;
     struct interfaces interfaces;
     uint32_t port; /* where it answers probes; on the first host, the master port */
     char *directory;
     char *program;          /* the file that will be executed */
     struct strv argv_start; /* what the job's PROGRAM or -m MODULE became */
-    struct strv variables;  /* NAME=VALUE for those derivable variables that are already set */
+    struct strv variables;  /* NAME=VALUE for those watched variables that are set */
 };
 
 /* The first address that fits an --iface value, or NULL. */

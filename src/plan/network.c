@@ -34,6 +34,7 @@ void network_free(struct network *network)
 {
     free(network->master_addr);
     strv_free(&network->interfaces);
+    strv_free(&network->addresses);
     free(network->warning);
     *network = (struct network){0};
 }
@@ -151,8 +152,11 @@ static int adopt(const struct prover *prover, size_t route, struct network *netw
         return 0;
     network->master_addr = str_copy(prover->routes[route].address);
     network->master_port = prover->facts[0].port;
-    for (size_t host = 0; host < prover->hosts->count; host++)
-        strv_add(&network->interfaces, trial->used[host] ? trial->used[host]->name : "");
+    for (size_t host = 0; host < prover->hosts->count; host++) {
+        const struct interface *used = trial->used[host];
+        strv_add(&network->interfaces, used ? used->name : "");
+        strv_add(&network->addresses, used ? used->address : prover->hosts->items[host].name);
+    }
     network->steer_nccl =
         prover->job->iface || (prover->hosts->count > 1 && !nccl_finds_its_way(prover, nccl));
     return 1;
@@ -163,6 +167,7 @@ static int adopt_loopback(const struct prover *prover, struct network *network)
     network->master_addr = str_copy("127.0.0.1");
     network->master_port = prover->facts[0].port;
     strv_add(&network->interfaces, "lo");
+    strv_add(&network->addresses, network->master_addr);
     return 1;
 }
 

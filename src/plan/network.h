@@ -12,6 +12,7 @@ struct network {
     char *master_addr;
     uint32_t master_port;
     struct strv interfaces; /* each host's name for it; "" where it is not known */
+    struct strv addresses;  /* each host's on it, or else its name */
     bool steer_nccl;
     char *warning; /* or NULL */
 };

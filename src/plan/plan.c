@@ -1,51 +1,104 @@
 #include "plan/plan.h"
 
-#include "base/env.h"
 #include "base/text.h"
+#include "job/grouping.h"
 #include "plan/size.h"
+#include "plan/warnings.h"
 
 #include <stdlib.h>
 
-/* The user's OMP_NUM_THREADS may be a list of nesting levels; the first is the rank's own. */
-static uint32_t threads_per_rank(const struct host_facts *facts, uint32_t rank_count)
+/* Frees the problems, and returns -1 if there was any. */
+static int refuse_bad_hosts(const struct hosts *hosts, char **problems, struct error *err)
 {
-    const char *stated = env_get(&facts->variables, "OMP_NUM_THREADS");
-    unsigned long threads = stated ? strtoul(stated, NULL, 10) : 0;
-    if (threads > 0 && threads <= UINT16_MAX)
-        return (uint32_t)threads;
-    return (uint32_t)max_size(facts->cpu_count / rank_count, 1);
+    struct buffer lines = {0};
+    host_groups_add_lines(&lines, hosts, (const char *const *)problems);
+    int result =
+        lines.length ? fail(err, "the job does not fit the hardware:%s", buffer_text(&lines)) : 0;
+    buffer_free(&lines);
+    for (size_t host = 0; host < hosts->count; host++)
+        free(problems[host]);
+    free(problems);
+    return result;
 }
 
-static void place_ranks(struct plan *plan, uint32_t host)
+/* A host whose driver is down must not quietly become a slow member of a GPU job. */
+static void note_odd_kinds(const struct plan *plan, char **problems)
 {
-    const struct host_plan *share = &plan->hosts[host];
-    for (uint32_t local = 0; local < share->rank_count; local++)
-        plan->ranks[share->first_rank + local] = (struct rank_plan){
-            .host = host,
-            .local_rank = local,
-            .threads = threads_per_rank(&plan->input.facts[host], share->rank_count),
-        };
+    const struct hosts *hosts = plan->input.hosts;
+    size_t model = 0;
+    while (model < hosts->count && plan->hosts[model].devices.kind == DEVICE_NONE)
+        model++;
+    for (size_t host = 0; model < hosts->count && host < hosts->count; host++) {
+        const struct job_devices *expected = &plan->hosts[model].devices;
+        if (!problems[host] && !problems[model] && plan->hosts[host].devices.kind != expected->kind)
+            problems[host] = str_format(
+                "it has 0 %s devices, and %s has %zu; check its driver, leave it out with "
+                "--exclude, or give --accelerator cpu",
+                device_kind_name(expected->kind), hosts->items[model].label, expected->count);
+    }
+}
+
+static int list_devices(struct plan *plan, struct error *err)
+{
+    const struct plan_input *input = &plan->input;
+    char **problems = mem_array(input->hosts->count, sizeof *problems);
+    for (size_t host = 0; host < input->hosts->count; host++)
+        if (devices_list(input->job, &input->facts[host], &plan->hosts[host].devices, err) < 0)
+            problems[host] = str_copy(err->text);
+    note_odd_kinds(plan, problems);
+    return refuse_bad_hosts(input->hosts, problems, err);
+}
+
+static int count_ranks(struct plan *plan, struct error *err)
+{
+    const struct plan_input *input = &plan->input;
+    size_t host_count = input->hosts->count;
+    struct host_room *rooms = mem_array(host_count, sizeof *rooms);
+    uint32_t *counts = mem_array(host_count, sizeof *counts);
+    for (size_t host = 0; host < host_count; host++)
+        rooms[host] = (struct host_room){hardware_count_sockets(&input->facts[host].hardware),
+                                         (uint32_t)plan->hosts[host].devices.count /
+                                             devices_per_rank(input->job)};
+    int result = size_count_ranks(input->job, input->hosts, rooms, counts, err);
+    for (size_t host = 0; host < host_count && result == 0; host++) {
+        plan->hosts[host].first_rank = plan->world_size;
+        plan->hosts[host].rank_count = counts[host];
+        plan->hosts[host].count_source =
+            size_source(input->job, &input->hosts->items[host], &rooms[host]);
+        plan->world_size += counts[host];
+        plan->hosts_used += counts[host] > 0;
+    }
+    free(counts);
+    free(rooms);
+    return result;
+}
+
+static int place_ranks(struct plan *plan, struct error *err)
+{
+    const struct plan_input *input = &plan->input;
+    char **problems = mem_array(input->hosts->count, sizeof *problems);
+    plan->ranks = mem_array(plan->world_size, sizeof *plan->ranks);
+    for (uint32_t host = 0; host < plan->hosts_used; host++) {
+        struct host_plan *share = &plan->hosts[host];
+        for (uint32_t local = 0; local < share->rank_count; local++)
+            plan->ranks[share->first_rank + local].host = host;
+        if (placement_plan(input->job, &input->facts[host], share, plan->ranks + share->first_rank,
+                           err) < 0)
+            problems[host] = str_copy(err->text);
+    }
+    return refuse_bad_hosts(input->hosts, problems, err);
 }
 
 struct plan *plan_create(struct plan_input input, struct error *err)
 {
-    size_t host_count = input.hosts->count;
-    uint32_t *counts = mem_array(host_count, sizeof *counts);
-    if (size_count_ranks(input.job, input.hosts, counts, err) < 0) {
-        free(counts);
-        return NULL;
-    }
     struct plan *plan = mem_array(1, sizeof *plan);
     plan->input = input;
-    plan->hosts = mem_array(host_count, sizeof *plan->hosts);
-    for (size_t host = 0; host < host_count; host++) {
-        plan->hosts[host] = (struct host_plan){plan->world_size, counts[host]};
-        plan->world_size += counts[host];
+    plan->hosts = mem_array(input.hosts->count, sizeof *plan->hosts);
+    if (list_devices(plan, err) < 0 || count_ranks(plan, err) < 0 || place_ranks(plan, err) < 0) {
+        plan_destroy(plan);
+        return NULL;
     }
-    free(counts);
-    plan->ranks = mem_array(plan->world_size, sizeof *plan->ranks);
-    for (uint32_t host = 0; host < host_count; host++)
-        place_ranks(plan, host);
+    warnings_add(plan, &plan->warnings);
     return plan;
 }
 
@@ -53,6 +106,11 @@ void plan_destroy(struct plan *plan)
 {
     if (!plan)
         return;
+    for (size_t host = 0; host < plan->input.hosts->count; host++)
+        devices_free(&plan->hosts[host].devices);
+    for (uint32_t rank = 0; plan->ranks && rank < plan->world_size; rank++)
+        numbers_free(&plan->ranks[rank].cores);
+    strv_free(&plan->warnings);
     free(plan->hosts);
     free(plan->ranks);
     free(plan);
@@ -61,6 +119,22 @@ void plan_destroy(struct plan *plan)
 const char *plan_host_of(const struct plan *plan, uint32_t rank)
 {
     return plan->input.hosts->items[plan->ranks[rank].host].label;
+}
+
+const struct hardware *plan_hardware_of(const struct plan *plan, uint32_t rank)
+{
+    return &plan->input.facts[plan->ranks[rank].host].hardware;
+}
+
+struct job_devices plan_devices_of(const struct plan *plan, uint32_t rank)
+{
+    const struct rank_plan *place = &plan->ranks[rank];
+    struct job_devices own = plan->hosts[place->host].devices;
+    if (own.count) {
+        own.count = devices_per_rank(plan->input.job);
+        own.items += place->local_rank * own.count;
+    }
+    return own;
 }
 
 void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)

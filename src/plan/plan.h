@@ -6,6 +6,7 @@
 #include "job/job.h"
 #include "plan/facts.h"
 #include "plan/network.h"
+#include "plan/placement.h"
 
 /* All borrowed, and must outlive the plan. */
 struct plan_input {
@@ -15,22 +16,14 @@ struct plan_input {
     const struct network *network;
     const char *run_id;
     uint32_t attempt;
-};
-
-struct host_plan {
-    uint32_t first_rank;
-    uint32_t rank_count;
-};
-
-struct rank_plan {
-    uint32_t host;
-    uint32_t local_rank;
-    uint32_t threads;
+    bool is_preview; /* the facts come from a file, and the network is imagined */
 };
 
 struct plan {
     struct plan_input input;
     uint32_t world_size;
+    size_t hosts_used; /* any after these have no rank */
+    struct strv warnings;
     struct host_plan *hosts;
     struct rank_plan *ranks;
 };
@@ -38,4 +31,7 @@ struct plan {
 struct plan *plan_create(struct plan_input input, struct error *err);
 void plan_destroy(struct plan *plan);
 const char *plan_host_of(const struct plan *plan, uint32_t rank);
+const struct hardware *plan_hardware_of(const struct plan *plan, uint32_t rank);
+/* The rank's own. It is a view, not to be freed. */
+struct job_devices plan_devices_of(const struct plan *plan, uint32_t rank);
 void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv);

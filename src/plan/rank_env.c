@@ -1,106 +1,132 @@
 #include "plan/rank_env.h"
 
+#include "base/buffer.h"
 #include "base/env.h"
+#include "plan/device_env.h"
 
-#include <stdlib.h>
+/* Intel's advice is to start from two. */
+enum { USUAL_INTER_OP = 2 };
 
-const char *const derivable_variables[] = {
-    "OMP_NUM_THREADS",
+#define THREAD_VARIABLES                                                                           \
+    "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"
+
+const char *const watched_variables[] = {
+    THREAD_VARIABLES,
+    "TF_NUM_INTEROP_THREADS",
     "GLOO_SOCKET_IFNAME",
     "NCCL_SOCKET_IFNAME",
     "OMPI_MCA_btl_tcp_if_include",
     "OMPI_MCA_btl_tcp_if_exclude",
     "TORCH_NCCL_ASYNC_ERROR_HANDLING",
     "PYTHONUNBUFFERED",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "HABANA_VISIBLE_MODULES",
+    "HCL_PORT",
     NULL,
 };
+
+/* These avoid printf, which would be most of the time that a large plan takes. */
+static void add_text(struct strv *env, const char *name, const char *value)
+{
+    struct buffer entry = {0};
+    buffer_add_text(&entry, name);
+    buffer_add_text(&entry, "=");
+    buffer_add_text(&entry, value);
+    strv_add_owned(env, buffer_take(&entry));
+}
+
+static void add_number(struct strv *env, const char *name, size_t value)
+{
+    struct buffer entry = {0};
+    buffer_add_text(&entry, name);
+    buffer_add_text(&entry, "=");
+    buffer_add_number(&entry, value);
+    strv_add_owned(env, buffer_take(&entry));
+}
 
 static void add_identity(const struct plan *plan, uint32_t rank, struct strv *env)
 {
     const struct plan_input *input = &plan->input;
     const struct rank_plan *place = &plan->ranks[rank];
-    const struct {
-        const char *name;
-        size_t value;
-    } numbers[] = {
-        {"RANK", rank},
-        {"WORLD_SIZE", plan->world_size},
-        {"LOCAL_RANK", place->local_rank},
-        {"LOCAL_WORLD_SIZE", plan->hosts[place->host].rank_count},
-        {"GROUP_RANK", place->host},
-        {"GROUP_WORLD_SIZE", input->hosts->count},
-        {"ROLE_RANK", rank},
-        {"ROLE_WORLD_SIZE", plan->world_size},
-        {"MASTER_PORT", input->network->master_port},
-        {"TORCHELASTIC_RESTART_COUNT", input->attempt},
-        {"TORCHELASTIC_MAX_RESTARTS", 0},
-        {"RANKRUN_ATTEMPT", input->attempt},
-        {"RANKRUN_THREADS", place->threads},
-    };
-    const struct {
-        const char *name;
-        const char *value;
-    } texts[] = {
-        {"MASTER_ADDR", input->network->master_addr},
-        {"ROLE_NAME", "default"},
-        {"TORCHELASTIC_RUN_ID", input->run_id},
-        /* With True, rank 0 would wait for a store that nobody hosts. */
-        {"TORCHELASTIC_USE_AGENT_STORE", "False"},
-        /* The traceback reaches the rank's log anyway, and no file is left on the host. */
-        {"TORCHELASTIC_ERROR_FILE", "/dev/null"},
-        {"RANKRUN_RUN_ID", input->run_id},
-        {"RANKRUN_HOST", plan_host_of(plan, rank)},
-    };
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        strv_add_owned(env, str_format("%s=%zu", numbers[i].name, numbers[i].value));
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        strv_add_owned(env, str_format("%s=%s", texts[i].name, texts[i].value));
+    add_number(env, "RANK", rank);
+    add_number(env, "WORLD_SIZE", plan->world_size);
+    add_number(env, "LOCAL_RANK", device_env_local_rank(plan, rank));
+    add_number(env, "LOCAL_WORLD_SIZE", plan->hosts[place->host].rank_count);
+    add_number(env, "GROUP_RANK", place->host);
+    add_number(env, "GROUP_WORLD_SIZE", plan->hosts_used);
+    add_number(env, "ROLE_RANK", rank);
+    add_number(env, "ROLE_WORLD_SIZE", plan->world_size);
+    add_text(env, "ROLE_NAME", "default");
+    add_text(env, "MASTER_ADDR", input->network->master_addr);
+    add_number(env, "MASTER_PORT", input->network->master_port);
+    add_text(env, "TORCHELASTIC_RUN_ID", input->run_id);
+    add_number(env, "TORCHELASTIC_RESTART_COUNT", input->attempt);
+    add_number(env, "TORCHELASTIC_MAX_RESTARTS", 0);
+    /* With True, rank 0 would wait for a store that nobody hosts. */
+    add_text(env, "TORCHELASTIC_USE_AGENT_STORE", "False");
+    /* The traceback reaches the rank's log anyway, and no file is left on the host. */
+    add_text(env, "TORCHELASTIC_ERROR_FILE", "/dev/null");
+    add_text(env, "RANKRUN_RUN_ID", input->run_id);
+    add_text(env, "RANKRUN_HOST", plan_host_of(plan, rank));
+    add_number(env, "RANKRUN_ATTEMPT", input->attempt);
+    add_number(env, "RANKRUN_LOCAL_RANK", place->local_rank);
+    add_number(env, "RANKRUN_THREADS", place->threads);
 }
 
-struct deriving {
-    const struct job *job;
-    const struct strv *already_set;
-    struct strv *env;
-};
-
-/* Takes ownership of the entry. */
-static void derive(const struct deriving *deriving, char *entry)
+/* A derived value only fills a gap. One from an option is the user's word too: it beats an
+ * inherited variable, and yields only to --env and --unset. */
+static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bool from_option)
 {
-    char *name = str_slice(entry, env_name_length(entry));
-    if (env_get(deriving->already_set, name) || strv_contains(&deriving->job->unset, name))
-        free(entry);
-    else
-        strv_add_owned(deriving->env, entry);
-    free(name);
+    const struct job *job = plan->input.job;
+    const struct strv *stated =
+        from_option ? &job->env : &plan->input.facts[plan->ranks[rank].host].variables;
+    return !env_get(stated, name) && !strv_contains(&job->env, name) &&
+           !strv_contains(&job->unset, name);
 }
 
-static void derive_network(const struct plan *plan, uint32_t host, struct deriving deriving)
+static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    static const char *const names[] = {THREAD_VARIABLES};
+    const struct job *job = plan->input.job;
+    uint32_t threads = plan->ranks[rank].threads;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (is_open(plan, rank, names[i], job->threads))
+            add_number(env, names[i], threads);
+    if (is_open(plan, rank, "TF_NUM_INTEROP_THREADS", job->inter_op))
+        add_number(env, "TF_NUM_INTEROP_THREADS",
+                   job->inter_op ? job->inter_op : min_size(threads, USUAL_INTER_OP));
+}
+
+static void derive_network(const struct plan *plan, uint32_t rank, struct strv *env)
 {
     const struct network *network = plan->input.network;
-    const char *interface = network->interfaces.items[host];
+    const char *interface = network->interfaces.items[plan->ranks[rank].host];
+    bool chosen = plan->input.job->iface != NULL;
     if (!*interface)
         return;
+    if (is_open(plan, rank, "GLOO_SOCKET_IFNAME", chosen))
+        add_text(env, "GLOO_SOCKET_IFNAME", interface);
     /* Open MPI refuses to start with both of its lists set. */
-    bool tell_mpi = plan->input.hosts->count > 1 &&
-                    !env_get(deriving.already_set, "OMPI_MCA_btl_tcp_if_exclude");
-    /* --iface is the user's word too: it beats an inherited variable, and yields only to --env. */
-    if (deriving.job->iface)
-        deriving.already_set = &deriving.job->env;
-    derive(&deriving, str_format("GLOO_SOCKET_IFNAME=%s", interface));
-    if (tell_mpi)
-        derive(&deriving, str_format("OMPI_MCA_btl_tcp_if_include=%s", interface));
-    if (network->steer_nccl) /* without the =, NCCL would take bond0.2093 for bond0 */
-        derive(&deriving, str_format("NCCL_SOCKET_IFNAME==%s", interface));
+    if (plan->hosts_used > 1 && is_open(plan, rank, "OMPI_MCA_btl_tcp_if_include", chosen) &&
+        is_open(plan, rank, "OMPI_MCA_btl_tcp_if_exclude", false))
+        add_text(env, "OMPI_MCA_btl_tcp_if_include", interface);
+    /* Without the second =, NCCL would take bond0.2093 for bond0. */
+    if (network->steer_nccl && is_open(plan, rank, "NCCL_SOCKET_IFNAME", chosen))
+        add_text(env, "NCCL_SOCKET_IFNAME=", interface);
 }
 
 void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
 {
-    const struct rank_plan *place = &plan->ranks[rank];
-    const struct deriving deriving = {plan->input.job, &plan->input.facts[place->host].variables,
-                                      env};
+    static const char *const switched_on[] = {"PYTHONUNBUFFERED",
+                                              "TORCH_NCCL_ASYNC_ERROR_HANDLING"};
     add_identity(plan, rank, env);
-    derive(&deriving, str_format("OMP_NUM_THREADS=%u", place->threads));
-    derive(&deriving, str_copy("PYTHONUNBUFFERED=1"));
-    derive(&deriving, str_copy("TORCH_NCCL_ASYNC_ERROR_HANDLING=1"));
-    derive_network(plan, place->host, deriving);
+    device_env_add(plan, rank, env);
+    derive_threads(plan, rank, env);
+    derive_network(plan, rank, env);
+    for (size_t i = 0; i < COUNT_OF(switched_on); i++)
+        if (is_open(plan, rank, switched_on[i], false))
+            add_number(env, switched_on[i], 1);
 }

@@ -5,22 +5,34 @@
 
 #include <stdlib.h>
 
-/* The most that -n may put on a host; 0 for no stated limit. */
-static uint32_t capacity(const struct job *job, const struct host *host)
+struct sizing {
+    const struct job *job;
+    const struct host *hosts;
+    const struct host_room *rooms;
+    size_t host_count;
+    uint32_t *counts;
+};
+
+/* What the options or the slots put on a host; 0 if they do not say. */
+static uint32_t capacity(const struct sizing *sizing, size_t host)
 {
-    return job->ranks_per_node ? job->ranks_per_node : host->slots;
+    const struct job *job = sizing->job;
+    if (job->ranks_per_socket)
+        return job->ranks_per_socket * sizing->rooms[host].sockets;
+    return job->ranks_per_node ? job->ranks_per_node : sizing->hosts[host].slots;
 }
 
 /* Gives out ranks one by one in turn, to hosts with room. Returns how many are left over. */
-static uint32_t deal(const struct job *job, const struct hosts *hosts, uint32_t ranks,
-                     uint32_t *counts)
+static uint32_t deal_within(const struct sizing *sizing, uint32_t ranks, bool mind_devices)
 {
     for (bool room = true; ranks && room;) {
         room = false;
-        for (size_t i = 0; i < hosts->count && ranks; i++) {
-            uint32_t most = capacity(job, &hosts->items[i]);
-            if (counts[i] < (most ? most : MAX_RANKS_PER_HOST)) {
-                counts[i]++;
+        for (size_t i = 0; i < sizing->host_count && ranks; i++) {
+            uint32_t most = capacity(sizing, i);
+            if (!most && mind_devices)
+                most = sizing->rooms[i].device_ranks;
+            if (sizing->counts[i] < (most ? most : MAX_RANKS_PER_HOST)) {
+                sizing->counts[i]++;
                 ranks--;
                 room = true;
             }
@@ -29,42 +41,48 @@ static uint32_t deal(const struct job *job, const struct hosts *hosts, uint32_t 
     return ranks;
 }
 
-static uint32_t fill_slots(const struct job *job, const struct hosts *hosts, uint32_t *counts)
+/* Ranks beyond the devices are dealt too, so that the refusal can name hosts and numbers. */
+static uint32_t deal(const struct sizing *sizing, uint32_t ranks)
 {
-    uint32_t left = job->ranks;
-    for (size_t i = 0; i < hosts->count; i++) {
-        counts[i] = (uint32_t)min_size(left, capacity(job, &hosts->items[i]));
-        left -= counts[i];
-    }
-    return deal(job, hosts, left, counts);
+    return deal_within(sizing, deal_within(sizing, ranks, true), false);
 }
 
-static bool leaves_a_host_empty(const struct hosts *hosts, const uint32_t *counts)
+static uint32_t fill_slots(const struct sizing *sizing)
 {
-    for (size_t i = 0; i < hosts->count; i++)
-        if (counts[i] == 0)
+    uint32_t left = sizing->job->ranks;
+    for (size_t i = 0; i < sizing->host_count; i++) {
+        sizing->counts[i] = (uint32_t)min_size(left, capacity(sizing, i));
+        left -= sizing->counts[i];
+    }
+    return deal(sizing, left);
+}
+
+static bool leaves_a_host_empty(const struct sizing *sizing)
+{
+    for (size_t i = 0; i < sizing->host_count; i++)
+        if (sizing->counts[i] == 0)
             return true;
     return false;
 }
 
-static int place_total(const struct job *job, const struct hosts *hosts, uint32_t *counts,
-                       struct error *err)
+static int place_total(const struct sizing *sizing, struct error *err)
 {
-    uint32_t left = fill_slots(job, hosts, counts);
-    if (left && !capacity(job, &hosts->items[0]))
-        return fail(err,
-                    "-n %u would put more than %d ranks on a host, which is the limit; add "
-                    "hosts with -H",
-                    job->ranks, MAX_RANKS_PER_HOST);
+    const struct job *job = sizing->job;
+    uint32_t left = fill_slots(sizing);
+    if (left && !capacity(sizing, 0))
+        return fail(
+            err,
+            "-n %u would put more than %d ranks on a host, which is the limit; add hosts with -H",
+            job->ranks, MAX_RANKS_PER_HOST);
     if (left)
         return fail(err,
-                    "-n asks for %u ranks, but there are only %u slots on %zu host%s; lower "
-                    "-n, add hosts, or %s --ranks-per-node",
-                    job->ranks, job->ranks - left, hosts->count, text_plural(hosts->count),
-                    job->ranks_per_node ? "raise" : "give");
-    if (job->nodes && leaves_a_host_empty(hosts, counts)) {
-        memset(counts, 0, hosts->count * sizeof *counts);
-        deal(job, hosts, job->ranks, counts);
+                    "-n asks for %u ranks, but there are only %u slots on %zu host%s; lower -n, "
+                    "add hosts, or allow more with --ranks-per-%s",
+                    job->ranks, job->ranks - left, sizing->host_count,
+                    text_plural(sizing->host_count), job->ranks_per_socket ? "socket" : "node");
+    if (job->nodes && leaves_a_host_empty(sizing)) {
+        memset(sizing->counts, 0, sizing->host_count * sizeof *sizing->counts);
+        deal(sizing, job->ranks);
     }
     return 0;
 }
@@ -105,30 +123,57 @@ static int check_limits(const struct hosts *hosts, const uint32_t *counts, struc
     return 0;
 }
 
-int size_count_ranks(const struct job *job, const struct hosts *hosts, uint32_t *counts,
-                     struct error *err)
+int size_count_ranks(const struct job *job, const struct hosts *hosts,
+                     const struct host_room *rooms, uint32_t *counts, struct error *err)
 {
     if (check_options(job, hosts, err) < 0)
         return -1;
     memset(counts, 0, hosts->count * sizeof *counts);
-    struct hosts used = {.items = hosts->items, .count = job->nodes ? job->nodes : hosts->count};
-    if (job->ranks && place_total(job, &used, counts, err) < 0)
+    struct sizing sizing = {job, hosts->items, rooms, job->nodes ? job->nodes : hosts->count,
+                            counts};
+    if (job->ranks && place_total(&sizing, err) < 0)
         return -1;
-    for (size_t i = 0; !job->ranks && i < used.count; i++)
-        counts[i] = (uint32_t)max_size(capacity(job, &used.items[i]), 1);
-    return check_limits(&used, counts, err);
+    for (size_t i = 0; !job->ranks && i < sizing.host_count; i++)
+        counts[i] = capacity(&sizing, i) ? capacity(&sizing, i)
+                                         : (uint32_t)max_size(rooms[i].device_ranks, 1);
+    return check_limits(hosts, counts, err);
 }
 
 int size_choose_hosts(const struct job *job, struct hosts *hosts, struct error *err)
 {
+    /* With one socket each, the job needs the most hosts that it could. Whether they suffice only
+     * their real sockets can tell. */
+    struct job cautious = *job;
+    size_t host_count = job->nodes ? job->nodes : hosts->count;
+    if (job->ranks_per_socket && job->ranks > job->ranks_per_socket * host_count)
+        cautious.ranks = 0;
+    struct host_room *rooms = mem_array(hosts->count, sizeof *rooms);
     uint32_t *counts = mem_array(hosts->count, sizeof *counts);
     bool *keep = mem_array(hosts->count, sizeof *keep);
-    int result = size_count_ranks(job, hosts, counts, err);
+    for (size_t i = 0; i < hosts->count; i++)
+        rooms[i].sockets = 1;
+    int result = size_count_ranks(&cautious, hosts, rooms, counts, err);
     for (size_t i = 0; i < hosts->count; i++)
         keep[i] = counts[i] > 0;
     if (result == 0)
         hosts_keep(hosts, keep);
     free(keep);
     free(counts);
+    free(rooms);
     return result;
+}
+
+const char *size_source(const struct job *job, const struct host *host,
+                        const struct host_room *room)
+{
+    if (job->ranks_per_socket || job->ranks_per_node)
+        return job->ranks_per_socket ? "from --ranks-per-socket" : "from --ranks-per-node";
+    if (host->slots)
+        return job->ranks ? "from -n, within the host's slots" : "the host's slots";
+    if (job->ranks)
+        return "from -n";
+    if (room->device_ranks)
+        return job->devices_per_rank > 1 ? "as many as --devices-per-rank allows"
+                                         : "one per device";
+    return "one, as nothing asks for more";
 }

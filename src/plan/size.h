@@ -4,8 +4,17 @@
 #include "job/hosts.h"
 #include "job/job.h"
 
-/* Fills one count per host. */
-int size_count_ranks(const struct job *job, const struct hosts *hosts, uint32_t *counts,
-                     struct error *err);
-/* Drops the hosts that would get no rank, so that they are never contacted. */
+struct host_room {
+    uint32_t sockets;
+    uint32_t device_ranks; /* how many its accelerators suffice for; 0 in a CPU job */
+};
+
+/* Fills one count per host. Hosts that get no rank come last, once size_choose_hosts has run. */
+int size_count_ranks(const struct job *job, const struct hosts *hosts,
+                     const struct host_room *rooms, uint32_t *counts, struct error *err);
+/* Before anything is known of the hardware: drops the hosts that are sure to get no rank, so that
+ * they are never contacted. */
 int size_choose_hosts(const struct job *job, struct hosts *hosts, struct error *err);
+/* Where a host's count comes from, in words. */
+const char *size_source(const struct job *job, const struct host *host,
+                        const struct host_room *room);

@@ -82,15 +82,16 @@ static int open_log(const char *path, struct error *err)
 struct console *console_create(struct loop *loop, const struct job *job,
                                void (*changed)(void *context), void *context, struct error *err)
 {
-    int log_fd = job->log ? open_log(job->log, err) : -1;
-    if (job->log && log_fd < 0)
+    bool has_log = job->log && !job->plan_only;
+    int log_fd = has_log ? open_log(job->log, err) : -1;
+    if (has_log && log_fd < 0)
         return NULL;
     struct console *console = mem_array(1, sizeof *console);
     *console = (struct console){.job = job, .changed = changed, .context = context};
     console->displays[ERR] = display_create(loop, STDERR_FILENO, on_sink_changed, console);
     if (!lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
         console->displays[OUT] = display_create(loop, STDOUT_FILENO, on_sink_changed, console);
-    if (job->log)
+    if (has_log)
         console->displays[LOG] = display_create(loop, log_fd, on_sink_changed, console);
     return console;
 }

@@ -18,7 +18,7 @@ int console_add_ranks(struct console *console, const struct plan *plan, struct e
 void console_write(struct console *console, const struct output *output);
 bool console_has_room(struct console *console, uint32_t rank, uint32_t stream);
 PRINTF_LIKE(3) void console_say(struct console *console, enum tone tone, const char *format, ...);
-/* For --json. */
+/* For a command's result, on stdout. */
 void console_print(struct console *console, const char *text);
 
 void console_allow_prompts(struct console *console, bool allowed);

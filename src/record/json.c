@@ -34,6 +34,20 @@ void json_append(struct buffer *out, json_t *value)
     json_decref(value);
 }
 
+void json_append_text(struct buffer *out, const char *text)
+{
+    const char *end = text;
+    while (end && *end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    if (!end || *end) {
+        json_append(out, json_text(text));
+        return;
+    }
+    buffer_add_text(out, "\"");
+    buffer_add(out, text, (size_t)(end - text));
+    buffer_add_text(out, "\"");
+}
+
 void json_append_open(struct buffer *out, json_t *object, const char *key)
 {
     json_append(out, object);

@@ -11,6 +11,8 @@ enum { JSON_FORMAT = 1 };
 /* NULL becomes null. JSON cannot hold bytes that are not UTF-8, so they become \xNN. */
 json_t *json_text(const char *text);
 json_t *json_texts(const struct strv *texts);
+/* Appends what json_text would give. */
+void json_append_text(struct buffer *out, const char *text);
 /* Appends the value and releases it. */
 void json_append(struct buffer *out, json_t *value);
 /* The same for an object, which is left open after "key": so that a value too large to build as

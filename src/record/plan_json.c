@@ -1,70 +1,133 @@
+/* Ranks are written straight out. As Jansson's trees, 80,000 of them would take several seconds. */
 #include "record/plan_json.h"
 
 #include "base/env.h"
 #include "job/variables.h"
+#include "plan/device_env.h"
 #include "plan/rank_env.h"
 #include "record/json.h"
 
 #include <stdlib.h>
 
-static void add_variables(json_t *object, const struct strv *entries)
+enum { SPILL_SIZE = 256 << 10 };
+
+/* Frees the numbers. */
+static void add_numbers(struct buffer *out, const char *key, struct numbers *numbers)
 {
-    for (size_t i = 0; i < entries->count; i++) {
-        const char *entry = entries->items[i];
-        const char *equals = strchr(entry, '=');
-        char *name = str_slice(entry, env_name_length(entry));
-        json_object_set_new(
-            object, name,
-            json_text(equals && !variable_is_secret(name) ? equals + 1 : MASKED_VALUE));
-        free(name);
+    buffer_add_text(out, key);
+    for (size_t i = 0; i < numbers->count; i++) {
+        buffer_add_text(out, i ? ", " : "[");
+        buffer_add_number(out, numbers->items[i]);
     }
+    buffer_add_text(out, numbers->count ? "]" : "[]");
+    numbers_free(numbers);
 }
 
-static json_t *describe_env(const struct plan *plan, uint32_t rank)
+/* Overwrites the entry's equals sign. */
+static void add_variable(struct buffer *out, char *entry, bool masked)
+{
+    char *value = strchr(entry, '=');
+    if (value)
+        *value++ = '\0';
+    buffer_add_text(out, out->data[out->length - 1] == '{' ? "" : ", ");
+    json_append_text(out, entry);
+    buffer_add_text(out, ": ");
+    json_append_text(out, value && !masked ? value : MASKED_VALUE);
+}
+
+static void add_env(struct buffer *out, const struct plan *plan, uint32_t rank)
 {
     struct strv planned = {0};
+    struct strv stated = {0};
     rank_env_add(plan, rank, &planned);
-    json_t *env = json_object();
-    add_variables(env, &plan->input.job->env);
-    add_variables(env, &planned);
+    const struct strv *given = &plan->input.job->env;
+    for (size_t i = 0; i < given->count; i++)
+        if (!env_get(&planned, given->items[i]))
+            env_set(&stated, given->items[i],
+                    strchr(given->items[i], '=') ? strchr(given->items[i], '=') + 1 : MASKED_VALUE);
+    buffer_add_text(out, ", \"env\": {");
+    for (size_t i = 0; i < stated.count; i++)
+        add_variable(out, stated.items[i], variable_is_secret(stated.items[i]));
+    for (size_t i = 0; i < planned.count; i++)
+        add_variable(out, planned.items[i], false);
+    buffer_add_text(out, "}");
+    strv_free(&stated);
     strv_free(&planned);
-    return env;
 }
 
-static json_t *describe_argv(const struct plan *plan, uint32_t rank)
+static void add_argv(struct buffer *out, const struct plan *plan, uint32_t rank)
 {
     struct strv argv = {0};
     struct strv masked = {0};
     plan_add_argv(plan, rank, &argv);
     arguments_add_masked(&masked, &argv);
-    json_t *words = json_texts(&masked);
+    buffer_add_text(out, ", \"argv\": [");
+    for (size_t i = 0; i < masked.count; i++) {
+        buffer_add_text(out, i ? ", " : "");
+        json_append_text(out, masked.items[i]);
+    }
+    buffer_add_text(out, "]");
     strv_free(&masked);
     strv_free(&argv);
-    return words;
 }
 
-static json_t *describe_rank(const struct plan *plan, uint32_t rank)
+static void add_placement(struct buffer *out, const struct plan *plan, uint32_t rank)
 {
     const struct rank_plan *place = &plan->ranks[rank];
-    return json_pack("{s:i, s:o, s:i, s:i, s:o, s:o, s:o}", "rank", rank, "host",
-                     json_text(plan_host_of(plan, rank)), "local_rank", place->local_rank,
-                     "threads", place->threads, "directory",
-                     json_text(plan->input.facts[place->host].directory), "argv",
-                     describe_argv(plan, rank), "env", describe_env(plan, rank));
+    struct numbers cpus = {0};
+    struct numbers numa_nodes = {0};
+    placement_list_cpus(plan_hardware_of(plan, rank), place, &cpus, &numa_nodes);
+    buffer_add_text(out, place->cores.count ? ", \"bound\": true" : ", \"bound\": false");
+    add_numbers(out, ", \"cpus\": ", &cpus);
+    buffer_add_text(out, ", \"numa\": ");
+    if (numa_nodes.count == 1)
+        buffer_add_number(out, numa_nodes.items[0]);
+    else
+        buffer_add_text(out, "null");
+    add_numbers(out, ", \"numa_nodes\": ", &numa_nodes);
+    struct job_devices devices = plan_devices_of(plan, rank);
+    buffer_add_text(out, ", \"devices\": [");
+    for (size_t i = 0; i < devices.count; i++) {
+        buffer_add_text(out, i ? ", " : "");
+        json_append_text(out, devices.items[i].id);
+    }
+    buffer_add_text(out, "], \"nic\": ");
+    json_append_text(out, place->card);
+}
+
+static void add_rank(struct buffer *out, const struct plan *plan, uint32_t rank)
+{
+    const struct rank_plan *place = &plan->ranks[rank];
+    buffer_printf(out, "{\"rank\": %u, \"local_rank\": %u, \"threads\": %u, \"host\": ", rank,
+                  place->local_rank, place->threads);
+    json_append_text(out, plan_host_of(plan, rank));
+    add_placement(out, plan, rank);
+    buffer_add_text(out, ", \"directory\": ");
+    json_append_text(out, plan->input.facts[place->host].directory);
+    add_argv(out, plan, rank);
+    add_env(out, plan, rank);
+    buffer_add_text(out, "}");
 }
 
 void plan_json_append(struct buffer *out, const struct plan *plan, const char *engine,
-                      const struct strv *engine_command)
+                      const struct strv *engine_command, void (*spill)(struct buffer *out))
 {
     const struct network *network = plan->input.network;
-    json_t *head = json_pack("{s:i, s:s, s:o, s:i, s:o, s:i}", "format", JSON_FORMAT, "engine",
-                             engine, "engine_command", json_texts(engine_command), "world_size",
-                             plan->world_size, "master_addr", json_text(network->master_addr),
-                             "master_port", network->master_port);
+    char *hcl_config = device_env_hcl_config(plan);
+    json_t *head =
+        json_pack("{s:i, s:s, s:o, s:i, s:s, s:o, s:i, s:o, s:o*}", "format", JSON_FORMAT, "engine",
+                  engine, "engine_command", json_texts(engine_command), "world_size",
+                  plan->world_size, "accelerator", device_kind_name(plan->hosts[0].devices.kind),
+                  "master_addr", json_text(network->master_addr), "master_port",
+                  network->master_port, "warnings", json_texts(&plan->warnings), "hcl_config",
+                  hcl_config ? json_loads(hcl_config, 0, NULL) : NULL);
+    free(hcl_config);
     json_append_open(out, head, "ranks");
     for (uint32_t rank = 0; rank < plan->world_size; rank++) {
         buffer_add_text(out, rank ? ", " : "[");
-        json_append(out, describe_rank(plan, rank));
+        add_rank(out, plan, rank);
+        if (spill && out->length >= SPILL_SIZE)
+            spill(out);
     }
     buffer_add_text(out, "]}");
 }

@@ -4,5 +4,6 @@
 #include "base/buffer.h"
 #include "plan/plan.h"
 
+/* `spill`, if given, is called whenever `out` has grown large, and may empty it. */
 void plan_json_append(struct buffer *out, const struct plan *plan, const char *engine,
-                      const struct strv *engine_command);
+                      const struct strv *engine_command, void (*spill)(struct buffer *out));

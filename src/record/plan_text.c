@@ -1,34 +1,183 @@
 #include "record/plan_text.h"
 
 #include "base/text.h"
+#include "job/grouping.h"
+#include "job/ranges.h"
 
 #include <stdlib.h>
 
-static void add_host(struct buffer *out, const struct plan *plan, size_t host)
+enum column { LOCAL_RANKS, CPUS, NUMA, THREADS, DEVICES, CARD, COLUMN_COUNT };
+
+static char *ranges_of(struct numbers *numbers)
 {
+    struct buffer text = {0};
+    text_add_ranges(&text, numbers->items, numbers->count);
+    numbers_free(numbers);
+    return buffer_take(&text);
+}
+
+static char *ids_of(struct job_devices devices)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < devices.count; i++) {
+        buffer_add_text(&text, i ? "," : "");
+        buffer_add_text(&text, devices.items[i].id);
+    }
+    buffer_add_text(&text, devices.count ? "" : "-");
+    return buffer_take(&text);
+}
+
+static void add_row(struct strv *cells, const struct plan *plan, uint32_t rank)
+{
+    const struct rank_plan *place = &plan->ranks[rank];
+    struct numbers cpus = {0};
+    struct numbers numa_nodes = {0};
+    placement_list_cpus(plan_hardware_of(plan, rank), place, &cpus, &numa_nodes);
+    strv_add_owned(cells, str_format("%u", place->local_rank));
+    strv_add_owned(cells, ranges_of(&cpus));
+    strv_add_owned(cells, ranges_of(&numa_nodes));
+    strv_add_owned(cells, str_format("%u", place->threads));
+    strv_add_owned(cells, ids_of(plan_devices_of(plan, rank)));
+    strv_add(cells, place->card ? place->card : "-");
+}
+
+/* Folds the last row into the one before if only their ranks differ. */
+static void fold_last_row(struct strv *cells)
+{
+    char **last = cells->items + cells->count - COLUMN_COUNT;
+    char **before = last - COLUMN_COUNT;
+    for (size_t column = CPUS; column < COLUMN_COUNT; column++)
+        if (!text_equal(before[column], last[column]))
+            return;
+    str_replace(before, str_format("%.*s-%s", (int)strcspn(*before, "-"), *before, *last));
+    for (size_t column = 0; column < COLUMN_COUNT; column++)
+        strv_remove(cells, cells->count - 1);
+}
+
+static void add_table(struct buffer *out, const struct plan *plan, const struct host_plan *share)
+{
+    struct strv cells = {0};
+    strv_add_split(&cells, "local rank,cpus,numa,threads,devices,nic", ',');
+    for (uint32_t local = 0; local < share->rank_count; local++) {
+        add_row(&cells, plan, share->first_rank + local);
+        fold_last_row(&cells);
+    }
+    size_t widths[COLUMN_COUNT] = {0};
+    for (size_t i = 0; i < cells.count; i++)
+        widths[i % COLUMN_COUNT] = max_size(widths[i % COLUMN_COUNT], strlen(cells.items[i]));
+    for (size_t i = 0; i < cells.count; i++) {
+        size_t column = i % COLUMN_COUNT;
+        buffer_add_text(out, column == LOCAL_RANKS ? "\n  " : "  ");
+        buffer_add_text(out, cells.items[i]);
+        for (size_t width = strlen(cells.items[i]); column != CARD && width < widths[column];
+             width++)
+            buffer_add_text(out, " ");
+    }
+    strv_free(&cells);
+}
+
+static void add_binding_source(struct buffer *out, const struct job *job,
+                               const struct host_plan *share)
+{
+    static const char *const words[] = {
+        [BINDING_NONE] = "not bound",
+        [BINDING_NEAR] = "the NUMA node of the rank's device",
+        [BINDING_OWN] = "cores of its own",
+        [BINDING_SHARED] = "one core, shared with others",
+    };
+    buffer_printf(out, "\n  cpus:     %s, from ", words[share->binding]);
+    if (job->cpus_per_rank)
+        buffer_add_text(out, "--cpus-per-rank");
+    else
+        buffer_printf(out, "--bind %s", job->bind);
+}
+
+static void add_sources(struct buffer *out, const struct plan *plan, size_t host)
+{
+    const struct job *job = plan->input.job;
     const struct host_plan *share = &plan->hosts[host];
     const struct host_facts *facts = &plan->input.facts[host];
-    uint32_t threads = plan->ranks[share->first_rank].threads;
-    buffer_printf(out, "\n  %s: rank%s %u", plan->input.hosts->items[host].label,
-                  text_plural(share->rank_count), share->first_rank);
-    if (share->rank_count > 1)
-        buffer_printf(out, "-%u", share->first_rank + share->rank_count - 1);
-    buffer_printf(out, ", %u thread%s each, on %s, %s in %s", threads, text_plural(threads),
-                  plan->input.network->interfaces.items[host], facts->program, facts->directory);
+    const char *interface = plan->input.network->interfaces.items[host];
+    buffer_printf(out, "\n  ranks:    %s", share->count_source);
+    add_binding_source(out, job, share);
+    buffer_printf(out, "\n  threads:  %s", share->threads_source);
+    if (share->devices.count) {
+        char *ids = ids_of(share->devices);
+        buffer_printf(out, "\n  devices:  %s %s, %s%s; a rank sees %s",
+                      device_kind_name(share->devices.kind), ids,
+                      share->devices.chosen_by ? "from " : "all that were found",
+                      share->devices.chosen_by ? share->devices.chosen_by : "",
+                      job->isolate_devices ? "only its own" : "them all");
+        free(ids);
+    } else {
+        buffer_printf(out, "\n  devices:  none, %s",
+                      text_equal(job->accelerator, "cpu") ? "from --accelerator cpu"
+                                                          : "as none was found or visible");
+    }
+    if (*interface)
+        buffer_printf(out, "\n  network:  %s, %s", interface,
+                      job->iface ? "from --iface" : "found by rankrun");
+    if (*facts->program)
+        buffer_printf(out, "\n  program:  %s in %s", facts->program, facts->directory);
+}
+
+/* It holds nothing of the host's own name or global ranks, so that like hosts read alike. */
+static char *describe_host(const struct plan *plan, size_t host)
+{
+    const struct host_plan *share = &plan->hosts[host];
+    const struct hardware *hardware = &plan->input.facts[host].hardware;
+    uint32_t sockets = hardware_count_sockets(hardware);
+    struct buffer out = {0};
+    buffer_printf(&out, "%u rank%s on %zu core%s of %u socket%s", share->rank_count,
+                  text_plural(share->rank_count), hardware->core_count,
+                  text_plural(hardware->core_count), sockets, text_plural(sockets));
+    add_table(&out, plan, share);
+    buffer_add_text(&out, "\n");
+    add_sources(&out, plan, host);
+    return buffer_take(&out);
+}
+
+static void add_hosts(struct buffer *out, const struct plan *plan)
+{
+    const struct hosts *hosts = plan->input.hosts;
+    char **texts = mem_array(hosts->count, sizeof *texts);
+    for (size_t host = 0; host < plan->hosts_used; host++)
+        texts[host] = describe_host(plan, host);
+    struct host_group *groups = NULL;
+    size_t count = host_groups_make(hosts, (const char *const *)texts, &groups);
+    for (size_t i = 0; i < count; i++) {
+        char *names = ranges_fold(&groups[i].labels);
+        buffer_printf(out, "\n\n%s: %s%s", names, groups[i].labels.count > 1 ? "each " : "",
+                      groups[i].text);
+        free(names);
+    }
+    host_groups_free(groups, count);
+    for (size_t host = 0; host < hosts->count; host++)
+        free(texts[host]);
+    free(texts);
+}
+
+static void add_master(struct buffer *out, const struct plan *plan)
+{
+    const struct job *job = plan->input.job;
+    const struct network *network = plan->input.network;
+    const char *found = plan->input.is_preview ? "a stand-in" : "found by rankrun";
+    buffer_printf(out, "\nmaster:   %s (%s), port %u (%s)", network->master_addr,
+                  job->master_addr ? "from --master-addr" : found, network->master_port,
+                  job->master_port ? "from --master-port" : "each run picks a free one");
 }
 
 char *plan_text(const struct plan *plan, const char *engine, const struct strv *engine_command)
 {
     struct buffer out = {0};
-    const struct network *network = plan->input.network;
-    size_t host_count = plan->input.hosts->count;
+    buffer_printf(&out, "%u rank%s on %zu host%s", plan->world_size, text_plural(plan->world_size),
+                  plan->hosts_used, text_plural(plan->hosts_used));
+    buffer_add_text(&out, plan->input.is_preview ? ", as described by --topology" : "");
     char *command = text_command_line(engine_command);
-    buffer_printf(&out, "%u rank%s on %zu host%s; rank 0 listens at %s, port %u\n  engine %s: %s",
-                  plan->world_size, text_plural(plan->world_size), host_count,
-                  text_plural(host_count), network->master_addr, network->master_port, engine,
-                  command);
+    buffer_printf(&out, "\nengine:   %s, from --engine %s\ncommand:  %s", engine,
+                  plan->input.job->engine, command);
     free(command);
-    for (size_t host = 0; host < host_count; host++)
-        add_host(&out, plan, host);
+    add_master(&out, plan);
+    add_hosts(&out, plan);
     return buffer_take(&out);
 }

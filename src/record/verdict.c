@@ -3,44 +3,19 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "job/ranges.h"
+#include "job/grouping.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
-static void add_indented(struct buffer *out, const char *text, const char *indent)
-{
-    for (; *text; text++) {
-        buffer_add(out, text, 1);
-        if (*text == '\n')
-            buffer_add_text(out, indent);
-    }
-}
-
-/* One line for each distinct problem, with the hosts that share it. */
 static void add_host_problems(struct buffer *out, const struct evidence *evidence, size_t except)
 {
-    const char *const *problems = evidence->host_problems;
-    size_t count = evidence->hosts->count;
-    bool *listed = mem_array(count, sizeof *listed);
-    for (size_t first = 0; first < count; first++) {
-        if (!problems[first] || listed[first] || first == except)
-            continue;
-        struct strv names = {0};
-        for (size_t i = first; i < count; i++) {
-            if (i != except && text_equal(problems[i], problems[first])) {
-                strv_add(&names, evidence->hosts->items[i].label);
-                listed[i] = true;
-            }
-        }
-        char *folded = ranges_fold(&names);
-        buffer_printf(out, "\n  %s: ", folded);
-        add_indented(out, problems[first], "    ");
-        free(folded);
-        strv_free(&names);
-    }
-    free(listed);
+    const char **problems = mem_array(evidence->hosts->count, sizeof *problems);
+    for (size_t i = 0; i < evidence->hosts->count; i++)
+        problems[i] = i == except ? NULL : evidence->host_problems[i];
+    host_groups_add_lines(out, evidence->hosts, problems);
+    free(problems);
 }
 
 static void describe_refusal(struct buffer *out, const struct evidence *evidence)
@@ -114,7 +89,7 @@ static void describe_cause(struct buffer *out, const struct verdict *verdict,
     } else if (outcome->cause == CAUSE_HOST_LOST) {
         buffer_printf(out, "lost host %s: ", verdict->host);
         const char *problem = evidence->host_problems[outcome->agent];
-        add_indented(out, problem ? problem : "its agent stopped", "    ");
+        text_add_indented(out, problem ? problem : "its agent stopped", "    ");
     } else {
         describe_refusal(out, evidence);
     }

@@ -260,6 +260,10 @@ void supervisor_handle(struct supervisor *supervisor, const struct run_event *ev
     case EVENT_PLAN_REFUSED:
         fail_to_start(supervisor, launch);
         break;
+    case EVENT_PLAN_WAS_ALL:
+        if (launch->phase == PHASE_PLANNING)
+            stop(supervisor, launch, SIGTERM);
+        break;
     case EVENT_RANK_ENDED:
         on_rank_ended(supervisor, launch, event);
         break;

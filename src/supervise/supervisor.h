@@ -15,8 +15,9 @@ struct run_event {
         EVENT_AGENT_CLEARED,
         EVENT_PLANNED, /* with `ranks_per_agent` */
         EVENT_PLAN_REFUSED,
-        EVENT_RANK_ENDED, /* with `end` */
-        EVENT_SIGNAL,     /* a request to stop; `index` is the signal */
+        EVENT_PLAN_WAS_ALL, /* no rank is to start */
+        EVENT_RANK_ENDED,   /* with `end` */
+        EVENT_SIGNAL,       /* a request to stop; `index` is the signal */
         EVENT_TIME,
     } kind;
     size_t launch;

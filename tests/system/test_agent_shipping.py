@@ -14,7 +14,7 @@ def cached(lab, host):
 def test_a_host_without_rankrun_or_its_libraries(own):
     libraries = [
         path
-        for name in ("event", "jansson", "sodium")
+        for name in ("event", "hwloc", "udev", "jansson", "sodium")
         for path in Path("/usr/lib").glob(f"*/lib{name}*.so*")
         if not path.is_symlink()
     ]

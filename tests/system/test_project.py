@@ -4,7 +4,19 @@ import re
 
 from harness import REPO
 
-LAYERS = ["base", "job", "plan", "link", "supervise", "agent", "engine", "record", "control", "cli"]
+LAYERS = [
+    "base",
+    "job",
+    "plan",
+    "machine",
+    "link",
+    "supervise",
+    "agent",
+    "engine",
+    "record",
+    "control",
+    "cli",
+]
 
 
 def test_folders_include_only_from_those_below():

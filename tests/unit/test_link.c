@@ -34,6 +34,9 @@ static void encode_random_message(struct buffer *out)
         message.output =
             (struct output){below(99), below(2), {noise, below(below(9) ? 100 : sizeof noise)}};
     } else if (message.type == MSG_READY) {
+        struct hardware *hardware = &message.ready.facts.hardware;
+        hardware->cores = mem_array(++hardware->core_count, sizeof *hardware->cores);
+        numbers_add(&hardware->cores->cpus, below(999));
         struct interfaces *list = &message.ready.facts.interfaces;
         for (uint32_t left = below(4); left; left--) {
             list->items = mem_grow(list->items, list->count, sizeof *list->items);

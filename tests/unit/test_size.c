@@ -22,7 +22,7 @@ static char *count(const struct sizing *sizing)
     uint32_t counts[8] = {0};
     struct buffer out = {0};
     if (size_choose_hosts(&job, &hosts, &err) < 0 ||
-        size_count_ranks(&job, &hosts, counts, &err) < 0)
+        size_count_ranks(&job, &hosts, (struct host_room[8]){{0}}, counts, &err) < 0)
         buffer_add_text(&out, err.text);
     else
         for (size_t i = 0; i < hosts.count; i++)

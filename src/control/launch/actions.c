@@ -1,16 +1,28 @@
 /* From the supervisor's actions to messages for agents. */
 #include "control/launch/internal.h"
 
+#include "plan/device_env.h"
 #include "plan/rank_env.h"
-#include "record/plan_text.h"
 
 #include <stdlib.h>
+
+static void add_binding(const struct plan *plan, uint32_t rank, struct start *start)
+{
+    const struct hardware *hardware = plan_hardware_of(plan, rank);
+    struct numbers nodes = {0};
+    if (hardware->can_bind && plan->ranks[rank].cores.count)
+        placement_list_cpus(hardware, &plan->ranks[rank], &start->cpus, &nodes);
+    start->memory_node = nodes.count == 1 && hardware->numa_count > 1 ? nodes.items[0] : NO_NUMA;
+    numbers_free(&nodes);
+}
 
 static void send_start(struct launch *launch, uint32_t rank)
 {
     struct message message = {.type = MSG_START, .start = {.rank = rank}};
     message.start.credit = relay_window(launch->relay);
     message.start.gets_input = rank == 0 && launch->input;
+    message.start.hcl_config = device_env_hcl_config(launch->plan);
+    add_binding(launch->plan, rank, &message.start);
     plan_add_argv(launch->plan, rank, &message.start.argv);
     rank_env_add(launch->plan, rank, &message.start.env);
     fleet_send(launch->fleet, launch->plan->ranks[rank].host, &message);
@@ -19,12 +31,9 @@ static void send_start(struct launch *launch, uint32_t rank)
 
 static void show_plan(const struct launch *launch)
 {
-    struct strv command = {0};
-    fleet_add_command(launch->fleet, &command);
-    char *text = plan_text(launch->plan, launch->setting.mission->engine->name, &command);
+    char *text = launch_plan_text(launch);
     console_say(launch->setting.console, TONE_DETAIL, "%s", text);
     free(text);
-    strv_free(&command);
 }
 
 static void start_ranks(struct launch *launch)

@@ -25,4 +25,6 @@ void launch_report(const struct launch *launch, struct run_event event);
 void launch_note_problem(struct launch *launch, size_t agent, char *owned);
 /* Takes what the survey says of the network: plans, refuses, or goes on waiting. */
 void launch_follow_proof(struct launch *launch, int verdict, struct error *err);
+/* The caller frees it. */
+char *launch_plan_text(const struct launch *launch);
 struct fleet_handlers launch_handlers(struct launch *launch);

@@ -1,6 +1,8 @@
 #include "control/launch/internal.h"
 
+#include "base/text.h"
 #include "record/plan_json.h"
+#include "record/plan_text.h"
 
 #include <stdlib.h>
 
@@ -24,17 +26,46 @@ static void refuse_plan(struct launch *launch, const struct error *err)
     launch_report(launch, (struct run_event){.kind = EVENT_PLAN_REFUSED});
 }
 
+char *launch_plan_text(const struct launch *launch)
+{
+    struct strv command = {0};
+    fleet_add_command(launch->fleet, &command);
+    char *text = plan_text(launch->plan, launch->setting.mission->engine->name, &command);
+    strv_free(&command);
+    return text;
+}
+
+static void print_plan(const struct launch *launch)
+{
+    struct buffer out = {0};
+    if (launch->job->json) {
+        launch_append_plan(launch, &out);
+    } else {
+        char *text = launch_plan_text(launch);
+        text_add_printable(&out, text, strlen(text));
+        free(text);
+    }
+    buffer_add_text(&out, "\n");
+    console_print(launch->setting.console, buffer_text(&out));
+    buffer_free(&out);
+}
+
 static int make_plan(struct launch *launch, struct error *err)
 {
     const struct launch_setting *setting = &launch->setting;
     const struct survey *survey = &launch->survey;
     launch->plan = plan_create((struct plan_input){launch->job, launch->hosts, survey->facts,
-                                                   &survey->network, setting->run_id, 0},
+                                                   &survey->network, setting->run_id, 0, false},
                                err);
     if (!launch->plan || console_add_ranks(setting->console, launch->plan, err) < 0)
         return -1;
-    if (survey->network.warning)
-        console_say(setting->console, TONE_WARNING, "%s", survey->network.warning);
+    for (size_t i = 0; i < launch->plan->warnings.count; i++)
+        console_say(setting->console, TONE_WARNING, "%s", launch->plan->warnings.items[i]);
+    if (launch->job->plan_only) {
+        print_plan(launch);
+        launch_report(launch, (struct run_event){.kind = EVENT_PLAN_WAS_ALL});
+        return 0;
+    }
     uint32_t *counts = mem_array(launch->hosts->count, sizeof *counts);
     for (size_t i = 0; i < launch->hosts->count; i++)
         counts[i] = launch->plan->hosts[i].rank_count;
@@ -114,7 +145,7 @@ void launch_append_plan(const struct launch *launch, struct buffer *json)
 {
     struct strv command = {0};
     fleet_add_command(launch->fleet, &command);
-    plan_json_append(json, launch->plan, launch->setting.mission->engine->name, &command);
+    plan_json_append(json, launch->plan, launch->setting.mission->engine->name, &command, NULL);
     strv_free(&command);
 }
 

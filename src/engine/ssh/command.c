@@ -82,12 +82,14 @@ void ssh_add_command(struct strv *argv, const struct job *job, const struct host
     strv_add(argv, host->name);
 }
 
-static char *socket_directory(void)
+char *ssh_sockets_directory(const struct job *job)
 {
+    if (job->ssh_persist == 0)
+        return NULL;
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     char *directory = str_format("%s/rankrun", runtime ? runtime : "");
     if (runtime && *runtime == '/' && strlen(directory) <= LONGEST_DIRECTORY &&
-        !strpbrk(directory, "% \t\"'$#*?[\\") && path_make_private(directory))
+        !strpbrk(directory, "% \t\"'$#*?[\\") && access(runtime, W_OK) == 0)
         return directory;
     free(directory);
     return str_format("/tmp/rankrun-%u", geteuid());
@@ -95,10 +97,8 @@ static char *socket_directory(void)
 
 char *ssh_sockets_open(struct ssh_sockets *sockets, const struct job *job)
 {
-    if (job->ssh_persist == 0)
-        return NULL;
-    char *directory = socket_directory();
-    if (path_make_private(directory)) {
+    char *directory = ssh_sockets_directory(job);
+    if (!directory || path_make_private(directory)) {
         sockets->directory = directory;
         return NULL;
     }

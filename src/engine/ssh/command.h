@@ -8,6 +8,8 @@ struct ssh_sockets {
     char *directory; /* NULL when connections are not kept */
 };
 
+/* Where they would be, or NULL if none are to be kept. The caller frees it. */
+char *ssh_sockets_directory(const struct job *job);
 /* Returns a warning, which the caller frees, if connections cannot be kept. Else NULL. */
 char *ssh_sockets_open(struct ssh_sockets *sockets, const struct job *job);
 void ssh_sockets_free(struct ssh_sockets *sockets);

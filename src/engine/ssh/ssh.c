@@ -243,14 +243,19 @@ static void ssh_cancel(void *state, size_t agent)
     finish(dial, NULL);
 }
 
-static void ssh_add_first_command(void *state, struct strv *words)
+static void ssh_add_first_command(const struct job *job, const struct hosts *hosts,
+                                  struct strv *words)
 {
-    const struct ssh *ssh = state;
     size_t first = 0;
-    while (first + 1 < ssh->request.hosts->count && ssh->dials[first].is_here)
+    while (first + 1 < hosts->count && engine_host_is_here(job, &hosts->items[first]))
         first++;
-    ssh_add_command(words, ssh->request.job, ssh->dials[first].host, &ssh->sockets);
-    strv_add(words, ssh->bootstrap.remote_command);
+    struct ssh_sockets sockets = {ssh_sockets_directory(job)};
+    struct bootstrap bootstrap = {0};
+    ssh_add_command(words, job, &hosts->items[first], &sockets);
+    if (bootstrap_prepare(&bootstrap, job->agent_path, &(struct error){""}) == 0)
+        strv_add(words, bootstrap.remote_command);
+    bootstrap_free(&bootstrap);
+    ssh_sockets_free(&sockets);
 }
 
 static void ssh_destroy(void *state)

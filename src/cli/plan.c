@@ -1,0 +1,61 @@
+/* rankrun plan */
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "control/preview.h"
+#include "control/run.h"
+#include "record/notes.h"
+#include "record/plan_json.h"
+#include "record/plan_text.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* What could not be written stays, so that the last write reports the error. */
+static void spill(struct buffer *out)
+{
+    buffer_drop_front(out, fd_write_all(STDOUT_FILENO, out->data, out->length));
+}
+
+static void print_warnings(const struct job *job, const struct strv *warnings)
+{
+    for (size_t i = 0; i < warnings->count && !job->quiet; i++)
+        note_print(TONE_WARNING, warnings->items[i]);
+}
+
+static int print_plan(const struct mission *mission, const struct plan *plan)
+{
+    struct strv command = {0};
+    struct buffer out = {0};
+    print_warnings(mission->job, &mission->warnings);
+    print_warnings(mission->job, &plan->warnings);
+    mission->engine->add_command(mission->job, &mission->hosts, &command);
+    if (mission->job->json) {
+        plan_json_append(&out, plan, mission->engine->name, &command, spill);
+    } else {
+        char *text = plan_text(plan, mission->engine->name, &command);
+        text_add_printable(&out, text, strlen(text));
+        free(text);
+    }
+    buffer_add_text(&out, "\n");
+    strv_free(&command);
+    return command_print(&out);
+}
+
+static int plan_mission(const struct mission *mission, const struct invocation *invocation,
+                        struct error *err)
+{
+    if (!mission->job->topology)
+        return run_mission(mission, invocation->hangup_was_ignored, err);
+    struct preview preview;
+    int status = preview_create(&preview, mission, err);
+    if (status == 0)
+        status = print_plan(mission, preview.plan);
+    preview_free(&preview);
+    return status;
+}
+
+int command_plan(const struct invocation *invocation)
+{
+    return command_with_mission(invocation, true, plan_mission);
+}

@@ -1,0 +1,46 @@
+#include "job/grouping.h"
+
+#include "base/text.h"
+#include "job/ranges.h"
+
+#include <stdlib.h>
+
+size_t host_groups_make(const struct hosts *hosts, const char *const *texts,
+                        struct host_group **groups)
+{
+    size_t count = 0;
+    *groups = NULL;
+    for (size_t host = 0; host < hosts->count; host++) {
+        if (!texts[host])
+            continue;
+        size_t group = 0;
+        while (group < count && !text_equal((*groups)[group].text, texts[host]))
+            group++;
+        if (group == count) {
+            *groups = mem_grow(*groups, count++, sizeof **groups);
+            (*groups)[group].text = texts[host];
+        }
+        strv_add(&(*groups)[group].labels, hosts->items[host].label);
+    }
+    return count;
+}
+
+void host_groups_free(struct host_group *groups, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        strv_free(&groups[i].labels);
+    free(groups);
+}
+
+void host_groups_add_lines(struct buffer *out, const struct hosts *hosts, const char *const *texts)
+{
+    struct host_group *groups = NULL;
+    size_t count = host_groups_make(hosts, texts, &groups);
+    for (size_t i = 0; i < count; i++) {
+        char *names = ranges_fold(&groups[i].labels);
+        buffer_printf(out, "\n  %s: ", names);
+        text_add_indented(out, groups[i].text, "    ");
+        free(names);
+    }
+    host_groups_free(groups, count);
+}

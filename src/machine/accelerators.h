@@ -1,0 +1,36 @@
+/* Finds accelerators and their numbers, with no vendor library linked. */
+#pragma once
+
+#include "plan/hardware.h"
+
+#include <hwloc.h>
+
+#define UNNUMBERED UINT32_MAX
+
+struct sighting {
+    enum device_kind kind;
+    uint64_t address; /* on the PCI bus: domain << 16 | bus << 8 | device << 3 | function */
+    uint32_t number;  /* either number may be UNNUMBERED until sightings_number has run */
+    uint32_t runtime_number;
+    char *uuid; /* owned, or NULL */
+};
+
+struct sightings {
+    struct sighting *items;
+    size_t count;
+};
+
+/* What the drivers have, less what this process may not open: the vendors' tools and runtimes
+ * do not count those either. `root` goes before every path. */
+void accelerators_ask_drivers(const char *root, struct sightings *sightings);
+/* For a machine that is only described. */
+void accelerators_find_on_bus(hwloc_topology_t topology, struct sightings *sightings);
+/* For where NVIDIA's driver has no files in /proc, as under WSL and gVisor. */
+void accelerators_ask_nvml(struct sightings *sightings);
+
+void sightings_add(struct sightings *sightings, struct sighting sighting);
+/* Numbers by bus order the kinds that lack numbers, and sorts by kind and number. */
+void sightings_number(struct sightings *sightings);
+void sightings_free(struct sightings *sightings);
+/* Reads "0000:3b:00.0". */
+uint64_t pci_address_parse(const char *text);

@@ -1,0 +1,123 @@
+#include "machine/machine.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "machine/accelerators.h"
+#include "machine/layout.h"
+#include "machine/quota.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { LARGEST_XML = 64 << 20 };
+
+static hwloc_topology_t begin(bool with_devices)
+{
+    /* Plug-ins take 4 ms to load, and the one for GL knocks on X displays. */
+    setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
+    setenv("HWLOC_HIDE_ERRORS", "2", true);
+    hwloc_topology_t topology = NULL;
+    if (hwloc_topology_init(&topology) < 0)
+        return NULL;
+    /* It would move this process over every CPU, to learn what Linux has already said. */
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    /* A device keeps its true place even if the cores beside it are not ours. */
+    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    if (with_devices)
+        hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    return topology;
+}
+
+static void adopt_hwloc_variables(const struct strv *env)
+{
+    static const char *const names[] = {"HWLOC_XMLFILE", "HWLOC_SYNTHETIC", "HWLOC_THISSYSTEM",
+                                        "HWLOC_FSROOT"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = env_get(env, names[i]);
+        if (value)
+            setenv(names[i], value, true);
+        else
+            unsetenv(names[i]);
+    }
+}
+
+static int describe(hwloc_topology_t topology, struct sightings *sightings,
+                    struct hardware *hardware, struct error *err)
+{
+    layout_describe(topology, sightings, hardware);
+    sightings_free(sightings);
+    hwloc_topology_destroy(topology);
+    return hardware->core_count ? 0 : fail(err, "its topology has no CPU that the job may use");
+}
+
+int machine_read(const struct strv *env, bool with_devices, struct hardware *hardware,
+                 struct error *err)
+{
+    adopt_hwloc_variables(env);
+    hwloc_topology_t topology = begin(with_devices);
+    if (!topology || hwloc_topology_load(topology) < 0) {
+        error_set(err, "cannot read its topology: %s; check any HWLOC_ variable", strerror(errno));
+        if (topology)
+            hwloc_topology_destroy(topology);
+        return -1;
+    }
+    const char *root = getenv("HWLOC_FSROOT") ? getenv("HWLOC_FSROOT") : "";
+    bool is_described = getenv("HWLOC_XMLFILE") != NULL;
+    struct sightings sightings = {0};
+    if (with_devices && !is_described)
+        accelerators_ask_drivers(root, &sightings);
+    if (with_devices && sightings.count == 0 && (is_described || *root))
+        accelerators_find_on_bus(topology, &sightings);
+    hardware->can_bind = hwloc_topology_is_thissystem(topology);
+    hardware->cpu_quota = hardware->can_bind || *root ? quota_read(root) : 0;
+    return describe(topology, &sightings, hardware, err);
+}
+
+/* hwloc's own parser takes only what hwloc writes, and editors and mail do not keep to that. */
+static void undo_editing(struct buffer *xml)
+{
+    const char *in = buffer_text(xml);
+    const char *end = in + xml->length;
+    in += text_starts_with(in, "\xef\xbb\xbf") ? 3 : 0;
+    size_t kept = 0;
+    for (in += strspn(in, " \t\r\n"); in < end; in++)
+        if (!text_starts_with(in, "\r\n"))
+            xml->data[kept++] = (char)(*in == '\r' ? '\n' : *in);
+    xml->length = kept;
+}
+
+static int load_xml(hwloc_topology_t topology, struct buffer *xml, struct error *err)
+{
+    undo_editing(xml);
+    const char *text = buffer_text(xml);
+    if (strstr(text, "<topology version=\"3") && HWLOC_API_VERSION < 0x00030000)
+        return fail(err, "it is in hwloc's format 3; write it with 'lstopo --export-xml-flags v2'");
+    if (strstr(text, "<topology") && !strstr(text, "</topology>"))
+        return fail(err, "it ends before </topology>; copy it again");
+    if (!topology || strlen(text) < xml->length || !strstr(text, "<topology") ||
+        hwloc_topology_set_xmlbuffer(topology, text, (int)xml->length + 1) < 0 ||
+        hwloc_topology_load(topology) < 0)
+        return fail(err, "it is not XML as hwloc writes it; make one on the machine with 'lstopo "
+                         "--of xml FILE'");
+    return 0;
+}
+
+int machine_read_xml(const char *path, struct hardware *hardware, struct error *err)
+{
+    adopt_hwloc_variables(&(struct strv){0});
+    hwloc_topology_t topology = begin(true);
+    struct buffer xml = {0};
+    int result = file_read(path, LARGEST_XML, &xml) < 0
+                     ? fail(err, "%s; check the path", strerror(errno))
+                     : load_xml(topology, &xml, err);
+    buffer_free(&xml);
+    struct sightings sightings = {0};
+    if (result == 0) {
+        accelerators_find_on_bus(topology, &sightings);
+        result = describe(topology, &sightings, hardware, err);
+    } else if (topology) {
+        hwloc_topology_destroy(topology);
+    }
+    return result < 0 ? fail(err, "cannot read the topology %s: %s", path, err->text) : 0;
+}

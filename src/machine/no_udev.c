@@ -1,0 +1,16 @@
+/* hwloc asks libudev only for the models of disks, and does without when it gets no context.
+ * Answering here keeps a static build free of every shared library but libc. */
+#include <stddef.h>
+
+#define ANSWERS_NULL(name)                                                                         \
+    void *name(void);                                                                              \
+    void *name(void)                                                                               \
+    {                                                                                              \
+        return NULL;                                                                               \
+    }
+
+ANSWERS_NULL(udev_new)
+ANSWERS_NULL(udev_unref)
+ANSWERS_NULL(udev_device_new_from_subsystem_sysname)
+ANSWERS_NULL(udev_device_get_property_value)
+ANSWERS_NULL(udev_device_unref)

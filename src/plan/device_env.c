@@ -1,0 +1,95 @@
+#include "plan/device_env.h"
+
+#include "base/env.h"
+#include "base/text.h"
+#include "job/bounds.h"
+
+enum { USUAL_HCL_PORT = 53432 };
+
+/* A Gaudi process takes only its own module anyway, and all must be given the same list. */
+static bool is_isolated(const struct plan *plan, uint32_t rank)
+{
+    return plan->input.job->isolate_devices &&
+           plan->hosts[plan->ranks[rank].host].devices.kind != DEVICE_HPU;
+}
+
+uint32_t device_env_local_rank(const struct plan *plan, uint32_t rank)
+{
+    return is_isolated(plan, rank) ? 0 : plan->ranks[rank].local_rank;
+}
+
+static void add_runtime_ids(struct strv *env, const char *name, const struct job_devices *devices)
+{
+    struct buffer entry = {0};
+    buffer_add_text(&entry, name);
+    for (size_t i = 0; i < devices->count; i++) {
+        buffer_add_text(&entry, i ? "," : "=");
+        buffer_add_text(&entry, devices->items[i].runtime_id);
+    }
+    strv_add_owned(env, buffer_take(&entry));
+}
+
+static void add_indices(struct strv *env, const char *name, size_t first, size_t count)
+{
+    struct buffer entry = {0};
+    buffer_add_text(&entry, name);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(&entry, i ? "," : "=");
+        buffer_add_number(&entry, first + i);
+    }
+    strv_add_owned(env, buffer_take(&entry));
+}
+
+static void add_rocm(const struct strv *inherited, const struct job_devices *visible,
+                     struct strv *env)
+{
+    add_runtime_ids(env, "ROCR_VISIBLE_DEVICES", visible);
+    /* These count within that list, which now holds just what they used to pick. */
+    static const char *const upper_layers[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
+                                               "GPU_DEVICE_ORDINAL"};
+    for (size_t i = 0; i < COUNT_OF(upper_layers); i++)
+        if (env_get(inherited, upper_layers[i]))
+            add_indices(env, upper_layers[i], 0, visible->count);
+}
+
+void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    uint32_t host = plan->ranks[rank].host;
+    struct job_devices own = plan_devices_of(plan, rank);
+    struct job_devices visible = is_isolated(plan, rank) ? own : plan->hosts[host].devices;
+    if (own.kind == DEVICE_NONE)
+        return;
+    add_indices(env, "RANKRUN_DEVICES", device_env_local_rank(plan, rank) * own.count, own.count);
+    if (own.kind == DEVICE_CUDA) {
+        add_runtime_ids(env, "CUDA_VISIBLE_DEVICES", &visible);
+        /* Left alone, CUDA counts the fastest first, and nvidia-smi counts by bus. */
+        strv_add(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
+    } else if (own.kind == DEVICE_ROCM) {
+        add_rocm(&plan->input.facts[host].variables, &visible, env);
+    } else {
+        if (plan->hosts_used ==
+            1) /* Gaudi wants the modules in use, but across hosts all of them */
+            visible.count = plan->hosts[host].rank_count;
+        add_runtime_ids(env, "HABANA_VISIBLE_MODULES", &visible);
+        add_runtime_ids(env, "HLS_MODULE_ID", &own);
+    }
+}
+
+char *device_env_hcl_config(const struct plan *plan)
+{
+    if (!plan->input.job->hcl_config)
+        return NULL;
+    uint32_t port = USUAL_HCL_PORT;
+    const char *stated = env_get(&plan->input.facts[0].variables, "HCL_PORT");
+    if (stated)
+        text_to_number(stated, 1, MAX_PORT, &port);
+    struct buffer json = {0};
+    buffer_printf(&json, "{\"HCL_PORT\": %u, \"HCL_TYPE\": \"HLS1\", ", port);
+    if (plan->hosts_used == 1)
+        buffer_printf(&json, "\"HCL_COUNT\": %u}", plan->world_size);
+    for (uint32_t rank = 0; plan->hosts_used > 1 && rank < plan->world_size; rank++)
+        buffer_printf(&json, "%s\"%s\"%s", rank ? ", " : "\"HCL_RANKS\": [",
+                      plan->input.network->addresses.items[plan->ranks[rank].host],
+                      rank + 1 == plan->world_size ? "]}" : "");
+    return buffer_take(&json);
+}

@@ -1,0 +1,286 @@
+#include "plan/devices.h"
+
+#include "base/env.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+static const char *const visibility_variables[DEVICE_KIND_COUNT] = {
+    [DEVICE_CUDA] = "CUDA_VISIBLE_DEVICES",
+    [DEVICE_ROCM] = "ROCR_VISIBLE_DEVICES",
+    [DEVICE_HPU] = "HABANA_VISIBLE_MODULES",
+};
+
+uint32_t devices_per_rank(const struct job *job)
+{
+    return job->devices_per_rank ? job->devices_per_rank : 1;
+}
+
+static void add(struct job_devices *devices, const char *id, const char *runtime_id,
+                const struct device *device)
+{
+    devices->items = mem_grow(devices->items, devices->count, sizeof *devices->items);
+    devices->items[devices->count++] =
+        (struct job_device){str_copy(id), str_copy(runtime_id), device};
+}
+
+void devices_free(struct job_devices *devices)
+{
+    for (size_t i = 0; i < devices->count; i++) {
+        free(devices->items[i].id);
+        free(devices->items[i].runtime_id);
+    }
+    free(devices->items);
+    devices->items = NULL;
+    devices->count = 0;
+}
+
+static void list_found(const struct hardware *hardware, struct job_devices *devices)
+{
+    for (const struct device *device = hardware->devices;
+         device && device < hardware->devices + hardware->device_count; device++) {
+        if (device->kind != devices->kind)
+            continue;
+        devices->items = mem_grow(devices->items, devices->count, sizeof *devices->items);
+        devices->items[devices->count++] = (struct job_device){
+            str_format("%u", device->number), str_format("%u", device->runtime_number), device};
+    }
+}
+
+/* How a number in a list is meant. */
+enum numbering { BY_TOOL, BY_RUNTIME, BY_POSITION };
+
+static bool is_id(const char *word)
+{
+    return text_starts_with(word, "GPU-") || text_starts_with(word, "MIG-");
+}
+
+static const struct job_device *find(const struct job_devices *among, const char *word,
+                                     enum numbering numbering)
+{
+    uint32_t number = 0;
+    bool numeric = text_to_number(word, 0, UINT32_MAX, &number);
+    for (size_t i = 0; i < among->count; i++) {
+        const struct device *device = among->items[i].device;
+        if (numeric && numbering == BY_POSITION
+                ? number == i
+                : text_equal(word, numbering == BY_TOOL ? among->items[i].id
+                                                        : among->items[i].runtime_id))
+            return &among->items[i];
+        if (device && numbering == BY_TOOL && numeric && number == device->number &&
+            !text_starts_with(among->items[i].id, "MIG-"))
+            return &among->items[i];
+        if (device && device->uuid && is_id(word) && word[strlen("GPU-")] &&
+            text_starts_with(device->uuid, word))
+            return &among->items[i];
+    }
+    return NULL;
+}
+
+static bool holds(const struct job_devices *devices, const char *word, const struct device *device)
+{
+    for (size_t i = 0; i < devices->count; i++)
+        if (device ? devices->items[i].device == device : text_equal(devices->items[i].id, word))
+            return true;
+    return false;
+}
+
+/* An id that no known device has is passed on as it is, unless the UUIDs show that it is wrong. */
+static bool may_be_opaque(const struct job_devices *among, const char *word)
+{
+    if (among->chosen_by || !is_id(word))
+        return false;
+    for (size_t i = 0; i < among->count; i++)
+        if (!among->items[i].device || !among->items[i].device->uuid)
+            return true;
+    return among->count == 0 || text_starts_with(word, "MIG-");
+}
+
+static int refuse_unknown(const struct job_devices *among, const char *source, const char *word,
+                          struct error *err)
+{
+    struct buffer ids = {0};
+    for (size_t i = 0; i < among->count; i++)
+        buffer_printf(&ids, "%s%s", i ? "," : "", among->items[i].id);
+    error_set(
+        err, "%s names device %.100s, but %s %zu %s device%s (%.400s); choose among those%s%s",
+        source, word, among->chosen_by ? "the job is given" : "the host has", among->count,
+        device_kind_name(among->kind), text_plural(among->count), buffer_text(&ids),
+        among->chosen_by ? ", or add --unset " : "", among->chosen_by ? among->chosen_by : "");
+    buffer_free(&ids);
+    return -1;
+}
+
+static int pick(const struct job_devices *among, const char *word, enum numbering numbering,
+                struct job_devices *picked, struct error *err)
+{
+    const struct job_device *found = find(among, word, numbering);
+    /* With no driver to ask, a variable is all there is to go by. Its ids are never questioned. */
+    bool trusted = numbering == BY_RUNTIME && (among->count == 0 || is_id(word));
+    if (!found && !trusted && !may_be_opaque(among, word))
+        return refuse_unknown(among, picked->chosen_by, word, err);
+    if (holds(picked, found ? found->id : word, found ? found->device : NULL))
+        return fail(err, "%s names device %.100s twice; name each once", picked->chosen_by, word);
+    if (found && !is_id(word))
+        add(picked, found->id, found->runtime_id, found->device);
+    else
+        add(picked, word, word, found ? found->device : NULL);
+    return 0;
+}
+
+/* Keeps, in its order, what `list` names. The runtimes stop reading at a negative number. */
+static int narrow(struct job_devices *devices, const char *source, const char *list,
+                  enum numbering numbering, struct error *err)
+{
+    if (!list)
+        return 0;
+    struct job_devices picked = {.kind = devices->kind, .chosen_by = source};
+    struct strv words = {0};
+    strv_add_split(&words, list, ',');
+    int result = 0;
+    for (size_t i = 0; i < words.count && result == 0; i++) {
+        str_replace(&words.items[i], text_trimmed(words.items[i]));
+        const char *word = words.items[i];
+        if (!*word || *word == '-' || text_equal(word, "NoDevFiles") || text_equal(word, "none"))
+            break;
+        result = pick(devices, word, numbering, &picked, err);
+    }
+    strv_free(&words);
+    devices_free(devices);
+    *devices = picked;
+    return result;
+}
+
+static int narrow_by_variables(const struct strv *variables, struct job_devices *devices,
+                               struct error *err)
+{
+    const char *name = visibility_variables[devices->kind];
+    if (narrow(devices, name, env_get(variables, name), BY_RUNTIME, err) < 0)
+        return -1;
+    if (devices->kind != DEVICE_ROCM)
+        return 0;
+    /* HIP counts within what the layer below has left, and reads CUDA's variable too. */
+    name =
+        env_get(variables, "HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
+    return narrow(devices, name, env_get(variables, name), BY_POSITION, err);
+}
+
+static bool admits(const char *accelerator, enum device_kind kind)
+{
+    return text_equal(accelerator, "auto") || text_equal(accelerator, device_kind_name(kind)) ||
+           (text_equal(accelerator, "gpu") && kind != DEVICE_HPU);
+}
+
+static bool demands_devices(const struct job *job)
+{
+    return !text_equal(job->accelerator, "auto") || job->devices || job->devices_per_rank ||
+           job->isolate_devices || job->hcl_config;
+}
+
+static enum device_kind choose_kind(const struct job *job, const struct host_facts *facts)
+{
+    const struct hardware *hardware = &facts->hardware;
+    for (size_t i = 0; i < hardware->device_count; i++)
+        if (admits(job->accelerator, hardware->devices[i].kind))
+            return hardware->devices[i].kind;
+    /* A "0" left over in a profile is no reason to think that a host has a GPU. */
+    for (enum device_kind kind = DEVICE_CUDA;
+         kind < DEVICE_KIND_COUNT && hardware->device_count == 0; kind++) {
+        const char *list = env_get(&facts->variables, visibility_variables[kind]);
+        if (list && admits(job->accelerator, kind) && (demands_devices(job) || is_id(list)))
+            return kind;
+    }
+    return DEVICE_NONE;
+}
+
+static int refuse_none(const struct job *job, const struct hardware *hardware,
+                       const char *hidden_by, struct error *err)
+{
+    const char *wanted = text_equal(job->accelerator, "auto") ? "accelerator" : job->accelerator;
+    if (hidden_by)
+        return fail(
+            err,
+            "the job needs at least 1 %s device, but %s leaves 0; change it, or add --unset %s",
+            wanted, hidden_by, hidden_by);
+    if (hardware->device_count)
+        return fail(err,
+                    "the job needs at least 1 %s device, and the host has 0; its devices are %s, "
+                    "so change --accelerator",
+                    wanted, device_kind_name(hardware->devices[0].kind));
+    return fail(err,
+                "the job needs at least 1 %s device, and the host has 0; check its driver and your "
+                "allocation, or drop the device options",
+                wanted);
+}
+
+int devices_list(const struct job *job, const struct host_facts *facts, struct job_devices *devices,
+                 struct error *err)
+{
+    *devices = (struct job_devices){0};
+    if (text_equal(job->accelerator, "cpu"))
+        return 0;
+    devices->kind = choose_kind(job, facts);
+    list_found(&facts->hardware, devices);
+    if (devices->kind != DEVICE_NONE && narrow_by_variables(&facts->variables, devices, err) < 0)
+        return -1;
+    if (devices->count)
+        return narrow(devices, "--devices", job->devices, BY_TOOL, err);
+    devices->kind = DEVICE_NONE;
+    return demands_devices(job) ? refuse_none(job, &facts->hardware, devices->chosen_by, err) : 0;
+}
+
+static const struct core *nearest_core(const struct hardware *hardware, const struct device *device)
+{
+    if (device->locality.core_count)
+        return &hardware->cores[device->locality.first_core];
+    for (size_t i = 0; i < hardware->core_count; i++)
+        if (hardware->cores[i].numa == device->locality.numa)
+            return &hardware->cores[i];
+    return NULL;
+}
+
+/* Moves to the front the devices that have allowed cores beside them, so many for each socket. */
+static void prefer_local(const struct hardware *hardware, size_t most_per_socket,
+                         struct job_devices *devices)
+{
+    size_t preferred = 0;
+    for (size_t i = 0; i < devices->count; i++) {
+        struct job_device candidate = devices->items[i];
+        const struct core *core = nearest_core(hardware, candidate.device);
+        size_t on_socket = 0;
+        for (size_t j = 0; core && j < preferred; j++) {
+            const struct core *other = nearest_core(hardware, devices->items[j].device);
+            on_socket += other && other->package == core->package;
+        }
+        if (!core || on_socket >= most_per_socket)
+            continue;
+        memmove(devices->items + preferred + 1, devices->items + preferred,
+                (i - preferred) * sizeof candidate);
+        devices->items[preferred++] = candidate;
+    }
+}
+
+int devices_assign(const struct job *job, const struct hardware *hardware, uint32_t rank_count,
+                   struct job_devices *devices, struct error *err)
+{
+    size_t each = devices_per_rank(job);
+    size_t needed = rank_count * each;
+    if (devices->kind == DEVICE_NONE)
+        return 0;
+    if (job->hcl_config && devices->kind != DEVICE_HPU)
+        return fail(err, "--hcl-config is for Gaudi, and the devices are %s; drop it",
+                    device_kind_name(devices->kind));
+    if (devices->kind == DEVICE_HPU && each > 1)
+        return fail(err, "a Gaudi process drives 1 device, not %zu; drop --devices-per-rank", each);
+    if (needed > devices->count)
+        return fail(err,
+                    "%u rank%s would need %zu %s devices, but %s %s %zu; ask for fewer, or give "
+                    "--accelerator cpu to leave devices to the program",
+                    rank_count, text_plural(rank_count), needed, device_kind_name(devices->kind),
+                    devices->chosen_by ? devices->chosen_by : "the host",
+                    devices->chosen_by ? "gives" : "has", devices->count);
+    if (needed < devices->count && !devices->chosen_by)
+        prefer_local(hardware, job->ranks_per_socket ? job->ranks_per_socket * each : SIZE_MAX,
+                     devices);
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* Which of a host's accelerators the job has, and in what order. */
+#pragma once
+
+#include "job/job.h"
+#include "plan/facts.h"
+
+struct job_device {
+    char *id;                    /* the vendor tool's number, or the id that the user wrote */
+    char *runtime_id;            /* what stands for it in the visibility variable */
+    const struct device *device; /* NULL for an id that says nothing of its place, as MIG's */
+};
+
+struct job_devices {
+    enum device_kind kind;
+    struct job_device *items; /* local rank N owns the Nth --devices-per-rank of them */
+    size_t count;
+    const char *chosen_by; /* the option or variable that gave them and their order, or NULL */
+};
+
+/* The list is to be freed even after a failure. An error does not name the host. */
+int devices_list(const struct job *job, const struct host_facts *facts, struct job_devices *devices,
+                 struct error *err);
+/* Fails if the ranks need more than there are. If they need fewer, and nobody gave an order,
+ * those that suit the allowed cores move to the front. */
+int devices_assign(const struct job *job, const struct hardware *hardware, uint32_t rank_count,
+                   struct job_devices *devices, struct error *err);
+uint32_t devices_per_rank(const struct job *job);
+void devices_free(struct job_devices *devices);

@@ -1,0 +1,65 @@
+/* A host's processors, accelerators and network cards, as far as the job may use them. */
+#pragma once
+
+#include "base/strv.h"
+
+#include <stdint.h>
+
+#define NO_NUMA UINT32_MAX
+
+struct numbers {
+    uint32_t *items;
+    size_t count;
+};
+
+/* A physical core. The last three say only which cores belong together, but `numa` is the OS's. */
+struct core {
+    struct numbers cpus; /* its allowed hardware threads, by OS number */
+    uint32_t package;
+    uint32_t numa;
+    uint32_t cache; /* the L3 */
+};
+
+/* Where something is attached. Its nearest cores adjoin, and none of them may be allowed. */
+struct locality {
+    uint32_t first_core;
+    uint32_t core_count;
+    uint32_t numa; /* NO_NUMA when it is not on a single node */
+};
+
+enum device_kind { DEVICE_NONE, DEVICE_CUDA, DEVICE_ROCM, DEVICE_HPU, DEVICE_KIND_COUNT };
+
+struct device {
+    uint32_t kind;
+    uint32_t number;         /* as nvidia-smi, rocm-smi or hl-smi shows it */
+    uint32_t runtime_number; /* as its visibility variable counts; on Gaudi, the module id */
+    char *uuid;              /* "GPU-...", or NULL */
+    struct locality locality;
+    struct strv nearest_cards;
+};
+
+struct card {
+    char *name;
+    struct locality locality;
+};
+
+struct hardware {
+    struct core *cores; /* in the order of the topology, so that those of one domain adjoin */
+    size_t core_count;
+    uint32_t cpu_quota; /* whole CPUs' worth of time that the cgroup allows; 0 for no limit */
+    uint32_t numa_count;
+    bool can_bind;          /* false when the topology is not this machine's */
+    struct device *devices; /* by kind, then by number */
+    size_t device_count;
+    struct card *cards; /* only those of the best kind that the host has */
+    size_t card_count;
+};
+
+const char *device_kind_name(enum device_kind kind);
+uint32_t hardware_count_sockets(const struct hardware *hardware);
+void hardware_free(struct hardware *hardware);
+
+void numbers_add(struct numbers *numbers, uint32_t number);
+/* Also drops repeats. */
+void numbers_sort(struct numbers *numbers);
+void numbers_free(struct numbers *numbers);
