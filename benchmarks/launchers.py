@@ -27,6 +27,7 @@ def command(launcher: str, ranks: int, scratch: Path, labelled: bool = False) ->
     plain = {
         "bare": [WORKLOAD, "bare"],
         "rankrun": [RANKRUN, "-n"],
+        "unplaced": [RANKRUN, "--accelerator", "cpu", "--bind", "none", "-n"],
         "Hydra": ["mpiexec.hydra", "-n"],
         "Open MPI": ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n"],
         "torchrun": [

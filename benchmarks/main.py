@@ -7,6 +7,7 @@ from pathlib import Path
 
 import one_host
 import over_ssh
+import placement
 from launchers import LAUNCHERS, REPO, Row
 
 BENCHMARKS = {
@@ -17,6 +18,8 @@ BENCHMARKS = {
         one_host.failure,
         one_host.output,
         one_host.footprint,
+        placement.planning,
+        placement.training,
     )
 }
 

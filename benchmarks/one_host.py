@@ -22,13 +22,20 @@ def start(scratch: Path) -> list[Row]:
     rows = []
     for ranks in (4, 64):
         once = partial(time_no_op, ranks, scratch)
-        took = medians(["bare", *LAUNCHERS[:2]], 101, once) | medians(LAUNCHERS[2:], 5, once)
+        took = medians(["bare", "unplaced", *LAUNCHERS[:2]], 101, once) | medians(
+            LAUNCHERS[2:], 5, once
+        )
+        placed, took["rankrun"] = took["rankrun"], took["unplaced"]
         ours = took["rankrun"]
         remark = f"{ours / took['Hydra']:.2f}x Hydra's time"
         remark += f"; {took['torchrun'] / ours:.0f}x faster than torchrun"
         remark += f"; a bare spawn loop takes {milliseconds(took['bare'])}"
         cells = {name: milliseconds(took[name]) if name in took else "hangs" for name in LAUNCHERS}
         rows.append(Row(f"Start and reap {ranks} no-op ranks", cells, remark))
+        added = f"{(placed - ours) * 1000:+.1f} ms"
+        rows.append(
+            Row("The same with default placement", {"rankrun": milliseconds(placed)}, added)
+        )
     return rows
 
 

@@ -1,6 +1,7 @@
 #include "job/job.h"
 
 #include "base/address.h"
+#include "base/env.h"
 #include "base/text.h"
 #include "job/bounds.h"
 #include "job/options.h"
@@ -79,6 +80,8 @@ static int check_placement(const struct job *job, struct error *err)
         (job->devices || job->devices_per_rank || job->isolate_devices || job->hcl_config))
         return fail(
             err, "--accelerator cpu contradicts the other device options; keep one or the other");
+    if (job->hcl_config && env_get(&job->env, "HCL_CONFIG_PATH"))
+        return fail(err, "--hcl-config and --env HCL_CONFIG_PATH both give the HCL file; keep one");
     if (job->topology && !job->plan_only)
         return fail(err, "--topology describes a machine to plan for, not one to run on; use it "
                          "with 'rankrun plan'");

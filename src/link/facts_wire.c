@@ -24,6 +24,7 @@ static void describe_locality(struct wire *wire, struct locality *locality)
     wire_number(wire, &locality->first_core);
     wire_number(wire, &locality->core_count);
     wire_number(wire, &locality->numa);
+    wire_number(wire, &locality->package);
 }
 
 static void describe_device(struct wire *wire, void *item)

@@ -7,6 +7,8 @@
 
 #define UNNUMBERED UINT32_MAX
 
+enum { VENDOR_NVIDIA = 0x10de, VENDOR_AMD = 0x1002, VENDOR_HABANA = 0x1da3, HABANA_GOYA = 0x0001 };
+
 struct sighting {
     enum device_kind kind;
     uint64_t address; /* on the PCI bus: domain << 16 | bus << 8 | device << 3 | function */

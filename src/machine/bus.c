@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 
-enum { VENDOR_NVIDIA = 0x10de, VENDOR_AMD = 0x1002, VENDOR_HABANA = 0x1da3, HABANA_GOYA = 0x0001 };
 enum {
     CLASS_VGA = 0x0300,
     CLASS_3D = 0x0302,

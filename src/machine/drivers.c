@@ -132,8 +132,8 @@ static void ask_habana(const char *root, const char *class, const char *device_p
         uint32_t index = (uint32_t)strtoul(strpbrk(basename(path), "0123456789"), NULL, 10);
         char *link = path_join(path, "device");
         char *pci = realpath(link, NULL);
-        if (pci && read_number(path_join(pci, "vendor"), 0) == 0x1da3 &&
-            read_number(path_join(pci, "device"), 0) != 0x0001 &&
+        if (pci && read_number(path_join(pci, "vendor"), 0) == VENDOR_HABANA &&
+            read_number(path_join(pci, "device"), 0) != HABANA_GOYA &&
             may_open(str_format("%s%s%u", root, device_prefix, index)))
             sightings_add(
                 sightings,

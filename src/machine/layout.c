@@ -60,7 +60,11 @@ static struct locality locate(hwloc_topology_t topology, const struct hardware *
 {
     hwloc_obj_t anchor =
         object ? hwloc_get_non_io_ancestor_obj(topology, object) : hwloc_get_root_obj(topology);
-    struct locality locality = {.numa = numa_of(topology, anchor->cpuset)};
+    struct locality locality = {.numa = numa_of(topology, anchor->cpuset), .package = NO_PACKAGE};
+    for (hwloc_obj_t above = hwloc_get_obj_covering_cpuset(topology, anchor->cpuset); above;
+         above = above->parent)
+        if (above->type == HWLOC_OBJ_PACKAGE)
+            locality.package = above->logical_index;
     for (uint32_t i = 0; i < hardware->core_count; i++)
         if (hwloc_bitmap_isset(anchor->cpuset, hardware->cores[i].cpus.items[0]) &&
             locality.core_count++ == 0)

@@ -8,7 +8,11 @@
 #include "machine/quota.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { LARGEST_XML = 64 << 20 };
 
@@ -55,6 +59,10 @@ int machine_read(const struct strv *env, bool with_devices, struct hardware *har
                  struct error *err)
 {
     adopt_hwloc_variables(env);
+    const char *described = getenv("HWLOC_XMLFILE");
+    if (described && !path_is_file(described)) /* hwloc would quietly read the real machine */
+        return fail(err, "HWLOC_XMLFILE names %s, which is no file; correct it, or unset it",
+                    described);
     hwloc_topology_t topology = begin(with_devices);
     if (!topology || hwloc_topology_load(topology) < 0) {
         error_set(err, "cannot read its topology: %s; check any HWLOC_ variable", strerror(errno));
@@ -63,11 +71,11 @@ int machine_read(const struct strv *env, bool with_devices, struct hardware *har
         return -1;
     }
     const char *root = getenv("HWLOC_FSROOT") ? getenv("HWLOC_FSROOT") : "";
-    bool is_described = getenv("HWLOC_XMLFILE") != NULL;
+
     struct sightings sightings = {0};
-    if (with_devices && !is_described)
+    if (with_devices && !described)
         accelerators_ask_drivers(root, &sightings);
-    if (with_devices && sightings.count == 0 && (is_described || *root))
+    if (with_devices && sightings.count == 0 && (described || *root))
         accelerators_find_on_bus(topology, &sightings);
     hardware->can_bind = hwloc_topology_is_thissystem(topology);
     hardware->cpu_quota = hardware->can_bind || *root ? quota_read(root) : 0;
@@ -87,6 +95,26 @@ static void undo_editing(struct buffer *xml)
     xml->length = kept;
 }
 
+static bool load_buffer(hwloc_topology_t topology, const char *text)
+{
+    return hwloc_topology_set_xmlbuffer(topology, text, (int)strlen(text) + 1) == 0 &&
+           hwloc_topology_load(topology) == 0;
+}
+
+/* hwloc crashes on some damage, such as a missing complete_cpuset, so a child goes first. */
+static bool would_crash(hwloc_topology_t topology, const char *text)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        signal(SIGSEGV, SIG_DFL);
+        close(STDERR_FILENO);
+        _exit(!load_buffer(topology, text));
+    }
+    int status = 0;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && WIFSIGNALED(status);
+}
+
 static int load_xml(hwloc_topology_t topology, struct buffer *xml, struct error *err)
 {
     undo_editing(xml);
@@ -96,8 +124,7 @@ static int load_xml(hwloc_topology_t topology, struct buffer *xml, struct error 
     if (strstr(text, "<topology") && !strstr(text, "</topology>"))
         return fail(err, "it ends before </topology>; copy it again");
     if (!topology || strlen(text) < xml->length || !strstr(text, "<topology") ||
-        hwloc_topology_set_xmlbuffer(topology, text, (int)xml->length + 1) < 0 ||
-        hwloc_topology_load(topology) < 0)
+        would_crash(topology, text) || !load_buffer(topology, text))
         return fail(err, "it is not XML as hwloc writes it; make one on the machine with 'lstopo "
                          "--of xml FILE'");
     return 0;

@@ -44,12 +44,30 @@ static void add_rocm(const struct strv *inherited, const struct job_devices *vis
                      struct strv *env)
 {
     add_runtime_ids(env, "ROCR_VISIBLE_DEVICES", visible);
-    /* These count within that list, which now holds just what they used to pick. */
+    /* These count within that list, which now holds just what they had picked. */
     static const char *const upper_layers[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
                                                "GPU_DEVICE_ORDINAL"};
     for (size_t i = 0; i < COUNT_OF(upper_layers); i++)
         if (env_get(inherited, upper_layers[i]))
             add_indices(env, upper_layers[i], 0, visible->count);
+}
+
+/* Gaudi wants the modules in use, but in a job of several hosts all that the host has. */
+static void add_modules(const struct plan *plan, uint32_t host, struct strv *env)
+{
+    const struct hardware *hardware = &plan->input.facts[host].hardware;
+    struct job_devices listed = plan->hosts[host].devices;
+    if (plan->hosts_used == 1)
+        listed.count = plan->hosts[host].rank_count;
+    add_runtime_ids(env, "HABANA_VISIBLE_MODULES", &listed);
+    char **entry = &env->items[env->count - 1];
+    for (size_t i = 0; plan->hosts_used > 1 && i < hardware->device_count; i++) {
+        bool wanted = hardware->devices[i].kind == DEVICE_HPU;
+        for (size_t j = 0; j < listed.count; j++)
+            wanted = wanted && listed.items[j].device != &hardware->devices[i];
+        if (wanted)
+            str_replace(entry, str_format("%s,%u", *entry, hardware->devices[i].runtime_number));
+    }
 }
 
 void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
@@ -67,10 +85,7 @@ void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
     } else if (own.kind == DEVICE_ROCM) {
         add_rocm(&plan->input.facts[host].variables, &visible, env);
     } else {
-        if (plan->hosts_used ==
-            1) /* Gaudi wants the modules in use, but across hosts all of them */
-            visible.count = plan->hosts[host].rank_count;
-        add_runtime_ids(env, "HABANA_VISIBLE_MODULES", &visible);
+        add_modules(plan, host, env);
         add_runtime_ids(env, "HLS_MODULE_ID", &own);
     }
 }

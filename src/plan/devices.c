@@ -55,26 +55,38 @@ static bool is_id(const char *word)
     return text_starts_with(word, "GPU-") || text_starts_with(word, "MIG-");
 }
 
-static const struct job_device *find(const struct job_devices *among, const char *word,
-                                     enum numbering numbering)
+static bool has_uuid(const struct job_device *entry, const char *prefix)
 {
+    return entry->device && entry->device->uuid && prefix[strlen("GPU-")] &&
+           text_starts_with(entry->device->uuid, prefix);
+}
+
+static bool is_named(const struct job_devices *among, size_t position, const char *word,
+                     enum numbering numbering)
+{
+    const struct job_device *entry = &among->items[position];
     uint32_t number = 0;
-    bool numeric = text_to_number(word, 0, UINT32_MAX, &number);
+    if (!text_to_number(word, 0, UINT32_MAX, &number))
+        return text_equal(word, entry->id) || (is_id(word) && has_uuid(entry, word));
+    if (numbering == BY_POSITION)
+        return number == position;
+    if (!entry->device)
+        return text_equal(word, entry->id);
+    return number == (numbering == BY_TOOL ? entry->device->number : entry->device->runtime_number);
+}
+
+/* Returns how many devices the word names, and sets *found to one of them. */
+static size_t find(const struct job_devices *among, const char *word, enum numbering numbering,
+                   const struct job_device **found)
+{
+    size_t count = 0;
     for (size_t i = 0; i < among->count; i++) {
-        const struct device *device = among->items[i].device;
-        if (numeric && numbering == BY_POSITION
-                ? number == i
-                : text_equal(word, numbering == BY_TOOL ? among->items[i].id
-                                                        : among->items[i].runtime_id))
-            return &among->items[i];
-        if (device && numbering == BY_TOOL && numeric && number == device->number &&
-            !text_starts_with(among->items[i].id, "MIG-"))
-            return &among->items[i];
-        if (device && device->uuid && is_id(word) && word[strlen("GPU-")] &&
-            text_starts_with(device->uuid, word))
-            return &among->items[i];
+        if (is_named(among, i, word, numbering)) {
+            *found = &among->items[i];
+            count++;
+        }
     }
-    return NULL;
+    return count;
 }
 
 static bool holds(const struct job_devices *devices, const char *word, const struct device *device)
@@ -97,16 +109,24 @@ static bool may_be_opaque(const struct job_devices *among, const char *word)
 }
 
 static int refuse_unknown(const struct job_devices *among, const char *source, const char *word,
-                          struct error *err)
+                          enum numbering numbering, struct error *err)
 {
     struct buffer ids = {0};
-    for (size_t i = 0; i < among->count; i++)
-        buffer_printf(&ids, "%s%s", i ? "," : "", among->items[i].id);
-    error_set(
-        err, "%s names device %.100s, but %s %zu %s device%s (%.400s); choose among those%s%s",
-        source, word, among->chosen_by ? "the job is given" : "the host has", among->count,
-        device_kind_name(among->kind), text_plural(among->count), buffer_text(&ids),
-        among->chosen_by ? ", or add --unset " : "", among->chosen_by ? among->chosen_by : "");
+    for (size_t i = 0; i < among->count; i++) {
+        buffer_add_text(&ids, i ? "," : "");
+        if (numbering == BY_POSITION)
+            buffer_add_number(&ids, i);
+        else
+            buffer_add_text(&ids,
+                            numbering == BY_TOOL ? among->items[i].id : among->items[i].runtime_id);
+    }
+    error_set(err,
+              "%s names device %.100s, but %s %zu %s device%s, which it calls %.400s; choose among "
+              "those%s%s",
+              source, word, among->chosen_by ? "the job is given" : "the host has", among->count,
+              device_kind_name(among->kind), text_plural(among->count), buffer_text(&ids),
+              among->chosen_by ? ", or add --unset " : "",
+              among->chosen_by ? among->chosen_by : "");
     buffer_free(&ids);
     return -1;
 }
@@ -114,11 +134,15 @@ static int refuse_unknown(const struct job_devices *among, const char *source, c
 static int pick(const struct job_devices *among, const char *word, enum numbering numbering,
                 struct job_devices *picked, struct error *err)
 {
-    const struct job_device *found = find(among, word, numbering);
+    const struct job_device *found = NULL;
+    size_t matches = find(among, word, numbering, &found);
+    if (matches > 1)
+        return fail(err, "%s names %.100s, which %zu devices' ids start with; give more of it",
+                    picked->chosen_by, word, matches);
     /* With no driver to ask, a variable is all there is to go by. Its ids are never questioned. */
     bool trusted = numbering == BY_RUNTIME && (among->count == 0 || is_id(word));
     if (!found && !trusted && !may_be_opaque(among, word))
-        return refuse_unknown(among, picked->chosen_by, word, err);
+        return refuse_unknown(among, picked->chosen_by, word, numbering, err);
     if (holds(picked, found ? found->id : word, found ? found->device : NULL))
         return fail(err, "%s names device %.100s twice; name each once", picked->chosen_by, word);
     if (found && !is_id(word))
@@ -151,18 +175,27 @@ static int narrow(struct job_devices *devices, const char *source, const char *l
     return result;
 }
 
+/* HIP obeys the first of these that is set. */
+static const char *hip_variable(const struct strv *variables)
+{
+    if (env_get(variables, "HIP_VISIBLE_DEVICES"))
+        return "HIP_VISIBLE_DEVICES";
+    return env_get(variables, "CUDA_VISIBLE_DEVICES") ? "CUDA_VISIBLE_DEVICES"
+                                                      : "GPU_DEVICE_ORDINAL";
+}
+
 static int narrow_by_variables(const struct strv *variables, struct job_devices *devices,
                                struct error *err)
 {
     const char *name = visibility_variables[devices->kind];
-    if (narrow(devices, name, env_get(variables, name), BY_RUNTIME, err) < 0)
+    const char *list = env_get(variables, name);
+    if (narrow(devices, name, list, BY_RUNTIME, err) < 0)
         return -1;
-    if (devices->kind != DEVICE_ROCM)
+    /* HIP counts within what ROCR has left. Slurm sets both alike, and means the same devices. */
+    const char *hip_list = env_get(variables, hip_variable(variables));
+    if (devices->kind != DEVICE_ROCM || text_equal(hip_list, list))
         return 0;
-    /* HIP counts within what the layer below has left, and reads CUDA's variable too. */
-    name =
-        env_get(variables, "HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
-    return narrow(devices, name, env_get(variables, name), BY_POSITION, err);
+    return narrow(devices, hip_variable(variables), hip_list, list ? BY_POSITION : BY_RUNTIME, err);
 }
 
 static bool admits(const char *accelerator, enum device_kind kind)
@@ -187,6 +220,8 @@ static enum device_kind choose_kind(const struct job *job, const struct host_fac
     for (enum device_kind kind = DEVICE_CUDA;
          kind < DEVICE_KIND_COUNT && hardware->device_count == 0; kind++) {
         const char *list = env_get(&facts->variables, visibility_variables[kind]);
+        if (!list && kind == DEVICE_ROCM)
+            list = env_get(&facts->variables, "HIP_VISIBLE_DEVICES");
         if (list && admits(job->accelerator, kind) && (demands_devices(job) || is_id(list)))
             return kind;
     }
@@ -227,60 +262,4 @@ int devices_list(const struct job *job, const struct host_facts *facts, struct j
         return narrow(devices, "--devices", job->devices, BY_TOOL, err);
     devices->kind = DEVICE_NONE;
     return demands_devices(job) ? refuse_none(job, &facts->hardware, devices->chosen_by, err) : 0;
-}
-
-static const struct core *nearest_core(const struct hardware *hardware, const struct device *device)
-{
-    if (device->locality.core_count)
-        return &hardware->cores[device->locality.first_core];
-    for (size_t i = 0; i < hardware->core_count; i++)
-        if (hardware->cores[i].numa == device->locality.numa)
-            return &hardware->cores[i];
-    return NULL;
-}
-
-/* Moves to the front the devices that have allowed cores beside them, so many for each socket. */
-static void prefer_local(const struct hardware *hardware, size_t most_per_socket,
-                         struct job_devices *devices)
-{
-    size_t preferred = 0;
-    for (size_t i = 0; i < devices->count; i++) {
-        struct job_device candidate = devices->items[i];
-        const struct core *core = nearest_core(hardware, candidate.device);
-        size_t on_socket = 0;
-        for (size_t j = 0; core && j < preferred; j++) {
-            const struct core *other = nearest_core(hardware, devices->items[j].device);
-            on_socket += other && other->package == core->package;
-        }
-        if (!core || on_socket >= most_per_socket)
-            continue;
-        memmove(devices->items + preferred + 1, devices->items + preferred,
-                (i - preferred) * sizeof candidate);
-        devices->items[preferred++] = candidate;
-    }
-}
-
-int devices_assign(const struct job *job, const struct hardware *hardware, uint32_t rank_count,
-                   struct job_devices *devices, struct error *err)
-{
-    size_t each = devices_per_rank(job);
-    size_t needed = rank_count * each;
-    if (devices->kind == DEVICE_NONE)
-        return 0;
-    if (job->hcl_config && devices->kind != DEVICE_HPU)
-        return fail(err, "--hcl-config is for Gaudi, and the devices are %s; drop it",
-                    device_kind_name(devices->kind));
-    if (devices->kind == DEVICE_HPU && each > 1)
-        return fail(err, "a Gaudi process drives 1 device, not %zu; drop --devices-per-rank", each);
-    if (needed > devices->count)
-        return fail(err,
-                    "%u rank%s would need %zu %s devices, but %s %s %zu; ask for fewer, or give "
-                    "--accelerator cpu to leave devices to the program",
-                    rank_count, text_plural(rank_count), needed, device_kind_name(devices->kind),
-                    devices->chosen_by ? devices->chosen_by : "the host",
-                    devices->chosen_by ? "gives" : "has", devices->count);
-    if (needed < devices->count && !devices->chosen_by)
-        prefer_local(hardware, job->ranks_per_socket ? job->ranks_per_socket * each : SIZE_MAX,
-                     devices);
-    return 0;
 }

@@ -20,9 +20,5 @@ struct job_devices {
 /* The list is to be freed even after a failure. An error does not name the host. */
 int devices_list(const struct job *job, const struct host_facts *facts, struct job_devices *devices,
                  struct error *err);
-/* Fails if the ranks need more than there are. If they need fewer, and nobody gave an order,
- * those that suit the allowed cores move to the front. */
-int devices_assign(const struct job *job, const struct hardware *hardware, uint32_t rank_count,
-                   struct job_devices *devices, struct error *err);
 uint32_t devices_per_rank(const struct job *job);
 void devices_free(struct job_devices *devices);

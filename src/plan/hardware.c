@@ -2,6 +2,16 @@
 
 #include <stdlib.h>
 
+enum nearness hardware_nearness(const struct hardware *hardware, const struct locality *locality,
+                                size_t core)
+{
+    if (core >= locality->first_core && core - locality->first_core < locality->core_count)
+        return BESIDE;
+    if (hardware->cores[core].numa == locality->numa)
+        return SAME_NUMA;
+    return hardware->cores[core].package == locality->package ? SAME_SOCKET : FAR;
+}
+
 const char *device_kind_name(enum device_kind kind)
 {
     static const char *const names[DEVICE_KIND_COUNT] = {"cpu", "cuda", "rocm", "hpu"};

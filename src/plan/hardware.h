@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define NO_NUMA UINT32_MAX
+#define NO_PACKAGE UINT32_MAX
 
 struct numbers {
     uint32_t *items;
@@ -24,7 +25,8 @@ struct core {
 struct locality {
     uint32_t first_core;
     uint32_t core_count;
-    uint32_t numa; /* NO_NUMA when it is not on a single node */
+    uint32_t numa;    /* NO_NUMA when it is not on a single node */
+    uint32_t package; /* likewise NO_PACKAGE */
 };
 
 enum device_kind { DEVICE_NONE, DEVICE_CUDA, DEVICE_ROCM, DEVICE_HPU, DEVICE_KIND_COUNT };
@@ -55,6 +57,10 @@ struct hardware {
     size_t card_count;
 };
 
+enum nearness { FAR, SAME_SOCKET, SAME_NUMA, BESIDE };
+
+enum nearness hardware_nearness(const struct hardware *hardware, const struct locality *locality,
+                                size_t core);
 const char *device_kind_name(enum device_kind kind);
 uint32_t hardware_count_sockets(const struct hardware *hardware);
 void hardware_free(struct hardware *hardware);

@@ -1,6 +1,7 @@
 #include "plan/placement.h"
 
 #include "base/env.h"
+#include "plan/assignment.h"
 
 #include <stdlib.h>
 
@@ -56,26 +57,16 @@ static void plan_threads(const struct job *job, const struct host_facts *facts,
     rank->threads = (uint32_t)max_size(threads, 1);
 }
 
-static int nearness_to_core(const struct hardware *hardware, const struct card *card,
-                            uint32_t index)
-{
-    const struct locality *place = &card->locality;
-    const struct core *core = &hardware->cores[index];
-    bool beside = index >= place->first_core && index - place->first_core < place->core_count;
-    bool on_socket =
-        place->core_count && hardware->cores[place->first_core].package == core->package;
-    return beside + on_socket + (place->numa == core->numa);
-}
-
 /* Ranks take turns among cards that are equally near. */
 static const char *card_for_cores(const struct hardware *hardware, const struct rank_plan *rank)
 {
     struct numbers nearest = {0};
-    int best = 0;
+    enum nearness best = FAR;
     for (uint32_t i = 0; i < hardware->card_count; i++) {
-        int nearness = rank->cores.count
-                           ? nearness_to_core(hardware, &hardware->cards[i], rank->cores.items[0])
-                           : 0;
+        enum nearness nearness =
+            rank->cores.count
+                ? hardware_nearness(hardware, &hardware->cards[i].locality, rank->cores.items[0])
+                : FAR;
         if (nearness > best)
             nearest.count = 0;
         if (nearness >= best) {

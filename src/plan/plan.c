@@ -31,10 +31,11 @@ static void note_odd_kinds(const struct plan *plan, char **problems)
     for (size_t host = 0; model < hosts->count && host < hosts->count; host++) {
         const struct job_devices *expected = &plan->hosts[model].devices;
         if (!problems[host] && !problems[model] && plan->hosts[host].devices.kind != expected->kind)
-            problems[host] = str_format(
-                "it has 0 %s devices, and %s has %zu; check its driver, leave it out with "
-                "--exclude, or give --accelerator cpu",
-                device_kind_name(expected->kind), hosts->items[model].label, expected->count);
+            problems[host] = str_format("it has 0 %s devices, and %s has %zu; check its driver and "
+                                        "visibility variables, leave it out with "
+                                        "--exclude, or give --accelerator cpu",
+                                        device_kind_name(expected->kind), hosts->items[model].label,
+                                        expected->count);
     }
 }
 

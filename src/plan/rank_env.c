@@ -25,6 +25,7 @@ const char *const watched_variables[] = {
     "GPU_DEVICE_ORDINAL",
     "HABANA_VISIBLE_MODULES",
     "HCL_PORT",
+    "CUDA_DEVICE_ORDER",
     NULL,
 };
 
@@ -81,10 +82,9 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
 static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bool from_option)
 {
     const struct job *job = plan->input.job;
-    const struct strv *stated =
-        from_option ? &job->env : &plan->input.facts[plan->ranks[rank].host].variables;
-    return !env_get(stated, name) && !strv_contains(&job->env, name) &&
-           !strv_contains(&job->unset, name);
+    const char *inherited = env_get(&plan->input.facts[plan->ranks[rank].host].variables, name);
+    return (from_option || !inherited || !*inherited) && !env_get(&job->env, name) &&
+           !strv_contains(&job->env, name) && !strv_contains(&job->unset, name);
 }
 
 static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *env)

@@ -8,6 +8,7 @@
 
 enum column { LOCAL_RANKS, CPUS, NUMA, THREADS, DEVICES, CARD, COLUMN_COUNT };
 
+/* Frees the numbers. */
 static char *ranges_of(struct numbers *numbers)
 {
     struct buffer text = {0};
@@ -81,7 +82,7 @@ static void add_binding_source(struct buffer *out, const struct job *job,
 {
     static const char *const words[] = {
         [BINDING_NONE] = "not bound",
-        [BINDING_NEAR] = "the NUMA node of the rank's device",
+        [BINDING_NEAR] = "its device's NUMA node, where that is known and allowed",
         [BINDING_OWN] = "cores of its own",
         [BINDING_SHARED] = "one core, shared with others",
     };
@@ -107,12 +108,14 @@ static void add_sources(struct buffer *out, const struct plan *plan, size_t host
                       device_kind_name(share->devices.kind), ids,
                       share->devices.chosen_by ? "from " : "all that were found",
                       share->devices.chosen_by ? share->devices.chosen_by : "",
-                      job->isolate_devices ? "only its own" : "them all");
+                      job->isolate_devices && share->devices.kind != DEVICE_HPU ? "only its own"
+                                                                                : "them all");
         free(ids);
+    } else if (share->devices.chosen_by || text_equal(job->accelerator, "cpu")) {
+        buffer_printf(out, "\n  devices:  none, from %s",
+                      share->devices.chosen_by ? share->devices.chosen_by : "--accelerator cpu");
     } else {
-        buffer_printf(out, "\n  devices:  none, %s",
-                      text_equal(job->accelerator, "cpu") ? "from --accelerator cpu"
-                                                          : "as none was found or visible");
+        buffer_add_text(out, "\n  devices:  none found");
     }
     if (*interface)
         buffer_printf(out, "\n  network:  %s, %s", interface,

@@ -2,9 +2,12 @@ import contextlib
 import os
 
 import pytest
+from harness import HAS_GPU
 from harness import lab as lab_module
 from harness.site import Site
 from harness.terminal import Terminal
+
+collect_ignore = [] if HAS_GPU else ["test_gpu.py"]
 
 
 @contextlib.contextmanager

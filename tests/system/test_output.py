@@ -25,7 +25,7 @@ def test_half_lines_bars_and_huge_lines_stay_whole(site):
         print("no newline", end="")
         """,
     )
-    job = site.run(*site.ranks(16), "chatter.py", stderr=subprocess.STDOUT)
+    job = site.run(*site.ranks(16), "-q", "chatter.py", stderr=subprocess.STDOUT)
     lines = job.out.split("\n")
     assert lines.pop() == ""
     for rank in range(16):

@@ -1,10 +1,12 @@
 """What the system tests share."""
 
+import subprocess
 import time
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[3]
 PATIENCE = 60
+HAS_GPU = subprocess.getoutput("nvidia-smi -L").startswith("GPU")
 
 
 def wait_for(condition, what="the condition"):

@@ -6,7 +6,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from . import REPO
+from . import HAS_GPU, REPO
 from .job import Job
 from .lab import CLUSTER
 
@@ -53,6 +53,14 @@ class Site:
         return path
 
     def start(self, *arguments, env=None, wrapper=(), **streams):
+        # A test that means to have devices names its command.
+        if (
+            HAS_GPU
+            and arguments
+            and str(arguments[0]).startswith("-")
+            and arguments[0] != "--version"
+        ):
+            arguments = ("--accelerator", "cpu", *arguments)
         directory = open_directory(self.directory)
         variables = {"PATH": "/usr/bin:/bin", "TEST_JOB": directory, "XDG_STATE_HOME": directory}
         variables |= (

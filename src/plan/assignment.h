@@ -1,0 +1,9 @@
+/* Which of the job's devices on a host its ranks own. */
+#pragma once
+
+#include "plan/devices.h"
+
+/* Fails if the ranks need more than there are. If they need fewer, and nobody gave an order,
+ * those that suit the allowed cores move to the front. */
+int devices_assign(const struct job *job, const struct hardware *hardware, uint32_t rank_count,
+                   struct job_devices *devices, struct error *err);
