@@ -32,6 +32,14 @@ static bool reap(pid_t agent, int *agent_status)
     return found;
 }
 
+/* A SIGCONT sent just in case could undo the stop with which a debugger attaches. */
+static bool is_stopped(pid_t child)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid == child;
+}
+
 static int wait_for_agent(pid_t agent, const sigset_t *signals)
 {
     struct pollfd watched[] = {
@@ -44,10 +52,10 @@ static int wait_for_agent(pid_t agent, const sigset_t *signals)
         struct signalfd_siginfo info;
         if (read(watched[0].fd, &info, sizeof info) == sizeof info && info.ssi_signo == SIGTERM)
             kill(agent, SIGTERM);
-        if (watched[1].revents) { /* a frozen agent has to see that its link has closed */
-            kill(agent, SIGCONT);
+        if (watched[1].revents)
             watched[1].fd = -1;
-        }
+        if (watched[1].fd < 0 && is_stopped(agent)) /* it has to see that its link has closed */
+            kill(agent, SIGCONT);
     }
     return status;
 }

@@ -115,7 +115,8 @@ class Job:
         return self
 
     def assert_nothing_left(self):
-        assert self.processes() == []
+        left = [(each.name, each.state, each.arguments) for each in self.processes()]
+        assert left == [], left
 
     def wait_until_nothing_left(self):
         wait_for(lambda: not self.processes(), "every process to end")
