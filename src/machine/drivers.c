@@ -69,7 +69,7 @@ static void ask_nvidia(const char *root, struct sightings *sightings)
         char *text = read_text(path_join(gpus.items[i], "information"));
         const char *uuid = field(text, "GPU UUID:");
         /* Until a GPU is first used, its UUID is all question marks. */
-        bool has_uuid = text_starts_with(uuid, "GPU-") && uuid[strlen("GPU-")] != '?';
+        bool has_uuid = text_starts_with(uuid, "GPU-") && !text_starts_with(uuid, "GPU-?");
         if (*text && !text_starts_with(field(text, "GPU Excluded:"), "Yes") &&
             may_open(str_format("%s/dev/nvidia%llu", root, number_field(text, "Device Minor:"))))
             sightings_add(sightings,

@@ -70,7 +70,8 @@ int machine_read(const struct strv *env, bool with_devices, struct hardware *har
             hwloc_topology_destroy(topology);
         return -1;
     }
-    const char *root = getenv("HWLOC_FSROOT") ? getenv("HWLOC_FSROOT") : "";
+    const char *root = getenv("HWLOC_FSROOT");
+    root = root ? root : "";
 
     struct sightings sightings = {0};
     if (with_devices && !described)

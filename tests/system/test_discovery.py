@@ -38,7 +38,8 @@ def test_nvidia_counts_by_bus_those_that_may_be_opened(root):
         ("1a", 1, "No"),
         ("c0", 3, "Yes"),
     ):
-        text = f"Model: \t\t Stand-in\nGPU UUID: \t GPU-{bus}00\nDevice Minor: \t {minor}\nGPU Excluded:\t {excluded}\n"
+        text = f"Model: \t\t Stand-in\nGPU UUID: \t GPU-{bus}00\n"
+        text += f"Device Minor: \t {minor}\nGPU Excluded:\t {excluded}\n"
         root.write(f"proc/driver/nvidia/gpus/0000:{bus}:00.0/information", text)
         if minor != 1:
             root.write(f"dev/nvidia{minor}")

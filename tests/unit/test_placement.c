@@ -33,12 +33,13 @@ static void add_cores(struct hardware *hardware, struct shape shape)
 static void add_devices(struct hardware *hardware, struct shape shape, size_t count)
 {
     bool on_caches = below(2);
+    uint32_t caches = (uint32_t)max_size(shape.caches, 1);
     hardware->devices = mem_array(count, sizeof *hardware->devices);
     hardware->device_count = count;
     for (uint32_t number = 0; number < count; number++) {
         uint32_t cache = below(shape.caches);
-        struct locality place = {.numa = cache * shape.numas / shape.caches,
-                                 .package = cache * shape.sockets / shape.caches};
+        struct locality place = {.numa = cache * shape.numas / caches,
+                                 .package = cache * shape.sockets / caches};
         for (uint32_t i = 0; i < hardware->core_count; i++)
             if ((on_caches ? hardware->cores[i].cache == cache
                            : hardware->cores[i].numa == place.numa) &&
