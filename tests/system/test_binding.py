@@ -44,7 +44,7 @@ def test_one_rank_per_socket_is_really_bound(site, two_cores):
 def test_unbound_ranks(here, two_cores, options):
     job = here.run(*options.split(), *MASK, env=two_cores)
     assert {tuple(mask) for mask in masks(job)} == {tuple(ALLOWED)}
-    assert job.err.count("warning") == (options == "-n 3")
+    assert job.whole_err.count("warning") == (options == "-n 3")
 
 
 def test_ranks_stay_inside_the_callers_mask(here):

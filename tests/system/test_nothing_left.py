@@ -46,9 +46,9 @@ def test_after_a_signal(site, number):
 
 
 def test_after_the_controller_is_killed(site):
-    job = start_untidy(site).signal(signal.SIGKILL)
-    job.wait_until_nothing_left()
+    job = start_untidy(site)
     assert job.record["status"] == "running"
+    job.signal(signal.SIGKILL).wait_until_nothing_left()
 
 
 @pytest.mark.parametrize(

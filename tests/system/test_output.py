@@ -132,7 +132,7 @@ def test_a_helper_that_the_rank_was_feeding_may_finish(site):
 
 def test_labels_filter_and_log_file(site):
     site.write("logs/all.log", "earlier\n", mode=0o666)
-    options = ["--label", "host", "--show-ranks", "0,2", "--log", "logs/all.log"]
+    options = ["-q", "--label", "host", "--show-ranks", "0,2", "--log", "logs/all.log"]
     job = site.run(*site.ranks(3), *options, "echo", "hi")
     labelled = [f"[{site.host_of(rank, 3)}:{rank}] hi" for rank in range(3)]
     assert job.lines == [labelled[0], labelled[2]]

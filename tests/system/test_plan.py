@@ -92,7 +92,9 @@ def test_threads(here, options, env, threads, mkl):
 
 def test_more_ranks_than_cores_warn_once(here):
     planned = plan(here, two_sockets(), "-H n[1-9] --ranks-per-node 50 --bind cores")
-    assert here.jobs[0].err == "rankrun: warning: n1 and 8 more hosts: 50 ranks share 40 cores\n"
+    assert (
+        here.jobs[0].whole_err == "rankrun: warning: n1 and 8 more hosts: 50 ranks share 40 cores\n"
+    )
     assert len({tuple(cpus) for cpus in column(planned, "cpus")}) == 40
     assert set(column(planned, "threads")) == {1}
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -32,8 +33,13 @@ class Job:
         return self.out_bytes.decode(errors="replace")
 
     @property
-    def err(self):
+    def whole_err(self):
         return (self.directory / "err").read_bytes().decode(errors="replace")
+
+    @property
+    def err(self):
+        """Less the one warning that depends on the machine that runs the tests."""
+        return re.sub(r"rankrun: warning: .* ranks share \d+ cores?\n", "", self.whole_err)
 
     @property
     def lines(self):
@@ -46,10 +52,15 @@ class Job:
 
     @property
     def record(self):
-        return json.loads((self.run_dir / "run.json").read_text())
+        return json.loads(self.stored("run.json"))
+
+    def stored(self, name):
+        """Files are written in the background, so a running job may not have made one yet."""
+        wait_for((self.run_dir / name).exists, name)
+        return (self.run_dir / name).read_bytes()
 
     def log(self, rank):
-        return (self.run_dir / f"rank-{rank}.log").read_bytes()
+        return self.stored(f"rank-{rank}.log")
 
     def wait(self, status=0):
         assert self.process.wait(PATIENCE) == status, self.err
