@@ -41,7 +41,8 @@ target_link_libraries(rankrun_core PUBLIC lib::event_core lib::hwloc lib::jansso
                       Threads::Threads ${CMAKE_DL_LIBS})
 if(RANKRUN_STATIC_LIBRARIES)
   add_library(no_udev STATIC src/machine/no_udev.c)
-  target_link_libraries(lib::hwloc INTERFACE no_udev m)
+  # libc comes first: it has what hwloc wants of libm, which then need not be loaded.
+  target_link_libraries(lib::hwloc INTERFACE no_udev c m)
 endif()
 
 add_executable(rankrun src/cli/main.c)

@@ -53,14 +53,14 @@ def run(
     words: list[str], scratch: Path, patience: float = 20, status: int | None = 0
 ) -> tuple[float, float] | None:
     """Returns when it started and ended, or None if it hung. Its stdout is in scratch/out."""
-    with (scratch / "out").open("wb") as out:
+    with (scratch / "out").open("wb") as out, (scratch / "err").open("wb") as err:
         started = time.monotonic()
         process = subprocess.Popen(
             words,
             env=environment(scratch),
             stdin=subprocess.DEVNULL,
             stdout=out,
-            stderr=subprocess.DEVNULL,
+            stderr=err,
         )
         # wait(timeout) polls, which would blur the milliseconds.
         signal.signal(
@@ -73,7 +73,8 @@ def run(
     if ended - started >= patience:
         return None
     if status not in (None, process.returncode):
-        raise RuntimeError(f"{words} exited with {process.returncode}")
+        said = (scratch / "err").read_text(errors="replace")
+        raise RuntimeError(f"{words} exited with {process.returncode}:\n{said}")
     return started, ended
 
 

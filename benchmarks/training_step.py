@@ -32,6 +32,7 @@ def main() -> None:
         times.append(time.perf_counter() - started)
     if dist.get_rank() == 0:
         print("step", statistics.median(times[WARM_UP:]))
+    dist.barrier()
     dist.destroy_process_group()
 
 

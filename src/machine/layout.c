@@ -72,19 +72,22 @@ static struct locality locate(hwloc_topology_t topology, const struct hardware *
     return locality;
 }
 
-/* A card goes by its RDMA name if it has one. */
-static hwloc_obj_t naming_child(hwloc_obj_t pci)
+static bool is_os_device(hwloc_obj_t object, hwloc_obj_osdev_type_t type)
 {
-    hwloc_obj_t network = NULL;
-    for (hwloc_obj_t child = pci->io_first_child; child; child = child->next_sibling) {
-        if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name)
-            continue;
-        if (child->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS)
-            return child;
-        if (child->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK && !network)
-            network = child;
-    }
-    return network;
+    return object->type == HWLOC_OBJ_OS_DEVICE && object->name && object->attr->osdev.type == type;
+}
+
+/* A card counts once, and goes by its RDMA name if it has one. */
+static bool names_a_card(hwloc_obj_t device)
+{
+    if (!is_os_device(device, HWLOC_OBJ_OSDEV_NETWORK))
+        return is_os_device(device, HWLOC_OBJ_OSDEV_OPENFABRICS);
+    if (device->parent->type != HWLOC_OBJ_PCI_DEVICE)
+        return true;
+    for (hwloc_obj_t other = device->parent->io_first_child; other; other = other->next_sibling)
+        if (is_os_device(other, HWLOC_OBJ_OSDEV_OPENFABRICS))
+            return false;
+    return true;
 }
 
 static bool is_down(hwloc_obj_t child, bool is_this_machine)
@@ -105,18 +108,25 @@ static bool is_down(hwloc_obj_t child, bool is_this_machine)
 
 enum grade { NO_CARD, UNPLUGGED, ORDINARY, FABRIC };
 
-static enum grade grade_card(hwloc_obj_t pci, bool is_this_machine)
+static bool is_fabric(hwloc_obj_t device)
 {
-    hwloc_obj_t child = naming_child(pci);
-    if (!child)
+    if (is_os_device(device, HWLOC_OBJ_OSDEV_OPENFABRICS) ||
+        text_equal(device->subtype, "Slingshot"))
+        return true;
+    if (device->parent->type != HWLOC_OBJ_PCI_DEVICE)
+        return false;
+    const struct hwloc_pcidev_attr_s *ids = &device->parent->attr->pcidev;
+    return ids->class_id == CLASS_INFINIBAND || ids->class_id == CLASS_FABRIC ||
+           ids->vendor_id == VENDOR_SLINGSHOT;
+}
+
+static enum grade grade_card(hwloc_obj_t device, bool is_this_machine)
+{
+    if (!names_a_card(device))
         return NO_CARD;
-    if (is_down(child, is_this_machine))
+    if (is_down(device, is_this_machine))
         return UNPLUGGED;
-    unsigned class = pci->attr->pcidev.class_id;
-    bool fabric = child->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS ||
-                  class == CLASS_INFINIBAND || class == CLASS_FABRIC ||
-                  pci->attr->pcidev.vendor_id == VENDOR_SLINGSHOT;
-    return fabric ? FABRIC : ORDINARY;
+    return is_fabric(device) ? FABRIC : ORDINARY;
 }
 
 /* A management port is never the nearest card of a host that has a fabric. Returns how many. */
@@ -124,14 +134,14 @@ static size_t find_best_cards(hwloc_topology_t topology, bool is_this_machine, h
 {
     size_t count = 0;
     enum grade best = UNPLUGGED;
-    for (hwloc_obj_t pci = NULL; (pci = hwloc_get_next_pcidev(topology, pci));) {
-        enum grade grade = grade_card(pci, is_this_machine);
+    for (hwloc_obj_t device = NULL; (device = hwloc_get_next_osdev(topology, device));) {
+        enum grade grade = grade_card(device, is_this_machine);
         if (grade > best)
             count = 0;
         if (grade >= best) {
             best = grade;
             *cards = mem_grow(*cards, count, sizeof(hwloc_obj_t));
-            (*cards)[count++] = pci;
+            (*cards)[count++] = device;
         }
     }
     return count;
@@ -173,9 +183,9 @@ void layout_describe(hwloc_topology_t topology, const struct sightings *sighting
     hardware->card_count = find_best_cards(topology, hardware->can_bind, &cards);
     hardware->cards = mem_array(hardware->card_count, sizeof *hardware->cards);
     for (size_t i = 0; i < hardware->card_count; i++) {
-        hwloc_obj_t child = naming_child(cards[i]);
+
         hardware->cards[i] =
-            (struct card){str_copy(child ? child->name : ""), locate(topology, hardware, cards[i])};
+            (struct card){str_copy(cards[i]->name), locate(topology, hardware, cards[i])};
     }
 
     hardware->device_count = sightings->count;

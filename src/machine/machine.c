@@ -16,7 +16,16 @@
 
 enum { LARGEST_XML = 64 << 20 };
 
-static hwloc_topology_t begin(bool with_devices)
+#if HWLOC_API_VERSION >= 0x00020800
+#define UNNEEDED_PARTS (HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS | HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS)
+#else
+#define UNNEEDED_PARTS 0
+#endif
+
+/* Reading PCI configuration takes milliseconds, and only accelerators need it. */
+enum depth { PROCESSORS, CARDS, BUS };
+
+static hwloc_topology_t begin(enum depth depth)
 {
     /* Plug-ins take 4 ms to load, and the one for GL knocks on X displays. */
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
@@ -27,9 +36,16 @@ static hwloc_topology_t begin(bool with_devices)
     /* It would move this process over every CPU, to learn what Linux has already said. */
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     /* A device keeps its true place even if the cores beside it are not ours. */
-    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-    if (with_devices)
+    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | UNNEEDED_PARTS);
+    static const hwloc_obj_type_t unused_types[] = {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE,
+                                                    HWLOC_OBJ_DIE};
+    for (size_t i = 0; depth != BUS && i < COUNT_OF(unused_types); i++)
+        hwloc_topology_set_type_filter(topology, unused_types[i], HWLOC_TYPE_FILTER_KEEP_NONE);
+    if (depth == BUS)
         hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    if (depth == CARDS)
+        hwloc_topology_set_type_filter(topology, HWLOC_OBJ_OS_DEVICE,
+                                       HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     return topology;
 }
 
@@ -63,20 +79,22 @@ int machine_read(const struct strv *env, bool with_devices, struct hardware *har
     if (described && !path_is_file(described)) /* hwloc would quietly read the real machine */
         return fail(err, "HWLOC_XMLFILE names %s, which is no file; correct it, or unset it",
                     described);
-    hwloc_topology_t topology = begin(with_devices);
+    const char *root = getenv("HWLOC_FSROOT");
+    root = root ? root : "";
+    struct sightings sightings = {0};
+    if (with_devices && !described)
+        accelerators_ask_drivers(root, &sightings);
+    bool search_bus = with_devices && sightings.count == 0 && (described || *root);
+    enum depth depth = with_devices ? CARDS : PROCESSORS;
+    hwloc_topology_t topology = begin(sightings.count || search_bus ? BUS : depth);
     if (!topology || hwloc_topology_load(topology) < 0) {
         error_set(err, "cannot read its topology: %s; check any HWLOC_ variable", strerror(errno));
+        sightings_free(&sightings);
         if (topology)
             hwloc_topology_destroy(topology);
         return -1;
     }
-    const char *root = getenv("HWLOC_FSROOT");
-    root = root ? root : "";
-
-    struct sightings sightings = {0};
-    if (with_devices && !described)
-        accelerators_ask_drivers(root, &sightings);
-    if (with_devices && sightings.count == 0 && (described || *root))
+    if (search_bus)
         accelerators_find_on_bus(topology, &sightings);
     hardware->can_bind = hwloc_topology_is_thissystem(topology);
     hardware->cpu_quota = hardware->can_bind || *root ? quota_read(root) : 0;
@@ -134,7 +152,7 @@ static int load_xml(hwloc_topology_t topology, struct buffer *xml, struct error 
 int machine_read_xml(const char *path, struct hardware *hardware, struct error *err)
 {
     adopt_hwloc_variables(&(struct strv){0});
-    hwloc_topology_t topology = begin(true);
+    hwloc_topology_t topology = begin(BUS);
     struct buffer xml = {0};
     int result = file_read(path, LARGEST_XML, &xml) < 0
                      ? fail(err, "%s; check the path", strerror(errno))
