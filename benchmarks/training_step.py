@@ -1,6 +1,5 @@
-"""Prints the median time of a DDP step of a small convolutional network, on CPUs."""
+"""Prints the time of the fastest DDP step of a small convolutional network, on CPUs."""
 
-import statistics
 import time
 
 import torch
@@ -31,7 +30,7 @@ def main() -> None:
         optimizer.step()
         times.append(time.perf_counter() - started)
     if dist.get_rank() == 0:
-        print("step", statistics.median(times[WARM_UP:]))
+        print("step", min(times[WARM_UP:]))
     dist.barrier()
     dist.destroy_process_group()
 
