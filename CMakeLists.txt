@@ -48,7 +48,7 @@ endif()
 add_executable(rankrun src/cli/main.c)
 target_link_libraries(rankrun PRIVATE rankrun_core)
 if(NOT RANKRUN_SANITIZE)
-  # It is sent to every host, and the libraries' symbols would double its size.
+  # It is sent to every host, so it is stripped.
   target_link_options(rankrun PRIVATE $<$<CONFIG:Release>:-s>)
 endif()
 install(TARGETS rankrun DESTINATION bin)
