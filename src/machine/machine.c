@@ -75,11 +75,11 @@ int machine_read(const struct strv *env, bool with_devices, struct hardware *har
                  struct error *err)
 {
     adopt_hwloc_variables(env);
-    const char *described = getenv("HWLOC_XMLFILE");
+    const char *described = env_get(env, "HWLOC_XMLFILE");
     if (described && !path_is_file(described)) /* hwloc would quietly read the real machine */
         return fail(err, "HWLOC_XMLFILE names %s, which is no file; correct it, or unset it",
                     described);
-    const char *root = getenv("HWLOC_FSROOT");
+    const char *root = env_get(env, "HWLOC_FSROOT");
     root = root ? root : "";
     struct sightings sightings = {0};
     if (with_devices && !described)
