@@ -1,6 +1,8 @@
 #include "agent/agent.h"
 
+#include "agent/echoes.h"
 #include "agent/ending.h"
+#include "agent/errands.h"
 #include "agent/keeper.h"
 #include "agent/preparation.h"
 #include "agent/ranks.h"
@@ -10,6 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define BRIEFING_TIMEOUT (5 * MINUTE)
@@ -17,25 +20,28 @@
  */
 #define WAIT_FOR_CONTROLLER ((millis)300)
 
+enum { SWEEP_NANOSECONDS = 200 * 1000 * 1000 };
+
 struct agent {
     struct loop *loop;
     struct channel *channel;
     struct preparation preparation;
     struct ranks *ranks;
     struct ending *ending;
+    struct errands *errands;
+    struct echoes *echoes;
     struct event *leaving_timer;
     pid_t keeper;
     millis longest_silence;
     bool briefed;
+    bool in_slurm_job;
     bool controller_away;
     bool cleared;
 };
 
 static void stop(struct agent *agent, int number)
 {
-    preparation_stop_listening(&agent->preparation);
-    agent->preparation.ready = false;
-    agent->preparation.setup.pid = 0; /* its end is no longer news */
+    preparation_abandon(&agent->preparation);
     ending_begin(agent->ending, number, agent->preparation.briefing.grace);
 }
 
@@ -54,16 +60,58 @@ static void start_rank(struct agent *agent, struct start *start)
     if (!agent->preparation.ready || start->argv.count == 0)
         return;
     preparation_stop_listening(&agent->preparation);
-    ranks_start(agent->ranks, &agent->preparation.context, start);
+    const struct context *context = &agent->preparation.context;
+    ranks_start(agent->ranks, context, start,
+                anchors_wire(agent->preparation.anchors, context, start));
 }
 
-static void pass_on(const struct agent *agent, int number)
+static bool is_notice(int number)
 {
+    return number == SIGUSR1 || number == SIGUSR2;
+}
+
+static void deliver(void *context, int number)
+{
+    const struct agent *agent = context;
+    if (!is_notice(number)) {
+        ending_signal_late(agent->ending, number);
+        return;
+    }
     struct pids alive = {0};
     ranks_list_alive(agent->ranks, &alive);
-    if (number == SIGUSR1 || number == SIGUSR2)
-        deliver_notice(&alive, number);
+    deliver_notice(&alive, number);
     pids_free(&alive);
+}
+
+static void hear_of_signal(struct agent *agent, int number, enum echo_source source)
+{
+    if (!is_notice(number) && ending_has_begun(agent->ending) && source == ECHO_CONTROLLER)
+        return;
+    if (!is_notice(number))
+        stop(agent, 0);
+    echoes_hear(agent->echoes, number, source);
+}
+
+static void obey_signal(struct agent *agent, const struct message *message)
+{
+    int number = (int)message->signal.number;
+    if (message->signal.by_scheduler && agent->in_slurm_job)
+        hear_of_signal(agent, number, ECHO_CONTROLLER);
+    else if (message->type == MSG_STOP)
+        stop(agent, number);
+    else if (is_notice(number))
+        deliver(agent, number);
+}
+
+static void serve_launcher(struct agent *agent, struct message *message)
+{
+    struct preparation *preparation = &agent->preparation;
+    if (message->type == MSG_LAUNCHING)
+        anchors_note_launcher_env(preparation->anchors, &message->launcher_env);
+    else if (message->type == MSG_ERRAND && preparation->ready)
+        errands_run(agent->errands, &preparation->context, &message->errand);
+    else if (message->type == MSG_RELEASE)
+        anchors_release(preparation->anchors, message->released);
 }
 
 static void on_message(void *context, struct message *message)
@@ -88,15 +136,14 @@ static void on_message(void *context, struct message *message)
         ranks_input(agent->ranks, message->input);
         break;
     case MSG_SIGNAL:
-        pass_on(agent, (int)message->signal);
-        break;
     case MSG_STOP:
-        stop(agent, (int)message->signal);
+        obey_signal(agent, message);
         break;
     case MSG_KILL:
         ending_kill_now(agent->ending);
         break;
     default:
+        serve_launcher(agent, message);
         break;
     }
 }
@@ -137,17 +184,47 @@ static void on_leaving(EVENT_ARGS)
     stop(agent, SIGTERM);
 }
 
-static void on_signal(void *context, int number)
+static void on_slurms_signal(struct agent *agent, int number, enum echo_source source)
+{
+    if (!is_notice(number))
+        channel_send(agent->channel,
+                     &(struct message){.type = MSG_SCHEDULED, .signal = {(uint32_t)number, true}});
+    if (number != SIGNAL_TIME_IS_SHORT)
+        hear_of_signal(agent, number, source);
+}
+
+static void on_signal(void *context, int number, struct signal_origin origin)
 {
     struct agent *agent = context;
-    if (number == SIGTERM && !timer_is_running(agent->leaving_timer))
+    if (number == SIGNAL_FROM_KEEPER && origin.sender == agent->keeper)
+        on_slurms_signal(agent, origin.value, ECHO_KEEPER);
+    else if (process_is_slurms(origin.sender))
+        on_slurms_signal(agent, number, ECHO_DIRECT);
+    else if (number == SIGTERM && !timer_is_running(agent->leaving_timer))
         timer_start(agent->leaving_timer, WAIT_FOR_CONTROLLER);
+}
+
+/* Slurm may come to the ranks before it comes to us, and their deaths would pass for failures. */
+static void await_slurms_sweep(struct agent *agent, int wait_status)
+{
+    int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status)
+                                          : WEXITSTATUS(wait_status) - STATUS_SIGNAL_BASE;
+    if (number != SIGTERM || !agent->in_slurm_job || ending_has_begun(agent->ending))
+        return;
+    sigset_t awaited;
+    siginfo_t info;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGTERM);
+    if (sigtimedwait(&awaited, &info, &(struct timespec){.tv_nsec = SWEEP_NANOSECONDS}) > 0)
+        on_signal(agent, SIGTERM, (struct signal_origin){info.si_pid, 0});
 }
 
 static void on_child_ended(void *context, pid_t pid, int wait_status)
 {
     struct agent *agent = context;
     preparation_note_exit(&agent->preparation, pid, wait_status);
+    if (ranks_include(agent->ranks, pid))
+        await_slurms_sweep(agent, wait_status);
     ranks_note_exit(agent->ranks, pid, wait_status);
 }
 
@@ -166,11 +243,14 @@ static void on_cleared(void *context, size_t leftovers, const char *survivors)
     agent->cleared = true;
 }
 
-static void serve(struct agent *agent)
+static void serve(struct agent *agent, struct seal *seal)
 {
     agent->channel =
         channel_create(agent->loop, STDIN_FILENO, STDOUT_FILENO,
                        (struct channel_handlers){on_message, on_closed, on_silence, agent});
+    channel_seal(agent->channel, seal);
+    agent->errands = errands_create(agent->loop, agent->channel);
+    agent->echoes = echoes_create(agent->loop, deliver, agent);
     agent->ranks = ranks_create(agent->loop, agent->channel);
     agent->ending = ending_create(agent->loop, agent->ranks, on_cleared, agent);
     agent->leaving_timer = loop_timer(agent->loop, on_leaving, agent);
@@ -182,21 +262,27 @@ static void serve(struct agent *agent)
         loop_turn(agent->loop);
 
     event_release(&agent->leaving_timer);
+    echoes_destroy(agent->echoes);
+    errands_destroy(agent->errands);
     preparation_free(&agent->preparation);
     ending_destroy(agent->ending);
     ranks_destroy(agent->ranks);
     channel_destroy(agent->channel);
 }
 
-int agent_run(void)
+int agent_run(struct seal *seal)
 {
-    struct agent agent = {.keeper = getpid(), .longest_silence = BRIEFING_TIMEOUT};
+    struct agent agent = {.keeper = getpid(),
+                          .longest_silence = BRIEFING_TIMEOUT,
+                          .in_slurm_job = getenv("SLURM_JOB_ID") != NULL};
+    const int signals[] = {SCHEDULER_SIGNALS, SIGNAL_FROM_KEEPER, 0};
     struct loop_handlers handlers = {on_signal, on_child_ended, on_children_reaped, &agent};
-    if (keeper_split() < 0 || !(agent.loop = loop_create((const int[]){SIGTERM, 0}, handlers))) {
+    if (keeper_split() < 0 || !(agent.loop = loop_create(signals, handlers))) {
         fprintf(stderr, "rankrun's agent cannot start: %s\n", strerror(errno));
+        seal_destroy(seal);
         return STATUS_OWN_FAILURE;
     }
-    serve(&agent);
+    serve(&agent, seal);
     loop_destroy(agent.loop);
     return 0;
 }

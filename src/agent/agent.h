@@ -1,5 +1,7 @@
 /* The agent: rankrun on a host, as the parent of ranks. Its link is its standard streams. */
 #pragma once
 
-/* Returns the exit status. */
-int agent_run(void);
+#include "link/seal.h"
+
+/* Takes over the link's seal, if it has one. Returns the exit status. */
+int agent_run(struct seal *seal);

@@ -53,13 +53,6 @@ static void add_caller_variables(struct context *context)
     }
 }
 
-static void drop_launch_variables(struct strv *env)
-{
-    for (size_t i = env->count; i > 0; i--)
-        if (variable_describes_launch(env->items[i - 1]))
-            strv_remove(env, i - 1);
-}
-
 int context_begin(struct context *context, const struct briefing *briefing, struct error *err)
 {
     context->briefing = briefing;
@@ -67,7 +60,7 @@ int context_begin(struct context *context, const struct briefing *briefing, stru
     const char *home = env_get(&context->env, "HOME");
     context->home = home && *home == '/' ? str_copy(home) : NULL;
     add_caller_variables(context);
-    drop_launch_variables(&context->env);
+    env_drop(&context->env, variable_describes_launch);
 
     context->directory = context_locate(context, briefing->directory);
     if (chdir(context->directory) < 0)
@@ -85,11 +78,13 @@ static int activate_venv(struct context *context, struct error *err)
     char *venv = path_join(context->directory, located);
     char *bin = path_join(venv, "bin");
     char *python = path_search(bin, (const char *const[]){"python3", "python", NULL});
-    int result = python ? 0
-                        : fail(err,
-                               "--venv: %s has no working bin/python; create or copy the "
-                               "environment there",
-                               venv);
+    /* In a container, it may lead to a Python that only the image has. */
+    int result = python || (context->briefing->container && path_exists(bin))
+                     ? 0
+                     : fail(err,
+                            "--venv: %s has no working bin/python; create or copy the "
+                            "environment there",
+                            venv);
     env_set(&context->env, "VIRTUAL_ENV", venv);
     env_prepend(&context->env, "PATH", bin);
     env_unset(&context->env, "PYTHONHOME");

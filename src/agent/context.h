@@ -14,6 +14,7 @@ struct context {
     bool has_limits; /* setup may have changed them */
     char *program;
     struct strv argv_start;
+    const char *container_prefix; /* of the variables that beat an image's; NULL without one */
 };
 
 /* The steps before setup: lays the caller's variables over the login's, and enters the job's

@@ -110,8 +110,17 @@ void ending_begin(struct ending *ending, int number, millis grace)
     ranks_list_alive(ending->ranks, &ending->sessions);
     if (ending->sessions.count == 0 && ranks_all_succeeded(ending->ranks))
         ending->leave_alone_until = clock_now() + LINGER;
-    deliver_stop(&ending->sessions, number, &ending->told);
+    if (number)
+        deliver_stop(&ending->sessions, number, &ending->told);
     ending_advance(ending);
+}
+
+void ending_signal_late(struct ending *ending, int number)
+{
+    struct pids alive = {0};
+    ranks_list_alive(ending->ranks, &alive);
+    deliver_stop(&alive, number, &ending->told);
+    pids_free(&alive);
 }
 
 void ending_kill_now(struct ending *ending)

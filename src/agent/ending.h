@@ -12,8 +12,10 @@ struct ending;
 struct ending *ending_create(struct loop *loop, struct ranks *ranks, ending_done_fn *done,
                              void *context);
 void ending_destroy(struct ending *ending);
-/* Does nothing the second time. */
+/* Does nothing the second time. With no signal, the ranks may be getting one from elsewhere. */
 void ending_begin(struct ending *ending, int number, millis grace);
+/* For when, after all, they have not. */
+void ending_signal_late(struct ending *ending, int number);
 void ending_kill_now(struct ending *ending);
 /* To be called whenever children have been reaped. */
 void ending_advance(struct ending *ending);

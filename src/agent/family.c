@@ -2,16 +2,23 @@
 
 #include "base/env.h"
 #include "base/file.h"
+#include "base/loop.h"
 
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+/* A process stuck in a driver may never die, and by then it has had its SIGKILL. */
+#define LONGEST_CLEAN_UP (5 * SECOND)
+enum { CLEAN_UP_PAUSE_MS = 2 };
 
 /* As proc(5) numbers the fields of /proc/PID/stat. */
 enum { FIELD_PARENT = 4, FIELD_GROUP = 5, FIELD_SESSION = 6, FIELD_BORN = 22, FIELD_CAUGHT = 34 };
@@ -143,4 +150,15 @@ void family_kill_all(void)
         relative_signal(&family.members[i], SIGKILL);
     }
     family_free(&family);
+}
+
+void family_clear(void)
+{
+    millis deadline = clock_now() + LONGEST_CLEAN_UP;
+    while (loop_has_children() && clock_now() < deadline) {
+        family_kill_all();
+        poll(NULL, 0, CLEAN_UP_PAUSE_MS);
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
+    }
 }

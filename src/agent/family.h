@@ -32,3 +32,5 @@ bool process_is_shell(pid_t pid);
 ino_t process_pipe(pid_t pid, int fd);
 /* Sends SIGKILL to every descendant. Processes may fork meanwhile, so callers repeat it. */
 void family_kill_all(void);
+/* For a subreaper without an event loop: kills and reaps until no child is left. */
+void family_clear(void);

@@ -105,3 +105,11 @@ int interfaces_read(struct interfaces *interfaces, const char *wanted, struct er
         return refuse_unknown(interfaces, wanted, err);
     return 0;
 }
+
+bool interfaces_include_rdma(void)
+{
+    glob_t cards = {0};
+    bool any = glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE | GLOB_NOSORT, NULL, &cards) == 0;
+    globfree(&cards);
+    return any;
+}

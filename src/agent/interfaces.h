@@ -6,3 +6,5 @@
 
 /* Fails if `wanted`, an --iface value or NULL, fits none of them. */
 int interfaces_read(struct interfaces *interfaces, const char *wanted, struct error *err);
+/* Whether the host has InfiniBand, RoCE, EFA or Slingshot. */
+bool interfaces_include_rdma(void);

@@ -2,7 +2,7 @@
 
 #include "agent/family.h"
 #include "base/duration.h"
-#include "base/loop.h"
+#include "base/process.h"
 #include "base/signals.h"
 #include "base/status.h"
 
@@ -13,10 +13,6 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* A process stuck in a driver may never die, and by then it has had its SIGKILL. */
-#define LONGEST_CLEAN_UP (5 * SECOND)
-enum { CLEAN_UP_PAUSE_MS = 2 };
 
 /* Returns whether `agent` was among the ended children. */
 static bool reap(pid_t agent, int *agent_status)
@@ -40,6 +36,14 @@ static bool is_stopped(pid_t child)
            info.si_pid == child;
 }
 
+static void pass_on(pid_t agent, const struct signalfd_siginfo *info)
+{
+    if (info->ssi_signo != SIGCHLD && process_is_slurms((pid_t)info->ssi_pid))
+        sigqueue(agent, SIGNAL_FROM_KEEPER, (union sigval){.sival_int = (int)info->ssi_signo});
+    else if (info->ssi_signo == SIGTERM)
+        kill(agent, SIGTERM);
+}
+
 static int wait_for_agent(pid_t agent, const sigset_t *signals)
 {
     struct pollfd watched[] = {
@@ -50,8 +54,8 @@ static int wait_for_agent(pid_t agent, const sigset_t *signals)
     while (!reap(agent, &status)) {
         poll(watched, 2, watched[0].fd < 0 ? (int)SECOND : -1);
         struct signalfd_siginfo info;
-        if (read(watched[0].fd, &info, sizeof info) == sizeof info && info.ssi_signo == SIGTERM)
-            kill(agent, SIGTERM);
+        if (read(watched[0].fd, &info, sizeof info) == sizeof info)
+            pass_on(agent, &info);
         if (watched[1].revents)
             watched[1].fd = -1;
         if (watched[1].fd < 0 && is_stopped(agent)) /* it has to see that its link has closed */
@@ -64,12 +68,7 @@ static _Noreturn void keep(pid_t agent, const sigset_t *signals)
 {
     prctl(PR_SET_NAME, "rankrun-keeper"); /* so that it survives "killall -9 rankrun" */
     int status = wait_for_agent(agent, signals);
-    millis deadline = clock_now() + LONGEST_CLEAN_UP;
-    while (loop_has_children() && clock_now() < deadline) {
-        family_kill_all();
-        poll(NULL, 0, CLEAN_UP_PAUSE_MS);
-        reap(0, &status);
-    }
+    family_clear();
     if (WIFSIGNALED(status))
         dprintf(STDERR_FILENO, "rankrun's agent %s\n", signal_describe_end(status).text);
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_OWN_FAILURE);
@@ -80,7 +79,7 @@ int keeper_split(void)
     /* Signals for ranks come by way of the controller, also after "pkill -USR1 rankrun". */
     sigset_t signals;
     sigemptyset(&signals);
-    static const int blocked[] = {SIGCHLD, SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP};
+    const int blocked[] = {SIGCHLD, SIGTSTP, SIGNAL_FROM_KEEPER, SCHEDULER_SIGNALS};
     for (size_t i = 0; i < sizeof blocked / sizeof *blocked; i++)
         sigaddset(&signals, blocked[i]);
     sigprocmask(SIG_BLOCK, &signals, NULL);
@@ -92,6 +91,7 @@ int keeper_split(void)
         return -1;
     if (agent > 0)
         keep(agent, &signals);
+    setsid(); /* like a rank, it must be missed by a signal to the keeper's process group */
     prctl(PR_SET_NAME, "rankrun");
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     return prctl(PR_SET_CHILD_SUBREAPER, 1);

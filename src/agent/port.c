@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "base/socket.h"
 #include "job/bounds.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -25,30 +25,11 @@ static int claim(uint32_t number)
     return fd;
 }
 
-static int bind_everywhere(uint32_t number, int reuse)
-{
-    struct sockaddr_in6 any6 = {.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)number)};
-    struct sockaddr_in any4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)number)};
-    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    bool ipv6 = fd >= 0;
-    if (ipv6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    else
-        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
-    if (ipv6 ? bind(fd, (struct sockaddr *)&any6, sizeof any6) < 0
-             : bind(fd, (struct sockaddr *)&any4, sizeof any4) < 0)
-        fd_close(&fd);
-    return fd;
-}
-
 static bool try_port(struct port *port, uint32_t number, bool reuse)
 {
     port->number = number;
     port->claim_fd = claim(number);
-    port->socket_fd = port->claim_fd < 0 ? -1 : bind_everywhere(number, reuse);
+    port->socket_fd = port->claim_fd < 0 ? -1 : socket_bind_everywhere(number, reuse);
     if (port->socket_fd < 0)
         fd_close(&port->claim_fd);
     return port->socket_fd >= 0;

@@ -1,6 +1,7 @@
 #include "agent/preparation.h"
 
 #include "agent/interfaces.h"
+#include "agent/mpi_need.h"
 #include "agent/program.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -8,12 +9,14 @@
 #include "machine/machine.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 void preparation_init(struct preparation *preparation, struct loop *loop, struct channel *channel)
 {
     *preparation = (struct preparation){
         .loop = loop,
         .channel = channel,
+        .anchors = anchors_create(loop, channel),
         .port = {.socket_fd = -1, .claim_fd = -1},
     };
 }
@@ -28,7 +31,7 @@ static int prepare_network(struct preparation *preparation, struct host_facts *f
                            struct error *err)
 {
     const struct briefing *briefing = &preparation->briefing;
-    if ((briefing->probe_token || briefing->iface) &&
+    if ((briefing->probe_token || briefing->iface || briefing->dock) &&
         interfaces_read(&facts->interfaces, briefing->iface, err) < 0)
         return -1;
     /* The first host answers probes on the master port itself, which proves that very port. */
@@ -48,40 +51,76 @@ static int prepare_network(struct preparation *preparation, struct host_facts *f
 
 static void describe_context(const struct context *context, struct host_facts *facts)
 {
-
     facts->directory = str_copy(context->directory);
     facts->program = str_copy(context->program);
     strv_add_all(&facts->argv_start, &context->argv_start);
     env_select(&context->env, &context->briefing->watched, &facts->variables);
 }
 
-/* Returns 0, or the exit status that goes with the error. */
+static void describe_mpi_need(const struct preparation *preparation, struct host_facts *facts)
+{
+    const struct briefing *briefing = &preparation->briefing;
+    struct strv words = {0};
+    strv_add_all(&words, briefing->container ? &preparation->container.inside : &facts->argv_start);
+    /* A program that is named by a relative path is the same file inside a container. */
+    const char *first = words.count ? words.items[0] : "";
+    const char *path = briefing->container ? NULL : facts->program;
+    if (briefing->container && *first != '/' && strchr(first, '/'))
+        path = first;
+    if (briefing->first_argument)
+        strv_add(&words, briefing->first_argument);
+    mpi_need_find(path, &words, facts);
+    strv_free(&words);
+}
+
 static int gather_facts(struct preparation *preparation, struct host_facts *facts,
                         struct error *err)
 {
-    if (context_finish(&preparation->context, err) < 0)
-        return STATUS_OWN_FAILURE;
-    int status = program_find(&preparation->context, err);
-    if (status)
-        return status;
+    const struct briefing *briefing = &preparation->briefing;
     describe_context(&preparation->context, facts);
-    if (machine_read(&preparation->context.env, preparation->briefing.wants_devices,
-                     &facts->hardware, err) < 0)
-        return STATUS_OWN_FAILURE;
-    return prepare_network(preparation, facts, err) < 0 ? STATUS_OWN_FAILURE : 0;
+    if (briefing->holds_master)
+        describe_mpi_need(preparation, facts);
+    if (briefing->dock && anchors_await(preparation->anchors, briefing->dock, err) < 0)
+        return -1;
+    facts->has_rdma = briefing->dock && interfaces_include_rdma();
+    if (machine_read(&preparation->context.env, briefing->wants_devices, &facts->hardware, err) < 0)
+        return -1;
+    return prepare_network(preparation, facts, err);
 }
 
-static void conclude(struct preparation *preparation, const char *setup_output)
+static void conclude(struct preparation *preparation)
 {
-    struct message message = {.type = MSG_READY, .ready = {.setup_output = str_copy(setup_output)}};
+    const char *printed = preparation->setup_output ? preparation->setup_output : "";
+    struct message message = {.type = MSG_READY, .ready = {.setup_output = str_copy(printed)}};
     struct error err;
-    int status = gather_facts(preparation, &message.ready.facts, &err);
-    preparation->ready = status == 0;
+    if (preparation->briefing.reports_env)
+        strv_add_all(&message.ready.env, &preparation->context.env);
+    preparation->ready = gather_facts(preparation, &message.ready.facts, &err) == 0;
     if (preparation->ready)
         channel_send(preparation->channel, &message);
     else
-        refuse(preparation, status, &err);
+        refuse(preparation, STATUS_OWN_FAILURE, &err);
     message_free(&message);
+}
+
+static void follow_search(struct preparation *preparation, int status, struct error *err)
+{
+    if (status)
+        refuse(preparation, status, err);
+    else if (!preparation->container.pid)
+        conclude(preparation);
+}
+
+static void find_program(struct preparation *preparation)
+{
+    struct context *context = &preparation->context;
+    struct error err;
+    if (context_finish(context, &err) < 0)
+        refuse(preparation, STATUS_OWN_FAILURE, &err);
+    else if (preparation->briefing.container)
+        follow_search(preparation, container_begin(&preparation->container, context, &err), &err);
+    else
+        follow_search(preparation, program_find(context, &err), &err);
 }
 
 void preparation_begin(struct preparation *preparation, struct briefing *briefing)
@@ -94,20 +133,38 @@ void preparation_begin(struct preparation *preparation, struct briefing *briefin
         (has_setup && setup_start(&preparation->setup, &preparation->context, &err) < 0))
         refuse(preparation, STATUS_OWN_FAILURE, &err);
     else if (!has_setup)
-        conclude(preparation, "");
+        find_program(preparation);
+}
+
+static void follow_setup(struct preparation *preparation, int wait_status)
+{
+    struct buffer output = {0};
+    struct error err;
+    int result =
+        setup_collect(&preparation->setup, wait_status, &preparation->context, &output, &err);
+    preparation->setup_output = buffer_take(&output);
+    if (result < 0)
+        refuse(preparation, STATUS_OWN_FAILURE, &err);
+    else
+        find_program(preparation);
 }
 
 void preparation_note_exit(struct preparation *preparation, pid_t pid, int wait_status)
 {
-    if (pid != preparation->setup.pid)
-        return;
-    struct buffer output = {0};
     struct error err;
-    if (setup_collect(&preparation->setup, wait_status, &preparation->context, &output, &err) < 0)
-        refuse(preparation, STATUS_OWN_FAILURE, &err);
-    else
-        conclude(preparation, buffer_text(&output));
-    buffer_free(&output);
+    if (pid == preparation->setup.pid)
+        follow_setup(preparation, wait_status);
+    else if (pid == preparation->container.pid)
+        follow_search(preparation,
+                      container_note_exit(&preparation->container, &preparation->context, &err),
+                      &err);
+}
+
+void preparation_abandon(struct preparation *preparation)
+{
+    preparation_stop_listening(preparation);
+    preparation->ready = false;
+    preparation->setup.pid = preparation->container.pid = 0;
 }
 
 void preparation_stop_listening(struct preparation *preparation)
@@ -121,6 +178,9 @@ void preparation_free(struct preparation *preparation)
 {
     preparation_stop_listening(preparation);
     fd_close(&preparation->port.claim_fd);
+    anchors_destroy(preparation->anchors);
+    container_free(&preparation->container);
+    free(preparation->setup_output);
     context_free(&preparation->context);
     briefing_free(&preparation->briefing);
 }

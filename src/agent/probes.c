@@ -1,11 +1,11 @@
 #include "agent/probes.h"
 
 #include "base/file.h"
+#include "base/socket.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <netdb.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -133,40 +133,17 @@ static void on_caller(EVENT_ARGS)
     watch(probes, fd);
 }
 
-/* Of a name's addresses, IPv4 is the likelier to be routed. */
-static int start_connecting(const struct addrinfo *addresses)
-{
-    const struct addrinfo *target = addresses;
-    for (const struct addrinfo *at = addresses; at && target->ai_family != AF_INET;
-         at = at->ai_next)
-        if (at->ai_family == AF_INET)
-            target = at;
-    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && connect(fd, target->ai_addr, target->ai_addrlen) < 0 && errno != EINPROGRESS)
-        fd_close(&fd);
-    return fd;
-}
-
 void probes_make(struct probes *probes, const struct probe *probe)
 {
-    char port[16];
-    snprintf(port, sizeof port, "%u", probe->port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    struct addrinfo *addresses = NULL;
-    int failure = getaddrinfo(probe->address, port, &hints, &addresses);
-    if (failure || !addresses) {
-        report(probes, probe->id, NULL, gai_strerror(failure));
+    const char *problem = NULL;
+    int fd = socket_start_connecting(probe->address, probe->port, &problem);
+    if (fd < 0) {
+        report(probes, probe->id, NULL, problem);
         return;
     }
-    int fd = start_connecting(addresses);
-    if (fd < 0) {
-        report(probes, probe->id, NULL, strerror(errno));
-    } else {
-        struct connection *connection = watch(probes, fd);
-        connection->id = probe->id;
-        connection->expected = str_copy(probe->token);
-    }
-    freeaddrinfo(addresses);
+    struct connection *connection = watch(probes, fd);
+    connection->id = probe->id;
+    connection->expected = str_copy(probe->token);
 }
 
 struct probes *probes_create(struct loop *loop, struct channel *channel, int socket_fd,

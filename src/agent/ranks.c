@@ -4,9 +4,11 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "plan/container.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -124,7 +126,16 @@ static void offer_hcl_config(struct ranks *ranks, struct start *start)
                    str_format("HCL_CONFIG_PATH=/proc/%d/fd/%d", getpid(), ranks->hcl_fd));
 }
 
-void ranks_start(struct ranks *ranks, const struct context *context, struct start *start)
+static void force_into_container(const char *prefix, struct strv *env)
+{
+    struct strv forced = {0};
+    container_force_variables(prefix, env, &forced);
+    strv_add_all(env, &forced);
+    strv_free(&forced);
+}
+
+void ranks_start(struct ranks *ranks, const struct context *context, struct start *start,
+                 struct wiring_fds wiring)
 {
     struct rank *rank = mem_array(1, sizeof *rank);
     rank->number = start->rank;
@@ -134,6 +145,8 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
 
     if (start->hcl_config)
         offer_hcl_config(ranks, start);
+    if (context->container_prefix)
+        force_into_container(context->container_prefix, &start->env);
     char **env = join_environments(&start->env, &context->env);
     struct spawn spawn = {
         .path = context->program,
@@ -141,7 +154,9 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
         .envp = env,
         .fds = {-1, -1, -1},
         .fd_count = 3,
-        .dies_with_parent = true, /* the last defence, when agent and keeper are both killed */
+        .kept_fds = wiring.items,
+        .kept_fd_count = wiring.count,
+        .death_signal = SIGKILL, /* the last defence, when agent and keeper are both killed */
         .cpus = start->cpus.items,
         .cpu_count = start->cpus.count,
         .memory_node = start->memory_node == NO_NUMA ? NULL : &start->memory_node,
@@ -156,6 +171,8 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
     }
     for (int i = 0; i < spawn.fd_count; i++)
         fd_close(&spawn.fds[i]);
+    for (size_t i = 0; i < wiring.count; i++)
+        fd_close(&wiring.items[i]);
     free(env);
 }
 
@@ -224,6 +241,14 @@ void ranks_close_streams(struct ranks *ranks)
             outlet_close(&ranks->items[i]->outlets[stream]);
         }
     }
+}
+
+bool ranks_include(const struct ranks *ranks, pid_t pid)
+{
+    for (size_t i = 0; i < ranks->count; i++)
+        if (ranks->items[i]->pid == pid)
+            return true;
+    return false;
 }
 
 size_t ranks_alive(const struct ranks *ranks)

@@ -1,7 +1,7 @@
 /* The ranks that one agent is the parent of. Their output and their ends go to the channel. */
 #pragma once
 
-#include "agent/context.h"
+#include "agent/anchors.h"
 #include "agent/delivery.h"
 #include "link/channel.h"
 
@@ -10,8 +10,9 @@ struct ranks;
 struct ranks *ranks_create(struct loop *loop, struct channel *channel);
 void ranks_destroy(struct ranks *ranks);
 
-/* A rank that cannot start is reported as ended. */
-void ranks_start(struct ranks *ranks, const struct context *context, struct start *start);
+/* A rank that cannot start is reported as ended. Closes the wiring's descriptors. */
+void ranks_start(struct ranks *ranks, const struct context *context, struct start *start,
+                 struct wiring_fds wiring);
 /* Ignores a process that is no rank. */
 void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status);
 /* These mark the living ranks, so that their ends are not taken for failures of their own. */
@@ -25,6 +26,7 @@ void ranks_cut_loose(struct ranks *ranks);
 /* Sends what is left in the pipes, and closes them. */
 void ranks_close_streams(struct ranks *ranks);
 
+bool ranks_include(const struct ranks *ranks, pid_t pid);
 size_t ranks_alive(const struct ranks *ranks);
 bool ranks_all_succeeded(const struct ranks *ranks);
 void ranks_list_alive(const struct ranks *ranks, struct pids *pids);

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -70,7 +71,7 @@ static int start_shell(struct setup *setup, const struct context *context, int s
         .envp = context->env.items,
         .fds = {nothing, setup->output_fd, setup->output_fd, script_fd, setup->result_fd},
         .fd_count = RESULT_FD + 1,
-        .dies_with_parent = true,
+        .death_signal = SIGKILL,
     };
     pid_t pid = process_spawn(&spawn);
     int result =
@@ -106,14 +107,6 @@ int setup_report(void)
     return whole ? 0 : STATUS_OWN_FAILURE;
 }
 
-static void read_end(int *fd, off_t most, struct buffer *out)
-{
-    off_t size = lseek(*fd, 0, SEEK_END);
-    lseek(*fd, size > most ? size - most : 0, SEEK_SET);
-    fd_read_all(*fd, (size_t)most, out);
-    fd_close(fd);
-}
-
 static void adopt_report(struct context *context, struct buffer *report)
 {
     memcpy(&context->limits, report->data, sizeof context->limits);
@@ -145,9 +138,11 @@ int setup_collect(struct setup *setup, int wait_status, struct context *context,
 {
     struct buffer report = {0};
     setup->pid = 0;
-    read_end(&setup->output_fd, KEPT_OUTPUT, output);
+    fd_read_end(setup->output_fd, KEPT_OUTPUT, output);
     text_mask_secrets(output);
-    read_end(&setup->result_fd, FRAME_MAX_PAYLOAD, &report);
+    fd_read_end(setup->result_fd, FRAME_MAX_PAYLOAD, &report);
+    fd_close(&setup->output_fd);
+    fd_close(&setup->result_fd);
     bool succeeded = wait_status == 0 && report.length >= sizeof context->limits;
     if (succeeded)
         adopt_report(context, &report);

@@ -34,3 +34,15 @@ bool address_is_ipv6(const char *text)
     struct in6_addr ignored;
     return inet_pton(AF_INET6, text, &ignored) == 1;
 }
+
+char *subnet_around(const char *address, uint32_t prefix)
+{
+    struct subnet subnet;
+    if (!subnet_parse(address, &subnet))
+        return NULL;
+    for (uint32_t bit = prefix; bit < subnet.prefix; bit++)
+        subnet.bytes[bit / 8] &= (uint8_t)~(0x80U >> (bit % 8));
+    char text[INET6_ADDRSTRLEN] = "";
+    inet_ntop(subnet.family, subnet.bytes, text, sizeof text);
+    return str_format("%s/%u", text, prefix);
+}

@@ -14,3 +14,5 @@ struct subnet {
 bool subnet_parse(const char *text, struct subnet *subnet);
 bool subnet_contains(const struct subnet *subnet, const char *address);
 bool address_is_ipv6(const char *text);
+/* The subnet that holds the address, as 10.0.0.0/24, or NULL. The caller frees it. */
+char *subnet_around(const char *address, uint32_t prefix);

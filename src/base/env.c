@@ -1,5 +1,7 @@
 #include "base/env.h"
 
+#include "base/file.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,4 +88,22 @@ bool env_name_matches(const char *name, const char *const *patterns)
             return true;
     }
     return false;
+}
+
+void env_drop(struct strv *env, bool (*unwanted)(const char *entry))
+{
+    for (size_t i = env->count; i > 0; i--)
+        if (unwanted(env->items[i - 1]))
+            strv_remove(env, i - 1);
+}
+
+void env_offer(struct strv *env, const char *name, const char *value)
+{
+    if (!env_get(env, name))
+        env_set(env, name, value);
+}
+
+char *env_find_program(const struct strv *env, const char *name)
+{
+    return path_search(env_get(env, "PATH"), (const char *const[]){name, NULL});
 }

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +37,24 @@ int file_read(const char *path, size_t limit, struct buffer *out)
     int result = fd_read_all(fd, limit, out);
     fd_close(&fd);
     return result;
+}
+
+void fd_read_end(int fd, size_t most, struct buffer *out)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return;
+    size_t length = min_size((size_t)info.st_size, most);
+    ssize_t got = pread(fd, buffer_reserve(out, length), length, info.st_size - (off_t)length);
+    out->length += got > 0 ? (size_t)got : 0;
+}
+
+int fd_create_memory_file(const char *name)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, O_APPEND);
+    return fd;
 }
 
 size_t fd_write_all(int fd, const char *bytes, size_t length)
@@ -148,6 +167,12 @@ const char *path_inside(const char *path, const char *directory)
     if (length == 0 || strncmp(path, directory, length) != 0)
         return NULL;
     return path[length] == '/' || path[length] == '\0' ? path + length : NULL;
+}
+
+const char *path_last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
 char *path_search(const char *search_path, const char *const *names)

@@ -9,6 +9,10 @@
 /* Appends all that is left to read. Fails with EFBIG beyond `limit`. */
 int fd_read_all(int fd, size_t limit, struct buffer *out);
 int file_read(const char *path, size_t limit, struct buffer *out);
+/* Appends the last `most` bytes of a file, and leaves its offset alone. */
+void fd_read_end(int fd, size_t most, struct buffer *out);
+/* A file in memory, for a child's output: unlike a pipe it never fills, and outlives its reader. */
+int fd_create_memory_file(const char *name);
 /* Returns how much was written: less than `length` only on an error. Waits where it must. */
 size_t fd_write_all(int fd, const char *bytes, size_t length);
 /* Readers see the old contents or the new, never a part. */
@@ -26,6 +30,8 @@ bool path_make_private(const char *path);
 NEVER_NULL char *path_join(const char *directory, const char *path);
 /* What follows `directory` in `path` ("" or "/..."), or NULL if it is not inside. */
 const char *path_inside(const char *path, const char *directory);
+/* What follows the last slash. */
+const char *path_last_name(const char *path);
 /* The first executable file of one of `names` (NULL-terminated) in the directories of a PATH
  * value, or NULL. */
 char *path_search(const char *search_path, const char *const *names);

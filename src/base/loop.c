@@ -32,7 +32,8 @@ static void on_signal(EVENT_ARGS)
     if (info.ssi_signo == SIGCHLD)
         reap_children(&loop->handlers);
     else
-        loop->handlers.signalled(loop->handlers.context, (int)info.ssi_signo);
+        loop->handlers.signalled(loop->handlers.context, (int)info.ssi_signo,
+                                 (struct signal_origin){(pid_t)info.ssi_pid, info.ssi_int});
 }
 
 static struct event_base *create_base(void)

@@ -6,8 +6,13 @@
 #include <event2/event.h>
 #include <sys/types.h>
 
+struct signal_origin {
+    pid_t sender;
+    int value; /* given to sigqueue */
+};
+
 struct loop_handlers {
-    void (*signalled)(void *context, int number);
+    void (*signalled)(void *context, int number, struct signal_origin origin);
     void (*child_ended)(void *context, pid_t pid, int wait_status);
     /* Optional: after each batch of ended children. */
     void (*children_reaped)(void *context);

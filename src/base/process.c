@@ -1,6 +1,6 @@
 #include "base/process.h"
 
-#include "base/mem.h"
+#include "base/file.h"
 #include "base/status.h"
 
 #include <dirent.h>
@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,6 +17,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { CHILD_STACK_SIZE = 64 << 10 };
 
 /* Children get this back: select() in older programs breaks on high descriptors. */
 static struct rlimit original_file_limit;
@@ -83,6 +86,8 @@ static int arrange_fds(const struct spawn *spawn)
     for (int i = 0; i < spawn->fd_count; i++)
         if (dup2(sources[i], i) < 0)
             return -1;
+    for (size_t i = 0; i < spawn->kept_fd_count; i++)
+        fcntl(spawn->kept_fds[i], F_SETFD, 0);
     return 0;
 }
 
@@ -118,8 +123,8 @@ static void apply_placement(const struct spawn *spawn)
 static void become_child(const struct spawn *spawn)
 {
     setsid();
-    if (spawn->dies_with_parent)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (spawn->death_signal)
+        prctl(PR_SET_PDEATHSIG, spawn->death_signal);
     if (arrange_fds(spawn) < 0)
         return;
     apply_limits(spawn->limits);
@@ -130,26 +135,60 @@ static void become_child(const struct spawn *spawn)
     execve(spawn->path, spawn->argv, spawn->envp);
 }
 
+struct birth {
+    const struct spawn *spawn;
+    volatile int failure;
+};
+
+__attribute__((no_sanitize("address"))) static int start_child(void *context)
+{
+    struct birth *birth = context;
+    become_child(birth->spawn);
+    birth->failure = errno;
+    return STATUS_NOT_FOUND;
+}
+
 pid_t process_spawn(const struct spawn *spawn)
 {
     /* posix_spawn has no parent-death signal and no limits, and fork copies page tables. */
-    // NOLINTBEGIN(*vfork,*Vfork,bugprone-unsafe-functions)
-    volatile int failure = 0;
-    pid_t pid = vfork();
-    if (pid == 0) {
-        become_child(spawn);
-        failure = errno;
-        _exit(STATUS_NOT_FOUND);
-    }
-    // NOLINTEND(*vfork,*Vfork,bugprone-unsafe-functions)
-    if (pid < 0 || !failure)
+    _Alignas(max_align_t) char stack[CHILD_STACK_SIZE];
+    struct birth birth = {spawn, 0};
+    int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (spawn->as_sibling ? CLONE_PARENT : 0);
+    pid_t pid = clone(start_child, stack + sizeof stack, flags, &birth);
+    if (pid < 0 || !birth.failure)
         return pid;
     waitpid(pid, NULL, 0);
-    errno = failure;
+    errno = birth.failure;
     return -1;
+}
+
+bool process_await(pid_t pid, millis timeout, int *wait_status)
+{
+    /* Waiting for SIGCHLD would take it from the event loop, and older kernels have no pidfd. */
+    millis started = clock_now();
+    for (millis spent = 0; spent < timeout; spent = clock_now() - started) {
+        if (waitpid(pid, wait_status, WNOHANG) != 0)
+            return true;
+        poll(NULL, 0, (int)min_millis(1 + (spent / 50), 100));
+    }
+    kill(-pid, SIGKILL);
+    return false;
 }
 
 char *process_own_binary(void)
 {
     return str_format("/proc/%d/exe", getpid());
+}
+
+bool process_is_slurms(pid_t pid)
+{
+    char *path = str_format("/proc/%d/comm", pid);
+    struct buffer name = {0};
+    /* Where /proc hides other users' processes, a sender that cannot be seen is taken for it. */
+    bool is_slurms = file_read(path, NAME_MAX, &name) == 0
+                         ? strncmp(buffer_text(&name), "slurmstepd", strlen("slurmstepd")) == 0
+                         : pid > 0 && getenv("SLURM_JOB_ID") && kill(pid, 0) < 0 && errno == EPERM;
+    buffer_free(&name);
+    free(path);
+    return is_slurms;
 }

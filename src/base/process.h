@@ -4,6 +4,8 @@
  * its event loop. A child therefore needs only an empty mask to start clean. */
 #pragma once
 
+#include "base/duration.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/resource.h>
@@ -23,7 +25,10 @@ struct spawn {
     char *const *envp;
     int fds[SPAWN_MOST_FDS]; /* become the child's 0, 1, 2, ... */
     int fd_count;
-    bool dies_with_parent;
+    const int *kept_fds; /* stay open under their own numbers */
+    size_t kept_fd_count;
+    int death_signal;     /* sent to it when we die, or 0 */
+    bool as_sibling;      /* it becomes our parent's child, and no descendant of ours */
     const uint32_t *cpus; /* to bind it to, if `cpu_count` is not 0 */
     size_t cpu_count;
     const uint32_t *memory_node;         /* to prefer, or NULL */
@@ -38,5 +43,10 @@ void process_read_limits(struct process_limits *limits);
 /* Starts a child in a session of its own, out of reach of the terminal's signals and prompts.
  * Returns -1 with errno set if it could not be made or could not execute. */
 pid_t process_spawn(const struct spawn *spawn);
+/* Waits for one child, outside any event loop. Returns false, having killed the child's process
+ * group, if it takes longer than `timeout`. */
+bool process_await(pid_t pid, millis timeout, int *wait_status);
 /* A path that executes this very binary, also after its file is replaced. The caller frees it. */
 char *process_own_binary(void);
+/* Whether this is the daemon through which Slurm signals a job's processes. */
+bool process_is_slurms(pid_t pid);

@@ -2,6 +2,7 @@
 #pragma once
 
 enum {
+    STATUS_TIME_UP = 124,
     STATUS_OWN_FAILURE = 125,
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,

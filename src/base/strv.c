@@ -38,6 +38,15 @@ void strv_add_split(struct strv *list, const char *text, char separator)
     }
 }
 
+void strv_add_words(struct strv *list, const char *text)
+{
+    static const char space[] = " \t\r\n";
+    for (size_t length = 0; *(text += strspn(text, space)); text += length) {
+        length = strcspn(text, space);
+        strv_add_owned(list, str_slice(text, length));
+    }
+}
+
 void strv_remove(struct strv *list, size_t index)
 {
     free(list->items[index]);

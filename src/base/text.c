@@ -211,6 +211,15 @@ void text_last_lines(const struct buffer *bytes, size_t most, struct strv *lines
     strv_free(&newest_first);
 }
 
+char *text_ending(const struct buffer *bytes, size_t most)
+{
+    struct strv lines = {0};
+    text_last_lines(bytes, most, &lines);
+    char *text = strv_join(&lines, "\n");
+    strv_free(&lines);
+    return text;
+}
+
 void text_add_indented(struct buffer *out, const char *text, const char *indent)
 {
     for (; *text; text++) {

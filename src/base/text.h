@@ -35,6 +35,8 @@ void text_add_utf8(struct buffer *out, const char *text);
 /* Adds the last non-blank lines as a terminal would have left them: redrawn text and colour
  * codes are gone. */
 void text_last_lines(const struct buffer *bytes, size_t most, struct strv *lines);
+/* The same as one text. The caller frees it. */
+NEVER_NULL char *text_ending(const struct buffer *bytes, size_t most);
 /* Puts `indent` after each line break. */
 void text_add_indented(struct buffer *out, const char *text, const char *indent);
 /* Writes ascending numbers as 0-3,7, cut short when there are many pieces. */

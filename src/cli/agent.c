@@ -1,22 +1,52 @@
-/* rankrun agent, which only rankrun starts. */
+/* rankrun agent, which only rankrun starts: as the agent itself, or as one of its helpers. */
 #include "agent/agent.h"
+#include "agent/anchor.h"
+#include "agent/dial.h"
 #include "agent/setup.h"
 #include "base/file.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "engine/ssh/bootstrap.h"
+#include "engine/bootstrap.h"
+#include "engine/minder.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+static int run_with_ticket(const char *line)
+{
+    struct ticket ticket = {0};
+    struct error err = {"an address that its ticket does not give"};
+    const char *name = getenv("SLURMD_NODENAME");
+    struct seal *seal = ticket_read(line, &ticket)
+                            ? dial_controller(&ticket, name ? name : engine_this_host(), &err)
+                            : NULL;
+    strv_free(&ticket.addresses);
+    if (seal)
+        return agent_run(seal);
+    dprintf(STDOUT_FILENO, "%s%s\n", bootstrap_unlinked, err.text);
+    return STATUS_OWN_FAILURE;
+}
 
 int command_agent(const struct invocation *invocation)
 {
-    if (text_equal(*invocation->words, "--report"))
+    char **words = invocation->words;
+    if (text_equal(*words, "--report"))
         return setup_report();
-    bool announces = text_equal(*invocation->words, "--announce");
+    if (text_equal(*words, "--anchor") && words[1])
+        return anchor_run(words[1]);
+    if (text_equal(*words, "--mind"))
+        return minder_run(words + 1);
+    if (text_equal(*words, "--hold"))
+        return lease_hold();
+    if (!*words && getenv("RANKRUN_TICKET"))
+        return run_with_ticket(getenv("RANKRUN_TICKET"));
+    bool announces = text_equal(*words, "--announce");
     if (announces)
         fd_write_all(STDOUT_FILENO, bootstrap_announcement, strlen(bootstrap_announcement));
-    if ((announces || !*invocation->words) && !isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO))
-        return agent_run();
+    if ((announces || !*words) && !isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO))
+        return agent_run(NULL);
     struct error err;
     error_set(&err,
               "'agent' is internal; to run a program of that name, write 'rankrun run agent'");

@@ -44,6 +44,11 @@ static const char *counterpart(const char *name)
         {"machinefile", "hostfile"},
         {"x", "env"},
         {"wdir", "chdir"},
+        {"p", "partition"},
+        {"A", "account"},
+        {"t", "time"},
+        {"num-instances", "ranks"},
+        {"num-replicas", "replicas"},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (text_equal(name, pairs[i][0]))
@@ -100,7 +105,7 @@ static int parse_option(char ***words, struct job *job, struct error *err)
     if (option->kind == OPTION_FLAG)
         return value ? fail(err, "--%s takes no value", option->name)
                      : option_apply(option, job, "", err);
-    if (!value && (!**words || text_starts_with(**words, "--")))
+    if (!value && (!**words || (text_starts_with(**words, "--") && !option->passes_through)))
         return fail(err, "%s needs a value, as in '%s %s'", word, word, option->value_name);
     return apply(option, value ? value : *(*words)++, job, err);
 }

@@ -11,26 +11,15 @@
 const struct command commands[] = {
     {"run", "Run a program as ranks. This is the default.", command_run},
     {"plan", "Show where each rank would run, and start none.", command_plan},
+    {"submit", "Queue the job with Slurm, and print its id and run directory.", command_submit},
     {"help", "Print this help.", command_help},
     {"version", "Print the version.", command_version},
     {"agent", NULL, command_agent},
     {0},
 };
 
-static int perform_job(struct job *job, const struct invocation *invocation, mission_fn *perform,
-                       struct error *err)
-{
-    if (job_finish(job, err) < 0)
-        return -1;
-    struct mission mission;
-    int status = mission_prepare(&mission, job, err);
-    if (status == 0)
-        status = perform(&mission, invocation, err);
-    mission_free(&mission);
-    return status;
-}
-
-int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform)
+int command_with_job(const struct invocation *invocation, bool plan_only, job_fn *perform,
+                     void *context)
 {
     struct job job;
     struct error err;
@@ -40,9 +29,31 @@ int command_with_mission(const struct invocation *invocation, bool plan_only, mi
     if (status == 0 && job.help)
         status = command_help(&(struct invocation){.words = (char *[]){NULL}});
     else if (status == 0)
-        status = perform_job(&job, invocation, perform, &err);
+        status = job_finish(&job, &err) < 0 ? -1 : perform(&job, context, &err);
     job_free(&job);
     return status < 0 ? command_refuse(&err) : status;
+}
+
+struct mission_command {
+    const struct invocation *invocation;
+    mission_fn *perform;
+};
+
+static int perform_mission(const struct job *job, void *context, struct error *err)
+{
+    const struct mission_command *command = context;
+    struct mission mission;
+    int status = mission_prepare(&mission, job, command->invocation->hangup_was_ignored, err);
+    if (status == 0)
+        status = command->perform(&mission, command->invocation, err);
+    mission_free(&mission);
+    return status;
+}
+
+int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform)
+{
+    return command_with_job(invocation, plan_only, perform_mission,
+                            &(struct mission_command){invocation, perform});
 }
 
 int command_refuse(const struct error *err)

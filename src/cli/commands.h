@@ -22,14 +22,18 @@ extern const struct command commands[];
 
 int command_run(const struct invocation *invocation);
 int command_plan(const struct invocation *invocation);
+int command_submit(const struct invocation *invocation);
 int command_help(const struct invocation *invocation);
 int command_version(const struct invocation *invocation);
 int command_agent(const struct invocation *invocation);
 
-/* Returns the exit status, or -1 with the error set. */
+/* Both return the exit status, or -1 with the error set. */
+typedef int job_fn(const struct job *job, void *context, struct error *err);
 typedef int mission_fn(const struct mission *mission, const struct invocation *invocation,
                        struct error *err);
-/* Reads a job from the command line and hands its mission to `perform`. */
+/* These read a job from the command line, and hand it or its mission to `perform`. */
+int command_with_job(const struct invocation *invocation, bool plan_only, job_fn *perform,
+                     void *context);
 int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform);
 
 /* Each returns the exit status that goes with it. */

@@ -10,11 +10,13 @@ enum { TEXT_COLUMN = 30, PAGE_WIDTH = 80 };
 static const char introduction[] =
     "Usage: rankrun [run] [OPTION...] [--] PROGRAM [ARG...]\n"
     "\n"
-    "Starts PROGRAM as the ranks of a distributed job, here or over ssh.\n"
+    "Starts PROGRAM as the ranks of a distributed job: here, over ssh, or through\n"
+    "Slurm, Open MPI, Hydra, horovodrun or poprun.\n"
     "A PROGRAM that ends in .py runs under the job's Python.\n"
     "\n"
     "  rankrun -n 2 train.py\n"
-    "  rankrun -H 'node[1-4]:8' --venv ~/venv train.py --lr 0.1\n";
+    "  rankrun -H 'node[1-4]:8' --venv ~/venv train.py --lr 0.1\n"
+    "  rankrun submit -N 4 --time 8h --slurm-arg=--gres=gpu:8 train.py\n";
 
 static const char closing[] =
     "\n"

@@ -1,10 +1,13 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "engine/launcher/courier.h"
 
 int main(int argc, char **argv)
 {
     struct invocation invocation = {argv + (argc > 0), process_start_clean()};
+    if (courier_is_meant(*argv))
+        return courier_run(invocation.words);
     const char *first = *invocation.words;
     if (text_equal(first, "--version"))
         first = "version";

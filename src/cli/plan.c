@@ -23,22 +23,23 @@ static void print_warnings(const struct job *job, const struct strv *warnings)
         note_print(TONE_WARNING, warnings->items[i]);
 }
 
-static int print_plan(const struct mission *mission, const struct plan *plan)
+static int print_plan(const struct mission *mission, const struct preview *preview)
 {
-    struct strv command = {0};
+    const struct plan *plan = preview->plan;
+    struct plan_heading heading = mission_heading(mission, &preview->call);
     struct buffer out = {0};
     print_warnings(mission->job, &mission->warnings);
     print_warnings(mission->job, &plan->warnings);
-    mission->engine->add_command(mission->job, &mission->hosts, &command);
+
     if (mission->job->json) {
-        plan_json_append(&out, plan, mission->engine->name, &command, spill);
+        plan_json_append(&out, plan, &heading, spill);
     } else {
-        char *text = plan_text(plan, mission->engine->name, &command);
+        char *text = plan_text(plan, &heading);
         text_add_printable(&out, text, strlen(text));
         free(text);
     }
     buffer_add_text(&out, "\n");
-    strv_free(&command);
+    mission_heading_free(&heading);
     return command_print(&out);
 }
 
@@ -50,7 +51,7 @@ static int plan_mission(const struct mission *mission, const struct invocation *
     struct preview preview;
     int status = preview_create(&preview, mission, err);
     if (status == 0)
-        status = print_plan(mission, preview.plan);
+        status = print_plan(mission, &preview);
     preview_free(&preview);
     return status;
 }

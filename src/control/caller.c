@@ -84,6 +84,14 @@ static int add_variables(const struct job *job, struct briefing *briefing, struc
     return 0;
 }
 
+static char *first_argument(const struct strv *command)
+{
+    for (size_t i = 1; i < command->count; i++)
+        if (!text_equal(command->items[i], "-u"))
+            return str_copy(command->items[i]);
+    return NULL;
+}
+
 int caller_brief(const struct job *job, struct briefing *briefing, struct strv *warnings,
                  struct error *err)
 {
@@ -93,6 +101,9 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
         .venv = copy_or_null(job->venv),
         .program = job->module || job->command.count == 0 ? NULL : str_copy(job->command.items[0]),
         .module = copy_or_null(job->module),
+        .first_argument = job->module ? NULL : first_argument(&job->command),
+        .container = copy_or_null(job->container),
+        .inherits_cpus = text_equal(job->bind, "none"),
         .iface = copy_or_null(job->iface),
         .wants_devices = job->plan_only || !text_equal(job->accelerator, "cpu") ||
                          !text_equal(job->bind, "none"),
@@ -101,6 +112,8 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
         .lost_timeout = job->lost_timeout,
     };
     strv_add_all(&briefing->setup, &job->setup);
+    strv_add_all(&briefing->mounts, &job->mounts);
+    strv_add_all(&briefing->container_args, &job->container_args);
     warn_if_identity(&job->env, "--env", warnings);
     warn_if_identity(&job->unset, "--unset", warnings);
     return add_directory(job, briefing, err) < 0 ? -1 : add_variables(job, briefing, err);

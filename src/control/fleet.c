@@ -68,13 +68,16 @@ static void on_closed(void *context, const char *problem)
 {
     struct member *member = context;
     member->link_problem = problem ? str_copy(problem) : NULL;
-    timer_start(member->loss_timer, problem || member->engine_finished ? 0 : EXPLANATION_TIME);
+    if (!member->dismissed)
+        timer_start(member->loss_timer, problem || member->engine_finished ? 0 : EXPLANATION_TIME);
 }
 
 static void on_silence(void *context, millis silence)
 {
     struct member *member = context;
     millis timeout = member->fleet->request.job->lost_timeout;
+    if (member->dismissed)
+        return;
     if (silence >= timeout) {
         report_lost(member, str_format("no word from it for %s (--lost-timeout); it may be down or "
                                        "cut off",
@@ -89,15 +92,16 @@ static void on_silence(void *context, millis silence)
     }
 }
 
-static void on_linked(void *context, size_t agent, int fd, bool can_be_cut)
+static void on_linked(void *context, size_t agent, struct agent_link link)
 {
     struct fleet *fleet = context;
     struct member *member = &fleet->members[agent];
     member->channel =
-        channel_create(fleet->request.loop, fd, fd,
+        channel_create(fleet->request.loop, link.fd, link.fd,
                        (struct channel_handlers){on_message, on_closed, on_silence, member});
+    channel_seal(member->channel, link.seal);
     channel_keep_alive(member->channel, fleet->request.job->lost_timeout);
-    fleet->handlers.linked(fleet->handlers.context, agent, can_be_cut);
+    fleet->handlers.linked(fleet->handlers.context, agent, link.can_be_cut);
 }
 
 static void on_finished(void *context, size_t agent)
@@ -156,7 +160,7 @@ void fleet_destroy(struct fleet *fleet)
 
 void fleet_child_ended(struct fleet *fleet, pid_t pid, int wait_status)
 {
-    if (fleet->engine_state)
+    if (fleet->engine_state && fleet->engine->child_ended)
         fleet->engine->child_ended(fleet->engine_state, pid, wait_status);
 }
 
@@ -183,11 +187,16 @@ bool fleet_is_linked(const struct fleet *fleet, size_t agent)
     return fleet->members[agent].channel != NULL;
 }
 
+void fleet_retire(struct fleet *fleet, size_t agent)
+{
+    fleet->members[agent].dismissed = true;
+    event_del(fleet->members[agent].loss_timer);
+}
+
 void fleet_dismiss(struct fleet *fleet, size_t agent)
 {
     struct member *member = &fleet->members[agent];
-    member->dismissed = true;
-    event_del(member->loss_timer);
+    fleet_retire(fleet, agent);
     channel_close(member->channel);
     if (!member->channel && fleet->engine_state && fleet->engine->cancel)
         fleet->engine->cancel(fleet->engine_state, agent);
@@ -201,9 +210,4 @@ bool fleet_has_finished(const struct fleet *fleet)
 char *fleet_explain(const struct fleet *fleet, size_t agent)
 {
     return fleet->engine->explain(fleet->engine_state, agent);
-}
-
-void fleet_add_command(const struct fleet *fleet, struct strv *words)
-{
-    fleet->engine->add_command(fleet->request.job, fleet->request.hosts, words);
 }

@@ -8,7 +8,7 @@
 struct fleet_handlers {
     void (*linked)(void *context, size_t agent, bool can_be_cut);
     void (*received)(void *context, size_t agent, struct message *message);
-    /* Once, and never after fleet_dismiss. */
+    /* Once, and never after fleet_dismiss or fleet_retire. */
     void (*lost)(void *context, size_t agent, const char *reason);
     void *context;
 };
@@ -30,9 +30,10 @@ void fleet_broadcast(struct fleet *fleet, const struct message *message);
 bool fleet_is_linked(const struct fleet *fleet, size_t agent);
 /* Closes the link, which makes the agent exit, or gives up on starting it. */
 void fleet_dismiss(struct fleet *fleet, size_t agent);
+/* The agent stays for now, but its loss is no longer news. */
+void fleet_retire(struct fleet *fleet, size_t agent);
 /* Whether every process of the engine has ended. */
 bool fleet_has_finished(const struct fleet *fleet);
 
 /* What is known of a late agent, or NULL. The caller frees it. */
 char *fleet_explain(const struct fleet *fleet, size_t agent);
-void fleet_add_command(const struct fleet *fleet, struct strv *words);

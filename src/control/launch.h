@@ -32,6 +32,8 @@ void launch_child_ended(struct launch *launch, pid_t pid, int wait_status);
 /* To be called when the console may have room again. */
 void launch_resume_output(struct launch *launch);
 
+/* The supervisor is done with it. */
+void launch_wind_up(struct launch *launch);
 /* Whether the engine's processes have ended. */
 bool launch_has_finished(const struct launch *launch);
 bool launch_logs_are_drained(const struct launch *launch);
@@ -39,4 +41,5 @@ bool launch_logs_are_drained(const struct launch *launch);
 void launch_append_plan(const struct launch *launch, struct buffer *json);
 /* Says what deserves a remark at the end, short of the verdict. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);
-struct evidence launch_evidence(const struct launch *launch, const struct launch_state *state);
+struct evidence launch_evidence(struct launch *launch, const struct launch_state *state,
+                                const struct outcome *outcome);

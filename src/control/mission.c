@@ -1,11 +1,27 @@
 #include "control/mission.h"
 
+#include "agent/dock.h"
 #include "base/env.h"
+#include "base/text.h"
 #include "control/caller.h"
+#include "engine/slurm/gpus.h"
+#include "engine/slurm/request.h"
 #include "job/roster.h"
+#include "job/variables.h"
 #include "plan/size.h"
 
 #include <stdlib.h>
+#include <unistd.h>
+
+/* Slurm sets these itself, to as many as it has given the job here. */
+static bool is_slurms_own(const char *list)
+{
+    size_t count = 1;
+    for (const char *at = list; (at = strchr(at, ',')); at++)
+        count++;
+    const char *given = getenv("SLURM_GPUS_ON_NODE");
+    return given && strtoul(given, NULL, 10) == count;
+}
 
 /* People write CUDA_VISIBLE_DEVICES=2,3 before a launcher and expect every host to obey. */
 static void warn_of_local_devices(struct mission *mission)
@@ -13,36 +29,168 @@ static void warn_of_local_devices(struct mission *mission)
     static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                         "HIP_VISIBLE_DEVICES", "HABANA_VISIBLE_MODULES"};
     const struct job *job = mission->job;
-    for (size_t i = 0; i < COUNT_OF(names) && mission->engine != &engine_local && !job->devices;
-         i++)
-        if (getenv(names[i]) && !env_get(&mission->briefing.env, names[i]) &&
+    for (size_t i = 0;
+         i < COUNT_OF(names) && mission->choice.engine != &engine_local && !job->devices; i++) {
+        const char *list = getenv(names[i]);
+        if (list && !is_slurms_own(list) && !env_get(&mission->briefing.env, names[i]) &&
             !strv_contains(&job->unset, names[i]))
-            strv_add_owned(&mission->warnings,
-                           str_format("%s describes this machine, so other hosts do not get it; "
-                                      "to choose their devices, give --devices",
-                                      names[i]));
+            strv_printf(&mission->warnings,
+                        "%s describes this machine, so other hosts do not get it; "
+                        "to choose their devices, give --devices",
+                        names[i]);
+    }
 }
 
-int mission_prepare(struct mission *mission, const struct job *job, struct error *err)
+static bool wants_allocation(const struct job *job)
 {
-    *mission = (struct mission){.job = job};
-    if (roster_gather(job, engine_this_host(), &mission->hosts, &mission->warnings, err) < 0 ||
-        size_choose_hosts(job, &mission->hosts, err) < 0)
+    return job_describes_allocation(job) || job->time || text_equal(job->engine, engine_slurm.name);
+}
+
+static int obtain_allocation(struct mission *mission, bool ignore_hangup, struct error *err)
+{
+    const struct job *job = mission->job;
+    if (text_equal(job->engine, engine_local.name))
+        return fail(err, "--engine local would run here, and not in the allocation that the other "
+                         "options ask for; "
+                         "drop it, or use 'rankrun submit'");
+    /* What is wrong with the options is to be said before a long wait, not after. */
+    struct briefing briefing;
+    struct strv warnings = {0};
+    struct strv env = {0};
+    int status = caller_brief(job, &briefing, &warnings, err) < 0 ||
+                         caller_engine_env(&briefing, "salloc", &env, err) < 0
+                     ? -1
+                     : lease_obtain(&mission->lease, job, &env, ignore_hangup, err);
+    mission->time_limit = request_own_time_limit(job, false);
+    strv_free(&env);
+    strv_free(&warnings);
+    briefing_free(&briefing);
+    return status;
+}
+
+/* Returns as mission_prepare does. */
+static int settle_allocation(struct mission *mission, const struct strv *env, bool ignore_hangup,
+                             struct error *err)
+{
+    const struct job *job = mission->job;
+    enum scheduler scheduler = allocation_scheduler(env);
+    if (!text_equal(job->engine, engine_local.name) && !job->topology &&
+        allocation_check_alone(env, err) < 0)
         return -1;
-    mission->engine = engine_choose(job, &mission->hosts, err);
-    if (!mission->engine || caller_brief(job, &mission->briefing, &mission->warnings, err) < 0)
+    if (scheduler == SCHEDULER_NONE && wants_allocation(job) && !job->topology)
+        return obtain_allocation(mission, ignore_hangup, err);
+    if (getenv(SUBMITTED_VARIABLE))
+        mission->time_limit = request_own_time_limit(job, true);
+    else if (job->time)
+        mission->time_limit = job->time;
+    if (scheduler != SCHEDULER_NONE && job_describes_allocation(job) && !getenv(SUBMITTED_VARIABLE))
+        strv_add(&mission->warnings, "--partition, --account and --slurm-arg have no effect, as "
+                                     "rankrun is inside an allocation already");
+    return 0;
+}
+
+static int read_allocation(struct mission *mission, struct error *err)
+{
+    const struct job *job = mission->job;
+    if (text_equal(job->engine, engine_local.name))
+        return 0;
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    if (job->topology && wants_allocation(job) && allocation_scheduler(&env) == SCHEDULER_NONE &&
+        !job_names_hosts(job)) {
+        strv_add(&env, "SLURM_JOB_ID=to be obtained");
+        strv_printf(&env, "SLURM_JOB_NODELIST=node[1-%zu]", max_size(job->nodes, 1));
+    }
+    int result = allocation_read(&env, &mission->allocation, err);
+    strv_free(&env);
+    if (result < 0 && job_names_hosts(job))
+        allocation_free(&mission->allocation);
+    return job_names_hosts(job) ? 0 : result;
+}
+
+static int choose_hosts(struct mission *mission, struct error *err)
+{
+    const struct job *job = mission->job;
+    if (read_allocation(mission, err) < 0 ||
+        roster_gather(job, &mission->allocation, engine_this_host(), &mission->hosts,
+                      &mission->warnings, err) < 0)
         return -1;
+    return size_choose_hosts(job, &mission->hosts,
+                             job_names_hosts(job) ? NULL : mission->allocation.name, err);
+}
+
+int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
+                    struct error *err)
+{
+    *mission = (struct mission){.job = job, .time_limit = NEVER};
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    int status = settle_allocation(mission, &env, ignore_hangup, err);
+    strv_free(&env);
+    if (status)
+        return status;
+    if (choose_hosts(mission, err) < 0 ||
+        choice_make(job, &mission->hosts, &mission->allocation, &mission->choice, err) < 0 ||
+        caller_brief(job, &mission->briefing, &mission->warnings, err) < 0)
+        return -1;
+    mission->briefing.dock = mission->choice.launcher ? dock_choose_path() : NULL;
     warn_of_local_devices(mission);
     if (job->topology)
         return 0;
-    return caller_engine_env(&mission->briefing, mission->engine->program, &mission->engine_env,
-                             err);
+    if (caller_engine_env(&mission->briefing, mission->choice.engine->program, &mission->engine_env,
+                          err) < 0)
+        return -1;
+    return mission->choice.engine == &engine_slurm
+               ? gpus_inquire(&mission->engine_env, &mission->hosts, err)
+               : 0;
 }
 
 void mission_free(struct mission *mission)
 {
+    lease_release(&mission->lease);
+    allocation_free(&mission->allocation);
     hosts_free(&mission->hosts);
+    free(mission->choice.reason);
     strv_free(&mission->engine_env);
     briefing_free(&mission->briefing);
     strv_free(&mission->warnings);
+}
+
+struct plan_input mission_plan_input(const struct mission *mission)
+{
+    const struct choice *choice = &mission->choice;
+    return (struct plan_input){
+        .job = mission->job,
+        .hosts = &mission->hosts,
+        .has_mpi = choice->launcher != NULL,
+        .by_srun = choice->engine == &engine_slurm && !engine_names_launcher(mission->job),
+    };
+}
+
+struct plan_heading mission_heading(const struct mission *mission, const struct launcher_call *call)
+{
+    const struct choice *choice = &mission->choice;
+    struct plan_heading heading = {.engine = choice->engine->name,
+                                   .reason = str_copy(choice->reason),
+                                   .request = mission->lease.request};
+    struct strv agents = {0};
+    choice->engine->add_command(mission->job, &mission->hosts, &agents);
+    arguments_add_masked(choice->launcher ? &heading.agents_command : &heading.command, &agents);
+    strv_free(&agents);
+    if (!choice->launcher)
+        return heading;
+    heading.engine = call->name;
+    arguments_add_masked(&heading.command, &call->argv);
+    if (call->remark && choice->launcher == &launcher_any_mpi)
+        str_replace(&heading.reason, str_copy(call->remark));
+    else if (call->remark)
+        str_replace(&heading.reason, str_format("%s, %s", heading.reason, call->remark));
+    return heading;
+}
+
+void mission_heading_free(struct plan_heading *heading)
+{
+    free(heading->reason);
+    strv_free(&heading->command);
+    strv_free(&heading->agents_command);
 }

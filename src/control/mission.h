@@ -1,18 +1,35 @@
 /* Everything about a run that is settled before any host is contacted. */
 #pragma once
 
-#include "engine/engine.h"
+#include "control/lease.h"
+#include "engine/choice.h"
 #include "link/message.h"
+#include "record/plan_heading.h"
+
+/* The script of "rankrun submit" gives the run its id with this. */
+#define SUBMITTED_VARIABLE "RANKRUN_SUBMITTED"
 
 struct mission {
     const struct job *job;
+    struct lease lease;
+    struct allocation allocation;
     struct hosts hosts;
-    const struct engine *engine;
+    struct choice choice;
     struct strv engine_env;
     struct briefing briefing;
+    millis time_limit; /* after which rankrun itself stops the ranks, or NEVER */
     struct strv warnings;
 };
 
-/* The mission is to be freed even after a failure. */
-int mission_prepare(struct mission *mission, const struct job *job, struct error *err);
+/* Returns 0, or -1 with the error set, or the exit status if it was stopped in Slurm's queue. The
+ * mission is to be freed in any case. */
+int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
+                    struct error *err);
 void mission_free(struct mission *mission);
+
+/* The parts of a plan's input that the mission knows. */
+struct plan_input mission_plan_input(const struct mission *mission);
+/* `call` is the launcher's, if the mission has one. */
+struct plan_heading mission_heading(const struct mission *mission,
+                                    const struct launcher_call *call);
+void mission_heading_free(struct plan_heading *heading);

@@ -34,6 +34,11 @@ static void on_slow(EVENT_ARGS)
         console_say(narrator->console, TONE_NEWS,
                     "still waiting for %.200s, for up to %s (--start-timeout)", hosts,
                     duration_format(narrator->job->start_timeout).text);
+    else if (launch->phase == PHASE_PLANNING)
+        console_say(narrator->console, TONE_NEWS,
+                    "the hosts are ready, but their network or MPI's launcher is not; waiting for "
+                    "up to %s (--start-timeout)",
+                    duration_format(narrator->job->start_timeout).text);
     else if (launch->phase == PHASE_STOPPING)
         console_say(narrator->console, TONE_NEWS,
                     "the job has failed; ranks on %.200s have %s to "
@@ -54,7 +59,16 @@ static void tell_of_stop(struct narrator *narrator, int number)
     event_del(narrator->timer);
     if (narrator->run->launches[trouble->launch].rank_count == 0)
         return;
-    if (trouble->kind == TROUBLE_SIGNAL)
+    if (trouble->kind == TROUBLE_TIME)
+        console_say(narrator->console, TONE_NEWS,
+                    "the time limit is at hand; the ranks have %s to stop (--grace)",
+                    duration_format(narrator->job->grace).text);
+    else if (trouble->by_scheduler)
+        console_say(narrator->console, TONE_NEWS,
+                    "Slurm has sent %s; the ranks have %s to stop (--grace), unless Slurm kills "
+                    "them sooner",
+                    signal_name(number).text, duration_format(narrator->job->grace).text);
+    else if (trouble->kind == TROUBLE_SIGNAL)
         console_say(narrator->console, TONE_NEWS, "got %s; the ranks have %s to stop (--grace)%s",
                     signal_name(number).text, duration_format(narrator->job->grace).text,
                     number == SIGINT ? ", and another Ctrl-C kills them now" : "");

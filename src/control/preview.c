@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/text.h"
 #include "machine/machine.h"
+#include "plan/container.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +24,9 @@ static void imagine_facts(const struct briefing *briefing, bool is_here, struct 
     env_select(&env, &briefing->watched, &facts->variables);
     strv_free(&env);
 
+    if (briefing->container)
+        container_add_command(&facts->argv_start, "apptainer", &briefing->container_args,
+                              &briefing->mounts, briefing->directory, briefing->container);
     if (briefing->module || (briefing->program && text_ends_with(briefing->program, ".py"))) {
         strv_add_owned(&facts->argv_start, briefing->venv
                                                ? str_format("%s/bin/python3", briefing->venv)
@@ -51,6 +55,19 @@ static void imagine_network(const struct mission *mission, struct network *netwo
     }
 }
 
+static int imagine_call(struct preview *preview, const struct mission *mission, struct error *err)
+{
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    env_put_all(&env, &mission->briefing.env);
+    const char *dock = mission->briefing.dock;
+    int result = launcher_compose(mission->choice.launcher,
+                                  &(struct launcher_input){preview->plan, &env, &env, dock, dock},
+                                  &preview->call, err);
+    strv_free(&env);
+    return result;
+}
+
 int preview_create(struct preview *preview, const struct mission *mission, struct error *err)
 {
     const struct job *job = mission->job;
@@ -63,17 +80,25 @@ int preview_create(struct preview *preview, const struct mission *mission, struc
     imagine_network(mission, &preview->network);
     preview->facts = mem_array(mission->hosts.count, sizeof *preview->facts);
     for (size_t i = 0; i < mission->hosts.count; i++)
-        preview->facts[i] =
-            engine_host_is_here(job, &mission->hosts.items[i]) ? preview->here : preview->remote;
-    preview->plan = plan_create((struct plan_input){job, &mission->hosts, preview->facts,
-                                                    &preview->network, "preview", 0, true},
-                                err);
-    return preview->plan ? 0 : -1;
+        preview->facts[i] = mission->choice.engine != &engine_slurm &&
+                                    engine_host_is_here(job, &mission->hosts.items[i])
+                                ? preview->here
+                                : preview->remote;
+    struct plan_input input = mission_plan_input(mission);
+    input.facts = preview->facts;
+    input.network = &preview->network;
+    input.run_id = "preview";
+    input.is_preview = true;
+    preview->plan = plan_create(input, err);
+    if (!preview->plan)
+        return -1;
+    return mission->choice.launcher ? imagine_call(preview, mission, err) : 0;
 }
 
 void preview_free(struct preview *preview)
 {
     plan_destroy(preview->plan);
+    launcher_call_free(&preview->call);
     preview->remote.hardware = (struct hardware){0};
     host_facts_free(&preview->remote);
     host_facts_free(&preview->here);

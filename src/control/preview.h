@@ -10,6 +10,7 @@ struct preview {
     struct host_facts remote; /* shares the hardware of `here` */
     struct host_facts *facts; /* shallow copies, one per host */
     struct network network;
+    struct launcher_call call; /* if the mission has a launcher */
 };
 
 /* The preview is to be freed even after a failure. */

@@ -1,6 +1,7 @@
 #include "control/run.h"
 
-#include "base/signals.h"
+#include "agent/keeper.h"
+#include "base/process.h"
 #include "control/interrupts.h"
 #include "control/launch.h"
 #include "control/narrator.h"
@@ -30,6 +31,8 @@ struct run {
     struct run_record record;
     struct record_file *record_file;
     struct event *timer;
+    struct event *limit_timer;
+    struct event *lease_watcher;
     millis timer_deadline;
     millis time_suspended;
     bool was_signalled;
@@ -65,19 +68,38 @@ static void suspend(struct run *run)
     broadcast(run, (struct message){.type = MSG_HEARTBEAT});
 }
 
-static void on_signal(void *context, int number)
+static void on_time_up(EVENT_ARGS)
+{
+    report(context, &(struct run_event){.kind = EVENT_TIME_UP});
+}
+
+static void on_lease_revoked(EVENT_ARGS)
 {
     struct run *run = context;
+    event_del(run->lease_watcher);
+    report(run, &(struct run_event){.kind = EVENT_SIGNAL, .index = SIGTERM, .by_scheduler = true});
+}
+
+static void on_signal(void *context, int number, struct signal_origin origin)
+{
+    struct run *run = context;
+    bool by_scheduler = process_is_slurms(origin.sender);
     if (number == SIGTSTP) {
         suspend(run);
+    } else if (number == SIGNAL_TIME_IS_SHORT) {
+        if (by_scheduler)
+            report(run, &(struct run_event){.kind = EVENT_TIME_UP});
     } else if (number == SIGUSR1 || number == SIGUSR2) {
-        broadcast(run, (struct message){.type = MSG_SIGNAL, .signal = (uint32_t)number});
+        broadcast(run,
+                  (struct message){.type = MSG_SIGNAL, .signal = {(uint32_t)number, by_scheduler}});
     } else {
         if (!run->was_signalled && number == SIGINT)
             interrupt_absorb_echo(number);
         run->was_signalled = true;
         run->stop_waiting = true;
-        report(run, &(struct run_event){.kind = EVENT_SIGNAL, .index = (size_t)number});
+        report(run, &(struct run_event){.kind = EVENT_SIGNAL,
+                                        .index = (size_t)number,
+                                        .by_scheduler = by_scheduler});
     }
 }
 
@@ -145,16 +167,32 @@ static void perform_actions(struct run *run)
     }
 }
 
+static void watch_allocation(struct run *run)
+{
+    const struct mission *mission = run->mission;
+    run->limit_timer = loop_timer(run->loop, on_time_up, run);
+    if (mission->time_limit != NEVER)
+        timer_start(run->limit_timer, mission->time_limit);
+    if (mission->lease.pid) {
+        run->lease_watcher =
+            loop_watcher(run->loop, mission->lease.holder_fd, EV_READ, on_lease_revoked, run);
+        event_add(run->lease_watcher, NULL);
+    }
+}
+
 static void supervise(struct run *run)
 {
     record_file_save(run->record_file, &run->record);
     add_launch(run);
+    watch_allocation(run);
     narrator_begin(&run->narrator, run->loop);
     for (perform_actions(run); !supervisor_is_done(run->supervisor); perform_actions(run)) {
         set_timer(run, supervisor_deadline(run->supervisor));
         loop_turn(run->loop);
     }
     narrator_end(&run->narrator);
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_wind_up(run->launches[i]);
 }
 
 static bool is_settled(const struct run *run)
@@ -206,7 +244,7 @@ static int conclude(struct run *run)
     const struct run_state *state = supervisor_state(run->supervisor);
     struct outcome outcome = outcome_weigh(state);
     struct evidence evidence =
-        launch_evidence(run->launches[outcome.launch], &state->launches[outcome.launch]);
+        launch_evidence(run->launches[outcome.launch], &state->launches[outcome.launch], &outcome);
     struct verdict verdict;
     verdict_create(&verdict, outcome, &evidence);
     announce(run, &verdict);
@@ -215,13 +253,25 @@ static int conclude(struct run *run)
     return outcome.exit_code;
 }
 
+/* A submitted job that Slurm has requeued keeps its earlier runs. The caller frees it. */
+static char *wanted_directory(const struct job *job)
+{
+    const char *count = getenv(SUBMITTED_VARIABLE) ? getenv("SLURM_RESTART_COUNT") : NULL;
+    if (!job->run_dir)
+        return NULL;
+    return count ? str_format("%s/requeue-%s", job->run_dir, count) : str_copy(job->run_dir);
+}
+
 /* Without its usual directory a job can still run; one that the user named must be honoured. */
 static int open_directory(struct run *run, struct error *err)
 {
-    const char *wanted = run->mission->job->run_dir;
-    if (run->mission->job->plan_only || run_dir_open(&run->directory, wanted, run->id, err) == 0)
+    const struct job *job = run->mission->job;
+    char *wanted = wanted_directory(job);
+    int result = job->plan_only ? 0 : run_dir_open(&run->directory, wanted, run->id, err);
+    free(wanted);
+    if (result == 0)
         return 0;
-    if (wanted)
+    if (job->run_dir)
         return fail(err, "%s; give --run-dir another", err->text);
     console_say(run->console, TONE_WARNING,
                 "%s; the job runs without logs, unless you give --run-dir", err->text);
@@ -231,8 +281,15 @@ static int open_directory(struct run *run, struct error *err)
 static int set_up(struct run *run, bool ignore_hangup, struct error *err)
 {
     const struct job *job = run->mission->job;
-    const int signals[] = {
-        SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, ignore_hangup ? 0 : SIGHUP, 0};
+    const int signals[] = {SIGINT,
+                           SIGTERM,
+                           SIGQUIT,
+                           SIGUSR1,
+                           SIGUSR2,
+                           SIGTSTP,
+                           SIGNAL_TIME_IS_SHORT,
+                           ignore_hangup ? 0 : SIGHUP,
+                           0};
     run->loop = loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, run});
     if (!run->loop)
         return fail(err, "cannot make an event loop: %s", strerror(errno));
@@ -245,8 +302,10 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
         console_say(run->console, TONE_WARNING, "%s", run->mission->warnings.items[i]);
     run->narrator = (struct narrator){run->console, job, &run->mission->hosts,
                                       supervisor_state(run->supervisor), NULL};
-    run->record = (struct run_record){
-        .run_id = run->id, .controller_host = engine_this_host(), .directory = run->directory.path};
+    run->record = (struct run_record){.run_id = run->id,
+                                      .controller_host = engine_this_host(),
+                                      .directory = run->directory.path,
+                                      .allocation = run->mission->allocation.name};
     clock_gettime(CLOCK_REALTIME, &run->record.started);
     run->record_file = record_file_create(run->loop, run->directory.path, run->console);
     return 0;
@@ -263,13 +322,18 @@ static void tear_down(struct run *run)
     console_destroy(run->console);
     supervisor_destroy(run->supervisor);
     event_release(&run->timer);
+    event_release(&run->limit_timer);
+    event_release(&run->lease_watcher);
     loop_destroy(run->loop);
     free(run->id);
 }
 
 int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err)
 {
-    struct run run = {.mission = mission, .id = run_id_create(), .timer_deadline = NEVER};
+    const char *submitted = getenv(SUBMITTED_VARIABLE);
+    struct run run = {.mission = mission,
+                      .id = submitted ? str_copy(submitted) : run_id_create(),
+                      .timer_deadline = NEVER};
     int status = set_up(&run, ignore_hangup, err);
     if (status == 0) {
         supervise(&run);

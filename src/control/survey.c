@@ -25,13 +25,12 @@ void survey_free(struct survey *survey)
     network_free(&survey->network);
 }
 
-void survey_brief(struct survey *survey, size_t agent, const struct briefing *common,
-                  bool can_be_cut)
+void survey_brief(struct survey *survey, size_t agent, const struct briefing *common)
 {
     struct message message = {.type = MSG_BRIEFING, .briefing = *common};
     message.briefing.probe_token = survey->tokens.count ? survey->tokens.items[agent] : NULL;
     message.briefing.holds_master = agent == 0;
-    message.briefing.link_can_be_cut = can_be_cut;
+
     fleet_send(survey->fleet, agent, &message);
 }
 

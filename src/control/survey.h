@@ -18,9 +18,8 @@ void survey_init(struct survey *survey, const struct job *job, const struct host
                  struct fleet *fleet);
 void survey_free(struct survey *survey);
 
-/* `common` is what caller_brief made. */
-void survey_brief(struct survey *survey, size_t agent, const struct briefing *common,
-                  bool can_be_cut);
+/* Adds to `common` what the survey needs. */
+void survey_brief(struct survey *survey, size_t agent, const struct briefing *common);
 /* Takes over the facts. */
 void survey_note_facts(struct survey *survey, size_t agent, struct host_facts *facts);
 

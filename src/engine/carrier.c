@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -65,7 +66,7 @@ int carrier_start(struct carrier *carrier, struct loop *loop, const char *path,
     return start(
         carrier, loop,
         (struct spawn){
-            .path = path, .argv = argv->items, .envp = env->items, .dies_with_parent = true});
+            .path = path, .argv = argv->items, .envp = env->items, .death_signal = SIGKILL});
 }
 
 int carrier_start_agent(struct carrier *carrier, struct loop *loop)

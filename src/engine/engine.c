@@ -13,7 +13,7 @@ const char *engine_this_host(void)
     return *machine.nodename ? machine.nodename : "localhost";
 }
 
-static bool names_this_machine(const char *name)
+bool engine_names_this_machine(const char *name)
 {
     const char *own = engine_this_host();
     size_t short_length = strcspn(own, ".");
@@ -26,24 +26,7 @@ static bool names_this_machine(const char *name)
 bool engine_host_is_here(const struct job *job, const struct host *host)
 {
     /* Another user or port may lead to another account, or into a container. */
-    bool hosts_named = job->host_lists.count || job->hostfiles.count;
-    return !text_equal(job->engine, engine_ssh.name) && !host->user && !host->port &&
-           !(job->ssh_port && hosts_named) && names_this_machine(host->name);
-}
 
-const struct engine *engine_choose(const struct job *job, const struct hosts *hosts,
-                                   struct error *err)
-{
-    for (size_t i = 0; i < hosts->count; i++) {
-        if (engine_host_is_here(job, &hosts->items[i]))
-            continue;
-        if (!text_equal(job->engine, engine_local.name))
-            return &engine_ssh;
-        error_set(err,
-                  "--engine local runs only on this machine, %s, and cannot reach %s; use "
-                  "--engine ssh, or drop the hosts",
-                  engine_this_host(), hosts->items[i].label);
-        return NULL;
-    }
-    return &engine_local;
+    return !text_equal(job->engine, engine_ssh.name) && !host->user && !host->port &&
+           !(job->ssh_port && job_names_hosts(job)) && engine_names_this_machine(host->name);
 }

@@ -5,11 +5,18 @@
 #include "base/loop.h"
 #include "job/hosts.h"
 #include "job/job.h"
+#include "link/seal.h"
+
+struct agent_link {
+    int fd;
+    struct seal *seal; /* NULL where the link is private as it is */
+    bool can_be_cut;
+};
 
 /* Called from the event loop, or from within `start` and `cancel`. */
 struct engine_events {
-    /* The agent is running, and `fd` is its link. The receiver owns it. */
-    void (*linked)(void *context, size_t agent, int fd, bool can_be_cut);
+    /* The agent is running, and the receiver owns its link. */
+    void (*linked)(void *context, size_t agent, struct agent_link link);
     /* The engine has nothing left for this agent: it could not start, or it has exited. */
     void (*finished)(void *context, size_t agent);
     void (*warned)(void *context, const char *text);
@@ -30,7 +37,7 @@ struct engine {
     const char *program; /* that it needs on PATH, or NULL */
     /* Returns the launch's state, or NULL with the error set. */
     void *(*start)(const struct engine_request *request, struct error *err);
-    void (*child_ended)(void *state, pid_t pid, int wait_status);
+    void (*child_ended)(void *state, pid_t pid, int wait_status); /* may be NULL */
     /* What the engine knows of an agent that is late or gone, or NULL. The caller frees it. */
     char *(*explain)(void *state, size_t agent);
     /* Stops trying to start an agent that is not linked yet. NULL if `start` settles them all. */
@@ -42,9 +49,10 @@ struct engine {
 
 extern const struct engine engine_local;
 extern const struct engine engine_ssh;
+extern const struct engine engine_slurm;
 
-const struct engine *engine_choose(const struct job *job, const struct hosts *hosts,
-                                   struct error *err);
+/* Whether the name is one of this machine's. */
+bool engine_names_this_machine(const char *name);
 /* Whether the host is this machine and login, so that it needs no ssh. */
 bool engine_host_is_here(const struct job *job, const struct host *host);
 /* Borrowed. */

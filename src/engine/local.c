@@ -20,7 +20,8 @@ static void *local_start(const struct engine_request *request, struct error *err
     for (size_t i = 0; i < request->hosts->count; i++) {
         int fd = carrier_start_agent(&local->carriers[i], request->loop);
         if (fd >= 0) {
-            request->events.linked(request->events.context, i, fd, false);
+            request->events.linked(request->events.context, i,
+                                   (struct agent_link){fd, NULL, false});
         } else {
             local->start_error = errno;
             request->events.finished(request->events.context, i);

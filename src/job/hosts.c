@@ -10,6 +10,7 @@ static void host_free(struct host *host)
     free(host->name);
     free(host->user);
     free(host->label);
+    free(host->gpu_request);
 }
 
 static int compare_logins(const struct host *a, const struct host *b)
@@ -160,4 +161,22 @@ void hosts_free(struct hosts *hosts)
     free(hosts->items);
     strv_free(&hosts->ignored_keys);
     *hosts = (struct hosts){0};
+}
+
+struct host_index host_index_make(const struct hosts *hosts)
+{
+    return (struct host_index){sorted(hosts), hosts->count};
+}
+
+struct host *host_index_find(const struct host_index *index, const char *name)
+{
+    struct host **at =
+        bsearch(name, index->order, index->count, sizeof(struct host *), compare_name);
+    return at ? *at : NULL;
+}
+
+void host_index_free(struct host_index *index)
+{
+    free(index->order);
+    *index = (struct host_index){0};
 }

@@ -13,6 +13,10 @@ struct host {
     uint32_t slots;     /* 0: not stated */
     uint32_t max_slots; /* 0: not stated */
     char *label;        /* the name, made unique; set by hosts_finish */
+    /* What a Slurm allocation says of it: */
+    uint32_t place; /* in the allocation's list, from 1; 0 if it is in none */
+    uint32_t cpus;
+    char *gpu_request; /* the srun flag that gets a step all the job's GPUs there, or NULL */
 };
 
 struct hosts {
@@ -29,3 +33,14 @@ void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct str
 /* Keeps the hosts whose flag is set. */
 void hosts_keep(struct hosts *hosts, const bool *keep);
 void hosts_free(struct hosts *hosts);
+
+/* Finds hosts by name. It borrows them, and is void once they change. */
+struct host_index {
+    struct host **order;
+    size_t count;
+};
+
+struct host_index host_index_make(const struct hosts *hosts);
+/* One host of that name, or NULL. */
+struct host *host_index_find(const struct host_index *index, const char *name);
+void host_index_free(struct host_index *index);

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "job/bounds.h"
 #include "job/options.h"
+#include "job/values.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 void job_init(struct job *job)
@@ -16,16 +16,6 @@ void job_init(struct job *job)
     for (const struct option *option = options; option->name; option++)
         if (option->preset)
             option_apply(option, job, option->preset, &unused);
-}
-
-static bool is_address_or_name(const char *text)
-{
-    if (strchr(text, ':'))
-        return address_is_ipv6(text);
-    for (const char *at = text; *at; at++)
-        if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
-            return false;
-    return *text != '\0';
 }
 
 /* Splits "[::1]:29500" or "node1:29500" in place. Returns the address. */
@@ -52,7 +42,7 @@ static int tidy_master_addr(struct job *job, struct error *err)
     const char *address = split_endpoint(endpoint, &port_text);
     uint32_t port = job->master_port;
     int result = 0;
-    if (!is_address_or_name(address) ||
+    if (value_check_address(address, err) < 0 ||
         (port_text && !text_to_number(port_text, 1, MAX_PORT, &port)))
         result = fail(err,
                       "--master-addr '%s': expected an address or a host name, as in 10.0.0.1 "
@@ -67,6 +57,11 @@ static int tidy_master_addr(struct job *job, struct error *err)
     return result;
 }
 
+static bool has_device_option(const struct job *job)
+{
+    return job->devices || job->devices_per_rank || job->isolate_devices || job->hcl_config;
+}
+
 static int check_placement(const struct job *job, struct error *err)
 {
     if (job->ranks_per_node && job->ranks_per_socket)
@@ -76,8 +71,7 @@ static int check_placement(const struct job *job, struct error *err)
         return fail(
             err,
             "--cpus-per-rank binds ranks, which --bind none forbids; keep one, or use --threads");
-    if (text_equal(job->accelerator, "cpu") &&
-        (job->devices || job->devices_per_rank || job->isolate_devices || job->hcl_config))
+    if (text_equal(job->accelerator, "cpu") && has_device_option(job))
         return fail(
             err, "--accelerator cpu contradicts the other device options; keep one or the other");
     if (job->hcl_config && env_get(&job->env, "HCL_CONFIG_PATH"))
@@ -85,6 +79,26 @@ static int check_placement(const struct job *job, struct error *err)
     if (job->topology && !job->plan_only)
         return fail(err, "--topology describes a machine to plan for, not one to run on; use it "
                          "with 'rankrun plan'");
+    return 0;
+}
+
+static int check_launch(const struct job *job, struct error *err)
+{
+    bool may_be_ipu = text_equal(job->accelerator, "auto") || text_equal(job->accelerator, "ipu");
+    if (job->mpi && job->no_mpi)
+        return fail(err, "--mpi and --no-mpi contradict each other; keep one");
+    if (job_uses_ipus(job) && (!may_be_ipu || has_device_option(job)))
+        return fail(
+            err,
+            "poprun and the IPU options contradict the options for other devices; keep one kind");
+    if (job->ipus_per_replica & (job->ipus_per_replica - 1))
+        return fail(
+            err,
+            "--ipus-per-replica %u is no power of two; IPUs come in groups of 1, 2, 4, 8 and so on",
+            job->ipus_per_replica);
+    if (!job->container && (job->mounts.count || job->container_args.count))
+        return fail(err, "%s has no use without --container; name an image, or drop it",
+                    job->mounts.count ? "--mount" : "--container-arg");
     return 0;
 }
 
@@ -99,7 +113,7 @@ int job_finish(struct job *job, struct error *err)
     if (job->host_lists.count && job->hostfiles.count)
         return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
                          "--exclude or --nodes");
-    if (check_placement(job, err) < 0)
+    if (check_placement(job, err) < 0 || check_launch(job, err) < 0)
         return -1;
     return job->master_addr ? tidy_master_addr(job, err) : 0;
 }
@@ -109,4 +123,40 @@ void job_free(struct job *job)
     for (const struct option *option = options; option->name; option++)
         option_release(option, job);
     strv_free(&job->command);
+}
+
+bool job_names_hosts(const struct job *job)
+{
+    return job->host_lists.count || job->hostfiles.count;
+}
+
+bool job_uses_ipus(const struct job *job)
+{
+    return text_equal(job->accelerator, "ipu") || text_equal(job->engine, "poprun") ||
+           job->replicas || job->ipus_per_replica || job->ipu_partition || job->ipu_allocation ||
+           job->ipu_controller || job->ipu_cache;
+}
+
+bool job_demands_devices(const struct job *job)
+{
+    return has_device_option(job) || !(text_equal(job->accelerator, "auto") ||
+                                       text_equal(job->accelerator, "cpu") || job_uses_ipus(job));
+}
+
+bool job_describes_allocation(const struct job *job)
+{
+    return job->partition || job->account || job->slurm_args.count;
+}
+
+const char *job_find_argument(const struct strv *arguments, const char *flag)
+{
+    for (size_t i = arguments->count; i > 0; i--) {
+        const char *word = arguments->items[i - 1];
+        const char *rest = text_starts_with(word, flag) ? word + strlen(flag) : NULL;
+        if (rest && *rest == '=')
+            return rest + 1;
+        if (rest && !*rest)
+            return i < arguments->count ? arguments->items[i] : "";
+    }
+    return NULL;
 }

@@ -25,13 +25,29 @@ struct job {
     struct strv ssh_options;
     millis ssh_persist;
     char *agent_path;
+
     char *engine;
+    bool mpi;
+    bool no_mpi;
+    struct strv engine_args;
+
+    char *partition;
+    char *account;
+    millis time;
+    struct strv slurm_args;
 
     char *accelerator;
     char *devices;
     uint32_t devices_per_rank;
     bool isolate_devices;
     bool hcl_config;
+
+    uint32_t replicas;
+    uint32_t ipus_per_replica;
+    char *ipu_partition;
+    char *ipu_allocation;
+    char *ipu_controller;
+    char *ipu_cache;
 
     char *bind;
     uint32_t cpus_per_rank;
@@ -42,6 +58,8 @@ struct job {
     char *iface;
     char *master_addr;
     uint32_t master_port;
+    char *link_addr;
+    uint32_t link_port;
 
     struct strv env; /* NAME=VALUE, or NAME for the caller's value */
     struct strv unset;
@@ -49,6 +67,9 @@ struct job {
     struct strv setup;
     char *venv;
     char *chdir;
+    char *container;
+    struct strv mounts;
+    struct strv container_args;
 
     millis start_timeout;
     millis lost_timeout;
@@ -69,3 +90,12 @@ void job_init(struct job *job);
 /* Checks what involves several options, and tidies --master-addr. */
 int job_finish(struct job *job, struct error *err);
 void job_free(struct job *job);
+
+bool job_names_hosts(const struct job *job);
+bool job_uses_ipus(const struct job *job);
+/* Whether an option asks for accelerators that rankrun itself places. */
+bool job_demands_devices(const struct job *job);
+/* Whether it has an option that only a request to Slurm can honour. */
+bool job_describes_allocation(const struct job *job);
+/* The value that pass-through arguments give to `flag`, "" if it has none, or NULL. */
+const char *job_find_argument(const struct strv *arguments, const char *flag);

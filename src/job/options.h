@@ -26,6 +26,7 @@ struct option {
     enum option_kind kind;
     uint32_t most;
     bool may_hold_secret;
+    bool passes_through; /* its values are another program's arguments */
 };
 
 /* Ends with an entry whose name is NULL. */

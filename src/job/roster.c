@@ -15,12 +15,17 @@ static int parse_lists(struct hosts *hosts, const struct strv *lists, const char
     return 0;
 }
 
+int roster_read_excluded(const struct job *job, struct hosts *hosts, struct error *err)
+{
+    return parse_lists(hosts, &job->excluded, "--exclude", err);
+}
+
 static int exclude(const struct job *job, struct hosts *hosts, struct strv *warnings,
                    struct error *err)
 {
     struct hosts unwanted = {0};
     struct strv unknown = {0};
-    int result = parse_lists(&unwanted, &job->excluded, "--exclude", err);
+    int result = roster_read_excluded(job, &unwanted, err);
     if (result == 0)
         hosts_exclude(hosts, &unwanted, &unknown);
     /* One list of broken hosts often serves many jobs, so a stranger in it is no error. */
@@ -37,8 +42,27 @@ static int exclude(const struct job *job, struct hosts *hosts, struct strv *warn
     return result;
 }
 
-int roster_gather(const struct job *job, const char *this_host, struct hosts *hosts,
-                  struct strv *warnings, struct error *err)
+static void add_host(struct hosts *hosts, const char *name, uint32_t slots)
+{
+    hosts->items = mem_grow(hosts->items, hosts->count, sizeof *hosts->items);
+    hosts->items[hosts->count++] = (struct host){.name = str_copy(name), .slots = slots};
+}
+
+static void note_places(struct hosts *hosts, const struct allocation *allocation)
+{
+    struct host_index index = host_index_make(&allocation->hosts);
+    for (struct host *host = hosts->items; host < hosts->items + hosts->count; host++) {
+        const struct host *allocated = host_index_find(&index, host->name);
+        if (allocated && !host->user && !host->port) {
+            host->place = allocated->place;
+            host->cpus = allocated->cpus;
+        }
+    }
+    host_index_free(&index);
+}
+
+int roster_gather(const struct job *job, const struct allocation *allocation, const char *this_host,
+                  struct hosts *hosts, struct strv *warnings, struct error *err)
 {
     if (parse_lists(hosts, &job->host_lists, "--hosts", err) < 0)
         return -1;
@@ -49,11 +73,12 @@ int roster_gather(const struct job *job, const char *this_host, struct hosts *ho
         strv_add_owned(warnings,
                        str_format("the host setting %s is Hydra's, and has no effect here",
                                   hosts->ignored_keys.items[i]));
-    if (hosts->count == 0) {
-        hosts->items = mem_grow(hosts->items, 0, sizeof *hosts->items);
-        hosts->items[hosts->count++].name = str_copy(this_host);
-    }
+    for (size_t i = 0; !job_names_hosts(job) && i < allocation->hosts.count; i++)
+        add_host(hosts, allocation->hosts.items[i].name, allocation->hosts.items[i].slots);
+    if (hosts->count == 0)
+        add_host(hosts, this_host, 0);
     if (hosts_finish(hosts, err) < 0)
         return -1;
+    note_places(hosts, allocation);
     return exclude(job, hosts, warnings, err);
 }

@@ -1,9 +1,11 @@
-/* Gathers a job's hosts from its options. */
+/* Gathers a job's hosts from its options, else from the allocation, else it is `this_host`. */
 #pragma once
 
-#include "job/hosts.h"
+#include "job/allocation.h"
 #include "job/job.h"
 
-/* With no host option, the list is `this_host` alone. */
-int roster_gather(const struct job *job, const char *this_host, struct hosts *hosts,
-                  struct strv *warnings, struct error *err);
+/* Named hosts that are in a Slurm allocation learn their place in it. */
+int roster_gather(const struct job *job, const struct allocation *allocation, const char *this_host,
+                  struct hosts *hosts, struct strv *warnings, struct error *err);
+/* The hosts that --exclude names. */
+int roster_read_excluded(const struct job *job, struct hosts *hosts, struct error *err);

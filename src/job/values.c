@@ -111,6 +111,39 @@ int value_check_rank_list(const char *value, struct error *err)
     return value_read_rank_list(value, MAX_RANKS, NULL, err);
 }
 
+int value_check_time_limit(const char *value, struct error *err)
+{
+    if (value[strspn(value, "0123456789.")])
+        return 0;
+    return fail(err, "Slurm would read that as minutes, and other options as seconds; give a unit, "
+                     "as in 90m, 2h or 01:30:00");
+}
+
+int value_check_address(const char *value, struct error *err)
+{
+    bool is_name = true;
+    for (const char *at = value; *at; at++)
+        is_name = is_name && (isalnum((unsigned char)*at) || strchr("._-", *at));
+    if (*value && (is_name || address_is_ipv6(value)))
+        return 0;
+    return fail(err, "expected an address or a host name, as in 10.0.0.1");
+}
+
+int value_check_mount(const char *value, struct error *err)
+{
+    struct strv parts = {0};
+    strv_add_split(&parts, value, ':');
+    bool valid =
+        parts.count <= 3 && *parts.items[0] && (parts.count < 2 || *parts.items[1] == '/') &&
+        (parts.count < 3 || text_equal(parts.items[2], "ro") || text_equal(parts.items[2], "rw"));
+    strv_free(&parts);
+    if (strchr(value, ','))
+        return fail(err, "Apptainer would split it at the comma; give --mount once for each path");
+    return valid ? 0
+                 : fail(err,
+                        "expected PATH, PATH:/INSIDE or PATH:/INSIDE:ro, as in /scratch/set:/data");
+}
+
 static int read_duration(const struct option *option, const char *value, millis *duration,
                          struct error *err)
 {
@@ -139,6 +172,15 @@ static int check_value(const struct option *option, const char *value, struct er
     return option->check ? option->check(value, err) : 0;
 }
 
+/* People quote a flag together with its values, as in '--mca pml ob1'; --flag='a b' stays whole. */
+static void add_passed_on(struct strv *arguments, const char *value)
+{
+    if (*value == '-' && strcspn(value, " ") < strcspn(value, "="))
+        strv_add_words(arguments, value);
+    else
+        strv_add(arguments, value);
+}
+
 int option_apply(const struct option *option, struct job *job, const char *value, struct error *err)
 {
     void *field = (char *)job + option->offset;
@@ -159,7 +201,7 @@ int option_apply(const struct option *option, struct job *job, const char *value
         str_replace(field, str_copy(value));
         break;
     case OPTION_LIST:
-        strv_add(field, value);
+        (option->passes_through ? add_passed_on : strv_add)(field, value);
         break;
     }
     return 0;

@@ -23,6 +23,7 @@ struct channel {
     struct buffer out;
     size_t sent; /* of `out` */
     bool write_failed;
+    struct seal *seal; /* or NULL */
 };
 
 static int deliver(void *context, const struct frame *frame, struct error *err)
@@ -46,6 +47,18 @@ static void report_closed(struct channel *channel, const char *problem)
     channel->handlers.closed(channel->handlers.context, problem);
 }
 
+static int feed(struct channel *channel, const char *bytes, size_t length, struct error *err)
+{
+    if (!channel->seal)
+        return frame_feed(&channel->partial, bytes, length, deliver, channel, err);
+    struct buffer plain = {0};
+    int result = seal_unwrap(channel->seal, bytes, length, &plain, err);
+    if (result == 0 && plain.length)
+        result = frame_feed(&channel->partial, plain.data, plain.length, deliver, channel, err);
+    buffer_free(&plain);
+    return result;
+}
+
 static void on_readable(EVENT_ARGS)
 {
     static char bytes[READ_SIZE]; /* shared, so that an idle channel holds no memory */
@@ -57,7 +70,7 @@ static void on_readable(EVENT_ARGS)
     struct error err;
     if (got <= 0)
         report_closed(channel, NULL);
-    else if (frame_feed(&channel->partial, bytes, (size_t)got, deliver, channel, &err) < 0)
+    else if (feed(channel, bytes, (size_t)got, &err) < 0)
         report_closed(channel, err.text);
 }
 
@@ -102,7 +115,11 @@ void channel_send(struct channel *channel, const struct message *message)
         return;
     if (channel->out.length == 0)
         event_active(channel->writable, EV_WRITE, 0);
-    message_encode(message, &channel->out);
+    struct buffer plain = {0};
+    message_encode(message, channel->seal ? &plain : &channel->out);
+    if (channel->seal)
+        seal_wrap(channel->seal, plain.data, plain.length, &channel->out);
+    buffer_free(&plain);
 }
 
 static void on_beat(EVENT_ARGS)
@@ -140,6 +157,11 @@ struct channel *channel_create(struct loop *loop, int read_fd, int write_fd,
     return channel;
 }
 
+void channel_seal(struct channel *channel, struct seal *seal)
+{
+    channel->seal = seal;
+}
+
 bool channel_is_open(const struct channel *channel)
 {
     return channel && channel->read_fd >= 0;
@@ -164,6 +186,7 @@ void channel_destroy(struct channel *channel)
         return;
     channel_close(channel);
     buffer_free(&channel->partial);
+    seal_destroy(channel->seal);
     buffer_free(&channel->out);
     free(channel);
 }

@@ -6,12 +6,13 @@
 
 #include "base/loop.h"
 #include "link/message.h"
+#include "link/seal.h"
 
 struct channel_handlers {
     void (*received)(void *context, struct message *message);
     /* `problem` is NULL when the other side simply closed. */
     void (*closed)(void *context, const char *problem);
-    /* Called at every heartbeat while the other side says nothing. */
+    /* Called at every heartbeat while the other side says nothing, once it is kept alive. */
     void (*silent)(void *context, millis silence);
     void *context;
 };
@@ -21,6 +22,8 @@ struct channel;
 /* Takes over the descriptors, which may be the same one. */
 struct channel *channel_create(struct loop *loop, int read_fd, int write_fd,
                                struct channel_handlers handlers);
+/* Encrypts from the start, so it is called before anything is sent. Takes over the seal, if any. */
+void channel_seal(struct channel *channel, struct seal *seal);
 /* Safe in a handler, and none is called afterwards. Sending then does nothing. */
 void channel_close(struct channel *channel);
 /* Not from one of its own handlers. */

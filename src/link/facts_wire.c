@@ -68,6 +68,7 @@ static void describe_hardware(struct wire *wire, struct hardware *hardware)
     wire_number(wire, &hardware->cpu_quota);
     wire_number(wire, &hardware->numa_count);
     wire_flag(wire, &hardware->can_bind);
+    wire_flag(wire, &hardware->is_shared);
     hardware->devices = wire_array(wire, hardware->devices, &hardware->device_count,
                                    sizeof *hardware->devices, describe_device);
     hardware->cards = wire_array(wire, hardware->cards, &hardware->card_count,
@@ -86,4 +87,10 @@ void wire_facts(struct wire *wire, struct host_facts *facts)
     wire_text(wire, &facts->program);
     wire_list(wire, &facts->argv_start);
     wire_list(wire, &facts->variables);
+    wire_flag(wire, &facts->has_rdma);
+    wire_number(wire, &facts->mpi_family);
+    wire_optional_text(wire, &facts->mpi_sign);
+    if (wire->mode == WIRE_READ &&
+        (facts->mpi_family >= MPI_FAMILY_COUNT || !facts->mpi_family != !facts->mpi_sign))
+        wire->broken = true;
 }

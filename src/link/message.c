@@ -13,12 +13,19 @@ static void describe_briefing(struct wire *wire, struct briefing *briefing)
     wire_list(wire, &briefing->env);
     wire_list(wire, &briefing->prepend);
     wire_optional_text(wire, &briefing->program);
+    wire_optional_text(wire, &briefing->first_argument);
     wire_optional_text(wire, &briefing->module);
+    wire_optional_text(wire, &briefing->container);
+    wire_list(wire, &briefing->mounts);
+    wire_list(wire, &briefing->container_args);
+    wire_optional_text(wire, &briefing->dock);
     wire_list(wire, &briefing->watched);
     wire_optional_text(wire, &briefing->iface);
     wire_optional_text(wire, &briefing->probe_token);
     wire_flag(wire, &briefing->wants_devices);
     wire_flag(wire, &briefing->holds_master);
+    wire_flag(wire, &briefing->reports_env);
+    wire_flag(wire, &briefing->inherits_cpus);
     wire_number(wire, &briefing->master_port);
     wire_millis(wire, &briefing->grace);
     wire_millis(wire, &briefing->lost_timeout);
@@ -69,6 +76,40 @@ static void describe_ended(struct wire *wire, struct ended *ended)
     wire_optional_text(wire, &ended->start_error);
 }
 
+static void describe_wiring(struct wire *wire, struct message *message)
+{
+    switch (message->type) {
+    case MSG_LAUNCHING:
+        wire_list(wire, &message->launcher_env);
+        break;
+    case MSG_ERRAND:
+        wire_number(wire, &message->errand.id);
+        wire_text(wire, &message->errand.host);
+        wire_text(wire, &message->errand.command);
+        break;
+    case MSG_ERRAND_DONE:
+        wire_number(wire, &message->errand_done.id);
+        wire_number(wire, &message->errand_done.status);
+        wire_text(wire, &message->errand_done.output);
+        break;
+    case MSG_HANDOVER:
+        wire_list(wire, &message->handover.env);
+        wire_list(wire, &message->handover.fd_names);
+        wire_numbers(wire, &message->handover.cpus);
+        break;
+    case MSG_WIRED:
+        wire_number(wire, &message->wired.rank);
+        wire_number(wire, &message->wired.size);
+        wire_flag(wire, &message->wired.has_pmi);
+        break;
+    case MSG_RELEASE:
+        wire_number(wire, &message->released);
+        break;
+    default: /* the type says it all */
+        break;
+    }
+}
+
 static void describe(struct wire *wire, struct message *message)
 {
     switch (message->type) {
@@ -78,6 +119,7 @@ static void describe(struct wire *wire, struct message *message)
     case MSG_READY:
         wire_facts(wire, &message->ready.facts);
         wire_text(wire, &message->ready.setup_output);
+        wire_list(wire, &message->ready.env);
         break;
     case MSG_REFUSED:
         wire_number(wire, &message->refusal.status);
@@ -105,7 +147,9 @@ static void describe(struct wire *wire, struct message *message)
         break;
     case MSG_SIGNAL:
     case MSG_STOP:
-        wire_number(wire, &message->signal);
+    case MSG_SCHEDULED:
+        wire_number(wire, &message->signal.number);
+        wire_flag(wire, &message->signal.by_scheduler);
         break;
     case MSG_ENDED:
         describe_ended(wire, &message->ended);
@@ -117,7 +161,8 @@ static void describe(struct wire *wire, struct message *message)
         wire_number(wire, &message->cleared.leftovers);
         wire_optional_text(wire, &message->cleared.survivors);
         break;
-    default: /* the type says it all */
+    default:
+        describe_wiring(wire, message);
         break;
     }
 }

@@ -14,6 +14,11 @@ enum message_type {
     MSG_REFUSED,     /* agent: the job cannot run here */
     MSG_PROBE,       /* controller: try to reach this address */
     MSG_PROBED,      /* agent */
+    MSG_LAUNCHING,   /* controller: MPI's launcher starts, with these variables */
+    MSG_ERRAND,      /* controller: run this command for it; also from the stand-in for ssh */
+    MSG_ERRAND_DONE, /* agent; also to that stand-in */
+    MSG_HANDOVER,    /* an anchor, to its agent: this is what the launcher gave me */
+    MSG_WIRED,       /* agent: I have a rank's wiring */
     MSG_START,       /* controller: start one rank */
     MSG_OUTPUT,      /* agent: bytes from a rank, paid for with credit */
     MSG_CREDIT,      /* controller: this many more bytes may come from that stream */
@@ -22,6 +27,8 @@ enum message_type {
     MSG_SIGNAL,      /* controller: pass this signal on */
     MSG_AWAY,        /* controller: I am being suspended, so my silence means nothing */
     MSG_ENDED,       /* agent: a rank has ended, and what it wrote has been sent */
+    MSG_RELEASE,     /* controller: let that rank's anchor exit */
+    MSG_SCHEDULED,   /* agent: Slurm has sent this signal */
     MSG_LEAVING,     /* agent: I am stopping my ranks without being asked */
     MSG_STOP,        /* controller: end everything, with this signal and then the grace period */
     MSG_KILL,        /* controller: no more grace */
@@ -31,9 +38,12 @@ enum message_type {
 
 enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 
+#define NO_RANK UINT32_MAX
+#define EVERY_RANK UINT32_MAX
+
 /* Paths are as the caller sees them; the agent moves those under `caller_home` to its own. */
 struct briefing {
-    char *caller_home; /* may be NULL, as may venv, program, module and iface */
+    char *caller_home; /* may be NULL, as may the other single paths and names */
     struct strv caller_env;
     char *directory;
     struct strv setup;
@@ -42,12 +52,19 @@ struct briefing {
     struct strv env;
     struct strv prepend;
     char *program;
+    char *first_argument; /* which may be the script of a Python that is named as the program */
     char *module;
+    char *container;
+    struct strv mounts;
+    struct strv container_args;
+    char *dock;          /* where anchors are to find the agent; NULL without MPI */
     struct strv watched; /* the variables to report */
     char *iface;
     char *probe_token;  /* what to answer probes with; NULL in a job of one host */
     bool wants_devices; /* and network cards; finding them takes a few milliseconds */
     bool holds_master;
+    bool reports_env;     /* MPI's launcher is to be looked up in it */
+    bool inherits_cpus;   /* an unbound rank gets those that the launcher gave its anchor */
     uint32_t master_port; /* 0: choose one */
     millis grace;
     millis lost_timeout;
@@ -57,6 +74,7 @@ struct briefing {
 struct ready {
     struct host_facts facts;
     char *setup_output;
+    struct strv env; /* empty unless asked for */
 };
 
 struct refusal {
@@ -75,6 +93,35 @@ struct probed {
     uint32_t id;
     char *source;
     char *problem; /* NULL on success */
+};
+
+struct errand {
+    uint32_t id;
+    char *host;
+    char *command; /* for a shell */
+};
+
+struct errand_done {
+    uint32_t id;
+    uint32_t status;
+    char *output;
+};
+
+struct handover {
+    struct strv env;
+    struct strv fd_names; /* the variables that name the descriptors sent ahead */
+    struct numbers cpus;
+};
+
+struct wired {
+    uint32_t rank; /* NO_RANK if the launcher did not say */
+    uint32_t size; /* 0 likewise */
+    bool has_pmi;  /* there is a way for MPI_Init to find the others */
+};
+
+struct signalling {
+    uint32_t number;
+    bool by_scheduler; /* which may be signalling the ranks itself */
 };
 
 struct start {
@@ -125,7 +172,13 @@ struct message {
         struct output output;
         struct credit credit;
         struct bytes input;
-        uint32_t signal; /* MSG_SIGNAL and MSG_STOP */
+        struct strv launcher_env;
+        struct errand errand;
+        struct errand_done errand_done;
+        struct handover handover;
+        struct wired wired;
+        uint32_t released;        /* a rank, or EVERY_RANK */
+        struct signalling signal; /* MSG_SIGNAL, MSG_STOP and MSG_SCHEDULED */
         struct ended ended;
         char *reason; /* MSG_LEAVING */
         struct cleared cleared;

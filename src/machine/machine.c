@@ -71,6 +71,19 @@ static int describe(hwloc_topology_t topology, struct sightings *sightings,
     return hardware->core_count ? 0 : fail(err, "its topology has no CPU that the job may use");
 }
 
+/* Some sites' Slurm counts a job's CPUs without confining it to them. */
+static void apply_allocation(const struct strv *env, struct hardware *hardware)
+{
+    const char *stated = env_get(env, "SLURM_CPUS_ON_NODE");
+    uint32_t allotted = 0;
+    if (!stated || !text_to_number(stated, 1, UINT32_MAX, &allotted) ||
+        allotted >= hardware->core_count)
+        return;
+    hardware->is_shared = true;
+    if (!hardware->cpu_quota || allotted < hardware->cpu_quota)
+        hardware->cpu_quota = allotted;
+}
+
 int machine_read(const struct strv *env, bool with_devices, struct hardware *hardware,
                  struct error *err)
 {
@@ -98,7 +111,9 @@ int machine_read(const struct strv *env, bool with_devices, struct hardware *har
         accelerators_find_on_bus(topology, &sightings);
     hardware->can_bind = hwloc_topology_is_thissystem(topology);
     hardware->cpu_quota = hardware->can_bind || *root ? quota_read(root) : 0;
-    return describe(topology, &sightings, hardware, err);
+    int result = describe(topology, &sightings, hardware, err);
+    apply_allocation(env, hardware);
+    return result;
 }
 
 /* hwloc's own parser takes only what hwloc writes, and editors and mail do not keep to that. */

@@ -202,7 +202,7 @@ static enum binding choose(const struct board *board, bool has_devices)
         return crowded ? BINDING_SHARED : BINDING_OWN;
     bool has_one_socket_of_several =
         board->job->ranks_per_socket && hardware_count_sockets(board->hardware) > 1;
-    if (text_equal(board->job->bind, "none") ||
+    if (text_equal(board->job->bind, "none") || board->hardware->is_shared ||
         (board->rank_count == 1 && !has_one_socket_of_several))
         return BINDING_NONE;
     if (has_devices)

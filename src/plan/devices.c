@@ -204,25 +204,21 @@ static bool admits(const char *accelerator, enum device_kind kind)
            (text_equal(accelerator, "gpu") && kind != DEVICE_HPU);
 }
 
-static bool demands_devices(const struct job *job)
-{
-    return !text_equal(job->accelerator, "auto") || job->devices || job->devices_per_rank ||
-           job->isolate_devices || job->hcl_config;
-}
-
 static enum device_kind choose_kind(const struct job *job, const struct host_facts *facts)
 {
     const struct hardware *hardware = &facts->hardware;
     for (size_t i = 0; i < hardware->device_count; i++)
         if (admits(job->accelerator, hardware->devices[i].kind))
             return hardware->devices[i].kind;
-    /* A "0" left over in a profile is no reason to think that a host has a GPU. */
+    /* A "0" left over in a profile is no reason to think that a host has a GPU; Slurm's word is. */
+    bool is_allocated = env_get(&facts->variables, "SLURM_GPUS_ON_NODE") != NULL;
     for (enum device_kind kind = DEVICE_CUDA;
          kind < DEVICE_KIND_COUNT && hardware->device_count == 0; kind++) {
         const char *list = env_get(&facts->variables, visibility_variables[kind]);
         if (!list && kind == DEVICE_ROCM)
             list = env_get(&facts->variables, "HIP_VISIBLE_DEVICES");
-        if (list && admits(job->accelerator, kind) && (demands_devices(job) || is_id(list)))
+        if (list && admits(job->accelerator, kind) &&
+            (job_demands_devices(job) || is_allocated || is_id(list)))
             return kind;
     }
     return DEVICE_NONE;
@@ -252,7 +248,7 @@ int devices_list(const struct job *job, const struct host_facts *facts, struct j
                  struct error *err)
 {
     *devices = (struct job_devices){0};
-    if (text_equal(job->accelerator, "cpu"))
+    if (text_equal(job->accelerator, "cpu") || job_uses_ipus(job))
         return 0;
     devices->kind = choose_kind(job, facts);
     list_found(&facts->hardware, devices);
@@ -261,5 +257,6 @@ int devices_list(const struct job *job, const struct host_facts *facts, struct j
     if (devices->count)
         return narrow(devices, "--devices", job->devices, BY_TOOL, err);
     devices->kind = DEVICE_NONE;
-    return demands_devices(job) ? refuse_none(job, &facts->hardware, devices->chosen_by, err) : 0;
+    return job_demands_devices(job) ? refuse_none(job, &facts->hardware, devices->chosen_by, err)
+                                    : 0;
 }

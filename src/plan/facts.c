@@ -36,6 +36,7 @@ void host_facts_free(struct host_facts *facts)
     interfaces_free(&facts->interfaces);
     free(facts->directory);
     free(facts->program);
+    free(facts->mpi_sign);
     strv_free(&facts->argv_start);
     strv_free(&facts->variables);
     *facts = (struct host_facts){0};

@@ -19,6 +19,9 @@ struct interfaces {
     size_t count;
 };
 
+/* MPI libraries that can be started by the same launchers. */
+enum mpi_family { MPI_UNUSED, MPI_UNKNOWN, MPI_OPEN, MPI_MPICH, MPI_CRAY, MPI_FAMILY_COUNT };
+
 struct host_facts {
     struct hardware hardware;
     struct interfaces interfaces;
@@ -27,6 +30,9 @@ struct host_facts {
     char *program;          /* the file that will be executed */
     struct strv argv_start; /* what the job's PROGRAM or -m MODULE became */
     struct strv variables;  /* NAME=VALUE for those watched variables that are set */
+    bool has_rdma;
+    uint32_t mpi_family; /* that the program needs */
+    char *mpi_sign;      /* how that shows, as in "a.out is linked with libmpi.so.40"; or NULL */
 };
 
 /* The first address that fits an --iface value, or NULL. */

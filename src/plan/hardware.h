@@ -51,6 +51,7 @@ struct hardware {
     uint32_t cpu_quota; /* whole CPUs' worth of time that the cgroup allows; 0 for no limit */
     uint32_t numa_count;
     bool can_bind;          /* false when the topology is not this machine's */
+    bool is_shared;         /* the job was allotted only some of these cores, and not told which */
     struct device *devices; /* by kind, then by number */
     size_t device_count;
     struct card *cards; /* only those of the best kind that the host has */

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "job/grouping.h"
+#include "plan/container.h"
 #include "plan/size.h"
+#include "plan/slurm_env.h"
 #include "plan/warnings.h"
 
 #include <stdlib.h>
@@ -90,15 +92,50 @@ static int place_ranks(struct plan *plan, struct error *err)
     return refuse_bad_hosts(input->hosts, problems, err);
 }
 
+/* Slurm lets its own tasks outnumber the CPUs only with --overcommit. One rank per GPU is no more
+ * than was allocated, whatever CPUs came with them. */
+static int check_allocation(const struct plan *plan, struct error *err)
+{
+    const struct plan_input *input = &plan->input;
+    if (job_find_argument(&input->job->engine_args, "--overcommit"))
+        return 0;
+    char **problems = mem_array(input->hosts->count, sizeof *problems);
+    for (size_t host = 0; host < plan->hosts_used; host++) {
+        const struct host_plan *share = &plan->hosts[host];
+        const struct host *given = &input->hosts->items[host];
+        size_t room = max_size(given->cpus, job_names_hosts(input->job) ? 0 : given->slots);
+        if (given->cpus && share->rank_count > max_size(room, share->devices.count))
+            problems[host] =
+                str_format("it would get %u ranks, but the allocation has %u CPU%s there; ask for "
+                           "fewer ranks, or for a larger allocation",
+                           share->rank_count, given->cpus, text_plural(given->cpus));
+    }
+    return refuse_bad_hosts(input->hosts, problems, err);
+}
+
+static int check_mpi(const struct plan *plan, struct error *err)
+{
+    const struct plan_input *input = &plan->input;
+    if (input->has_mpi || input->job->no_mpi || plan->world_size == 1 || !input->facts[0].mpi_sign)
+        return 0;
+    return fail(err,
+                "%s, and without MPI's launcher its %u ranks would each be a world of one; add "
+                "--mpi, or --no-mpi if that is what you want",
+                input->facts[0].mpi_sign, plan->world_size);
+}
+
 struct plan *plan_create(struct plan_input input, struct error *err)
 {
     struct plan *plan = mem_array(1, sizeof *plan);
     plan->input = input;
     plan->hosts = mem_array(input.hosts->count, sizeof *plan->hosts);
-    if (list_devices(plan, err) < 0 || count_ranks(plan, err) < 0 || place_ranks(plan, err) < 0) {
+    if (list_devices(plan, err) < 0 || count_ranks(plan, err) < 0 ||
+        check_allocation(plan, err) < 0 || place_ranks(plan, err) < 0 || check_mpi(plan, err) < 0) {
         plan_destroy(plan);
         return NULL;
     }
+    if (input.by_srun)
+        slurm_env_add_shared(plan, &plan->shared_env);
     warnings_add(plan, &plan->warnings);
     return plan;
 }
@@ -112,9 +149,18 @@ void plan_destroy(struct plan *plan)
     for (uint32_t rank = 0; plan->ranks && rank < plan->world_size; rank++)
         numbers_free(&plan->ranks[rank].cores);
     strv_free(&plan->warnings);
+    strv_free(&plan->shared_env);
     free(plan->hosts);
     free(plan->ranks);
     free(plan);
+}
+
+bool plan_is_even(const struct plan *plan)
+{
+    for (size_t host = 1; host < plan->hosts_used; host++)
+        if (plan->hosts[host].rank_count != plan->hosts[0].rank_count)
+            return false;
+    return true;
 }
 
 const char *plan_host_of(const struct plan *plan, uint32_t rank)
@@ -141,7 +187,13 @@ struct job_devices plan_devices_of(const struct plan *plan, uint32_t rank)
 void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
 {
     const struct job *job = plan->input.job;
-    strv_add_all(argv, &plan->input.facts[plan->ranks[rank].host].argv_start);
+    const struct strv *start = &plan->input.facts[plan->ranks[rank].host].argv_start;
+    enum device_kind kind = plan->hosts[plan->ranks[rank].host].devices.kind;
+    for (size_t i = 0; i < start->count; i++) {
+        strv_add(argv, start->items[i]);
+        if (i == CONTAINER_VERB && job->container && (kind == DEVICE_CUDA || kind == DEVICE_ROCM))
+            strv_add(argv, kind == DEVICE_CUDA ? "--nv" : "--rocm");
+    }
     for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
         strv_add(argv, job->command.items[i]);
 }

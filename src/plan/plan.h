@@ -17,12 +17,15 @@ struct plan_input {
     const char *run_id;
     uint32_t attempt;
     bool is_preview; /* the facts come from a file, and the network is imagined */
+    bool has_mpi;    /* the ranks will share an MPI world */
+    bool by_srun;    /* programs expect the variables that srun gives its tasks */
 };
 
 struct plan {
     struct plan_input input;
     uint32_t world_size;
-    size_t hosts_used; /* any after these have no rank */
+    size_t hosts_used;      /* any after these have no rank */
+    struct strv shared_env; /* the same for every rank, and costly to make */
     struct strv warnings;
     struct host_plan *hosts;
     struct rank_plan *ranks;
@@ -30,6 +33,8 @@ struct plan {
 
 struct plan *plan_create(struct plan_input input, struct error *err);
 void plan_destroy(struct plan *plan);
+/* Whether every host in use has as many ranks as the first. */
+bool plan_is_even(const struct plan *plan);
 const char *plan_host_of(const struct plan *plan, uint32_t rank);
 const struct hardware *plan_hardware_of(const struct plan *plan, uint32_t rank);
 /* The rank's own. It is a view, not to be freed. */

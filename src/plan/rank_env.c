@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/env.h"
+#include "base/text.h"
 #include "plan/device_env.h"
 
 /* Intel's advice is to start from two. */
@@ -26,6 +27,14 @@ const char *const watched_variables[] = {
     "HABANA_VISIBLE_MODULES",
     "HCL_PORT",
     "CUDA_DEVICE_ORDER",
+    "SLURM_GPUS_ON_NODE",
+    "UCX_NET_DEVICES",
+    "FI_TCP_IFACE",
+    "FI_SOCKETS_IFACE",
+    "HOROVOD_GLOO_IFACE",
+    "UCX_POSIX_USE_PROC_LINK",
+    "OMPI_MCA_btl_vader_single_copy_mechanism",
+    "PMIX_MCA_gds",
     NULL,
 };
 
@@ -77,6 +86,14 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
     add_number(env, "RANKRUN_THREADS", place->threads);
 }
 
+static void add_srun_identity(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    add_number(env, "SLURM_PROCID", rank);
+    add_number(env, "SLURM_LOCALID", device_env_local_rank(plan, rank));
+    add_number(env, "SLURM_NODEID", plan->ranks[rank].host);
+    strv_add_all(env, &plan->shared_env);
+}
+
 /* A derived value only fills a gap. One from an option is the user's word too: it beats an
  * inherited variable, and yields only to --env and --unset. */
 static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bool from_option)
@@ -100,6 +117,15 @@ static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *
                    job->inter_op ? job->inter_op : min_size(threads, USUAL_INTER_OP));
 }
 
+/* The argument reaches the rank as a variable, which a derived one would replace. */
+static bool engine_argument_picks_interface(const struct job *job)
+{
+    for (size_t i = 0; i < job->engine_args.count; i++)
+        if (strstr(job->engine_args.items[i], "btl_tcp_if_"))
+            return true;
+    return false;
+}
+
 static void derive_network(const struct plan *plan, uint32_t rank, struct strv *env)
 {
     const struct network *network = plan->input.network;
@@ -111,11 +137,41 @@ static void derive_network(const struct plan *plan, uint32_t rank, struct strv *
         add_text(env, "GLOO_SOCKET_IFNAME", interface);
     /* Open MPI refuses to start with both of its lists set. */
     if (plan->hosts_used > 1 && is_open(plan, rank, "OMPI_MCA_btl_tcp_if_include", chosen) &&
-        is_open(plan, rank, "OMPI_MCA_btl_tcp_if_exclude", false))
+        is_open(plan, rank, "OMPI_MCA_btl_tcp_if_exclude", false) &&
+        !engine_argument_picks_interface(plan->input.job))
         add_text(env, "OMPI_MCA_btl_tcp_if_include", interface);
     /* Without the second =, NCCL would take bond0.2093 for bond0. */
     if (network->steer_nccl && is_open(plan, rank, "NCCL_SOCKET_IFNAME", chosen))
         add_text(env, "NCCL_SOCKET_IFNAME=", interface);
+}
+
+static void offer(const struct plan *plan, uint32_t rank, const char *name, const char *value,
+                  struct strv *env)
+{
+    if (is_open(plan, rank, name, false))
+        add_text(env, name, value);
+}
+
+static void derive_mpi(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    uint32_t host = plan->ranks[rank].host;
+    const char *interface = plan->input.network->interfaces.items[host];
+    bool spans_hosts = plan->hosts_used > 1 && *interface;
+    if (spans_hosts && text_equal(plan->input.job->engine, "horovod"))
+        offer(plan, rank, "HOROVOD_GLOO_IFACE", interface, env);
+    /* These would tie MPI to TCP where it has something better. */
+    if (spans_hosts && !plan->input.facts[host].has_rdma) {
+        offer(plan, rank, "UCX_NET_DEVICES", interface, env);
+        offer(plan, rank, "FI_TCP_IFACE", interface, env);
+        offer(plan, rank, "FI_SOCKETS_IFACE", interface, env);
+    }
+    /* Each rank has a container of its own, from which it can reach neither another's memory nor
+     * the files of the launcher's daemon. */
+    if (plan->input.job->container) {
+        offer(plan, rank, "UCX_POSIX_USE_PROC_LINK", "n", env);
+        offer(plan, rank, "OMPI_MCA_btl_vader_single_copy_mechanism", "none", env);
+        offer(plan, rank, "PMIX_MCA_gds", "hash", env);
+    }
 }
 
 void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
@@ -126,6 +182,10 @@ void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
     device_env_add(plan, rank, env);
     derive_threads(plan, rank, env);
     derive_network(plan, rank, env);
+    if (plan->input.by_srun)
+        add_srun_identity(plan, rank, env);
+    if (plan->input.has_mpi)
+        derive_mpi(plan, rank, env);
     for (size_t i = 0; i < COUNT_OF(switched_on); i++)
         if (is_open(plan, rank, switched_on[i], false))
             add_number(env, switched_on[i], 1);

@@ -30,7 +30,8 @@ static uint32_t deal_within(const struct sizing *sizing, uint32_t ranks, bool mi
         for (size_t i = 0; i < sizing->host_count && ranks; i++) {
             uint32_t most = capacity(sizing, i);
             if (!most && mind_devices)
-                most = sizing->rooms[i].device_ranks;
+                most = sizing->rooms[i].device_ranks ? sizing->rooms[i].device_ranks
+                                                     : sizing->hosts[i].cpus;
             if (sizing->counts[i] < (most ? most : MAX_RANKS_PER_HOST)) {
                 sizing->counts[i]++;
                 ranks--;
@@ -139,8 +140,32 @@ int size_count_ranks(const struct job *job, const struct hosts *hosts,
     return check_limits(hosts, counts, err);
 }
 
-int size_choose_hosts(const struct job *job, struct hosts *hosts, struct error *err)
+/* The remedies differ from those for hosts that the user has named. */
+static int check_allocation(const struct job *job, const struct hosts *hosts,
+                            const char *allocation, struct error *err)
 {
+    size_t used = job->nodes ? job->nodes : hosts->count;
+    if (used > hosts->count)
+        return fail(err,
+                    "-N asks for %u hosts, but %s has %zu%s; lower -N, or get a larger allocation",
+                    job->nodes, allocation, hosts->count,
+                    job->excluded.count ? " that are not excluded" : "");
+    size_t slots = 0;
+    for (size_t i = 0; i < used; i++)
+        slots += hosts->items[i].slots;
+    if (slots && job->ranks > slots && !job->ranks_per_node && !job->ranks_per_socket)
+        return fail(err,
+                    "-n asks for %u ranks, but %s has %zu tasks on %zu host%s; lower -n, or get a "
+                    "larger allocation",
+                    job->ranks, allocation, slots, used, text_plural(used));
+    return 0;
+}
+
+int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *allocation,
+                      struct error *err)
+{
+    if (allocation && check_allocation(job, hosts, allocation, err) < 0)
+        return -1;
     /* With one socket each, the job needs the most hosts that it could. Whether they suffice only
      * their real sockets can tell. */
     struct job cautious = *job;

@@ -13,8 +13,9 @@ struct host_room {
 int size_count_ranks(const struct job *job, const struct hosts *hosts,
                      const struct host_room *rooms, uint32_t *counts, struct error *err);
 /* Before anything is known of the hardware: drops the hosts that are sure to get no rank, so that
- * they are never contacted. */
-int size_choose_hosts(const struct job *job, struct hosts *hosts, struct error *err);
+ * they are never contacted. `allocation` is the name of the one that they come from, or NULL. */
+int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *allocation,
+                      struct error *err);
 /* Where a host's count comes from, in words. */
 const char *size_source(const struct job *job, const struct host *host,
                         const struct host_room *room);

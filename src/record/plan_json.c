@@ -109,18 +109,19 @@ static void add_rank(struct buffer *out, const struct plan *plan, uint32_t rank)
     buffer_add_text(out, "}");
 }
 
-void plan_json_append(struct buffer *out, const struct plan *plan, const char *engine,
-                      const struct strv *engine_command, void (*spill)(struct buffer *out))
+void plan_json_append(struct buffer *out, const struct plan *plan,
+                      const struct plan_heading *heading, void (*spill)(struct buffer *out))
 {
     const struct network *network = plan->input.network;
     char *hcl_config = device_env_hcl_config(plan);
-    json_t *head =
-        json_pack("{s:i, s:s, s:o, s:i, s:s, s:o, s:i, s:o, s:o*}", "format", JSON_FORMAT, "engine",
-                  engine, "engine_command", json_texts(engine_command), "world_size",
-                  plan->world_size, "accelerator", device_kind_name(plan->hosts[0].devices.kind),
-                  "master_addr", json_text(network->master_addr), "master_port",
-                  network->master_port, "warnings", json_texts(&plan->warnings), "hcl_config",
-                  hcl_config ? json_loads(hcl_config, 0, NULL) : NULL);
+    json_t *head = json_pack(
+        "{s:i, s:s, s:o, s:o, s:i, s:s, s:o, s:i, s:o, s:o*}", "format", JSON_FORMAT, "engine",
+        heading->engine, "engine_reason", json_text(heading->reason), "engine_command",
+        json_texts(&heading->command), "world_size", plan->world_size, "accelerator",
+        job_uses_ipus(plan->input.job) ? "ipu" : device_kind_name(plan->hosts[0].devices.kind),
+        "master_addr", json_text(network->master_addr), "master_port", network->master_port,
+        "warnings", json_texts(&plan->warnings), "hcl_config",
+        hcl_config ? json_loads(hcl_config, 0, NULL) : NULL);
     free(hcl_config);
     json_append_open(out, head, "ranks");
     for (uint32_t rank = 0; rank < plan->world_size; rank++) {

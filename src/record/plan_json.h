@@ -3,7 +3,8 @@
 
 #include "base/buffer.h"
 #include "plan/plan.h"
+#include "record/plan_heading.h"
 
 /* `spill`, if given, is called whenever `out` has grown large, and may empty it. */
-void plan_json_append(struct buffer *out, const struct plan *plan, const char *engine,
-                      const struct strv *engine_command, void (*spill)(struct buffer *out));
+void plan_json_append(struct buffer *out, const struct plan *plan,
+                      const struct plan_heading *heading, void (*spill)(struct buffer *out));

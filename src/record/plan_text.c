@@ -101,6 +101,8 @@ static void add_sources(struct buffer *out, const struct plan *plan, size_t host
     const char *interface = plan->input.network->interfaces.items[host];
     buffer_printf(out, "\n  ranks:    %s", share->count_source);
     add_binding_source(out, job, share);
+    if (facts->hardware.is_shared && share->binding == BINDING_NONE)
+        buffer_add_text(out, "; Slurm allots only some of these cores, and does not say which");
     buffer_printf(out, "\n  threads:  %s", share->threads_source);
     if (share->devices.count) {
         char *ids = ids_of(share->devices);
@@ -111,6 +113,8 @@ static void add_sources(struct buffer *out, const struct plan *plan, size_t host
                       job->isolate_devices && share->devices.kind != DEVICE_HPU ? "only its own"
                                                                                 : "them all");
         free(ids);
+    } else if (job_uses_ipus(job)) {
+        buffer_add_text(out, "\n  devices:  IPUs, which poprun assigns");
     } else if (share->devices.chosen_by || text_equal(job->accelerator, "cpu")) {
         buffer_printf(out, "\n  devices:  none, from %s",
                       share->devices.chosen_by ? share->devices.chosen_by : "--accelerator cpu");
@@ -170,16 +174,25 @@ static void add_master(struct buffer *out, const struct plan *plan)
                   job->master_port ? "from --master-port" : "each run picks a free one");
 }
 
-char *plan_text(const struct plan *plan, const char *engine, const struct strv *engine_command)
+static void add_command(struct buffer *out, const char *title, const struct strv *words)
+{
+    char *line = text_command_line(words);
+    if (words->count)
+        buffer_printf(out, "\n%-10s%s", title, line);
+    free(line);
+}
+
+char *plan_text(const struct plan *plan, const struct plan_heading *heading)
 {
     struct buffer out = {0};
     buffer_printf(&out, "%u rank%s on %zu host%s", plan->world_size, text_plural(plan->world_size),
                   plan->hosts_used, text_plural(plan->hosts_used));
     buffer_add_text(&out, plan->input.is_preview ? ", as described by --topology" : "");
-    char *command = text_command_line(engine_command);
-    buffer_printf(&out, "\nengine:   %s, from --engine %s\ncommand:  %s", engine,
-                  plan->input.job->engine, command);
-    free(command);
+    buffer_printf(&out, "\nengine:   %s, %s", heading->engine, heading->reason);
+    if (heading->request)
+        buffer_printf(&out, "\nrequest:  %s", heading->request);
+    add_command(&out, "command:", &heading->command);
+    add_command(&out, "agents:", &heading->agents_command);
     add_master(&out, plan);
     add_hosts(&out, plan);
     return buffer_take(&out);

@@ -22,6 +22,7 @@ static json_t *describe_cause(const struct verdict *verdict)
         [CAUSE_SIGNAL] = "signal",
         [CAUSE_LEFT_EARLY] = "left-early",
         [CAUSE_HOST_LOST] = "host-lost",
+        [CAUSE_LAUNCHER_LOST] = "host-lost",
         [CAUSE_START] = "start",
     };
     if (!verdict || verdict->outcome.cause == CAUSE_NONE)
@@ -39,13 +40,14 @@ char *run_record_json(const struct run_record *record)
         [RUN_SUCCEEDED] = "succeeded", [RUN_FAILED] = "failed", [RUN_STOPPED] = "stopped"};
     const struct verdict *verdict = record->verdict;
     json_t *head = json_pack(
-        "{s:i, s:s, s:s, s:o, s:o, s:o, s:i, s:o, s:o, s:{s:o, s:i}}", "format", JSON_FORMAT,
+        "{s:i, s:s, s:s, s:o, s:o, s:o, s:i, s:o, s:o, s:o, s:{s:o, s:i}}", "format", JSON_FORMAT,
         "run_id", record->run_id, "status", verdict ? statuses[verdict->outcome.status] : "running",
         "exit_code", verdict ? json_integer(verdict->outcome.exit_code) : json_null(), "started",
         describe_time(record->started), "ended",
         verdict ? describe_time(record->ended) : json_null(), "attempts", record->attempts, "cause",
-        describe_cause(verdict), "run_dir", json_text(record->directory), "controller", "host",
-        json_text(record->controller_host), "pid", getpid());
+        describe_cause(verdict), "run_dir", json_text(record->directory), "allocation",
+        json_text(record->allocation), "controller", "host", json_text(record->controller_host),
+        "pid", getpid());
     struct buffer out = {0};
     json_append_open(&out, head, "plan");
     buffer_add(&out, record->plan.data, record->plan.length);

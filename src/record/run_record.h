@@ -10,7 +10,8 @@
 struct run_record {
     const char *run_id;
     const char *controller_host;
-    const char *directory; /* may be NULL */
+    const char *directory;  /* may be NULL */
+    const char *allocation; /* likewise */
     struct timespec started;
     struct timespec ended;
     uint32_t attempts;

@@ -68,7 +68,10 @@ static void describe_rank_cause(struct buffer *out, const struct verdict *verdic
     }
     buffer_add_text(out, signal_describe_end(status).text);
     buffer_add_text(out, WIFSIGNALED(status) ? signal_hint(WTERMSIG(status)) : "");
-    if (outcome->cause == CAUSE_LEFT_EARLY)
+    if (outcome->cause == CAUSE_LEFT_EARLY && evidence->launch->lost_launcher)
+        buffer_add_text(
+            out, ", and then MPI's launcher gave up; as a guess, it did not call MPI_Finalize");
+    else if (outcome->cause == CAUSE_LEFT_EARLY)
         buffer_add_text(
             out,
             " while other ranks still needed it; this is a guess, from their connection errors");
@@ -77,13 +80,28 @@ static void describe_rank_cause(struct buffer *out, const struct verdict *verdic
             out, "; it failed first, but blames a lost connection, so naming it is only a guess");
 }
 
+static void describe_stop(struct buffer *out, const struct outcome *outcome,
+                          const struct evidence *evidence)
+{
+    if (outcome->stopped_by == STOPPED_BY_TIME)
+        buffer_printf(out, "stopped for the time limit of %s (--time)",
+                      duration_format(evidence->time_limit).text);
+    else
+        buffer_printf(out, "stopped by %s%s", signal_name(outcome->stop_signal).text,
+                      outcome->stopped_by == STOPPED_BY_SCHEDULER ? " from Slurm" : "");
+    buffer_add_text(out, evidence->launch->rank_count ? "" : " before any rank started");
+}
+
 static void describe_cause(struct buffer *out, const struct verdict *verdict,
                            const struct evidence *evidence)
 {
     const struct outcome *outcome = &verdict->outcome;
     if (outcome->status == RUN_STOPPED) {
-        buffer_printf(out, "stopped by %s%s", signal_name(outcome->stop_signal).text,
-                      evidence->launch->rank_count ? "" : " before any rank started");
+        describe_stop(out, outcome, evidence);
+    } else if (outcome->cause == CAUSE_LAUNCHER_LOST) {
+        buffer_add_text(
+            out,
+            "MPI's launcher ended while the ranks were running, and took their MPI world with it");
     } else if (outcome->rank != NOBODY) {
         describe_rank_cause(out, verdict, evidence);
     } else if (outcome->cause == CAUSE_HOST_LOST) {
@@ -196,6 +214,10 @@ static char *compose_report(struct verdict *verdict, const struct evidence *evid
     const struct outcome *outcome = &verdict->outcome;
     struct buffer out = {0};
     buffer_add_text(&out, verdict->message);
+    if (evidence->engine_words) {
+        buffer_add_text(&out, "\n  ");
+        text_add_indented(&out, evidence->engine_words, "    ");
+    }
     size_t named =
         outcome->status == RUN_STOPPED ? name_failed_saver(&out, verdict, evidence) : outcome->rank;
     bool rank_ran = named != NOBODY && outcome->cause != CAUSE_START;

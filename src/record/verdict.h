@@ -12,7 +12,9 @@ struct evidence {
     const char *const *host_problems; /* per host; NULL where there is none */
     const char *plan_problem;         /* or NULL */
     const struct rank_logs *logs;     /* NULL if no rank started */
+    const char *engine_words;         /* what the launcher or scheduler said of the end, or NULL */
     millis grace;
+    millis time_limit;
 };
 
 struct verdict {

@@ -54,6 +54,17 @@ static void blame_host(struct outcome *outcome, size_t agent)
     outcome->exit_code = STATUS_OWN_FAILURE;
 }
 
+/* A launcher gives up when a rank exits without MPI_Finalize. */
+static void weigh_lost_launcher(struct outcome *outcome, const struct launch_state *launch)
+{
+    size_t deserter = earliest(launch, rank_left_quietly);
+    outcome->cause = deserter == NOBODY ? CAUSE_LAUNCHER_LOST : CAUSE_LEFT_EARLY;
+    outcome->rank = deserter;
+    outcome->agent = deserter == NOBODY ? NOBODY : launch->ranks[deserter].agent;
+    outcome->is_guess = deserter != NOBODY;
+    outcome->exit_code = STATUS_OWN_FAILURE;
+}
+
 /* The first rank to fail is often a victim, so one whose error is its own is preferred. */
 static void weigh_rank_failure(struct outcome *outcome, const struct launch_state *launch,
                                size_t first)
@@ -68,6 +79,10 @@ static void weigh_rank_failure(struct outcome *outcome, const struct launch_stat
             blame_host(outcome, agent);
             return;
         }
+    }
+    if (launch->lost_launcher) {
+        weigh_lost_launcher(outcome, launch);
+        return;
     }
     blame_rank(outcome, launch, first);
     outcome->is_guess = true;
@@ -126,6 +141,16 @@ struct outcome outcome_weigh(const struct run_state *run)
         outcome.stop_signal = (int)trouble->index;
         outcome.exit_code =
             all_finished_cleanly(run) ? 0 : STATUS_SIGNAL_BASE + outcome.stop_signal;
+        outcome.stopped_by = trouble->by_scheduler ? STOPPED_BY_SCHEDULER : STOPPED_BY_USER;
+        break;
+    case TROUBLE_TIME:
+        outcome.status = RUN_STOPPED;
+        outcome.stop_signal = (int)trouble->index;
+        outcome.stopped_by = STOPPED_BY_TIME;
+        outcome.exit_code = STATUS_TIME_UP;
+        break;
+    case TROUBLE_LAUNCHER:
+        weigh_lost_launcher(&outcome, launch);
         break;
     case TROUBLE_START:
         weigh_refusals(&outcome, launch);

@@ -11,6 +11,7 @@ enum cause_kind {
     CAUSE_SIGNAL,
     CAUSE_LEFT_EARLY,
     CAUSE_HOST_LOST,
+    CAUSE_LAUNCHER_LOST,
     CAUSE_START
 };
 
@@ -18,6 +19,7 @@ struct outcome {
     enum { RUN_SUCCEEDED, RUN_FAILED, RUN_STOPPED } status;
     int exit_code;
     int stop_signal; /* if it was stopped */
+    enum { STOPPED_BY_USER, STOPPED_BY_SCHEDULER, STOPPED_BY_TIME } stopped_by;
     enum cause_kind cause;
     size_t launch;
     size_t rank;  /* or NOBODY */

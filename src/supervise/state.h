@@ -32,7 +32,7 @@ enum phase {
     PHASE_SURVEYING, /* waiting for every agent to be ready */
     PHASE_PLANNING,
     PHASE_RUNNING,
-    PHASE_WEIGHING, /* a rank failed but blames a peer, which gets a moment to show its own error */
+    PHASE_WEIGHING, /* what failed may be a victim, so the culprit gets a moment to show itself */
     PHASE_STOPPING,
     PHASE_OVER,
 };
@@ -48,13 +48,23 @@ struct launch_state {
     size_t rank_count; /* 0 until they start */
     size_t ranks_ended;
     bool was_killed;
+    bool lost_launcher; /* MPI's launcher ended while ranks were running, before any had failed */
 };
 
 /* The first thing that went wrong. */
 struct trouble {
-    enum { TROUBLE_NONE, TROUBLE_START, TROUBLE_RANK, TROUBLE_AGENT, TROUBLE_SIGNAL } kind;
+    enum {
+        TROUBLE_NONE,
+        TROUBLE_START,
+        TROUBLE_RANK,
+        TROUBLE_AGENT,
+        TROUBLE_LAUNCHER,
+        TROUBLE_SIGNAL,
+        TROUBLE_TIME
+    } kind;
     size_t launch;
     size_t index; /* of the rank or agent; or the signal */
+    bool by_scheduler;
 };
 
 struct run_state {

@@ -77,7 +77,10 @@ static void stop(struct supervisor *supervisor, struct launch_state *launch, int
 {
     if (launch->phase >= PHASE_STOPPING)
         return;
-    act(supervisor, launch, (struct action){.kind = ACTION_STOP, .signal = number});
+    act(supervisor, launch,
+        (struct action){.kind = ACTION_STOP,
+                        .signal = number,
+                        .by_scheduler = supervisor->run.trouble.by_scheduler});
     enter(launch, PHASE_STOPPING, supervisor->now + supervisor->grace + CLEARING_TIME);
 }
 
@@ -104,7 +107,8 @@ static void note_trouble(struct supervisor *supervisor, struct trouble trouble)
 
 static void fail_to_start(struct supervisor *supervisor, const struct launch_state *launch)
 {
-    note_trouble(supervisor, (struct trouble){TROUBLE_START, index_of(supervisor, launch), 0});
+    note_trouble(supervisor,
+                 (struct trouble){TROUBLE_START, index_of(supervisor, launch), 0, false});
     stop_all(supervisor, SIGTERM);
 }
 
@@ -145,7 +149,8 @@ static void on_agent_failing(struct supervisor *supervisor, struct launch_state 
         fail_to_start(supervisor, launch);
     } else if (agent->ranks_alive) { /* a host whose ranks are done is no longer needed */
         agent->took_ranks_down = true;
-        note_trouble(supervisor, (struct trouble){TROUBLE_AGENT, event->launch, event->index});
+        note_trouble(supervisor,
+                     (struct trouble){TROUBLE_AGENT, event->launch, event->index, false});
         stop_all(supervisor, SIGTERM);
     }
 }
@@ -192,7 +197,8 @@ static void on_rank_ended(struct supervisor *supervisor, struct launch_state *la
     bool failed = rank->end.wait_status != 0;
     bool all_ended = launch->ranks_ended == launch->rank_count;
     if (failed)
-        note_trouble(supervisor, (struct trouble){TROUBLE_RANK, event->launch, event->index});
+        note_trouble(supervisor,
+                     (struct trouble){TROUBLE_RANK, event->launch, event->index, false});
     if ((failed && rank->end.symptom != SYMPTOM_BLAMES_PEER) ||
         (all_ended && supervisor->run.trouble.kind))
         stop_all(supervisor, SIGTERM);
@@ -203,13 +209,14 @@ static void on_rank_ended(struct supervisor *supervisor, struct launch_state *la
 }
 
 /* A scheduler may repeat SIGTERM, so only a person's keys mean "now". */
-static void on_signal(struct supervisor *supervisor, int number)
+static void on_signal(struct supervisor *supervisor, int number, bool by_scheduler)
 {
-    bool impatient = number == SIGINT || number == SIGQUIT;
+    bool impatient = !by_scheduler && (number == SIGINT || number == SIGQUIT);
     for (size_t i = 0; i < supervisor->run.launch_count; i++) {
         struct launch_state *launch = &supervisor->run.launches[i];
         if (launch->phase < PHASE_STOPPING) {
-            note_trouble(supervisor, (struct trouble){TROUBLE_SIGNAL, i, (size_t)number});
+            note_trouble(supervisor,
+                         (struct trouble){TROUBLE_SIGNAL, i, (size_t)number, by_scheduler});
             stop(supervisor, launch, number);
         } else if (launch->phase == PHASE_STOPPING && impatient && launch->was_killed) {
             abandon(supervisor, launch);
@@ -219,6 +226,23 @@ static void on_signal(struct supervisor *supervisor, int number)
             act(supervisor, launch, (struct action){.kind = ACTION_KILL});
         }
     }
+}
+
+static void on_time_up(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->run.launch_count; i++)
+        if (supervisor->run.launches[i].phase < PHASE_STOPPING)
+            note_trouble(supervisor, (struct trouble){TROUBLE_TIME, i, SIGTERM, false});
+    stop_all(supervisor, SIGTERM);
+}
+
+/* After MPI_Abort the launcher ends a moment before the rank that called it. */
+static void on_launcher_ended(struct supervisor *supervisor, struct launch_state *launch)
+{
+    if (launch->phase != PHASE_RUNNING)
+        return;
+    launch->lost_launcher = true;
+    enter(launch, PHASE_WEIGHING, supervisor->now + WEIGHING_TIME);
 }
 
 static void on_time(struct supervisor *supervisor)
@@ -231,6 +255,7 @@ static void on_time(struct supervisor *supervisor)
             act(supervisor, launch, (struct action){.kind = ACTION_NAME_LATECOMERS});
             fail_to_start(supervisor, launch);
         } else if (launch->phase == PHASE_WEIGHING) {
+            note_trouble(supervisor, (struct trouble){TROUBLE_LAUNCHER, i, 0, false});
             stop_all(supervisor, SIGTERM);
         } else {
             abandon(supervisor, launch);
@@ -268,7 +293,13 @@ void supervisor_handle(struct supervisor *supervisor, const struct run_event *ev
         on_rank_ended(supervisor, launch, event);
         break;
     case EVENT_SIGNAL:
-        on_signal(supervisor, (int)event->index);
+        on_signal(supervisor, (int)event->index, event->by_scheduler);
+        break;
+    case EVENT_TIME_UP:
+        on_time_up(supervisor);
+        break;
+    case EVENT_LAUNCHER_ENDED:
+        on_launcher_ended(supervisor, launch);
         break;
     case EVENT_TIME:
         on_time(supervisor);

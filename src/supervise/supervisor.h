@@ -17,7 +17,9 @@ struct run_event {
         EVENT_PLAN_REFUSED,
         EVENT_PLAN_WAS_ALL, /* no rank is to start */
         EVENT_RANK_ENDED,   /* with `end` */
-        EVENT_SIGNAL,       /* a request to stop; `index` is the signal */
+        EVENT_LAUNCHER_ENDED,
+        EVENT_SIGNAL,  /* a request to stop; `index` is the signal; with `by_scheduler` */
+        EVENT_TIME_UP, /* the job's time limit is at hand */
         EVENT_TIME,
     } kind;
     size_t launch;
@@ -25,6 +27,7 @@ struct run_event {
     int status;
     const uint32_t *ranks_per_agent;
     struct rank_end end;
+    bool by_scheduler;
 };
 
 struct action {
@@ -38,6 +41,7 @@ struct action {
     } kind;
     size_t launch;
     int signal;
+    bool by_scheduler; /* which may be signalling the ranks itself */
 };
 
 struct supervisor;

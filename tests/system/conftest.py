@@ -2,21 +2,33 @@ import contextlib
 import os
 
 import pytest
-from harness import HAS_GPU
+from harness import HAS_GPU, IS_FULL
 from harness import lab as lab_module
+from harness.engines import ENGINES
 from harness.site import Site
 from harness.terminal import Terminal
 
 collect_ignore = [] if HAS_GPU else ["test_gpu.py"]
+ALWAYS_TESTED = ["local", "ssh", "slurm"]
+
+
+def pytest_generate_tests(metafunc):
+    if "site" in metafunc.fixturenames:
+        everywhere = IS_FULL or metafunc.definition.get_closest_marker("every_engine")
+        metafunc.parametrize("site", list(ENGINES) if everywhere else ALWAYS_TESTED, indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if IS_FULL or not item.get_closest_marker("full")]
 
 
 @contextlib.contextmanager
-def running_lab(nodes):
+def running_lab(nodes, *options):
     if reason := lab_module.why_unavailable():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     lab = lab_module.Lab(nodes)
     try:
-        lab.cluster("up", nodes)
+        lab.cluster("up", nodes, *options)
         yield lab
     finally:
         lab.cluster("down")
@@ -24,7 +36,7 @@ def running_lab(nodes):
 
 @pytest.fixture(scope="session")
 def shared_lab():
-    with running_lab(3) as lab:
+    with running_lab(3, "--slurm") as lab:
         yield lab
 
 
@@ -48,10 +60,18 @@ def own(request):
         yield site
 
 
-@pytest.fixture(params=["local", "ssh"])
+@pytest.fixture
+def own_slurm():
+    with running_lab(3, "--slurm") as lab, contextlib.closing(Site(lab)) as site:
+        yield site
+
+
+@pytest.fixture
 def site(request):
     """Runs the test once on each engine."""
-    return request.getfixturevalue("here" if request.param == "local" else "remote")
+    lab = None if request.param == "local" else request.getfixturevalue("shared_lab")
+    with contextlib.closing(Site(lab, request.param)) as site:
+        yield site
 
 
 @pytest.fixture

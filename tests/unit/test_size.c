@@ -21,7 +21,7 @@ static char *count(const struct sizing *sizing)
     hosts_finish(&hosts, &err);
     uint32_t counts[8] = {0};
     struct buffer out = {0};
-    if (size_choose_hosts(&job, &hosts, &err) < 0 ||
+    if (size_choose_hosts(&job, &hosts, NULL, &err) < 0 ||
         size_count_ranks(&job, &hosts, (struct host_room[8]){{0}}, counts, &err) < 0)
         buffer_add_text(&out, err.text);
     else

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/duration.h"
-#include "engine/ssh/bootstrap.h"
+#include "engine/bootstrap.h"
 #include "job/variables.h"
 
 TEST(durations_read_as_documented)

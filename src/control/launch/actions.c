@@ -29,24 +29,25 @@ static void send_start(struct launch *launch, uint32_t rank)
     message_free(&message);
 }
 
-static void show_plan(const struct launch *launch)
-{
-    char *text = launch_plan_text(launch);
-    console_say(launch->setting.console, TONE_DETAIL, "%s", text);
-    free(text);
-}
-
 static void start_ranks(struct launch *launch)
 {
     const struct launch_setting *setting = &launch->setting;
-    if (launch->job->verbose)
-        show_plan(launch);
+
     launch->relay = relay_create(setting->loop, launch->plan, launch->fleet, setting->console,
                                  setting->run_directory);
     launch->input = input_create(setting->loop, launch->fleet, setting->console);
     for (uint32_t rank = 0; rank < launch->plan->world_size; rank++)
         send_start(launch, rank);
     fleet_flush(launch->fleet);
+}
+
+static const char *slow_step(const struct job *job)
+{
+    if (job->container)
+        return job->setup.count ? "--setup was still running, or the container still starting"
+                                : "the container was still starting";
+    return job->setup.count ? "--setup was still running"
+                            : "its agent was still looking for the directory and the program";
 }
 
 static void name_latecomers(struct launch *launch, const struct launch_state *state)
@@ -56,24 +57,26 @@ static void name_latecomers(struct launch *launch, const struct launch_state *st
         launch->plan_problem = str_format("the network between the hosts was not proved within %s "
                                           "(--start-timeout)",
                                           timeout.text);
+    if (launch->wiring)
+        wiring_name_latecomers(launch->wiring);
     for (size_t i = 0; i < state->agent_count; i++) {
         if (state->agents[i].readiness != AGENT_STARTING)
             continue;
-        bool in_setup = fleet_is_linked(launch->fleet, i) && launch->job->setup.count;
-        char *why =
-            in_setup ? str_copy("--setup was still running") : fleet_explain(launch->fleet, i);
-        launch_note_problem(
-            launch, i,
-            str_format("not ready after %s (--start-timeout): %s", timeout.text,
-                       why ? why
-                           : "its agent was still looking for the directory and the program"));
+        char *why = fleet_is_linked(launch->fleet, i) ? str_copy(slow_step(launch->job))
+                                                      : fleet_explain(launch->fleet, i);
+        launch_note_problem(launch, i,
+                            str_format("not ready after %s (--start-timeout): %s", timeout.text,
+                                       why ? why : "its agent never reported"));
         free(why);
     }
 }
 
-static void stop_agents(struct launch *launch, int number)
+static void stop_agents(struct launch *launch, const struct action *action)
 {
-    fleet_broadcast(launch->fleet, &(struct message){.type = MSG_STOP, .signal = (uint32_t)number});
+    struct signalling signal = {(uint32_t)action->signal, action->by_scheduler};
+    if (launch->wiring)
+        launch->wiring->is_stopping = true;
+    fleet_broadcast(launch->fleet, &(struct message){.type = MSG_STOP, .signal = signal});
     for (size_t i = 0; i < launch->hosts->count; i++) {
         if (!fleet_is_linked(launch->fleet, i)) {
             fleet_dismiss(launch->fleet, i);
@@ -108,7 +111,7 @@ void launch_perform(struct launch *launch, const struct action *action,
         name_latecomers(launch, state);
         break;
     case ACTION_STOP:
-        stop_agents(launch, action->signal);
+        stop_agents(launch, action);
         break;
     case ACTION_KILL:
         fleet_broadcast(launch->fleet, &(struct message){.type = MSG_KILL});

@@ -1,6 +1,7 @@
 /* From agents' messages to the supervisor's events. */
 #include "control/launch/internal.h"
 
+#include "agent/keeper.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -14,6 +15,8 @@ static bool runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
 static void on_ready(struct launch *launch, size_t agent, struct ready *ready)
 {
     survey_note_facts(&launch->survey, agent, &ready->facts);
+    if (launch->wiring && launch->wiring->home_agent == agent)
+        scout_adopt(&launch->wiring->scout, &ready->env);
     char *output = text_trimmed(ready->setup_output);
     if (*output)
         console_say(launch->setting.console, TONE_DETAIL, "setup on %s printed:\n%s",
@@ -34,6 +37,9 @@ static void on_rank_ended(struct launch *launch, size_t agent, const struct ende
         .symptom =
             ended->wait_status ? symptoms_read(errors, (int)ended->wait_status) : SYMPTOM_NONE,
     };
+    if (launch->wiring)
+        wiring_note_rank_ended(launch->wiring, ended->rank,
+                               ended->wait_status == 0 && !ended->was_asked);
     if (ended->start_error)
         launch_note_problem(launch, agent, str_copy(ended->start_error));
     launch_report(launch,
@@ -48,8 +54,25 @@ static void on_cleared(struct launch *launch, size_t agent, const struct cleared
                             str_format("still there despite SIGKILL, probably stuck in a "
                                        "driver or on a file server: %s",
                                        cleared->survivors));
-    fleet_dismiss(launch->fleet, agent);
+    /* Its exit would end MPI's daemon there, which ranks elsewhere may still need. */
+    (launch->wiring ? fleet_retire : fleet_dismiss)(launch->fleet, agent);
     launch_report(launch, (struct run_event){.kind = EVENT_AGENT_CLEARED, .index = agent});
+}
+
+static void on_scheduled(const struct launch *launch, uint32_t number)
+{
+    launch_report(launch, (struct run_event){.kind = number == SIGNAL_TIME_IS_SHORT ? EVENT_TIME_UP
+                                                                                    : EVENT_SIGNAL,
+                                             .index = number,
+                                             .by_scheduler = true});
+}
+
+static void on_wiring_message(struct wiring *wiring, size_t agent, const struct message *message)
+{
+    if (message->type == MSG_WIRED)
+        wiring_note_anchor(wiring, agent, &message->wired);
+    else if (message->type == MSG_ERRAND_DONE)
+        couriers_note_done(wiring->couriers, &message->errand_done);
 }
 
 static void on_message(void *context, size_t agent, struct message *message)
@@ -88,7 +111,12 @@ static void on_message(void *context, size_t agent, struct message *message)
     case MSG_CLEARED:
         on_cleared(launch, agent, &message->cleared);
         break;
+    case MSG_SCHEDULED:
+        on_scheduled(launch, message->signal.number);
+        break;
     default:
+        if (launch->wiring && launch->wiring->couriers)
+            on_wiring_message(launch->wiring, agent, message);
         break;
     }
 }
@@ -96,7 +124,10 @@ static void on_message(void *context, size_t agent, struct message *message)
 static void on_linked(void *context, size_t agent, bool can_be_cut)
 {
     struct launch *launch = context;
-    survey_brief(&launch->survey, agent, &launch->setting.mission->briefing, can_be_cut);
+    struct briefing briefing = launch->setting.mission->briefing;
+    briefing.link_can_be_cut = can_be_cut;
+    briefing.reports_env = launch->wiring && launch->wiring->home_agent == agent;
+    survey_brief(&launch->survey, agent, &briefing);
 }
 
 static void on_lost(void *context, size_t agent, const char *reason)

@@ -3,6 +3,7 @@
 
 #include "control/input.h"
 #include "control/launch.h"
+#include "control/launch/wiring.h"
 #include "control/relay.h"
 #include "control/survey.h"
 
@@ -13,18 +14,24 @@ struct launch {
     struct fleet *fleet;
     struct survey survey;
     struct plan *plan;
-    struct relay *relay; /* once ranks have started */
+    struct wiring *wiring; /* NULL without MPI */
+    struct relay *relay;   /* once ranks have started */
     struct input *input;
     char **host_problems;
     char *plan_problem;
     size_t leftovers;
+    char *engine_words;
 };
 
 void launch_report(const struct launch *launch, struct run_event event);
+void launch_report_planned(const struct launch *launch);
+void launch_refuse(struct launch *launch, const char *problem);
 /* Keeps only a host's first problem, which explains the others. */
 void launch_note_problem(struct launch *launch, size_t agent, char *owned);
 /* Takes what the survey says of the network: plans, refuses, or goes on waiting. */
 void launch_follow_proof(struct launch *launch, int verdict, struct error *err);
+/* Goes on from the plan, once that and what MPI's launcher needs are both there. */
+void launch_proceed(struct launch *launch);
 /* The caller frees it. */
 char *launch_plan_text(const struct launch *launch);
 struct fleet_handlers launch_handlers(struct launch *launch);

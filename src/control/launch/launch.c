@@ -20,18 +20,23 @@ void launch_note_problem(struct launch *launch, size_t agent, char *owned)
         launch->host_problems[agent] = owned;
 }
 
-static void refuse_plan(struct launch *launch, const struct error *err)
+void launch_refuse(struct launch *launch, const char *problem)
 {
-    launch->plan_problem = str_copy(err->text);
+    if (!launch->plan_problem)
+        launch->plan_problem = str_copy(problem);
     launch_report(launch, (struct run_event){.kind = EVENT_PLAN_REFUSED});
+}
+
+static struct plan_heading make_heading(const struct launch *launch)
+{
+    return mission_heading(launch->setting.mission, launch->wiring ? &launch->wiring->call : NULL);
 }
 
 char *launch_plan_text(const struct launch *launch)
 {
-    struct strv command = {0};
-    fleet_add_command(launch->fleet, &command);
-    char *text = plan_text(launch->plan, launch->setting.mission->engine->name, &command);
-    strv_free(&command);
+    struct plan_heading heading = make_heading(launch);
+    char *text = plan_text(launch->plan, &heading);
+    mission_heading_free(&heading);
     return text;
 }
 
@@ -50,34 +55,66 @@ static void print_plan(const struct launch *launch)
     buffer_free(&out);
 }
 
-static int make_plan(struct launch *launch, struct error *err)
+void launch_report_planned(const struct launch *launch)
 {
-    const struct launch_setting *setting = &launch->setting;
-    const struct survey *survey = &launch->survey;
-    launch->plan = plan_create((struct plan_input){launch->job, launch->hosts, survey->facts,
-                                                   &survey->network, setting->run_id, 0, false},
-                               err);
-    if (!launch->plan || console_add_ranks(setting->console, launch->plan, err) < 0)
-        return -1;
-    for (size_t i = 0; i < launch->plan->warnings.count; i++)
-        console_say(setting->console, TONE_WARNING, "%s", launch->plan->warnings.items[i]);
-    if (launch->job->plan_only) {
-        print_plan(launch);
-        launch_report(launch, (struct run_event){.kind = EVENT_PLAN_WAS_ALL});
-        return 0;
-    }
     uint32_t *counts = mem_array(launch->hosts->count, sizeof *counts);
     for (size_t i = 0; i < launch->hosts->count; i++)
         counts[i] = launch->plan->hosts[i].rank_count;
     launch_report(launch, (struct run_event){.kind = EVENT_PLANNED, .ranks_per_agent = counts});
     free(counts);
+}
+
+static int act_on_plan(struct launch *launch, struct error *err)
+{
+    if (launch->wiring && wiring_compose(launch->wiring, err) < 0)
+        return -1;
+    if (launch->job->plan_only) {
+        print_plan(launch);
+        launch_report(launch, (struct run_event){.kind = EVENT_PLAN_WAS_ALL});
+        return 0;
+    }
+    if (launch->job->verbose) {
+        char *text = launch_plan_text(launch);
+        console_say(launch->setting.console, TONE_DETAIL, "%s", text);
+        free(text);
+    }
+    if (launch->wiring)
+        return wiring_start(launch->wiring, err);
+    launch_report_planned(launch);
+    return 0;
+}
+
+void launch_proceed(struct launch *launch)
+{
+    const struct wiring *wiring = launch->wiring;
+    bool may = launch->plan && !launch->plan_problem &&
+               (!wiring || (wiring->scout.has_reported && !wiring->is_stopping));
+    struct error err;
+    if (may && act_on_plan(launch, &err) < 0)
+        launch_refuse(launch, err.text);
+}
+
+static int make_plan(struct launch *launch, struct error *err)
+{
+    const struct launch_setting *setting = &launch->setting;
+    struct plan_input input = mission_plan_input(setting->mission);
+    input.facts = launch->survey.facts;
+    input.network = &launch->survey.network;
+    input.run_id = setting->run_id;
+    launch->plan = plan_create(input, err);
+    if (!launch->plan || console_add_ranks(setting->console, launch->plan, err) < 0)
+        return -1;
+    for (size_t i = 0; i < launch->plan->warnings.count; i++)
+        console_say(setting->console, TONE_WARNING, "%s", launch->plan->warnings.items[i]);
     return 0;
 }
 
 void launch_follow_proof(struct launch *launch, int verdict, struct error *err)
 {
     if (verdict < 0 || (verdict > 0 && make_plan(launch, err) < 0))
-        refuse_plan(launch, err);
+        launch_refuse(launch, err->text);
+    else if (verdict > 0)
+        launch_proceed(launch);
 }
 
 struct launch *launch_start(struct launch_setting setting)
@@ -91,18 +128,21 @@ struct launch *launch_start(struct launch_setting setting)
                                      .job = launch->job,
                                      .hosts = launch->hosts,
                                      .env = &setting.mission->engine_env};
-    launch->fleet =
-        fleet_create(setting.mission->engine, request, setting.console, launch_handlers(launch));
+    launch->fleet = fleet_create(setting.mission->choice.engine, request, setting.console,
+                                 launch_handlers(launch));
     survey_init(&launch->survey, launch->job, launch->hosts, launch->fleet);
+    if (setting.mission->choice.launcher)
+        launch->wiring = wiring_create(launch, request);
     struct error err;
     if (fleet_start(launch->fleet, &err) < 0)
-        refuse_plan(launch, &err);
+        launch_refuse(launch, err.text);
     fleet_flush(launch->fleet);
     return launch;
 }
 
 void launch_destroy(struct launch *launch)
 {
+    wiring_destroy(launch->wiring);
     input_destroy(launch->input);
     relay_destroy(launch->relay);
     plan_destroy(launch->plan);
@@ -112,6 +152,7 @@ void launch_destroy(struct launch *launch)
         free(launch->host_problems[i]);
     free(launch->host_problems);
     free(launch->plan_problem);
+    free(launch->engine_words);
     free(launch);
 }
 
@@ -123,6 +164,8 @@ void launch_broadcast(struct launch *launch, const struct message *message)
 void launch_child_ended(struct launch *launch, pid_t pid, int wait_status)
 {
     fleet_child_ended(launch->fleet, pid, wait_status);
+    if (launch->wiring)
+        scout_child_ended(&launch->wiring->scout, pid, wait_status);
 }
 
 void launch_resume_output(struct launch *launch)
@@ -131,9 +174,17 @@ void launch_resume_output(struct launch *launch)
         relay_resume(launch->relay);
 }
 
+void launch_wind_up(struct launch *launch)
+{
+    if (launch->wiring)
+        wiring_wind_up(launch->wiring);
+}
+
 bool launch_has_finished(const struct launch *launch)
 {
-    return fleet_has_finished(launch->fleet);
+    const struct wiring *wiring = launch->wiring;
+    return fleet_has_finished(launch->fleet) &&
+           (!wiring || (!wiring_is_running(wiring) && scout_has_finished(&wiring->scout)));
 }
 
 bool launch_logs_are_drained(const struct launch *launch)
@@ -143,10 +194,9 @@ bool launch_logs_are_drained(const struct launch *launch)
 
 void launch_append_plan(const struct launch *launch, struct buffer *json)
 {
-    struct strv command = {0};
-    fleet_add_command(launch->fleet, &command);
-    plan_json_append(json, launch->plan, launch->setting.mission->engine->name, &command, NULL);
-    strv_free(&command);
+    struct plan_heading heading = make_heading(launch);
+    plan_json_append(json, launch->plan, &heading, NULL);
+    mission_heading_free(&heading);
 }
 
 void launch_remark(const struct launch *launch, const struct outcome *outcome)
@@ -159,14 +209,31 @@ void launch_remark(const struct launch *launch, const struct outcome *outcome)
                     launch->leftovers == 1 ? "" : "es");
 }
 
-struct evidence launch_evidence(const struct launch *launch, const struct launch_state *state)
+static char *ask_engine(const struct launch *launch, const struct launch_state *state,
+                        const struct outcome *outcome)
 {
+    bool is_launchers = outcome->cause == CAUSE_LAUNCHER_LOST || outcome->cause == CAUSE_LEFT_EARLY;
+    if (state->lost_launcher && is_launchers)
+        return wiring_explain(launch->wiring);
+    /* Only srun is told whether it was scancel, preemption or the time limit. */
+    bool by_srun = launch->setting.mission->choice.engine == &engine_slurm &&
+                   fleet_is_linked(launch->fleet, 0);
+    return outcome->stopped_by == STOPPED_BY_SCHEDULER && by_srun ? fleet_explain(launch->fleet, 0)
+                                                                  : NULL;
+}
+
+struct evidence launch_evidence(struct launch *launch, const struct launch_state *state,
+                                const struct outcome *outcome)
+{
+    str_replace(&launch->engine_words, ask_engine(launch, state, outcome));
     return (struct evidence){
         .launch = state,
         .hosts = launch->hosts,
         .host_problems = (const char *const *)launch->host_problems,
         .plan_problem = launch->plan_problem,
         .logs = launch->relay ? relay_logs(launch->relay) : NULL,
+        .engine_words = launch->engine_words,
         .grace = launch->job->grace,
+        .time_limit = launch->job->time,
     };
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/loop.h"
-#include "engine/ssh/bootstrap.h"
+#include "engine/bootstrap.h"
 
 struct handshake {
     const struct bootstrap *bootstrap;

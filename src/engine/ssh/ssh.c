@@ -80,7 +80,7 @@ static void on_linked(void *context, int fd)
         free(text);
     }
     dial->carrier.complaints.length = 0; /* what start-up files said explains no later failure */
-    events->linked(events->context, dial->agent, fd, !dial->is_here);
+    events->linked(events->context, dial->agent, (struct agent_link){fd, NULL, !dial->is_here});
 }
 
 static int start_ssh(struct dial *dial)

@@ -83,7 +83,8 @@ class Job:
         """A host's agent is a copy of the binary, and its login has marked it."""
         site_mark = f"TEST_SITE={self.directory.parent}\0".encode()
         return process.program == self.binary or (
-            process.name.startswith("rankrun") and site_mark in process.environment
+            process.name.startswith("rankrun")
+            and (site_mark in process.environment or self.mark in process.environment)
         )
 
     def processes(self):

@@ -6,9 +6,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import REPO
+from . import REPO, TOOLS
 
 CLUSTER = REPO / "tests/lab/cluster"
+STAND_INS = REPO / "tests/stand-ins"
 TRAINER_ID = 4242
 
 
@@ -29,7 +30,9 @@ class Lab:
         self.env = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
             "LAB_DIR": str(self.directory),
-            "LAB_SSHD": str(REPO / "build/tools/sshd"),
+            "LAB_SSHD": str(TOOLS / "sshd"),
+            "LAB_SLURM": str(TOOLS / "slurm"),
+            "LAB_EXPOSE": f"{TOOLS}:{STAND_INS}",
         }
 
     def cluster(self, *words):
@@ -64,6 +67,10 @@ class Lab:
         """An nftables rule for the packets that reach the host."""
         chain = f"chain c {{ type filter hook input priority 0; {rule}; }}"
         self.cluster("on", host, "nft", f"table inet t {{ {chain}; }}")
+
+    def queue(self):
+        """The state of each Slurm job that is not over, by its id."""
+        return dict(line.split() for line in self.sh("head", "squeue -h -o '%i %T'").splitlines())
 
     def logins(self, host):
         return (

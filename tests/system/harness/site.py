@@ -7,6 +7,8 @@ import textwrap
 from pathlib import Path
 
 from . import HAS_GPU, REPO
+from .allocation import Allocation
+from .engines import ENGINES
 from .job import Job
 from .lab import CLUSTER
 
@@ -20,8 +22,10 @@ def open_directory(parent=None):
 
 
 class Site:
-    def __init__(self, lab=None):
+    def __init__(self, lab=None, engine=None):
         self.lab = lab
+        self.engine = ENGINES[engine or ("ssh" if lab else "local")]
+        self.allocation = None
         self.directory = open_directory(lab and lab.shared).resolve()
         self.binary = Path(shutil.copy(BINARY, self.directory / "rankrun"))
         self.cwd = self.directory
@@ -35,10 +39,18 @@ class Site:
                 f"export {name}={value}\n" for name, value in self.sanitizer_env.items()
             )
             lab.write_home(node, ".bashrc", f"{exports}export TEST_SITE={self.directory}\n")
+        if self.engine.in_allocation:
+            self.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
+
+    def allocate(self, *request):
+        """Later jobs are started inside the allocation."""
+        self.allocation = Allocation(self.lab, *request)
+        return self.allocation
 
     def ranks(self, count):
         """Options for that many ranks, over two hosts where there are hosts."""
-        return ["-n", count] + (["-H", "node[1-2]"] if self.lab else [])
+        hosts = ["-H", "node[1-2]"] if self.lab and not self.allocation else []
+        return ["-n", count, *hosts, *self.engine.options]
 
     def host_of(self, rank, count):
         if not self.lab:
@@ -63,6 +75,7 @@ class Site:
             arguments = ("--accelerator", "cpu", *arguments)
         directory = open_directory(self.directory)
         variables = {"PATH": "/usr/bin:/bin", "TEST_JOB": directory, "XDG_STATE_HOME": directory}
+        variables |= self.allocation.env if self.allocation else {}
         variables |= (
             self.sanitizer_env | ({} if self.lab else {"HOME": self.directory}) | (env or {})
         )
@@ -88,6 +101,8 @@ class Site:
     def close(self):
         for job in self.jobs:
             job.kill_everything()
+        if self.allocation:
+            self.allocation.close()
         reports = [path.read_text() for path in self.directory.glob("sanitizer.*")]
         shutil.rmtree(self.directory)
         # LeakSanitizer's helper complains when we kill the process that it is inspecting.

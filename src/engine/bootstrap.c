@@ -1,4 +1,4 @@
-#include "engine/ssh/bootstrap.h"
+#include "engine/bootstrap.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -12,6 +12,9 @@
 enum { HASH_BYTES = 16 };
 
 const char bootstrap_announcement[] = MARK "agent\n";
+const char bootstrap_unlinked[] = MARK "unlinked ";
+const char bootstrap_task_command[] = "IFS= read -r RANKRUN_TICKET && export RANKRUN_TICKET && "
+                                      "IFS= read -r rr_script && eval \"$rr_script\"";
 
 /* No line break, backslash or exclamation mark: csh and fish would make something else of them. */
 #define CACHE "${XDG_CACHE_HOME:-$HOME/.cache}/rankrun"
@@ -132,6 +135,11 @@ static void explain_failure(const char *report, struct error *err)
         error_set(err,
                   "the rankrun named by --agent-path does not run there:%s; check the path, or "
                   "drop the option to have a copy sent",
+                  detail);
+    else if (text_starts_with(report, "unlinked"))
+        error_set(err,
+                  "its agent cannot reach rankrun on%s; give --link-addr and --link-port that the "
+                  "firewall admits, or run rankrun on one of the nodes, as 'rankrun submit' does",
                   detail);
     else if (strstr(detail, "GLIBC_"))
         error_set(err,

@@ -1,4 +1,4 @@
-/* How a bare login becomes an agent, over one ssh connection.
+/* How a bare login becomes an agent, over one ssh connection or the streams of one srun.
  *
  * The remote command is one line that every login shell reads alike. It runs the cached agent, or
  * else says it is ready and reads a script for /bin/sh, which finds or receives this binary. Lines
@@ -19,6 +19,11 @@ void bootstrap_free(struct bootstrap *bootstrap);
 
 /* What "rankrun agent --announce" prints before it speaks in frames. */
 extern const char bootstrap_announcement[];
+
+/* srun's command. It reads the ticket and then the script, a line each, and asks for neither. */
+extern const char bootstrap_task_command[];
+/* What an agent prints, before the places that it tried, if it cannot reach the controller. */
+extern const char bootstrap_unlinked[];
 
 enum bootstrap_step {
     BOOTSTRAP_NOISE,

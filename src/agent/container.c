@@ -1,0 +1,267 @@
+#include "agent/container.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "plan/container.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MARK "rankrun-container:"
+#define refuse(status, err, ...) (error_set(err, __VA_ARGS__), (status))
+enum { KEPT_OUTPUT = 4096, LINES_SHOWN = 4 };
+
+/* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
+ * an image file must be unpacked. */
+static char *const ways[][3] = {{NULL}, {"--userns", NULL}, {"--userns", "--unsquash", NULL}};
+
+/* Its arguments are a script, or nothing, and then the names that the program may have. */
+static char search[] =
+    "[ -z \"$1\" ] || [ -r \"$1\" ] || { echo " MARK "no-script; exit; }; shift; "
+    "for name; do found=$(command -v -- \"$name\") && [ -e \"$found\" -o \"$found\" = "
+    "\"${found#*/}\" ] && "
+    "{ [ -x \"$found\" -a ! -d \"$found\" -o ! -e \"$found\" ] && echo " MARK
+    "found \"$name\" || echo " MARK "denied; exit; }; done; "
+    "echo " MARK "missing";
+
+static int find_runtime(struct context *context, struct error *err)
+{
+    context->program = path_search(env_get(&context->env, "PATH"),
+                                   (const char *const[]){"apptainer", "singularity", NULL});
+    if (!context->program)
+        return fail(err, "--container needs apptainer or singularity, and neither is on PATH; load "
+                         "one with --setup");
+    /* Apptainer also installs itself under the older name. */
+    char *real = realpath(context->program, NULL);
+    bool is_singularity = real && text_equal(path_last_name(real), "singularity") &&
+                          text_equal(path_last_name(context->program), "singularity");
+    context->container_prefix = is_singularity ? "SINGULARITYENV_" : "APPTAINERENV_";
+    free(real);
+    return 0;
+}
+
+static char *locate(const struct context *context, const char *path)
+{
+    char *located = context_locate(context, path);
+    str_replace(&located, path_join(context->directory, located));
+    return located;
+}
+
+static int find_image(struct container *container, const struct context *context, struct error *err)
+{
+    const char *image = context->briefing->container;
+    bool is_uri = strstr(image, "://") || text_starts_with(image, "docker-") ||
+                  text_starts_with(image, "oci");
+    container->image = locate(context, image);
+    if (access(container->image, R_OK) == 0)
+        return 0;
+    if (!is_uri || !strchr(image, ':'))
+        return fail(err,
+                    "--container: cannot read the image %s: %s; check the path, and that it is on "
+                    "every host",
+                    container->image, strerror(errno));
+    str_replace(&container->image, str_copy(image));
+    return 0;
+}
+
+static int add_mount(struct container *container, const struct context *context, const char *mount,
+                     struct error *err)
+{
+    const char *rest = strchrnul(mount, ':');
+    char *source = str_slice(mount, (size_t)(rest - mount));
+    str_replace(&source, locate(context, source));
+    int result =
+        path_exists(source)
+            ? 0
+            : fail(err, "--mount: %s does not exist; check the path, and that it is on every host",
+                   source);
+    strv_printf(&container->mounts, "%s%s", source, rest);
+    free(source);
+    return result;
+}
+
+static void force(struct context *context, const char *name, const char *value)
+{
+    char *forced = str_format("%s%s", context->container_prefix, name);
+    env_set(&context->env, forced, value);
+    free(forced);
+}
+
+static void prepend_inside(struct context *context, const char *name, const char *directory)
+{
+    char *forced =
+        str_format("%sPREPEND_%.*s", context->container_prefix, (int)env_name_length(name), name);
+    env_prepend(&context->env, forced, directory);
+    free(forced);
+}
+
+/* The container has a PATH and a library path of its own, which the user's options extend. */
+static void carry_options_inside(struct context *context)
+{
+    static const char *const own_paths[] = {"PATH", "LD_LIBRARY_PATH", NULL};
+    const struct briefing *briefing = context->briefing;
+    struct strv forced = {0};
+    container_force_variables(context->container_prefix, &briefing->env, &forced);
+    env_put_all(&context->env, &forced);
+    strv_free(&forced);
+    const char *venv = briefing->venv ? env_get(&context->env, "VIRTUAL_ENV") : NULL;
+    if (venv) {
+        char *bin = path_join(venv, "bin");
+        prepend_inside(context, "PATH", bin);
+        free(bin);
+    }
+    for (size_t i = 0; i < briefing->prepend.count; i++) {
+        const char *entry = briefing->prepend.items[i];
+        char *directory = context_locate(context, strchr(entry, '=') + 1);
+        if (env_name_matches(entry, own_paths))
+            prepend_inside(context, entry, directory);
+        else
+            force(context, entry, env_get(&context->env, entry));
+        free(directory);
+    }
+}
+
+static void add_command(const struct container *container, const struct context *context,
+                        struct strv *argv)
+{
+    struct strv arguments = {0};
+    strv_add_array(&arguments, ways[container->way]);
+    strv_add_all(&arguments, &context->briefing->container_args);
+    container_add_command(argv, context->program, &arguments, &container->mounts,
+                          context->directory, container->image);
+    strv_free(&arguments);
+}
+
+static bool runs_script(const struct briefing *briefing)
+{
+    return briefing->program && text_ends_with(briefing->program, ".py");
+}
+
+static void add_search(const struct context *context, struct strv *argv)
+{
+    const struct briefing *briefing = context->briefing;
+    char *program = briefing->program ? context_locate(context, briefing->program) : str_copy("sh");
+    strv_add_each(argv, "/bin/sh", "-c", search, "sh", runs_script(briefing) ? program : "");
+    if (briefing->module || runs_script(briefing))
+        strv_add_each(argv, "python3", "python");
+    else
+        strv_add(argv, program);
+    free(program);
+}
+
+static int start_trial(struct container *container, const struct context *context,
+                       struct error *err)
+{
+    struct strv argv = {0};
+    add_command(container, context, &argv);
+    add_search(context, &argv);
+    container->output_fd = fd_create_memory_file("container");
+    struct spawn spawn = {
+        .path = context->program,
+        .argv = argv.items,
+        .envp = context->env.items,
+        .fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), container->output_fd,
+                container->output_fd},
+        .fd_count = 3,
+        .death_signal = SIGKILL,
+        .limits = context->has_limits ? &context->limits : NULL,
+    };
+    pid_t pid = process_spawn(&spawn);
+    container->pid = pid < 0 ? 0 : pid;
+    int status = pid < 0 ? refuse(STATUS_OWN_FAILURE, err, "cannot start %s: %s", context->program,
+                                  strerror(errno))
+                         : 0;
+    fd_close(&spawn.fds[STDIN_FILENO]);
+    strv_free(&argv);
+    return status;
+}
+
+int container_begin(struct container *container, struct context *context, struct error *err)
+{
+    if (find_runtime(context, err) < 0 || find_image(container, context, err) < 0)
+        return STATUS_OWN_FAILURE;
+    for (size_t i = 0; i < context->briefing->mounts.count; i++)
+        if (add_mount(container, context, context->briefing->mounts.items[i], err) < 0)
+            return STATUS_OWN_FAILURE;
+    carry_options_inside(context);
+    return start_trial(container, context, err);
+}
+
+static void adopt(struct container *container, struct context *context, const char *name)
+{
+    const struct briefing *briefing = context->briefing;
+    struct strv *inside = &container->inside;
+    if (briefing->module || briefing->program)
+        strv_add(inside, name);
+    if (briefing->module)
+        strv_add_each(inside, "-u", "-m", briefing->module);
+    if (runs_script(briefing)) {
+        char *script = context_locate(context, briefing->program);
+        strv_add(inside, "-u");
+        strv_printf(inside, "%s%s", *script == '-' ? "./" : "", script);
+        free(script);
+    }
+    add_command(container, context, &context->argv_start);
+    strv_add_all(&context->argv_start, inside);
+}
+
+static int read_finding(struct container *container, struct context *context, const char *finding,
+                        struct error *err)
+{
+    const struct briefing *briefing = context->briefing;
+    if (text_starts_with(finding, "found ")) {
+        adopt(container, context, finding + strlen("found "));
+        return 0;
+    }
+    if (text_equal(finding, "denied"))
+        return refuse(STATUS_CANNOT_EXECUTE, err,
+                      "%s cannot be executed in the container; check its permissions (chmod +x)",
+                      briefing->program);
+    if (text_equal(finding, "missing") && (briefing->module || runs_script(briefing)))
+        return refuse(STATUS_NOT_FOUND, err,
+                      "neither python3 nor python is on PATH in the container; choose another "
+                      "image, or give --venv");
+    return refuse(STATUS_NOT_FOUND, err,
+                  "%s is not in the container; check the path, or bring it in with --mount",
+                  briefing->program);
+}
+
+static int try_next_way(struct container *container, const struct context *context,
+                        const struct buffer *output, struct error *err)
+{
+    if (!container->first_failure)
+        container->first_failure = text_ending(output, LINES_SHOWN);
+    if (++container->way < COUNT_OF(ways))
+        return start_trial(container, context, err);
+    return refuse(STATUS_OWN_FAILURE, err,
+                  "%s cannot start %s; check the image and the mounts. It said:\n%s",
+                  path_last_name(context->program), container->image, container->first_failure);
+}
+
+int container_note_exit(struct container *container, struct context *context, struct error *err)
+{
+    struct buffer output = {0};
+    container->pid = 0;
+    fd_read_end(container->output_fd, KEPT_OUTPUT, &output);
+    fd_close(&container->output_fd);
+    char *finding = strstr(buffer_text(&output), MARK);
+    if (finding)
+        finding[strcspn(finding, "\n")] = '\0';
+    int status = finding ? read_finding(container, context, finding + strlen(MARK), err)
+                         : try_next_way(container, context, &output, err);
+    buffer_free(&output);
+    return status;
+}
+
+void container_free(struct container *container)
+{
+    free(container->first_failure);
+    free(container->image);
+    strv_free(&container->mounts);
+    strv_free(&container->inside);
+}

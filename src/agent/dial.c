@@ -1,0 +1,116 @@
+#include "agent/dial.h"
+
+#include "base/duration.h"
+#include "base/file.h"
+#include "base/socket.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DIAL_TIMEOUT (45 * SECOND)
+
+struct attempt {
+    struct greeting greeting;
+    size_t heard; /* of the answer */
+    const char *problem;
+};
+
+struct dialling {
+    const struct ticket *ticket;
+    const char *own_name;
+    struct attempt *attempts; /* one per address */
+    struct pollfd *sockets;   /* likewise */
+    size_t open;
+};
+
+static void give_up(struct dialling *dialling, size_t index, const char *problem)
+{
+    dialling->attempts[index].problem = problem;
+    fd_close(&dialling->sockets[index].fd);
+    dialling->open--;
+}
+
+static void say_hello(struct dialling *dialling, size_t index)
+{
+    struct greeting *greeting = &dialling->attempts[index].greeting;
+    seal_make_hello(greeting);
+    dialling->sockets[index].events = POLLIN;
+    if (write(dialling->sockets[index].fd, &greeting->hello, sizeof greeting->hello) < 0)
+        give_up(dialling, index, strerror(errno));
+}
+
+static struct seal *hear_answer(struct dialling *dialling, size_t index)
+{
+    struct attempt *attempt = &dialling->attempts[index];
+    struct greeting *greeting = &attempt->greeting;
+    int fd = dialling->sockets[index].fd;
+    ssize_t got = read(fd, (char *)&greeting->answer + attempt->heard,
+                       sizeof greeting->answer - attempt->heard);
+    attempt->heard += got > 0 ? (size_t)got : 0;
+    if (got > 0 && attempt->heard < sizeof greeting->answer)
+        return NULL;
+    struct seal *seal =
+        got > 0 ? seal_make_claim(greeting, dialling->ticket->key, dialling->own_name) : NULL;
+    if (!seal) {
+        give_up(dialling, index, got < 0 ? strerror(errno) : "something else answers there");
+        return NULL;
+    }
+    socket_send_promptly(fd);
+    fd_write_all(fd, (const char *)&greeting->claim, sizeof greeting->claim);
+    dup2(fd, STDIN_FILENO);
+    dup2(fd, STDOUT_FILENO);
+    return seal;
+}
+
+static struct seal *converse(struct dialling *dialling)
+{
+    size_t count = dialling->ticket->addresses.count;
+    millis deadline = clock_now() + DIAL_TIMEOUT;
+    struct seal *seal = NULL;
+    while (!seal && dialling->open && clock_now() < deadline) {
+        poll(dialling->sockets, count, (int)SECOND);
+        for (size_t i = 0; i < count && !seal; i++) {
+            if (dialling->sockets[i].revents && dialling->sockets[i].events == POLLOUT)
+                say_hello(dialling, i);
+            else if (dialling->sockets[i].revents)
+                seal = hear_answer(dialling, i);
+        }
+    }
+    return seal;
+}
+
+static void explain(const struct dialling *dialling, struct error *err)
+{
+    const struct strv *addresses = &dialling->ticket->addresses;
+    struct buffer tried = {0};
+    for (size_t i = 0; i < addresses->count; i++)
+        buffer_printf(&tried, "%s%s (%s)", i ? ", " : "", addresses->items[i],
+                      dialling->attempts[i].problem);
+    error_set(err, "port %u at %.1000s", dialling->ticket->port, buffer_text(&tried));
+    buffer_free(&tried);
+}
+
+struct seal *dial_controller(const struct ticket *ticket, const char *own_name, struct error *err)
+{
+    size_t count = ticket->addresses.count;
+    struct dialling dialling = {ticket, own_name, mem_array(count, sizeof(struct attempt)),
+                                mem_array(count, sizeof(struct pollfd)), 0};
+    for (size_t i = 0; i < count; i++) {
+        dialling.attempts[i].problem = "no answer";
+        dialling.sockets[i] =
+            (struct pollfd){.fd = socket_start_connecting(ticket->addresses.items[i], ticket->port,
+                                                          &dialling.attempts[i].problem),
+                            .events = POLLOUT};
+        dialling.open += dialling.sockets[i].fd >= 0;
+    }
+    struct seal *seal = converse(&dialling);
+    if (!seal)
+        explain(&dialling, err);
+    for (size_t i = 0; i < count; i++)
+        fd_close(&dialling.sockets[i].fd);
+    free(dialling.sockets);
+    free(dialling.attempts);
+    return seal;
+}

@@ -1,0 +1,106 @@
+#include "agent/errands.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { STATUS_FD = 3, KEPT_OUTPUT = 8192, SSH_OWN_FAILURE = 255 };
+
+struct chore {
+    struct channel *channel;
+    struct event *watcher; /* of its status; NULL once that is known */
+    uint32_t id;
+    int output_fd;
+};
+
+struct errands {
+    struct loop *loop;
+    struct channel *channel;
+    struct chore **items;
+    size_t count;
+};
+
+static void report(struct chore *chore, uint32_t status)
+{
+    struct buffer output = {0};
+    fd_read_end(chore->output_fd, KEPT_OUTPUT, &output);
+    struct errand_done done = {chore->id, status, buffer_text(&output)};
+    channel_send(chore->channel, &(struct message){.type = MSG_ERRAND_DONE, .errand_done = done});
+    buffer_free(&output);
+    watcher_close(&chore->watcher);
+    fd_close(&chore->output_fd);
+}
+
+static void on_status(EVENT_ARGS)
+{
+    char digits[8] = "";
+    bool was_told = read(event_fd, digits, sizeof digits - 1) > 0;
+    report(context, was_told ? (uint32_t)strtoul(digits, NULL, 10) : SSH_OWN_FAILURE);
+}
+
+static pid_t start(const struct context *context, char *command, int output_fd, int status_fd)
+{
+    /* Open MPI writes its command for the user's shell, and tells only csh from the rest. */
+    const char *login_shell = env_get(&context->env, "SHELL");
+    char *shell =
+        str_copy(login_shell && text_ends_with(login_shell, "csh") ? login_shell : "/bin/sh");
+    char *argv[] = {"sh", "-c", "\"$0\" -c \"$1\" 3>&-; echo $? >&3", shell, command, NULL};
+    struct spawn spawn = {
+        .path = "/bin/sh",
+        .argv = argv,
+        .envp = context->env.items,
+        .fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), output_fd, output_fd, status_fd},
+        .fd_count = STATUS_FD + 1,
+        .as_sibling = true,
+        .limits = context->has_limits ? &context->limits : NULL,
+    };
+    pid_t pid = process_spawn(&spawn);
+    fd_close(&spawn.fds[STDIN_FILENO]);
+    free(shell);
+    return pid;
+}
+
+void errands_run(struct errands *errands, const struct context *context,
+                 const struct errand *errand)
+{
+    struct chore *chore = mem_array(1, sizeof *chore);
+    *chore = (struct chore){errands->channel, NULL, errand->id, fd_create_memory_file("errand")};
+    errands->items = mem_grow(errands->items, errands->count, sizeof(struct chore *));
+    errands->items[errands->count++] = chore;
+    int ends[2] = {-1, -1};
+    if (pipe2(ends, O_CLOEXEC) < 0 ||
+        start(context, errand->command, chore->output_fd, ends[1]) < 0) {
+        const char *reason = strerror(errno);
+        fd_write_all(chore->output_fd, reason, strlen(reason));
+        fd_close(&ends[0]);
+        report(chore, SSH_OWN_FAILURE);
+    } else {
+        chore->watcher = loop_watcher(errands->loop, ends[0], EV_READ, on_status, chore);
+        event_add(chore->watcher, NULL);
+    }
+    fd_close(&ends[1]);
+}
+
+struct errands *errands_create(struct loop *loop, struct channel *channel)
+{
+    struct errands *errands = mem_array(1, sizeof *errands);
+    errands->loop = loop;
+    errands->channel = channel;
+    return errands;
+}
+
+void errands_destroy(struct errands *errands)
+{
+    for (size_t i = 0; i < errands->count; i++) {
+        watcher_close(&errands->items[i]->watcher);
+        fd_close(&errands->items[i]->output_fd);
+        free(errands->items[i]);
+    }
+    free(errands->items);
+    free(errands);
+}

@@ -1,0 +1,143 @@
+#include "base/socket.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+int socket_bind_everywhere(uint32_t port, bool reuse)
+{
+    struct sockaddr_in6 any6 = {.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)port)};
+    struct sockaddr_in any4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool ipv6 = fd >= 0;
+    if (ipv6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    else
+        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){reuse}, sizeof(int));
+    if (ipv6 ? bind(fd, (struct sockaddr *)&any6, sizeof any6) < 0
+             : bind(fd, (struct sockaddr *)&any4, sizeof any4) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+uint32_t socket_port(int fd)
+{
+    struct sockaddr_in6 own = {0}; /* IPv4 keeps its port in the same place */
+    getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    return ntohs(own.sin6_port);
+}
+
+/* Of a name's addresses, IPv4 is the likelier to be routed. */
+static const struct addrinfo *likeliest(const struct addrinfo *addresses)
+{
+    for (const struct addrinfo *at = addresses; at; at = at->ai_next)
+        if (at->ai_family == AF_INET)
+            return at;
+    return addresses;
+}
+
+int socket_start_connecting(const char *address, uint32_t port, const char **problem)
+{
+    char service[16];
+    snprintf(service, sizeof service, "%u", port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *addresses = NULL;
+    int failure = getaddrinfo(address, service, &hints, &addresses);
+    if (failure || !addresses) {
+        *problem = gai_strerror(failure);
+        return -1;
+    }
+    const struct addrinfo *target = likeliest(addresses);
+    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && connect(fd, target->ai_addr, target->ai_addrlen) < 0 && errno != EINPROGRESS)
+        fd_close(&fd);
+    if (fd < 0)
+        *problem = strerror(errno);
+    freeaddrinfo(addresses);
+    return fd;
+}
+
+void socket_send_promptly(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
+
+static struct sockaddr_un name_of(const char *path)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path, sizeof name.sun_path, "%s", path);
+    return name;
+}
+
+int socket_listen_at(const char *path)
+{
+    struct sockaddr_un name = name_of(path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 &&
+        (bind(fd, (struct sockaddr *)&name, sizeof name) < 0 || listen(fd, SOMAXCONN) < 0))
+        fd_close(&fd);
+    return fd;
+}
+
+int socket_connect_to(const char *path)
+{
+    struct sockaddr_un name = name_of(path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&name, sizeof name) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+struct parcel {
+    char byte;
+    struct iovec vector;
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(SOCKET_MOST_FDS * sizeof(int))];
+};
+
+static void parcel_init(struct parcel *parcel, size_t fd_count)
+{
+    *parcel = (struct parcel){
+        .vector = {&parcel->byte, 1},
+        .message = {.msg_iov = &parcel->vector,
+                    .msg_iovlen = 1,
+                    .msg_control = parcel->control,
+                    .msg_controllen = fd_count ? CMSG_SPACE(fd_count * sizeof(int)) : 0},
+    };
+}
+
+int socket_send_fds(int socket_fd, const int *fds, size_t count)
+{
+    struct parcel parcel;
+    parcel_init(&parcel, count);
+    struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    if (header) {
+        header->cmsg_len = CMSG_LEN(count * sizeof *fds);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(header), fds, count * sizeof *fds);
+    }
+    return sendmsg(socket_fd, &parcel.message, 0) == 1 ? 0 : -1;
+}
+
+int socket_receive_fds(int socket_fd, int *fds)
+{
+    struct parcel parcel;
+    parcel_init(&parcel, SOCKET_MOST_FDS);
+    if (recvmsg(socket_fd, &parcel.message, MSG_CMSG_CLOEXEC) != 1)
+        return -1;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    size_t length = header ? header->cmsg_len - CMSG_LEN(0) : 0;
+    if (length)
+        memcpy(fds, CMSG_DATA(header), length);
+    return (int)(length / sizeof *fds);
+}

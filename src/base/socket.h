@@ -1,0 +1,22 @@
+/* Sockets. Functions that return -1 leave the reason in errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SOCKET_MOST_FDS = 4 };
+
+/* A non-blocking TCP socket on every address. Port 0 is any. */
+int socket_bind_everywhere(uint32_t port, bool reuse);
+uint32_t socket_port(int fd);
+/* Begins a non-blocking connection. Sets *problem on failure. */
+int socket_start_connecting(const char *address, uint32_t port, const char **problem);
+void socket_send_promptly(int fd);
+
+int socket_listen_at(const char *path);
+/* It blocks. */
+int socket_connect_to(const char *path);
+/* One byte carries up to SOCKET_MOST_FDS descriptors. Receiving returns how many came. */
+int socket_send_fds(int socket_fd, const int *fds, size_t count);
+int socket_receive_fds(int socket_fd, int *fds);

@@ -1,0 +1,43 @@
+/* rankrun submit */
+#include "cli/commands.h"
+#include "control/submission.h"
+#include "record/json.h"
+
+#include <stdlib.h>
+
+static int print_submission(const struct submission *submission, bool as_json)
+{
+    struct buffer out = {0};
+    if (as_json) {
+        json_t *object = json_pack("{s:i, s:s, s:s, s:o}", "format", JSON_FORMAT, "job_id",
+                                   submission->job_id, "run_id", submission->run_id, "run_dir",
+                                   json_text(submission->run_directory));
+        char *text = json_dumps(object, 0);
+        buffer_printf(&out, "%s\n", text);
+        free(text);
+        json_decref(object);
+    } else {
+        buffer_printf(&out, "Submitted Slurm job %s\nRun directory: %s\n", submission->job_id,
+                      submission->run_directory);
+    }
+    return command_print(&out);
+}
+
+static int submit(const struct job *job, void *context, struct error *err)
+{
+    struct submission submission;
+    int status = submission_make(&submission, job, context, err);
+    if (status == 0)
+        status = print_submission(&submission, job->json);
+    submission_free(&submission);
+    return status;
+}
+
+int command_submit(const struct invocation *invocation)
+{
+    struct strv words = {0};
+    strv_add_array(&words, invocation->words); /* before secrets are blanked out of them */
+    int status = command_with_job(invocation, false, submit, &words);
+    strv_free(&words);
+    return status;
+}

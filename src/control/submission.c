@@ -1,0 +1,163 @@
+#include "control/submission.h"
+
+#include "base/capture.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "control/caller.h"
+#include "control/mission.h"
+#include "engine/slurm/request.h"
+#include "job/variables.h"
+#include "record/run_dir.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SBATCH_TIMEOUT (5 * MINUTE)
+#define COPY_NAME ".rankrun-submitted"
+
+/* The job may wait for days, and the binary be replaced meanwhile, or be on this machine alone. */
+static void keep_copy(const char *directory)
+{
+    struct buffer binary = {0};
+    char *path = path_join(directory, COPY_NAME);
+    if (file_read("/proc/self/exe", SIZE_MAX / 2, &binary) == 0 &&
+        file_replace(path, binary.data, binary.length) == 0)
+        chmod(path, S_IRWXU);
+    free(path);
+    buffer_free(&binary);
+}
+
+static void add_assignment(struct buffer *script, const char *name, const char *value)
+{
+    buffer_printf(script, "%s=", name);
+    text_add_quoted(script, value);
+    buffer_add_text(script, "\n");
+}
+
+static char *write_script(const struct submission *submission, const struct job *job,
+                          const struct strv *words)
+{
+    struct buffer script = {0};
+    char *own = realpath("/proc/self/exe", NULL);
+    char *line = text_command_line(words);
+    buffer_add_text(&script, "#!/bin/sh\n");
+    add_assignment(&script, "rr_directory", submission->run_directory);
+    add_assignment(&script, "rr_own", own ? own : "rankrun");
+    add_assignment(&script, "rr_named", job->agent_path ? job->agent_path : "rankrun");
+    add_assignment(&script, "export " SUBMITTED_VARIABLE, submission->run_id);
+    buffer_printf(&script,
+                  "for rr_file in \"$rr_directory/" COPY_NAME "\" \"$rr_own\" \"$rr_named\"; do\n"
+                  "    \"$rr_file\" version >/dev/null 2>&1 && exec \"$rr_file\" run --run-dir "
+                  "\"$rr_directory\" %s\n"
+                  "done\n"
+                  "echo \"rankrun: $(uname -n) can run neither $rr_own nor its copy in "
+                  "$rr_directory; put one "
+                  "on a shared file system, or give --agent-path\" >&2\n"
+                  "exit 125\n",
+                  line);
+    free(line);
+    free(own);
+    return buffer_take(&script);
+}
+
+static int call_sbatch(struct submission *submission, const struct strv *argv,
+                       const struct strv *env, const char *script, struct error *err)
+{
+    struct buffer said = {0};
+    int result = capture_run((struct capture){argv, env, script, SBATCH_TIMEOUT}, &said, err);
+    /* A site's wrapper may print more, and a federation adds ";CLUSTER". */
+    char *last = text_ending(&said, 1);
+    submission->job_id = str_slice(last, strspn(last, "0123456789"));
+    if (result == 0 && !*submission->job_id)
+        result = fail(err, "sbatch printed no job id");
+    if (result < 0) {
+        struct strv masked = {0};
+        arguments_add_masked(&masked, argv);
+        str_replace(&last, text_command_line(&masked));
+        error_set(err, "Slurm did not queue the job: %s\n%s", last, err->text);
+        strv_free(&masked);
+    }
+    free(last);
+    buffer_free(&said);
+    return result;
+}
+
+static int claim_directory(struct submission *submission, const struct job *job, struct error *err)
+{
+    struct run_dir directory;
+    submission->run_id = run_id_create();
+    if (run_dir_open(&directory, job->run_dir, submission->run_id, err) < 0)
+        return fail(err, "%s; give --run-dir another", err->text);
+    char *here = get_current_dir_name();
+    submission->run_directory = path_join(here ? here : ".", directory.path);
+    free(here);
+    run_dir_close(&directory);
+    return 0;
+}
+
+static void discard_directory(const char *directory)
+{
+    char *copy = path_join(directory, COPY_NAME);
+    unlink(copy);
+    rmdir(directory);
+    free(copy);
+}
+
+/* Slurm would hand the new job the variables of the one that we are in. */
+static bool describes_outer_job(const char *entry)
+{
+    static const char *const settings[] = {"SLURM_CONF*", "SLURM_CLUSTERS", "SLURM_JWT", NULL};
+    return variable_describes_launch(entry) ||
+           (getenv("SLURM_JOB_ID") && text_starts_with(entry, "SLURM_") &&
+            !env_name_matches(entry, settings));
+}
+
+static int find_sbatch(const struct job *job, struct strv *env, struct error *err)
+{
+    struct briefing briefing;
+    struct strv warnings = {0};
+    int result = caller_brief(job, &briefing, &warnings, err) < 0
+                     ? -1
+                     : caller_engine_env(&briefing, "sbatch", env, err);
+    char *path = env_find_program(env, "sbatch");
+    if (result == 0 && !path)
+        result = fail(err, "sbatch is not on PATH, and jobs are queued with it; load Slurm with "
+                           "--setup, or use 'rankrun run'");
+    env_drop(env, describes_outer_job);
+    free(path);
+    strv_free(&warnings);
+    briefing_free(&briefing);
+    return result;
+}
+
+int submission_make(struct submission *submission, const struct job *job, const struct strv *words,
+                    struct error *err)
+{
+    *submission = (struct submission){0};
+    struct strv env = {0};
+    struct strv argv = {0};
+    strv_add_each(&argv, "sbatch", "--parsable", "--export=ALL", "--open-mode=append");
+    int result = request_add_flags(job, true, &argv, err) < 0 || find_sbatch(job, &env, err) < 0
+                     ? -1
+                     : claim_directory(submission, job, err);
+    if (result == 0) {
+        char *script = write_script(submission, job, words);
+        keep_copy(submission->run_directory);
+        result = call_sbatch(submission, &argv, &env, script, err);
+        if (result < 0)
+            discard_directory(submission->run_directory);
+        free(script);
+    }
+    strv_free(&argv);
+    strv_free(&env);
+    return result;
+}
+
+void submission_free(struct submission *submission)
+{
+    free(submission->job_id);
+    free(submission->run_id);
+    free(submission->run_directory);
+}

@@ -1,0 +1,14 @@
+/* Finds the MPI at hand. */
+#pragma once
+
+#include "plan/facts.h"
+
+struct installed_mpi {
+    char *mpirun; /* NULL if none fits; the caller frees it */
+    enum mpi_family family;
+    bool is_intel;
+};
+
+/* The first on PATH that is of the family, or of any for MPI_UNUSED and MPI_UNKNOWN. */
+struct installed_mpi installed_mpi_find(const struct strv *env, enum mpi_family wanted);
+const char *mpi_family_name(enum mpi_family family);

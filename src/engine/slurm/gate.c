@@ -1,0 +1,165 @@
+#include "engine/slurm/gate.h"
+
+#include "agent/interfaces.h"
+#include "base/file.h"
+#include "base/socket.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* An agent calls on each of our addresses at once. Beyond that, the oldest callers make room. */
+enum { MOST_ADDRESSES = 16, ROOM_FOR_STRANGERS = 128 };
+
+struct caller {
+    TAILQ_ENTRY(caller) others;
+    struct gate *gate;
+    struct event *watcher;
+    struct greeting greeting;
+    size_t heard; /* of the hello, and once that is answered of the claim */
+    bool was_answered;
+};
+
+struct gate {
+    struct loop *loop;
+    struct ticket ticket;
+    struct event *listener;
+    gate_admit_fn *admit;
+    void *context;
+    TAILQ_HEAD(, caller) callers;
+    size_t caller_count;
+    size_t expected; /* agents that are still to come */
+};
+
+static void forget(struct caller *caller)
+{
+    TAILQ_REMOVE(&caller->gate->callers, caller, others);
+    caller->gate->caller_count--;
+    watcher_close(&caller->watcher);
+    free(caller);
+}
+
+static void answer(struct caller *caller, int fd)
+{
+    struct greeting *greeting = &caller->greeting;
+    caller->was_answered = true;
+    caller->heard = 0;
+    if (!seal_make_answer(greeting, caller->gate->ticket.key) ||
+        write(fd, &greeting->answer, sizeof greeting->answer) != sizeof greeting->answer)
+        forget(caller);
+}
+
+static void judge(struct caller *caller, int fd)
+{
+    struct gate *gate = caller->gate;
+    struct seal *seal = seal_accept_claim(&caller->greeting, gate->ticket.key);
+    if (seal) {
+        event_release(&caller->watcher);
+        gate->expected -= gate->expected > 0;
+        gate->admit(gate->context, caller->greeting.claim.name, fd, seal);
+    }
+    forget(caller);
+}
+
+static void on_readable(EVENT_ARGS)
+{
+    struct caller *caller = context;
+    struct greeting *greeting = &caller->greeting;
+    char *part = caller->was_answered ? (char *)&greeting->claim : (char *)&greeting->hello;
+    size_t size = caller->was_answered ? sizeof greeting->claim : sizeof greeting->hello;
+    ssize_t got = read(event_fd, part + caller->heard, size - caller->heard);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    caller->heard += got > 0 ? (size_t)got : 0;
+    if (got <= 0)
+        forget(caller);
+    else if (caller->heard == size)
+        (caller->was_answered ? judge : answer)(caller, event_fd);
+}
+
+static void on_caller(EVENT_ARGS)
+{
+    struct gate *gate = context;
+    int fd = accept4(event_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    bool is_full = fd < 0 ? errno == EMFILE
+                          : gate->caller_count >= (gate->expected * gate->ticket.addresses.count) +
+                                                      ROOM_FOR_STRANGERS;
+    if (is_full && gate->caller_count)
+        forget(TAILQ_FIRST(&gate->callers));
+    if (gate->expected == 0)
+        fd_close(&fd);
+    if (fd < 0)
+        return;
+    socket_send_promptly(fd);
+    struct caller *caller = mem_array(1, sizeof *caller);
+    caller->gate = gate;
+    caller->watcher = loop_watcher(gate->loop, fd, EV_READ, on_readable, caller);
+    event_add(caller->watcher, NULL);
+    TAILQ_INSERT_TAIL(&gate->callers, caller, others);
+    gate->caller_count++;
+}
+
+/* Cards come first, since a container host can have hundreds of virtual interfaces. */
+static int list_addresses(struct strv *addresses, struct error *err)
+{
+    struct interfaces own = {0};
+    int result = interfaces_read(&own, NULL, err);
+    for (int cards = 1; cards >= 0; cards--)
+        for (size_t i = 0; i < own.count && addresses->count < MOST_ADDRESSES; i++)
+            if (own.items[i].has_device == cards)
+                strv_add(addresses, own.items[i].address);
+    interfaces_free(&own);
+    return result;
+}
+
+static int listen_on(struct gate *gate, uint32_t port, struct error *err)
+{
+    int fd = socket_bind_everywhere(port, true);
+    if (fd >= 0 && listen(fd, UINT16_MAX) < 0)
+        fd_close(&fd);
+    if (fd < 0)
+        return fail(err,
+                    "cannot listen for agents on TCP port %u: %s; choose another with --link-port",
+                    port, strerror(errno));
+    gate->ticket.port = socket_port(fd);
+    gate->listener = loop_watcher(gate->loop, fd, EV_READ, on_caller, gate);
+    event_add(gate->listener, NULL);
+    return 0;
+}
+
+struct gate *gate_open(struct loop *loop, const struct job *job, size_t expected,
+                       gate_admit_fn *admit, void *context, struct error *err)
+{
+    struct gate *gate = mem_array(1, sizeof *gate);
+    *gate = (struct gate){.loop = loop, .admit = admit, .context = context, .expected = expected};
+    TAILQ_INIT(&gate->callers);
+    randombytes_buf(gate->ticket.key, sizeof gate->ticket.key);
+    if (job->link_addr)
+        strv_add(&gate->ticket.addresses, job->link_addr);
+    if ((job->link_addr || list_addresses(&gate->ticket.addresses, err) == 0) &&
+        listen_on(gate, job->link_port, err) == 0)
+        return gate;
+    gate_close(gate);
+    return NULL;
+}
+
+void gate_close(struct gate *gate)
+{
+    if (!gate)
+        return;
+    for (struct caller *at = TAILQ_FIRST(&gate->callers), *next; at; at = next) {
+        next = TAILQ_NEXT(at, others);
+        forget(at);
+    }
+    watcher_close(&gate->listener);
+    strv_free(&gate->ticket.addresses);
+    free(gate);
+}
+
+const struct ticket *gate_ticket(const struct gate *gate)
+{
+    return &gate->ticket;
+}

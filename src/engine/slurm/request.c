@@ -1,0 +1,141 @@
+#include "engine/slurm/request.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "job/ranges.h"
+#include "job/roster.h"
+#include "plan/devices.h"
+
+#include <stdlib.h>
+
+#define TIME_TO_CLEAR (5 * SECOND)
+
+/* How long before the limit ranks are told to stop. */
+static millis warning_time(const struct job *job)
+{
+    return min_millis(min_millis(job->grace + TIME_TO_CLEAR, job->time / 4), UINT16_MAX * SECOND);
+}
+
+/* Slurm's warning follows a limit that an administrator has moved, and a job that was suspended.
+ * But Slurm counts in minutes, has one warning for each job, and sends it only to steps. */
+static bool slurm_gives_warning(const struct job *job, bool is_batch)
+{
+    return job->time % MINUTE == 0 && !job_find_argument(&job->slurm_args, "--signal") &&
+           (is_batch || !text_equal(job->engine, "ssh"));
+}
+
+millis request_own_time_limit(const struct job *job, bool is_batch)
+{
+    if (!job->time || slurm_gives_warning(job, is_batch))
+        return NEVER;
+    millis spare = (MINUTE - (job->time % MINUTE)) % MINUTE;
+    return job->time - (warning_time(job) - min_millis(spare, warning_time(job)));
+}
+
+static void add_time(const struct job *job, bool is_batch, struct strv *argv)
+{
+    if (!job->time)
+        return;
+    strv_printf(argv, "--time=%lld", (long long)((job->time + MINUTE - 1) / MINUTE));
+    if (slurm_gives_warning(job, is_batch))
+        strv_printf(argv, "--signal=%sURG@%lld", is_batch ? "B:" : "",
+                    (long long)(warning_time(job) / SECOND));
+}
+
+static void add_names(struct strv *argv, const char *flag, const struct hosts *hosts, size_t most)
+{
+    struct strv names = {0};
+    for (size_t i = 0; i < min_size(hosts->count, most); i++)
+        strv_add(&names, hosts->items[i].name);
+    char *list = ranges_fold(&names);
+    strv_printf(argv, "%s=%s", flag, list);
+    free(list);
+    strv_free(&names);
+}
+
+static uint32_t most_slots(const struct hosts *hosts)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < hosts->count; i++)
+        most = max_size(most, hosts->items[i].slots);
+    return (uint32_t)most;
+}
+
+static bool user_asks_for_gpus(const struct job *job)
+{
+    for (size_t i = 0; i < job->slurm_args.count; i++)
+        if (strstr(job->slurm_args.items[i], "gpu") ||
+            text_starts_with(job->slurm_args.items[i], "-G"))
+            return true;
+    return false;
+}
+
+static void add_gpus(const struct job *job, uint32_t per_node, struct strv *argv)
+{
+    if (!job_demands_devices(job) || text_equal(job->accelerator, "hpu") || user_asks_for_gpus(job))
+        return;
+    if (job->ranks && !per_node)
+        strv_printf(argv, "--gpus-per-task=%u", devices_per_rank(job));
+    else
+        strv_printf(argv, "--gpus-per-node=%zu", max_size(per_node, 1) * devices_per_rank(job));
+}
+
+static void add_size(const struct job *job, const struct hosts *named, struct strv *argv)
+{
+    size_t nodes = job->nodes ? job->nodes : named->count;
+    uint32_t per_node = job->ranks_per_node ? job->ranks_per_node : most_slots(named);
+    if (!nodes && job->ranks && per_node)
+        nodes = (job->ranks + per_node - 1) / per_node;
+    if (nodes && job->ranks && !per_node) /* or Slurm would fill one node after the other */
+        per_node = (uint32_t)((job->ranks + nodes - 1) / nodes);
+    if (nodes)
+        strv_printf(argv, "--nodes=%zu", nodes);
+    if (per_node)
+        strv_printf(argv, "--ntasks-per-node=%u", per_node);
+    else if (job->ranks)
+        strv_printf(argv, "--ntasks=%u", job->ranks);
+    if (job->ranks_per_socket)
+        strv_add(argv, "--exclusive");
+    if (job->cpus_per_rank) {
+        strv_printf(argv, "--cpus-per-task=%u", job->cpus_per_rank);
+        strv_add(argv, "--threads-per-core=1");
+    }
+    add_gpus(job, per_node, argv);
+}
+
+static int add_hosts_and_size(const struct job *job, struct strv *argv, struct error *err)
+{
+    struct hosts named = {0};
+    struct hosts excluded = {0};
+    struct strv warnings = {0};
+    int result = job_names_hosts(job)
+                     ? roster_gather(job, &(struct allocation){0}, "", &named, &warnings, err)
+                     : roster_read_excluded(job, &excluded, err);
+    if (named.count)
+        add_names(argv, "--nodelist", &named, job->nodes ? job->nodes : SIZE_MAX);
+    if (excluded.count)
+        add_names(argv, "--exclude", &excluded, SIZE_MAX);
+    add_size(job, &named, argv);
+    strv_free(&warnings);
+    hosts_free(&excluded);
+    hosts_free(&named);
+    return result;
+}
+
+int request_add_flags(const struct job *job, bool is_batch, struct strv *argv, struct error *err)
+{
+    const char *program = job->module ? job->module : "rankrun";
+    if (!job->module && job->command.count)
+        program = path_last_name(job->command.items[0]);
+    strv_printf(argv, "--job-name=%s", program);
+    if (job->partition)
+        strv_printf(argv, "--partition=%s", job->partition);
+    if (job->account)
+        strv_printf(argv, "--account=%s", job->account);
+    /* Otherwise Slurm would end the job at the loss of a node, before rankrun could say so. */
+    strv_add(argv, "--no-kill");
+    add_time(job, is_batch, argv);
+    int result = add_hosts_and_size(job, argv, err);
+    strv_add_all(argv, &job->slurm_args);
+    return result;
+}

@@ -1,0 +1,213 @@
+#include "engine/slurm/step.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "engine/choice.h"
+#include "engine/slurm/gpus.h"
+#include "engine/slurm/srun.h"
+#include "job/ranges.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 16 << 10, LINES_SHOWN = 3 };
+
+static void add_task(struct step *step, size_t agent)
+{
+    step->tasks = mem_grow(step->tasks, step->task_count, sizeof *step->tasks);
+    step->tasks[step->task_count++].agent = agent;
+}
+
+static int compare_places(const void *left, const void *right, void *context)
+{
+    const struct host *hosts = context;
+    uint32_t a = hosts[((const struct task *)left)->agent].place;
+    uint32_t b = hosts[((const struct task *)right)->agent].place;
+    return (a > b) - (a < b);
+}
+
+size_t steps_make(const struct hosts *hosts, struct step **steps)
+{
+    struct step common = {0};
+    size_t count = 0;
+    *steps = mem_array(hosts->count, sizeof **steps);
+    for (size_t i = 0; i < hosts->count; i++)
+        add_task(gpus_need_own_step(&hosts->items[i]) ? &(*steps)[count++] : &common, i);
+    if (common.task_count) {
+        qsort_r(common.tasks, common.task_count, sizeof *common.tasks, compare_places,
+                hosts->items);
+        (*steps)[count++] = common;
+    }
+    *steps = mem_resize(*steps, count, sizeof **steps);
+    return count;
+}
+
+void steps_free(struct step *steps, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        minded_stop(&steps[i].srun);
+    for (struct step *step = steps; step < steps + count; step++) {
+        minded_free(&step->srun);
+        event_release(&step->writable);
+        watcher_close(&step->readable);
+        buffer_free(&step->heard);
+        buffer_free(&step->unsent);
+        for (size_t i = 0; i < step->task_count; i++)
+            free(step->tasks[i].failure);
+        free(step->tasks);
+    }
+    free(steps);
+}
+
+void step_add_arguments(const struct step *step, const struct job *job, const struct hosts *hosts,
+                        struct strv *argv)
+{
+    struct strv names = {0};
+    for (size_t i = 0; i < step->task_count; i++)
+        strv_add(&names, hosts->items[step->tasks[i].agent].name);
+    char *nodes = ranges_fold(&names);
+    strv_printf(argv, "--nodelist=%s", nodes);
+    strv_printf(argv, "--nodes=%zu", step->task_count);
+    strv_printf(argv, "--ntasks=%zu", step->task_count);
+    strv_add_each(argv, "--ntasks-per-node=1", "--job-name=rankrun", "--label");
+    srun_add_flags(argv);
+    char *gpu_request = hosts->items[step->tasks[0].agent].gpu_request;
+    if (gpu_request)
+        strv_add_each(argv, gpu_request, "--gpu-bind=none");
+    /* The ranks live in this step, so it needs the arguments also where another srun provides MPI.
+     */
+    if (!engine_names_launcher(job))
+        strv_add_all(argv, &job->engine_args);
+    strv_add_each(argv, "--mpi=none", "/bin/sh", "-c");
+    strv_add(argv, bootstrap_task_command);
+    free(nodes);
+    strv_free(&names);
+}
+
+static void on_writable(EVENT_ARGS)
+{
+    struct step *step = context;
+    ssize_t wrote = write(event_fd, step->unsent.data, step->unsent.length);
+    if (wrote > 0)
+        buffer_drop_front(&step->unsent, (size_t)wrote);
+    if (step->unsent.length == 0 || (wrote < 0 && errno != EAGAIN)) {
+        buffer_free(&step->unsent);
+        event_del(step->writable);
+    }
+}
+
+static void send_all(struct step *step, const struct buffer *bytes)
+{
+    buffer_add(&step->unsent, bytes->data, bytes->length);
+    event_add(step->writable, NULL);
+}
+
+/* Returns what follows the " 7: " of --label, or NULL for a line of srun's own. */
+static const char *read_label(const char *line, size_t *task)
+{
+    char *end = NULL;
+    *task = strtoul(line, &end, 10);
+    return end != line && text_starts_with(end, ": ") ? end + 2 : NULL;
+}
+
+static void answer(struct step *step, const char *line)
+{
+    size_t index = 0;
+    const char *text = read_label(line, &index);
+    if (!text || index >= step->task_count)
+        return;
+    struct task *task = &step->tasks[index];
+    struct error err;
+    enum bootstrap_step wish = bootstrap_read_line(text, &err);
+    if (wish == BOOTSTRAP_WANTS_BINARY && ++task->copies_wanted > step->copies_sent) {
+        step->copies_sent++;
+        send_all(step, &step->bootstrap->binary);
+    } else if (wish == BOOTSTRAP_FAILED) {
+        str_replace(&task->failure, str_copy(err.text));
+        step->finished(step->context, task->agent);
+    }
+}
+
+/* Returns whether there may be more. */
+static bool read_lines(struct step *step)
+{
+    struct buffer *heard = &step->heard;
+    ssize_t got = read(event_get_fd(step->readable), buffer_reserve(heard, READ_SIZE), READ_SIZE);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        event_del(step->readable);
+    heard->length += got > 0 ? (size_t)got : 0;
+    size_t done = 0;
+    for (char *end; (end = memchr(heard->data + done, '\n', heard->length - done));
+         done = (size_t)(end + 1 - heard->data)) {
+        *end = '\0';
+        answer(step, heard->data + done);
+    }
+    buffer_drop_front(heard, heard->length - done > READ_SIZE ? heard->length : done);
+    return got > 0;
+}
+
+static void on_readable(EVENT_ARGS)
+{
+    read_lines(context);
+}
+
+static void on_srun_ended(void *context)
+{
+    struct step *step = context;
+    while (read_lines(step))
+        continue;
+    for (size_t i = 0; i < step->task_count; i++)
+        step->finished(step->context, step->tasks[i].agent);
+}
+
+int step_start(struct step *step, struct loop *loop, struct minded_command command,
+               const struct ticket *ticket, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(err, "cannot make a socket for srun: %s; check ulimit -n", strerror(errno));
+    fd_set_nonblocking(ends[0]);
+    step->readable = loop_watcher(loop, ends[0], EV_READ, on_readable, step);
+    step->writable = loop_watcher(loop, ends[0], EV_WRITE, on_writable, step);
+    event_add(step->readable, NULL);
+    char *line = ticket_write(ticket);
+    buffer_printf(&step->unsent, "%s\n", line);
+    free(line);
+    send_all(step, &step->bootstrap->script);
+    step->srun = (struct minded){.ended = on_srun_ended, .context = step};
+    command.stream_fd = ends[1];
+    int result = minded_start(&step->srun, loop, command, err);
+    close(ends[1]);
+    return result;
+}
+
+static bool concerns(const char *line, const char *node)
+{
+    char *mention = str_format(" %s: ", node);
+    bool does = !strstr(line, ": task") || strstr(line, mention);
+    free(mention);
+    return does;
+}
+
+void step_add_complaints(const struct step *step, size_t task, const char *node, struct strv *lines)
+{
+    struct buffer output = {0};
+    struct strv all = {0};
+    struct buffer own = {0};
+    struct buffer general = {0};
+    minded_read_output(&step->srun, &output);
+    strv_add_split(&all, buffer_text(&output), '\n');
+    for (size_t i = 0; i < all.count; i++) {
+        size_t label = 0;
+        const char *text = read_label(all.items[i], &label);
+        if (text ? label == task : concerns(all.items[i], node))
+            buffer_printf(text ? &own : &general, "%s\n", text ? text : all.items[i]);
+    }
+    text_last_lines(own.length ? &own : &general, LINES_SHOWN, lines);
+    buffer_free(&general);
+    buffer_free(&own);
+    strv_free(&all);
+    buffer_free(&output);
+}

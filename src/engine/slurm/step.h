@@ -1,0 +1,43 @@
+/* One srun that starts an agent on each of some nodes. Its standard input, which every task gets,
+ * carries the ticket, the bootstrap's script and, once a node asks, the binary. */
+#pragma once
+
+#include "engine/bootstrap.h"
+#include "engine/engine.h"
+#include "engine/minder.h"
+
+struct task {
+    size_t agent;
+    unsigned copies_wanted;
+    char *failure; /* what the bootstrap said was wrong, or NULL */
+};
+
+struct step {
+    const struct bootstrap *bootstrap;
+    /* The task cannot start, or srun has ended. It may be called again. */
+    void (*finished)(void *context, size_t agent);
+    void *context;
+    struct task *tasks; /* in Slurm's order */
+    size_t task_count;
+
+    struct minded srun;
+    struct event *readable;
+    struct event *writable;
+    struct buffer heard;
+    struct buffer unsent;
+    unsigned copies_sent;
+};
+
+/* Divides the hosts among as few steps as their GPUs allow, and fills in the tasks. */
+size_t steps_make(const struct hosts *hosts, struct step **steps);
+void steps_free(struct step *steps, size_t count);
+
+/* All but srun's own name. */
+void step_add_arguments(const struct step *step, const struct job *job, const struct hosts *hosts,
+                        struct strv *argv);
+/* The first three fields are filled in first. */
+int step_start(struct step *step, struct loop *loop, struct minded_command command,
+               const struct ticket *ticket, struct error *err);
+/* Adds the last that the task printed, else the last that srun said of it or of the whole step. */
+void step_add_complaints(const struct step *step, size_t task, const char *node,
+                         struct strv *lines);

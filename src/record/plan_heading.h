@@ -1,0 +1,12 @@
+/* How a plan is launched. */
+#pragma once
+
+#include "base/strv.h"
+
+struct plan_heading {
+    const char *engine;
+    char *reason;
+    struct strv command;        /* the launcher's, if there is one; else the first agent's */
+    struct strv agents_command; /* empty unless there is a launcher */
+    const char *request;        /* the command that obtained the allocation, or NULL */
+};

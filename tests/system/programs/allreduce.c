@@ -1,0 +1,56 @@
+/* Sums the ranks' numbers over MPI_COMM_WORLD. With arguments HOW and RANK, that rank first leaves
+ * the others waiting: by "abort", "exit", "leave" or "crash". With "wait", all of them do. */
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { FAILURE = 7, LENGTH = 1 << 16 };
+
+static volatile sig_atomic_t was_stopped;
+
+static void on_stop(int number)
+{
+    was_stopped = number;
+}
+
+static void misbehave(const char *how)
+{
+    if (strcmp(how, "abort") == 0)
+        MPI_Abort(MPI_COMM_WORLD, FAILURE);
+    if (strcmp(how, "crash") == 0)
+        raise(SIGKILL);
+    exit(strcmp(how, "leave") == 0 ? 0 : FAILURE);
+}
+
+static void await_stop(void)
+{
+    signal(SIGTERM, on_stop);
+    puts("waiting");
+    while (!was_stopped)
+        usleep(10000);
+}
+
+int main(int argc, char **argv)
+{
+    /* Long enough for shared memory to take its single-copy path. */
+    static int numbers[LENGTH];
+    int rank = 0;
+    int size = 0;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (argc == 3 && rank == strtol(argv[2], NULL, 10))
+        misbehave(argv[1]);
+    if (argc == 2)
+        await_stop();
+    numbers[LENGTH - 1] = rank + 1;
+    MPI_Allreduce(MPI_IN_PLACE, numbers, LENGTH, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    printf("rank %d of %d sum %d\n", rank, size, numbers[LENGTH - 1]);
+    MPI_Finalize();
+    return 0;
+}
