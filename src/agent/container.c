@@ -13,8 +13,10 @@
 #include <unistd.h>
 
 #define MARK "rankrun-container:"
+#define TRIAL_VARIABLE "RANKRUN_CONTAINER"
+#define ISOLATED_MARK "rankrun-user-namespace"
 #define refuse(status, err, ...) (error_set(err, __VA_ARGS__), (status))
-enum { KEPT_OUTPUT = 4096, LINES_SHOWN = 4 };
+enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 
 /* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
  * an image file must be unpacked. */
@@ -22,6 +24,9 @@ static char *const ways[][3] = {{NULL}, {"--userns", NULL}, {"--userns", "--unsq
 
 /* Its arguments are a script, or nothing, and then the names that the program may have. */
 static char search[] =
+    "echo; env; read _ _ users </proc/self/uid_map; [ $users = 4294967295 ] || echo " ISOLATED_MARK
+    "; "
+    "[ \"$" TRIAL_VARIABLE "\" ] || { echo " MARK "no-variables; exit; }; "
     "[ -z \"$1\" ] || [ -r \"$1\" ] || { echo " MARK "no-script; exit; }; shift; "
     "for name; do found=$(command -v -- \"$name\") && [ -e \"$found\" -o \"$found\" = "
     "\"${found#*/}\" ] && "
@@ -87,43 +92,59 @@ static int add_mount(struct container *container, const struct context *context,
 
 static void force(struct context *context, const char *name, const char *value)
 {
-    char *forced = str_format("%s%s", context->container_prefix, name);
+    char *forced =
+        str_format("%s%.*s", context->container_prefix, (int)env_name_length(name), name);
     env_set(&context->env, forced, value);
     free(forced);
 }
 
-static void prepend_inside(struct context *context, const char *name, const char *directory)
+static void prepend_to_path(struct context *context, const char *directory)
 {
-    char *forced =
-        str_format("%sPREPEND_%.*s", context->container_prefix, (int)env_name_length(name), name);
+    char *forced = str_format("%sPREPEND_PATH", context->container_prefix);
     env_prepend(&context->env, forced, directory);
     free(forced);
 }
 
-/* The container has a PATH and a library path of its own, which the user's options extend. */
 static void carry_options_inside(struct context *context)
 {
-    static const char *const own_paths[] = {"PATH", "LD_LIBRARY_PATH", NULL};
     const struct briefing *briefing = context->briefing;
     struct strv forced = {0};
     container_force_variables(context->container_prefix, &briefing->env, &forced);
     env_put_all(&context->env, &forced);
     strv_free(&forced);
+    force(context, TRIAL_VARIABLE, briefing->container);
     const char *venv = briefing->venv ? env_get(&context->env, "VIRTUAL_ENV") : NULL;
     if (venv) {
         char *bin = path_join(venv, "bin");
-        prepend_inside(context, "PATH", bin);
+        prepend_to_path(context, bin);
         free(bin);
     }
     for (size_t i = 0; i < briefing->prepend.count; i++) {
         const char *entry = briefing->prepend.items[i];
         char *directory = context_locate(context, strchr(entry, '=') + 1);
-        if (env_name_matches(entry, own_paths))
-            prepend_inside(context, entry, directory);
-        else
-            force(context, entry, env_get(&context->env, entry));
+        if (text_starts_with(entry, "PATH="))
+            prepend_to_path(context, directory);
         free(directory);
     }
+}
+
+/* The runtime can extend only PATH. Other variables are set anew, from what the trial saw. */
+static void extend_variables(struct context *context, const char *trial_output)
+{
+    const struct strv *prepends = &context->briefing->prepend;
+    struct strv inside = {0};
+    strv_add_split(&inside, trial_output, '\n');
+    for (size_t i = 0; i < prepends->count; i++) {
+        const char *entry = prepends->items[i];
+        if (text_starts_with(entry, "PATH=") ||
+            text_equal(env_get(&inside, entry), env_get(&context->env, entry)))
+            continue;
+        char *directory = context_locate(context, strchr(entry, '=') + 1);
+        env_prepend(&inside, entry, directory);
+        force(context, entry, env_get(&inside, entry));
+        free(directory);
+    }
+    strv_free(&inside);
 }
 
 static void add_command(const struct container *container, const struct context *context,
@@ -218,6 +239,11 @@ static int read_finding(struct container *container, struct context *context, co
         adopt(container, context, finding + strlen("found "));
         return 0;
     }
+    if (text_equal(finding, "no-variables"))
+        return refuse(STATUS_OWN_FAILURE, err,
+                      "%s does not let variables in, so ranks would not know their numbers; it "
+                      "lacks /.singularity.d/env/99-base.sh, which 'apptainer build' adds",
+                      container->image);
     if (text_equal(finding, "denied"))
         return refuse(STATUS_CANNOT_EXECUTE, err,
                       "%s cannot be executed in the container; check its permissions (chmod +x)",
@@ -250,8 +276,11 @@ int container_note_exit(struct container *container, struct context *context, st
     fd_read_end(container->output_fd, KEPT_OUTPUT, &output);
     fd_close(&container->output_fd);
     char *finding = strstr(buffer_text(&output), MARK);
-    if (finding)
+    if (finding) {
         finding[strcspn(finding, "\n")] = '\0';
+        container->isolates_ranks = strstr(output.data, ISOLATED_MARK) != NULL;
+        extend_variables(context, output.data);
+    }
     int status = finding ? read_finding(container, context, finding + strlen(MARK), err)
                          : try_next_way(container, context, &output, err);
     buffer_free(&output);

@@ -12,6 +12,7 @@ struct container {
     char *image;
     struct strv mounts;
     struct strv inside; /* the program's own words */
+    bool isolates_ranks;
 };
 
 /* These two return 0, or the exit status that goes with the error. After 0 a trial is running,

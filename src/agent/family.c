@@ -21,7 +21,16 @@
 enum { CLEAN_UP_PAUSE_MS = 2 };
 
 /* As proc(5) numbers the fields of /proc/PID/stat. */
-enum { FIELD_PARENT = 4, FIELD_GROUP = 5, FIELD_SESSION = 6, FIELD_BORN = 22, FIELD_CAUGHT = 34 };
+enum {
+    FIELD_PARENT = 4,
+    FIELD_GROUP = 5,
+    FIELD_SESSION = 6,
+    FIELD_FLAGS = 9,
+    FIELD_BORN = 22,
+    FIELD_CAUGHT = 34
+};
+
+enum { FLAG_EXITING = 4 };
 
 static bool parse_stat(char *text, struct relative *process)
 {
@@ -39,6 +48,7 @@ static bool parse_stat(char *text, struct relative *process)
     process->group = (pid_t)fields[FIELD_GROUP];
     process->session = (pid_t)fields[FIELD_SESSION];
     process->born = fields[FIELD_BORN];
+    process->is_exiting = fields[FIELD_FLAGS] & FLAG_EXITING;
     process->caught = fields[FIELD_CAUGHT];
     return true;
 }
@@ -109,6 +119,12 @@ void relative_signal(const struct relative *relative, int number)
     struct relative now;
     if (read_process(relative->pid, &now) && now.born == relative->born)
         kill(relative->pid, number);
+}
+
+bool process_is_exiting(pid_t pid)
+{
+    struct relative process;
+    return read_process(pid, &process) && process.is_exiting;
 }
 
 bool process_is_shell(pid_t pid)

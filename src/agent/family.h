@@ -13,6 +13,7 @@ struct relative {
     pid_t session;
     unsigned long long born;   /* tells it from a later process with the same id */
     unsigned long long caught; /* signals 1 to 31 that it has a handler for, as bits from 0 */
+    bool is_exiting;
     char state;
     char name[16];
 };
@@ -27,6 +28,8 @@ void family_add(struct family *family, const struct relative *process);
 void family_free(struct family *family);
 /* Does nothing if the process has been replaced since the scan. */
 void relative_signal(const struct relative *relative, int number);
+/* True from the start of its death, which can take seconds, until it is reaped. */
+bool process_is_exiting(pid_t pid);
 bool process_is_shell(pid_t pid);
 /* Identifies the pipe behind a process's descriptor; 0 if it is no pipe. */
 ino_t process_pipe(pid_t pid, int fd);

@@ -82,6 +82,7 @@ static int gather_facts(struct preparation *preparation, struct host_facts *fact
         describe_mpi_need(preparation, facts);
     if (briefing->dock && anchors_await(preparation->anchors, briefing->dock, err) < 0)
         return -1;
+    facts->isolates_ranks = preparation->container.isolates_ranks;
     facts->has_rdma = briefing->dock && interfaces_include_rdma();
     if (machine_read(&preparation->context.env, briefing->wants_devices, &facts->hardware, err) < 0)
         return -1;

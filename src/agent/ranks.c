@@ -1,5 +1,6 @@
 #include "agent/ranks.h"
 
+#include "agent/family.h"
 #include "agent/pipes.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -198,8 +199,8 @@ void ranks_note_asked(struct ranks *ranks)
 {
     for (size_t i = 0; i < ranks->count && !ranks->asked; i++) {
         struct rank *rank = ranks->items[i];
-        /* One that has already died did so of its own accord, though it is yet to be reaped. */
-        rank->was_asked = rank->pid && !loop_child_has_ended(rank->pid);
+        /* One that is dying already does so of its own accord. */
+        rank->was_asked = rank->pid && !process_is_exiting(rank->pid);
         for (size_t stream = 0; stream < STREAM_COUNT; stream++)
             outlet_grant(&rank->outlets[stream], (int64_t)rank->window * PARTING_WINDOWS);
     }

@@ -90,12 +90,6 @@ bool loop_has_children(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-bool loop_child_has_ended(pid_t pid)
-{
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == pid;
-}
-
 struct event *loop_watcher(struct loop *loop, int fd, short what, event_callback_fn ready,
                            void *context)
 {

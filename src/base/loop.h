@@ -28,8 +28,6 @@ void loop_destroy(struct loop *loop);
 void loop_turn(struct loop *loop);
 /* Whether this process has any child left, dead or alive. */
 bool loop_has_children(void);
-/* Whether this child is dead and waits to be reaped. */
-bool loop_child_has_ended(pid_t pid);
 
 /* Events start idle: event_add or timer_start arms them. Watchers persist, timers fire once. */
 struct event *loop_watcher(struct loop *loop, int fd, short what, event_callback_fn ready,

@@ -23,6 +23,8 @@ enum { READ_SIZE = 16 << 10, LINES_SHOWN = 6 };
 #define FIRST_NEWS ((millis)250)
 #define RAREST_NEWS (10 * MINUTE)
 #define SLURM_TIMEOUT (10 * SECOND)
+/* After SIGTERM salloc may spin for ever, if its command exits at the same moment. */
+#define SIGNAL_GIVE_UP SIGHUP
 
 struct waiting {
     struct lease *lease;
@@ -140,7 +142,7 @@ static int explain_refusal(const struct lease *lease, struct error *err)
 static int conclude(const struct waiting *waiting, struct error *err)
 {
     if (waiting->stop_signal) {
-        kill(waiting->lease->pid, SIGTERM);
+        kill(waiting->lease->pid, SIGNAL_GIVE_UP);
         say(waiting, str_format("stopped by %s while waiting for an allocation",
                                 signal_name(waiting->stop_signal).text));
         return STATUS_SIGNAL_BASE + waiting->stop_signal;
@@ -174,7 +176,7 @@ static int start_salloc(struct lease *lease, struct strv *argv, const struct str
                                                     .envp = env->items,
                                                     .fds = {ends[1], ends[1], lease->complaints_fd},
                                                     .fd_count = 3,
-                                                    .death_signal = SIGTERM});
+                                                    .death_signal = SIGNAL_GIVE_UP});
     int result = pid < 0 ? fail(err, "cannot start %s: %s", path, strerror(errno)) : 0;
     lease->pid = pid < 0 ? 0 : pid;
     lease->holder_fd = ends[0];

@@ -32,7 +32,8 @@ static bool read_run(char *piece, uint32_t *count, uint32_t *repeats)
     char *times = strstr(piece, "(x");
     *repeats = 1;
     if (times && text_ends_with(times, ")")) {
-        times[strlen(times) - 1] = *times = '\0';
+        times[strlen(times) - 1] = '\0';
+        *times = '\0';
         if (!text_to_number(times + 2, 1, MAX_HOSTS, repeats))
             return false;
     }

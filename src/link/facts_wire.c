@@ -88,6 +88,7 @@ void wire_facts(struct wire *wire, struct host_facts *facts)
     wire_list(wire, &facts->argv_start);
     wire_list(wire, &facts->variables);
     wire_flag(wire, &facts->has_rdma);
+    wire_flag(wire, &facts->isolates_ranks);
     wire_number(wire, &facts->mpi_family);
     wire_optional_text(wire, &facts->mpi_sign);
     if (wire->mode == WIRE_READ &&

@@ -31,6 +31,7 @@ struct host_facts {
     struct strv argv_start; /* what the job's PROGRAM or -m MODULE became */
     struct strv variables;  /* NAME=VALUE for those watched variables that are set */
     bool has_rdma;
+    bool isolates_ranks; /* their containers have a user namespace each */
     uint32_t mpi_family; /* that the program needs */
     char *mpi_sign;      /* how that shows, as in "a.out is linked with libmpi.so.40"; or NULL */
 };

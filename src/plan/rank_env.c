@@ -35,6 +35,8 @@ const char *const watched_variables[] = {
     "UCX_POSIX_USE_PROC_LINK",
     "OMPI_MCA_btl_vader_single_copy_mechanism",
     "PMIX_MCA_gds",
+    "MPIR_CVAR_CH4_CMA_ENABLE",
+    "OMPI_MCA_smsc",
     NULL,
 };
 
@@ -165,12 +167,15 @@ static void derive_mpi(const struct plan *plan, uint32_t rank, struct strv *env)
         offer(plan, rank, "FI_TCP_IFACE", interface, env);
         offer(plan, rank, "FI_SOCKETS_IFACE", interface, env);
     }
-    /* Each rank has a container of its own, from which it can reach neither another's memory nor
-     * the files of the launcher's daemon. */
-    if (plan->input.job->container) {
-        offer(plan, rank, "UCX_POSIX_USE_PROC_LINK", "n", env);
-        offer(plan, rank, "OMPI_MCA_btl_vader_single_copy_mechanism", "none", env);
+    /* A container may lack the files of the launcher's daemon. */
+    if (plan->input.job->container)
         offer(plan, rank, "PMIX_MCA_gds", "hash", env);
+    /* One user namespace cannot read another's memory. */
+    if (plan->input.facts[host].isolates_ranks) {
+        offer(plan, rank, "UCX_POSIX_USE_PROC_LINK", "n", env);
+        offer(plan, rank, "MPIR_CVAR_CH4_CMA_ENABLE", "0", env);
+        offer(plan, rank, "OMPI_MCA_btl_vader_single_copy_mechanism", "none", env);
+        offer(plan, rank, "OMPI_MCA_smsc", "^cma", env);
     }
 }
 

@@ -16,6 +16,12 @@ bool rank_failed_by_itself(const struct rank_state *rank)
            rank->end.symptom != SYMPTOM_BLAMES_PEER;
 }
 
+/* MPI libraries may crash at the loss of a peer, but none reacts with SIGKILL. */
+static bool rank_was_killed_by_another(const struct rank_state *rank)
+{
+    return rank_failed_by_itself(rank) && rank->end.wait_status == SIGKILL;
+}
+
 static bool rank_left_quietly(const struct rank_state *rank)
 {
     return rank->order && rank->end.wait_status == 0 && !rank->end.was_asked;
@@ -34,6 +40,11 @@ static size_t earliest(const struct launch_state *launch, bool (*fits)(const str
             (found == NOBODY || launch->ranks[i].order < launch->ranks[found].order))
             found = i;
     return found;
+}
+
+size_t outcome_find_deserter(const struct launch_state *launch)
+{
+    return earliest(launch, rank_left_quietly);
 }
 
 static void blame_rank(struct outcome *outcome, const struct launch_state *launch, size_t index)
@@ -57,7 +68,7 @@ static void blame_host(struct outcome *outcome, size_t agent)
 /* A launcher gives up when a rank exits without MPI_Finalize. */
 static void weigh_lost_launcher(struct outcome *outcome, const struct launch_state *launch)
 {
-    size_t deserter = earliest(launch, rank_left_quietly);
+    size_t deserter = outcome_find_deserter(launch);
     outcome->cause = deserter == NOBODY ? CAUSE_LAUNCHER_LOST : CAUSE_LEFT_EARLY;
     outcome->rank = deserter;
     outcome->agent = deserter == NOBODY ? NOBODY : launch->ranks[deserter].agent;
@@ -69,8 +80,10 @@ static void weigh_lost_launcher(struct outcome *outcome, const struct launch_sta
 static void weigh_rank_failure(struct outcome *outcome, const struct launch_state *launch,
                                size_t first)
 {
-    size_t culprit = earliest(launch, rank_failed_by_itself);
-    if (culprit != NOBODY) {
+    size_t killed = earliest(launch, rank_was_killed_by_another);
+    size_t culprit = killed != NOBODY ? killed : earliest(launch, rank_failed_by_itself);
+    bool was_deserted = launch->lost_launcher && outcome_find_deserter(launch) != NOBODY;
+    if (culprit != NOBODY && !was_deserted) {
         blame_rank(outcome, launch, culprit);
         return;
     }
@@ -87,7 +100,7 @@ static void weigh_rank_failure(struct outcome *outcome, const struct launch_stat
     blame_rank(outcome, launch, first);
     outcome->is_guess = true;
     /* Neither of these ended with a status that tells anything, so the job keeps the victim's. */
-    size_t deserter = earliest(launch, rank_left_quietly);
+    size_t deserter = outcome_find_deserter(launch);
     size_t suspect = deserter != NOBODY ? deserter : earliest(launch, rank_showed_own_error);
     if (suspect != NOBODY) {
         outcome->cause = suspect == deserter ? CAUSE_LEFT_EARLY : CAUSE_EXIT;

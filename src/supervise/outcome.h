@@ -31,3 +31,5 @@ struct outcome outcome_weigh(const struct run_state *run);
 /* As a shell reports it. */
 int rank_exit_code(const struct rank_state *rank);
 bool rank_failed_by_itself(const struct rank_state *rank);
+/* The first rank that exited with 0 unasked, or NOBODY. */
+size_t outcome_find_deserter(const struct launch_state *launch);

@@ -48,7 +48,8 @@ struct launch_state {
     size_t rank_count; /* 0 until they start */
     size_t ranks_ended;
     bool was_killed;
-    bool lost_launcher; /* MPI's launcher ended while ranks were running, before any had failed */
+    bool has_launcher;
+    bool lost_launcher; /* MPI's launcher ended before the ranks were told to stop */
 };
 
 /* The first thing that went wrong. */

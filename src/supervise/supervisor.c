@@ -1,6 +1,7 @@
 #include "supervise/supervisor.h"
 
 #include "base/mem.h"
+#include "supervise/outcome.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -184,6 +185,14 @@ static void on_planned(struct supervisor *supervisor, struct launch_state *launc
     enter(launch, PHASE_RUNNING, NEVER);
 }
 
+/* A launcher that gives up over a rank's early exit takes the others down, before it ends itself.
+ */
+static bool awaits_launchers_word(const struct launch_state *launch)
+{
+    return launch->has_launcher && !launch->lost_launcher && launch->phase <= PHASE_WEIGHING &&
+           outcome_find_deserter(launch) != NOBODY;
+}
+
 static void on_rank_ended(struct supervisor *supervisor, struct launch_state *launch,
                           const struct run_event *event)
 {
@@ -199,8 +208,11 @@ static void on_rank_ended(struct supervisor *supervisor, struct launch_state *la
     if (failed)
         note_trouble(supervisor,
                      (struct trouble){TROUBLE_RANK, event->launch, event->index, false});
-    if ((failed && rank->end.symptom != SYMPTOM_BLAMES_PEER) ||
-        (all_ended && supervisor->run.trouble.kind))
+    if (failed && awaits_launchers_word(launch))
+        enter(launch, PHASE_WEIGHING,
+              min_millis(launch->deadline, supervisor->now + WEIGHING_TIME));
+    else if ((failed && rank->end.symptom != SYMPTOM_BLAMES_PEER) ||
+             (all_ended && supervisor->run.trouble.kind))
         stop_all(supervisor, SIGTERM);
     else if (all_ended)
         stop(supervisor, launch, SIGTERM); /* for what the ranks left running */
@@ -239,10 +251,12 @@ static void on_time_up(struct supervisor *supervisor)
 /* After MPI_Abort the launcher ends a moment before the rank that called it. */
 static void on_launcher_ended(struct supervisor *supervisor, struct launch_state *launch)
 {
-    if (launch->phase != PHASE_RUNNING)
+    if (launch->phase != PHASE_RUNNING && launch->phase != PHASE_WEIGHING)
         return;
     launch->lost_launcher = true;
-    enter(launch, PHASE_WEIGHING, supervisor->now + WEIGHING_TIME);
+    bool is_explained = outcome_find_deserter(launch) != NOBODY;
+    enter(launch, PHASE_WEIGHING,
+          min_millis(launch->deadline, supervisor->now + (is_explained ? 0 : WEIGHING_TIME)));
 }
 
 static void on_time(struct supervisor *supervisor)
@@ -280,6 +294,7 @@ void supervisor_handle(struct supervisor *supervisor, const struct run_event *ev
         on_agent_gone(supervisor, launch, event);
         break;
     case EVENT_PLANNED:
+        launch->has_launcher = event->has_launcher;
         on_planned(supervisor, launch, event->ranks_per_agent);
         break;
     case EVENT_PLAN_REFUSED:

@@ -13,7 +13,7 @@ struct run_event {
         EVENT_AGENT_LEAVING, /* it stops its ranks unasked, and will still report on them */
         EVENT_AGENT_LOST,
         EVENT_AGENT_CLEARED,
-        EVENT_PLANNED, /* with `ranks_per_agent` */
+        EVENT_PLANNED, /* with `ranks_per_agent` and `has_launcher` */
         EVENT_PLAN_REFUSED,
         EVENT_PLAN_WAS_ALL, /* no rank is to start */
         EVENT_RANK_ENDED,   /* with `end` */
@@ -26,6 +26,7 @@ struct run_event {
     size_t index; /* of the agent or rank */
     int status;
     const uint32_t *ranks_per_agent;
+    bool has_launcher;
     struct rank_end end;
     bool by_scheduler;
 };

@@ -7,11 +7,22 @@
 
 /* A data loader's HTTP client has lost connections too, so a line needs one of each. */
 static const char *const libraries[] = {
-    "gloo", "Gloo", "NCCL", "nccl", "c10d", "TCPStore", "torch.distributed", "Horovod", NULL};
+    "gloo",    "Gloo", "NCCL", "nccl",    "c10d",  "TCPStore", "torch.distributed",
+    "Horovod", "UCX",  "ucx",  "btl_tcp", "MPIDI", NULL};
 static const char *const complaints[] = {
-    "closed by peer",    "reset by peer",      "closed by remote peer", "remote process exited",
-    "was likely closed", "has been shut down", "Broken pipe",           "Timed out",
-    "timed out",         "operation timeout",  "Read timeout",          NULL,
+    "closed by peer",
+    "reset by peer",
+    "closed by remote peer",
+    "remote process exited",
+    "was likely closed",
+    "has been shut down",
+    "Broken pipe",
+    "Timed out",
+    "timed out",
+    "operation timeout",
+    "Read timeout",
+    "reset by remote peer",
+    NULL,
 };
 
 /* NCCL's watchdog ends a victim with abort(); no other signal is a rank's own reaction. */

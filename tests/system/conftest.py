@@ -61,9 +61,20 @@ def own(request):
 
 
 @pytest.fixture
-def own_slurm():
-    with running_lab(3, "--slurm") as lab, contextlib.closing(Site(lab)) as site:
-        yield site
+def slurm_with():
+    """Makes a Slurm cluster that the test may wreck, with these lines in its slurm.conf."""
+    with contextlib.ExitStack() as stack:
+
+        def make(*settings):
+            lab = stack.enter_context(running_lab(3, "--slurm", *settings))
+            return stack.enter_context(contextlib.closing(Site(lab)))
+
+        yield make
+
+
+@pytest.fixture
+def own_slurm(slurm_with):
+    return slurm_with()
 
 
 @pytest.fixture

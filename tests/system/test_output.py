@@ -158,7 +158,7 @@ def test_json_is_alone_on_stdout_and_equals_the_record(site):
         datetime.strptime(record[key], "%Y-%m-%dT%H:%M:%S.%f%z") for key in ("started", "ended")
     )
     assert started <= ended
-    assert record["plan"]["engine"] == ("ssh" if site.lab else "local")
+    assert record["plan"]["engine"] == site.engine.name
     assert record["plan"]["ranks"][1]["argv"] == ["echo", "café \\xff"]
 
 

@@ -111,7 +111,8 @@ def test_an_outer_launch_cannot_contradict_the_plan(site):
     assert (env["RANK"], env["LOCAL_RANK"], env["WORLD_SIZE"]) == ("0", "0", "2")
     assert env["MASTER_PORT"] != "1"
     assert env["TORCHELASTIC_USE_AGENT_STORE"] == "False"
-    assert not {"PMI_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "NODE_RANK"} & env.keys()
+    assert {env.get(name, "0") for name in ("PMI_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")} == {"0"}
+    assert "NODE_RANK" not in env
     assert "--env WORLD_SIZE has no effect" in site.jobs[0].err
 
 
@@ -137,9 +138,8 @@ def test_setup_runs_once_per_host_and_hands_on_its_limits(site):
         "echo $(ulimit -n) $(umask) $PWD",
     )
     assert job.lines == [f"123 0027 {site.directory}"] * 4
-    assert [path.read_text() for path in site.directory.glob("ran-*")] == ["ran\n"] * (
-        2 if site.lab else 1
-    )
+    machines = (2 + site.engine.has_mpi) if site.lab else 1  # a launcher is looked up after it too
+    assert [path.read_text() for path in site.directory.glob("ran-*")] == ["ran\n"] * machines
 
 
 def test_venv_chooses_the_python_for_scripts_and_modules(site):
@@ -159,12 +159,9 @@ def test_a_rank_starts_clean_whatever_the_caller_left(site):
         *site.ranks(1), "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status", wrapper=untidy
     )
     assert [int(line.split()[1], 16) & 0x7FFFFFFF for line in job.lines] == [0, 0]
-    assert site.run(*site.ranks(1), "ls", "/proc/self/fd", wrapper=untidy).lines == [
-        "0",
-        "1",
-        "2",
-        "3",
-    ]
+    job = site.run(*site.ranks(1), "sh", "-c", "echo $PMI_FD; ls /proc/self/fd", wrapper=untidy)
+    wiring, *open_fds = job.out.splitlines()
+    assert set(open_fds) - {wiring} == {"0", "1", "2", "3"}
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,9 @@ void launch_report_planned(const struct launch *launch)
     uint32_t *counts = mem_array(launch->hosts->count, sizeof *counts);
     for (size_t i = 0; i < launch->hosts->count; i++)
         counts[i] = launch->plan->hosts[i].rank_count;
-    launch_report(launch, (struct run_event){.kind = EVENT_PLANNED, .ranks_per_agent = counts});
+    launch_report(launch, (struct run_event){.kind = EVENT_PLANNED,
+                                             .ranks_per_agent = counts,
+                                             .has_launcher = launch->wiring != NULL});
     free(counts);
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[3]
 TOOLS = REPO / "build/tools"
-PATIENCE = 60
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "60"))
 IS_FULL = bool(os.environ.get("TEST_FULL"))
 HAS_GPU = subprocess.getoutput("nvidia-smi -L").startswith("GPU")
 

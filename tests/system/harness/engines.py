@@ -17,6 +17,7 @@ INTEL_MPI = (
     f"CONDA_PREFIX={TOOLS}/intel-mpi; PATH=$CONDA_PREFIX/bin:$PATH;"
     " . $CONDA_PREFIX/etc/conda/activate.d/mpivars.activate.sh",
 )
+MPI_LOADERS = {"openmpi4": (), "openmpi5": OPEN_MPI_5, "mpich": MPICH, "intel-mpi": INTEL_MPI}
 HOROVOD = on_path("horovod")
 APPTAINER = on_path("apptainer")
 POPLAR = ("--prepend", f"PATH={STAND_INS}")
@@ -39,8 +40,6 @@ ENGINES = {
     "openmpi5": Engine("openmpi", ("--engine", "openmpi", *OPEN_MPI_5), has_mpi=True),
     "mpich": Engine("hydra", ("--engine", "hydra", *MPICH), has_mpi=True),
     "intel-mpi": Engine("hydra", ("--engine", "hydra", *INTEL_MPI), has_mpi=True),
-    "horovod": Engine(
-        "horovod", ("--engine", "horovod", *HOROVOD, "--engine-arg=--gloo"), has_mpi=True
-    ),
+    "horovod": Engine("horovod", ("--engine", "horovod", *HOROVOD), has_mpi=True),
     "poprun": Engine("poprun", ("--engine", "poprun", *POPLAR), has_mpi=True),
 }

@@ -131,7 +131,9 @@ class Job:
         assert left == [], left
 
     def wait_until_nothing_left(self):
-        wait_for(lambda: not self.processes(), "every process to end")
+        with contextlib.suppress(AssertionError):
+            wait_for(lambda: not self.processes())
+        self.assert_nothing_left()
 
     def kill_everything(self):
         for process in self.processes():

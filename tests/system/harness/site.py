@@ -26,6 +26,7 @@ class Site:
         self.lab = lab
         self.engine = ENGINES[engine or ("ssh" if lab else "local")]
         self.allocation = None
+        self.login = "trainer@head"
         self.directory = open_directory(lab and lab.shared).resolve()
         self.binary = Path(shutil.copy(BINARY, self.directory / "rankrun"))
         self.cwd = self.directory
@@ -82,7 +83,7 @@ class Site:
         command = ["env", "-C", self.cwd, *(f"{name}={value}" for name, value in variables.items())]
         command += [*wrapper, self.binary, *arguments]
         if self.lab:
-            command = [CLUSTER, "on", "trainer@head", *command]
+            command = [CLUSTER, "on", self.login, *command]
         command = [word if isinstance(word, bytes) else str(word) for word in command]
         outer_env = self.lab.env if self.lab else {"PATH": "/usr/bin:/bin"}
         self.jobs.append(Job(command, outer_env, directory, self.binary, **streams))

@@ -1,0 +1,154 @@
+"""One MPI_COMM_WORLD across hosts, under each real MPI and each way of launching it."""
+
+import json
+import os
+import signal
+
+import pytest
+from harness import TOOLS, wait_for
+from harness.engines import MPI_LOADERS, MPICH
+from harness.programs import compile_allreduce, sums
+
+EVERY_MPI = pytest.mark.parametrize("mpi", MPI_LOADERS)
+BOTH_WAYS = pytest.mark.parametrize("way", ["ssh", "srun"])
+
+
+def start(site, mpi, way, count, *arguments, options=()):
+    if way == "srun":
+        site.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
+    program = compile_allreduce(site, mpi)
+    return site.start(*site.ranks(count), "--mpi", *MPI_LOADERS[mpi], *options, program, *arguments)
+
+
+@EVERY_MPI
+@BOTH_WAYS
+def test_an_all_reduce_over_uneven_hosts(remote, mpi, way):
+    job = start(remote, mpi, way, 3).wait()
+    assert job.lines == sums(3)
+    launcher = "openmpi" if mpi.startswith("openmpi") else "hydra"
+    assert job.record["plan"]["engine"] == ("slurm" if way == "srun" else launcher)
+    job.assert_nothing_left()
+    assert remote.lab.sh("node1", "ls /dev/shm | grep rankrun || true") == ""
+
+
+@EVERY_MPI
+def test_on_this_machine_alone(here, mpi):
+    assert start(here, mpi, "local", 2).wait().lines == sums(2)
+
+
+@pytest.mark.parametrize("mpi", ["openmpi4", "openmpi5"])
+def test_as_root_from_one_of_the_hosts(remote, mpi):
+    remote.login = "root@node1"
+    assert start(remote, mpi, "ssh", 4).wait().lines == sums(4)
+
+
+@pytest.mark.parametrize("mpi", ["openmpi5", "mpich"])
+def test_mpirun_inside_an_allocation_needs_no_ssh(own_slurm, mpi):
+    own_slurm.lab.firewall("node2", "tcp dport 22 reject")
+    engine = ["--engine", "openmpi" if mpi == "openmpi5" else "hydra"]
+    assert start(own_slurm, mpi, "srun", 4, options=engine).wait().lines == sums(4)
+
+
+FAILURES = [("exit", 7), ("abort", 7), ("crash", 137)]
+QUICK_FAILURES = {("mpich", "exit"), ("openmpi4", "abort"), ("openmpi5", "crash")}
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("mpi", "how", "status"),
+    [
+        pytest.param(
+            mpi, how, status, marks=() if (mpi, how) in QUICK_FAILURES else pytest.mark.full
+        )
+        for mpi in MPI_LOADERS
+        for how, status in FAILURES
+    ],
+)
+def test_a_failing_rank_ends_the_job_with_its_own_status(remote, mpi, way, how, status):
+    job = start(remote, mpi, way, 3, how, 2).wait(status)
+    assert (job.record["cause"]["rank"], job.record["cause"]["host"]) == (2, "node2"), job.err
+    job.assert_nothing_left()
+
+
+def test_a_rank_that_leaves_without_finalizing_is_named(remote):
+    job = start(remote, "openmpi4", "ssh", 3, "leave", 2)
+    assert job.process.wait(60) != 0
+    assert (job.record["cause"]["kind"], job.record["cause"]["rank"]) == ("left-early", 2), job.err
+    job.assert_nothing_left()
+
+
+@pytest.mark.parametrize("mpi", ["openmpi4", "mpich"])
+@BOTH_WAYS
+def test_mpi_still_works_while_ranks_save(remote, mpi, way):
+    job = start(remote, mpi, way, 2, "wait").wait_for_output("waiting", 2)
+    assert [line for line in job.signal(signal.SIGTERM).wait(0).lines if "sum" in line] == sums(2)
+
+
+def test_a_killed_launcher_is_the_cause(remote):
+    job = start(remote, "mpich", "ssh", 2, "wait", options=["--grace", "1"])
+    job.wait_for_output("waiting", 2)
+    (launcher,) = (each for each in job.processes() if each.name in ("mpirun", "mpiexec"))
+    os.kill(launcher.pid, signal.SIGKILL)
+    assert "MPI's launcher ended while the ranks were running" in job.wait(125).err
+    job.wait_until_nothing_left()
+
+
+def test_worlds_of_one_are_refused(here):
+    program = compile_allreduce(here, "mpich")
+    said = here.refuse("-n", 2, program)
+    assert "linked with libmpi.so.12" in said
+    assert "add --mpi" in said
+    assert "give --mpi in place of --engine openmpi" in here.refuse(
+        "-n", 2, "--engine", "openmpi", program
+    )
+    here.write("train.py", "import os\nfrom mpi4py import MPI\n")
+    assert "train.py imports mpi4py" in here.refuse("-n", 2, "train.py")
+    assert here.run("-n", 2, "--no-mpi", program).out.count("rank 0 of 1") == 2
+    assert here.run(program).lines == ["rank 0 of 1 sum 1"]
+
+
+def test_a_srun_without_pmi_is_refused(remote):
+    remote.allocate("--nodes=2")
+    assert "world of one" in remote.refuse("--mpi", "--engine-arg=--mpi=none", "true")
+
+
+def test_the_plan_says_why_it_chose_the_engine(here):
+    program = compile_allreduce(here, "mpich")
+    path = {"PATH": f"/usr/bin:/bin:{TOOLS}/mpich/bin"}
+    plan = json.loads(here.run("plan", "--json", "-n", 2, "--mpi", program, env=path).out)
+    assert plan["engine"] == "hydra"
+    assert "linked with libmpi.so.12" in plan["engine_reason"]
+    assert "engine:   local, as this machine is the only host" in here.run("plan").out
+
+
+@pytest.mark.parametrize(
+    ("engine", "words"),
+    [
+        ("openmpi", "no mpirun or mpiexec of Open MPI is on PATH"),
+        ("hydra", "no mpirun or mpiexec of MPICH or Intel MPI is on PATH"),
+        ("horovod", "horovodrun is not on PATH"),
+        ("poprun", "poprun is not on PATH"),
+        ("slurm", "salloc is not on PATH"),
+    ],
+)
+def test_a_missing_engine(here, engine, words):
+    only_env = here.write("bin/keep", "").parent
+    assert words in here.refuse("--engine", engine, "/bin/true", env={"PATH": only_env})
+
+
+def test_the_launchers_complaint_about_an_argument_is_shown(here):
+    said = here.refuse("-n", 2, "--engine", "hydra", *MPICH, "--engine-arg=-nonsense", "true")
+    assert "unrecognized argument nonsense" in said
+
+
+def test_an_engine_argument_reaches_the_launcher(here):
+    options = ["--engine", "openmpi", "--engine-arg", "--mca btl self,vader"]
+    assert here.run(*options, "printenv", "OMPI_MCA_btl").out == "self,vader\n"
+
+
+def test_a_daemon_that_cannot_call_back_is_named(own):
+    own.lab.firewall("head", "ip saddr 10.77.0.2 tcp sport != 22 drop")
+    own.run(*own.ranks(2), "true")
+    said = own.refuse(*own.ranks(2), "--engine", "hydra", *MPICH, "--start-timeout", "4", "true")
+    assert "node2: mpirun has not come this far" in said
+    wait_for(lambda: not own.jobs[-1].processes())

@@ -1,0 +1,297 @@
+"""Slurm: allocations, submit and the scheduler's signals, against real Slurm."""
+
+import json
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import REPO, TOOLS, wait_for
+
+WHERE = ["sh", "-c", "echo $RANKRUN_HOST $LOCAL_RANK/$LOCAL_WORLD_SIZE"]
+# It notes each signal as it comes, and ends once the test lets it.
+LISTENER = """
+    import os, signal, time
+    def note(number, _):
+        with open("got-" + os.environ["RANK"], "a") as file:
+            print(signal.Signals(number).name, file=file)
+    for number in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, note)
+    open("got-" + os.environ["RANK"], "w").close()
+    while not os.path.exists("finish"):
+        time.sleep(0.01)
+"""
+
+
+def places(job):
+    return [line.split(" ", 1)[-1] for line in job.lines]
+
+
+def signals_got(site):
+    return [path.read_text().split() for path in sorted(site.directory.glob("got-*"))]
+
+
+def submit(site, *arguments):
+    """Returns the Slurm job's id and its run directory."""
+    answer = json.loads(site.run("submit", "--json", *arguments).out)
+    return answer["job_id"], Path(answer["run_dir"])
+
+
+def final_record(site, job_id, run_dir):
+    wait_for(lambda: job_id not in site.lab.queue(), "the Slurm job to end")
+    return json.loads((run_dir / "run.json").read_text())
+
+
+def test_hosts_and_uneven_tasks_come_from_the_allocation_without_ssh(remote):
+    logins = remote.lab.logins("node1")
+    remote.allocate("--nodelist=node[1-2]", "--nodes=2", "--ntasks=3")
+    job = remote.run(*WHERE)
+    assert places(job) == ["node1 0/2", "node1 1/2", "node2 0/1"]
+    assert job.record["allocation"] == f"Slurm job {remote.allocation.id}"
+    assert remote.lab.logins("node1") == logins
+
+
+def test_sruns_variables_agree_with_the_plan(remote):
+    remote.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=4")
+    show = "echo $SLURM_PROCID/$SLURM_NTASKS $SLURM_LOCALID $SLURM_NODEID $SLURM_TASKS_PER_NODE"
+    assert places(remote.run("-n", 3, "sh", "-c", show)) == [
+        "0/3 0 0 2,1",
+        "1/3 1 0 2,1",
+        "2/3 0 1 2,1",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("request_", "devices"),
+    [
+        ("--nodes=2 --ntasks-per-node=1 --gres=gpu:2", [2, 2]),
+        ("--nodes=2 --ntasks=3 --gpus-per-task=1", [2, 1]),
+    ],
+)
+def test_each_allocated_gpu_gets_a_rank(remote, request_, devices):
+    """The lab's GPUs are entries in gres.conf."""
+    remote.allocate("--nodelist=node[1-2]", *request_.split())
+    ranks = json.loads(remote.run("plan", "--json").out)["ranks"]
+    assert [(rank["host"], rank["devices"]) for rank in ranks] == [
+        (f"node{host + 1}", [str(gpu)]) for host in (0, 1) for gpu in range(devices[host])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("request_", "options", "words"),
+    [
+        ("--nodes=2 --ntasks=4", "-n 5", r"5 ranks, but Slurm job \d+ has 4 tasks"),
+        ("--nodes=2", "-N 3", r"3 hosts, but Slurm job \d+ has 2"),
+        ("--nodes=1 --cpus-per-task=2", "-n 3", "3 ranks, but the allocation has 2 CPUs"),
+        ("--nodes=1 --cpus-per-task=4 --gres=gpu:2", "-n 3", r"3 .*\b2\b"),
+        ("--nodelist=node1", "--engine slurm -H node2", "node2, which is not a node of Slurm job"),
+    ],
+)
+def test_more_than_the_allocation_is_refused(remote, request_, options, words):
+    remote.allocate(*request_.split())
+    assert re.search(words, remote.refuse(*options.split(), "true"))
+
+
+def test_from_a_shell_inside_srun_pty(remote, terminal):
+    step = ["srun", "--nodelist=node[1-2]", "--nodes=2", "--ntasks-per-node=2", "--pty"]
+    job = remote.start(*WHERE, wrapper=step, **terminal.streams)
+    terminal.wait_for("[3] node2 1/2")
+    job.wait()
+
+
+def test_started_once_per_task_it_refuses(remote):
+    said = remote.refuse("true", wrapper=["srun", "--ntasks=2"])
+    assert said.count("srun has started 2 copies of rankrun") == 2
+
+
+def test_options_obtain_an_allocation_under_any_engine(remote):
+    for engine in ("auto", "ssh", "openmpi"):
+        job = remote.run("--partition", "lab", "--engine", engine, "-N", 2, "-n", 3, *WHERE)
+        assert [place.split()[1] for place in places(job)] == ["0/2", "1/2", "0/1"]
+    wait_for(lambda: not remote.lab.queue(), "the allocations to be given back")
+
+
+def test_the_wait_is_shown_and_can_be_given_up(remote):
+    remote.allocate("--nodes=3", "--exclusive")
+    held, remote.allocation = remote.allocation, None
+    impatient = remote.start("--partition", "lab", "true").wait_for_output("waiting in the queue")
+    patient = remote.start("--partition", "lab", "echo", "ran").wait_for_output("reason: ")
+    assert "while waiting for an allocation" in impatient.signal(signal.SIGINT).wait(130).err
+    held.close()
+    assert patient.wait().out == "ran\n"
+    wait_for(lambda: not remote.lab.queue(), "the allocations to be given back")
+
+
+def test_a_killed_controller_gives_its_allocation_back(remote):
+    job = remote.start("--partition", "lab", "sh", "-c", "echo up; exec sleep 600")
+    job.wait_for_output("up").signal(signal.SIGKILL).wait_until_nothing_left()
+    wait_for(lambda: not remote.lab.queue(), "the allocation to be given back")
+
+
+@pytest.mark.parametrize("command", ["run", "submit"])
+def test_a_rejected_request_is_given_in_slurms_words(remote, command):
+    assert "invalid partition specified: none" in remote.refuse(
+        command, "--partition", "none", "true"
+    )
+    assert not list(remote.jobs[0].directory.glob("rankrun/*"))
+
+
+def test_submit_runs_the_same_job(remote):
+    words = ["a b", "$HOME", "'\"", "x\ny", "#SBATCH --nodes=9"]
+    show = remote.write("show.py", "import os, sys; print(os.environ['X'], sys.argv[1:])")
+    job_id, run_dir = submit(remote, "-N", 2, "-e", "X=$y", show, *words)
+    assert final_record(remote, job_id, run_dir)["status"] == "succeeded"
+    assert (run_dir / "rank-1.log").read_text() == f"$y {words}\n"
+    assert "[0] $y" in (remote.directory / f"slurm-{job_id}.out").read_text()
+    said = remote.run("submit", "true").out
+    assert re.fullmatch(r"Submitted Slurm job \d+\nRun directory: /.*\n", said)
+    wait_for(lambda: not remote.lab.queue())
+
+
+def test_ddp_trains_by_submit(remote):
+    script = shutil.copy(REPO / "examples/ddp/train.py", remote.directory)
+    job_id, run_dir = submit(remote, "-N", 2, "--venv", TOOLS / "torch", script, "--steps", 100)
+    record = final_record(remote, job_id, run_dir)
+    assert record["status"] == "succeeded"
+    assert len({rank["host"] for rank in record["plan"]["ranks"]}) == 2
+    assert float(re.findall(r"loss (\S+)", (run_dir / "rank-0.log").read_text())[-1]) < 0.2
+
+
+def submit_listeners(site, *options):
+    job = submit(site, "-N", 2, *options, site.write("listener.py", LISTENER))
+    wait_for(lambda: len(signals_got(site)) == 2, "the ranks to start")
+    return job
+
+
+def check_each_signal_comes_once(site, mpi):
+    job_id, run_dir = submit_listeners(site, *mpi)
+    expected = []
+    for flags in ("--signal=USR1", "--signal=USR1 --batch", "--signal=USR1 --full", ""):
+        site.lab.sh("trainer@head", f"scancel {flags} {job_id}")
+        expected.append("SIGUSR1" if flags else "SIGTERM")
+        wait_for(lambda: min(map(len, signals_got(site))) >= len(expected), f"scancel {flags}")
+        # rankrun takes what it hears within three seconds for one sending.
+        site.lab.sh("head", "sleep 3.2" if flags else "sleep 1.2")
+    site.write("finish", "")
+    record = final_record(site, job_id, run_dir)
+    assert signals_got(site) == [expected] * 2
+    assert (record["status"], record["exit_code"]) == ("stopped", 0)
+    assert "stopped by SIGTERM from Slurm" in (site.directory / f"slurm-{job_id}.out").read_text()
+    site.jobs[0].wait_until_nothing_left()
+
+
+@pytest.mark.parametrize(
+    ("tracking", "mpi"),
+    [
+        ("linuxproc", []),
+        pytest.param("linuxproc", ["--mpi"], marks=pytest.mark.full),
+        pytest.param("pgid", [], marks=pytest.mark.full),
+        pytest.param("pgid", ["--mpi"], marks=pytest.mark.full),
+    ],
+)
+def test_the_schedulers_signals_reach_each_rank_once(slurm_with, tracking, mpi):
+    check_each_signal_comes_once(slurm_with(f"ProctrackType=proctrack/{tracking}"), mpi)
+
+
+@pytest.mark.parametrize("how", ["run", "submit"])
+def test_scancel_leaves_nothing(remote, how):
+    untidy = "(setsid sh -c 'trap \"\" TERM; touch up-$RANK; exec sleep 600' &); exec sleep 600"
+    job = remote.start(how, "--partition", "lab", "-N", 2, "sh", "-c", untidy)
+    wait_for(lambda: len(list(remote.directory.glob("up-*"))) == 2)
+    (job_id,) = remote.lab.queue()
+    remote.lab.sh("trainer@head", f"scancel {job_id}")
+    job.wait(143 if how == "run" else 0).wait_until_nothing_left()
+    assert (job.record["status"], job.record["cause"]) == ("stopped", None)
+    wait_for(lambda: not remote.lab.queue())
+
+
+@pytest.mark.full
+def test_preemption_warns_once_and_a_requeued_job_keeps_both_runs(slurm_with):
+    site = slurm_with(
+        "PreemptType=preempt/partition_prio",
+        "PreemptMode=REQUEUE",
+        "PartitionName=urgent Nodes=ALL PriorityTier=9",
+    )
+    job_id, run_dir = submit_listeners(site, "--grace", "2")
+    site.lab.sh("trainer@head", "srun -p urgent -N 3 --exclusive true")
+    assert signals_got(site) == [["SIGTERM"]] * 2
+    assert json.loads((run_dir / "run.json").read_text())["status"] == "stopped"
+    site.write("finish", "")
+    site.lab.sh("head", f"scontrol update job {job_id} StartTime=now")
+    assert final_record(site, job_id, run_dir / "requeue-1")["status"] == "succeeded"
+
+
+def test_ranks_can_save_before_the_time_limit(remote):
+    script = "trap 'echo saved; exit' TERM; sleep 600 & wait"
+    job = remote.run("--time", "3s", "-N", 2, "sh", "-c", script, status=124)
+    assert job.lines == ["[0] saved", "[1] saved"]
+    assert "stopped for the time limit of 3s" in job.err
+    assert "unit" in remote.refuse("--time", "30", "true")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("how", ["run", "submit"])
+def test_slurms_own_warning_of_the_time_limit(remote, how):
+    job = remote.start(how, "--time", "1m", "-N", 2, remote.write("listener.py", LISTENER))
+    wait_for(lambda: signals_got(remote) == [["SIGTERM"]] * 2, "the warning")
+    remote.write("finish", "")
+    wait_for(lambda: not remote.lab.queue())
+    assert (job.record["status"], job.record["exit_code"]) == ("stopped", 124)
+    assert signals_got(remote) == [["SIGTERM"]] * 2
+
+
+def test_strangers_at_the_link_port_change_nothing(remote):
+    remote.allocate("--nodes=2")
+    strangers = remote.write(
+        "strangers.py",
+        """
+        import os, socket, sys
+        silent = [socket.create_connection(("head", 7077)) for _ in range(300)]
+        for junk in (b"GET / HTTP/1.0\\r\\n\\r\\n" * 9, os.urandom(5000), b"x"):
+            try:
+                socket.create_connection(("head", 7077)).sendall(junk)
+            except ConnectionError:
+                pass
+        if sys.argv[1:]:
+            os.execv("/usr/bin/srun", ["srun", *sys.argv[1:]])
+        """,
+    )
+    remote.write("bin/srun", f'#!/bin/sh\nexec python3 {strangers} "$@"\n')
+    path = {"PATH": f"{remote.directory}/bin:/usr/bin:/bin"}
+    job = remote.run("--link-port", 7077, "sh", "-c", f"python3 {strangers}; echo ran", env=path)
+    assert (job.lines, job.err) == (["[0] ran", "[1] ran"], "")
+
+
+@pytest.mark.parametrize(
+    ("verb", "words"),
+    [("drop", "node2: not ready after 4s .* never reported"), ("reject", "node2: .* cannot reach")],
+)
+def test_a_node_whose_agent_cannot_report(own_slurm, verb, words):
+    own_slurm.lab.firewall("head", f"ip saddr 10.77.0.2 tcp dport 7077 {verb}")
+    own_slurm.allocate("--nodelist=node[1-2]", "--nodes=2")
+    said = own_slurm.refuse("--link-port", 7077, "--start-timeout", 4, "true")
+    assert re.search(words, said)
+    assert "node1" not in said
+    own_slurm.jobs[0].wait_until_nothing_left()
+
+
+def test_a_crashed_node_is_named(own_slurm):
+    own_slurm.allocate("--nodelist=node[1-2]", "--nodes=2")
+    job = own_slurm.start("--lost-timeout", 3, "sh", "-c", "echo up; exec sleep 600")
+    job.wait_for_output("up", 2)
+    own_slurm.lab.cluster("crash", "node2")
+    assert "lost host node2" in job.wait(125).err
+    job.wait_until_nothing_left()
+    own_slurm.allocation = None
+
+
+def test_pbs_and_lsf_supply_hosts(remote):
+    """Their variables stand in for the schedulers themselves."""
+    nodes = remote.write("nodes", "node2\nnode2\nnode1\n")
+    for env in (
+        {"PBS_NODEFILE": nodes, "PBS_JOBID": "7.pbs"},
+        {"LSB_MCPU_HOSTS": "node2 2 node1 1", "LSB_JOBID": "7"},
+    ):
+        assert places(remote.run(*WHERE, env=env)) == ["node2 0/2", "node2 1/2", "node1 0/1"]
+        assert "4 ranks, but" in remote.refuse("-n", 4, "true", env=env)
