@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import engines
 import one_host
 import over_ssh
 import placement
@@ -15,6 +16,7 @@ BENCHMARKS = {
     for each in (
         one_host.start,
         over_ssh.ssh,
+        engines.engines,
         one_host.failure,
         one_host.output,
         one_host.footprint,

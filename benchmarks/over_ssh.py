@@ -1,11 +1,11 @@
 """Start-up on 16 hosts of the lab cluster."""
 
 import shutil
-import subprocess
 import time
 from pathlib import Path
 
-from launchers import RANKRUN, REPO, Row, medians, milliseconds
+from lab import running_lab, time_on_head
+from launchers import Row, medians, milliseconds
 
 HOSTS = ",".join(f"node{number + 1}" for number in range(16))
 FORGET_AGENTS = "hosts/*/users/trainer/.cache"
@@ -26,39 +26,23 @@ wait
 """
 
 
-def cluster(lab: Path, *words: str) -> str:
-    env = {
-        "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-        "LAB_DIR": str(lab),
-        "LAB_SSHD": str(REPO / "build/tools/sshd"),
-    }
-    return subprocess.check_output([REPO / "tests/lab/cluster", *words], env=env, text=True)
-
-
-def time_on_head(lab: Path, case: str) -> float:
+def time_case(lab: Path, case: str) -> float:
     if "first" in case:
         for cache in lab.glob(FORGET_AGENTS):
             shutil.rmtree(cache)
-    script = f"a=$EPOCHREALTIME; {COMMANDS[case]} /bin/true </dev/null && echo $a $EPOCHREALTIME"
-    started, ended = map(float, cluster(lab, "on", "trainer@head", "bash", "-c", script).split())
+    took = time_on_head(lab, f"{COMMANDS[case]} /bin/true")
     if "--ssh-persist 1" in COMMANDS[case]:
         time.sleep(2.5)  # until its connections are gone
-    return ended - started
+    return took
 
 
 def ssh(scratch: Path) -> list[Row]:
-    lab = scratch / "lab"
-    scratch.chmod(0o755)
-    try:
-        cluster(lab, "up", "16")
-        shutil.copy(RANKRUN, lab / "shared")
+    with running_lab(scratch, "16") as lab:
         (lab / "shared/bare-ssh").write_text(BARE_SSH)
         (lab / "shared/bare-ssh").chmod(0o755)
         for case in ("bare", "on kept connections"):
-            time_on_head(lab, case)
-        took = medians(COMMANDS, 7, lambda case: time_on_head(lab, case))
-    finally:
-        cluster(lab, "down")
+            time_case(lab, case)
+        took = medians(COMMANDS, 7, lambda case: time_case(lab, case))
     hydra, bare = took.pop("Hydra"), took.pop("bare")
     return [
         Row(

@@ -111,7 +111,9 @@ def test_an_outer_launch_cannot_contradict_the_plan(site):
     assert (env["RANK"], env["LOCAL_RANK"], env["WORLD_SIZE"]) == ("0", "0", "2")
     assert env["MASTER_PORT"] != "1"
     assert env["TORCHELASTIC_USE_AGENT_STORE"] == "False"
-    assert {env.get(name, "0") for name in ("PMI_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")} == {"0"}
+    assert {
+        env.get(name, "0") for name in ("PMI_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
+    } == {"0"}
     assert "NODE_RANK" not in env
     assert "--env WORLD_SIZE has no effect" in site.jobs[0].err
 

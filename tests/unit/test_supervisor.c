@@ -183,7 +183,28 @@ TEST(property_any_order_of_events_ends_by_the_deadlines)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_finished_launch_is_swept_while_another_runs_on),
+TEST(a_rank_that_was_killed_is_preferred_to_a_peer_that_crashed_first)
+{
+    struct supervisor *supervisor = running(1);
+    end_rank(supervisor, 0, 0, (struct rank_end){.wait_status = SIGSEGV});
+    end_rank(supervisor, 0, 3, (struct rank_end){.wait_status = SIGKILL});
+    assert_int_equal(finish(supervisor).rank, 3);
+}
+
+TEST(a_launcher_that_gives_up_points_to_the_rank_that_left)
+{
+    struct supervisor *supervisor = running(1);
+    end_rank(supervisor, 0, 2, clean);
+    tell(supervisor, (struct run_event){.kind = EVENT_LAUNCHER_ENDED});
+    end_rank(supervisor, 0, 0, raised);
+    struct outcome outcome = finish(supervisor);
+    assert_int_equal(outcome.cause, CAUSE_LEFT_EARLY);
+    assert_int_equal(outcome.rank, 2);
+}
+
+RUN_TESTS(cmocka_unit_test(a_rank_that_was_killed_is_preferred_to_a_peer_that_crashed_first),
+          cmocka_unit_test(a_launcher_that_gives_up_points_to_the_rank_that_left),
+          cmocka_unit_test(a_finished_launch_is_swept_while_another_runs_on),
           cmocka_unit_test(a_failure_in_one_launch_stops_them_all),
           cmocka_unit_test(a_victim_waits_for_the_culprit),
           cmocka_unit_test(with_only_victims_an_early_leaver_is_the_guess),
