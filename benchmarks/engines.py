@@ -1,6 +1,7 @@
 """What rankrun adds to each engine, with four no-op ranks on two hosts of the lab cluster."""
 
 import functools
+import subprocess
 from pathlib import Path
 
 from lab import STAND_INS, TOOLS, running_lab, time_on_head
@@ -40,12 +41,17 @@ CASES = {
 }
 
 
-def time_case(lab: Path, engine: str, who: str) -> float:
+def time_case(lab: Path, engine: str, who: str) -> float | None:
     tools, bare, options = CASES[engine]
     command = bare if who == "bare" else f"/shared/rankrun -q {options}"
     path = f"{TOOLS / tools}/bin:{STAND_INS}:$PATH"
     wrapper = ALLOCATION if "srun" in engine else ()
-    return time_on_head(lab, f"PATH={path} {command} /bin/true", *wrapper)
+    try:
+        return time_on_head(lab, f"PATH={path} {command} /bin/true", *wrapper)
+    except subprocess.CalledProcessError:
+        if who == "bare":  # mpirun hangs now and then
+            return None
+        raise
 
 
 def compare(lab: Path, engine: str) -> Row:

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "base/socket.h"
 
-#include <dirent.h>
+#include <glob.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -61,11 +61,13 @@ void dock_close(struct dock *dock)
     if (!dock->path)
         return;
     watcher_close(&dock->listener);
-    DIR *directory = opendir(dock->path);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));)
-        unlinkat(dirfd(directory), entry->d_name, 0);
-    if (directory)
-        closedir(directory);
+    char *pattern = path_join(dock->path, "*");
+    glob_t files = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        unlink(files.gl_pathv[i]);
+    globfree(&files);
+    free(pattern);
     rmdir(dock->path);
     str_replace(&dock->path, NULL);
 }

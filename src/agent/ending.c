@@ -86,12 +86,13 @@ void ending_advance(struct ending *ending)
         finish(ending, loop_has_children() ? name_survivors() : NULL);
         return;
     }
+    bool may_ask = overdue || clock_now() >= ending->leave_alone_until;
+    if (ending->stage == ASKING && ranks_alive(ending->ranks) == 0 && may_ask)
+        ask_leftovers(ending);
     if (overdue)
         begin_killing(ending);
     if (ending->stage == KILLING)
         family_kill_all();
-    else if (ranks_alive(ending->ranks) == 0 && clock_now() >= ending->leave_alone_until)
-        ask_leftovers(ending);
     timer_start(ending->timer, min_millis(CHECK_INTERVAL, ending->deadline - clock_now()));
 }
 

@@ -49,8 +49,7 @@ static bool imports(const char *source, const char *module)
         const char *name = text_starts_with(line, "import ") || text_starts_with(line, "from ")
                                ? strchr(line, ' ') + 1
                                : "";
-        found = !in_string && text_starts_with(name, module) &&
-                strchr(" .,;\r\n", name[strlen(module)]);
+        found = !in_string && strcspn(name, " .,;\r\n") == strlen(module) && text_starts_with(name, module);
         for (const char *at = line; *at && *at != '\n'; at++)
             if (text_starts_with(at, "\"\"\"") || text_starts_with(at, "'''"))
                 in_string = !in_string;

@@ -55,7 +55,8 @@ def test_a_program_behind_a_shell_script_can_save_too(site):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_tee_outlives_the_program_that_feeds_it(site, number):
-    job = start_saver(site, program=["bash", "-c", "python3 saver.py | tee copy-$RANK"])
+    program = ["bash", "-c", "python3 saver.py | tee copy-$RANK"]
+    job = start_saver(site, "--grace", "5", program=program)
     job.signal(number).wait_for_output(f"] got {number.name}", 2)
     site.write("may-save", "")
     job.wait_until_nothing_left()
