@@ -129,7 +129,8 @@ static bool is_wiring(const struct anchors *anchors, const struct context *conte
                       const char *entry)
 {
     if (strv_contains(&anchors->launcher_env, entry) || strv_contains(&context->env, entry) ||
-        variable_describes_host(entry) || variable_holds_paths(entry))
+        variable_describes_host(entry) || variable_holds_paths(entry) ||
+        text_starts_with(entry, "SLURM_OVERCOMMIT="))
         return false;
     bool is_unset = false;
     for (size_t i = 0; i < context->briefing->unset.count; i++)

@@ -1,5 +1,6 @@
 #include "agent/container.h"
 
+#include "agent/trial.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/status.h"
@@ -12,27 +13,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MARK "rankrun-container:"
-#define TRIAL_VARIABLE "RANKRUN_CONTAINER"
-#define ISOLATED_MARK "rankrun-user-namespace"
 #define refuse(status, err, ...) (error_set(err, __VA_ARGS__), (status))
 enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 
 /* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
  * an image file must be unpacked. */
 static char *const ways[][3] = {{NULL}, {"--userns", NULL}, {"--userns", "--unsquash", NULL}};
-
-/* Its arguments are a script, or nothing, and then the names that the program may have. */
-static char search[] =
-    "echo; env; read _ _ users </proc/self/uid_map; [ $users = 4294967295 ] || echo " ISOLATED_MARK
-    "; "
-    "[ \"$" TRIAL_VARIABLE "\" ] || { echo " MARK "no-variables; exit; }; "
-    "[ -z \"$1\" ] || [ -r \"$1\" ] || { echo " MARK "no-script; exit; }; shift; "
-    "for name; do found=$(command -v -- \"$name\") && [ -e \"$found\" -o \"$found\" = "
-    "\"${found#*/}\" ] && "
-    "{ [ -x \"$found\" -a ! -d \"$found\" -o ! -e \"$found\" ] && echo " MARK
-    "found \"$name\" || echo " MARK "denied; exit; }; done; "
-    "echo " MARK "missing";
 
 static int find_runtime(struct context *context, struct error *err)
 {
@@ -105,6 +91,11 @@ static void prepend_to_path(struct context *context, const char *directory)
     free(forced);
 }
 
+static const char *venv_of(const struct context *context)
+{
+    return context->briefing->venv ? env_get(&context->env, "VIRTUAL_ENV") : NULL;
+}
+
 static void carry_options_inside(struct context *context)
 {
     const struct briefing *briefing = context->briefing;
@@ -113,9 +104,8 @@ static void carry_options_inside(struct context *context)
     env_put_all(&context->env, &forced);
     strv_free(&forced);
     force(context, TRIAL_VARIABLE, briefing->container);
-    const char *venv = briefing->venv ? env_get(&context->env, "VIRTUAL_ENV") : NULL;
-    if (venv) {
-        char *bin = path_join(venv, "bin");
+    if (briefing->venv) {
+        char *bin = path_join(venv_of(context), "bin");
         prepend_to_path(context, bin);
         free(bin);
     }
@@ -129,11 +119,11 @@ static void carry_options_inside(struct context *context)
 }
 
 /* The runtime can extend only PATH. Other variables are set anew, from what the trial saw. */
-static void extend_variables(struct context *context, const char *trial_output)
+static void extend_variables(struct context *context, const struct strv *seen)
 {
     const struct strv *prepends = &context->briefing->prepend;
     struct strv inside = {0};
-    strv_add_split(&inside, trial_output, '\n');
+    strv_add_all(&inside, seen);
     for (size_t i = 0; i < prepends->count; i++) {
         const char *entry = prepends->items[i];
         if (text_starts_with(entry, "PATH=") ||
@@ -167,7 +157,7 @@ static void add_search(const struct context *context, struct strv *argv)
 {
     const struct briefing *briefing = context->briefing;
     char *program = briefing->program ? context_locate(context, briefing->program) : str_copy("sh");
-    strv_add_each(argv, "/bin/sh", "-c", search, "sh", runs_script(briefing) ? program : "");
+    trial_add_command(argv, runs_script(briefing) ? program : NULL, venv_of(context));
     if (briefing->module || runs_script(briefing))
         strv_add_each(argv, "python3", "python");
     else
@@ -209,6 +199,8 @@ int container_begin(struct container *container, struct context *context, struct
     for (size_t i = 0; i < context->briefing->mounts.count; i++)
         if (add_mount(container, context, context->briefing->mounts.items[i], err) < 0)
             return STATUS_OWN_FAILURE;
+    if (venv_of(context))
+        strv_add(&container->mounts, venv_of(context));
     carry_options_inside(context);
     return start_trial(container, context, err);
 }
@@ -231,24 +223,32 @@ static void adopt(struct container *container, struct context *context, const ch
     strv_add_all(&context->argv_start, inside);
 }
 
-static int read_finding(struct container *container, struct context *context, const char *finding,
-                        struct error *err)
+static int read_finding(struct container *container, struct context *context,
+                        const struct trial *trial, struct error *err)
 {
     const struct briefing *briefing = context->briefing;
-    if (text_starts_with(finding, "found ")) {
-        adopt(container, context, finding + strlen("found "));
+    if (trial->finding == TRIAL_FOUND && trial->program) {
+        container->isolates_ranks = trial->has_user_namespace;
+        container->mpi_library = trial->library ? str_copy(trial->library) : NULL;
+        extend_variables(context, &trial->env);
+        adopt(container, context, trial->program);
         return 0;
     }
-    if (text_equal(finding, "no-variables"))
+    if (trial->finding == TRIAL_NO_VARIABLES)
         return refuse(STATUS_OWN_FAILURE, err,
                       "%s does not let variables in, so ranks would not know their numbers; it "
                       "lacks /.singularity.d/env/99-base.sh, which 'apptainer build' adds",
                       container->image);
-    if (text_equal(finding, "denied"))
+    if (trial->finding == TRIAL_NO_VENV)
+        return refuse(STATUS_OWN_FAILURE, err,
+                      "--venv: the Python that %s was made from is not in the container; make the "
+                      "environment inside it",
+                      venv_of(context));
+    if (trial->finding == TRIAL_DENIED)
         return refuse(STATUS_CANNOT_EXECUTE, err,
                       "%s cannot be executed in the container; check its permissions (chmod +x)",
                       briefing->program);
-    if (text_equal(finding, "missing") && (briefing->module || runs_script(briefing)))
+    if (trial->finding == TRIAL_MISSING && (briefing->module || runs_script(briefing)))
         return refuse(STATUS_NOT_FOUND, err,
                       "neither python3 nor python is on PATH in the container; choose another "
                       "image, or give --venv");
@@ -257,11 +257,18 @@ static int read_finding(struct container *container, struct context *context, co
                   briefing->program);
 }
 
+/* A complaint about a flag comes before a page of usage. */
+static char *pick_complaint(struct buffer *output)
+{
+    const char *line = strstr(buffer_text(output), "Error for command");
+    return line ? str_slice(line, strcspn(line, "\n")) : text_ending(output, LINES_SHOWN);
+}
+
 static int try_next_way(struct container *container, const struct context *context,
-                        const struct buffer *output, struct error *err)
+                        struct buffer *output, struct error *err)
 {
     if (!container->first_failure)
-        container->first_failure = text_ending(output, LINES_SHOWN);
+        container->first_failure = pick_complaint(output);
     if (++container->way < COUNT_OF(ways))
         return start_trial(container, context, err);
     return refuse(STATUS_OWN_FAILURE, err,
@@ -275,14 +282,10 @@ int container_note_exit(struct container *container, struct context *context, st
     container->pid = 0;
     fd_read_end(container->output_fd, KEPT_OUTPUT, &output);
     fd_close(&container->output_fd);
-    char *finding = strstr(buffer_text(&output), MARK);
-    if (finding) {
-        finding[strcspn(finding, "\n")] = '\0';
-        container->isolates_ranks = strstr(output.data, ISOLATED_MARK) != NULL;
-        extend_variables(context, output.data);
-    }
-    int status = finding ? read_finding(container, context, finding + strlen(MARK), err)
-                         : try_next_way(container, context, &output, err);
+    struct trial trial = trial_read(buffer_text(&output));
+    int status = trial.finding == TRIAL_NEVER_RAN ? try_next_way(container, context, &output, err)
+                                                  : read_finding(container, context, &trial, err);
+    strv_free(&trial.env);
     buffer_free(&output);
     return status;
 }
@@ -291,6 +294,7 @@ void container_free(struct container *container)
 {
     free(container->first_failure);
     free(container->image);
+    free(container->mpi_library);
     strv_free(&container->mounts);
     strv_free(&container->inside);
 }

@@ -13,6 +13,7 @@ struct container {
     struct strv mounts;
     struct strv inside; /* the program's own words */
     bool isolates_ranks;
+    char *mpi_library; /* that the program is linked with, or NULL */
 };
 
 /* These two return 0, or the exit status that goes with the error. After 0 a trial is running,

@@ -106,6 +106,9 @@ static void apply_prepends(struct context *context)
     }
 }
 
+/* These would break a container's runtime, which passes them on under another name. */
+static const char *const meant_for_inside[] = {"PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", NULL};
+
 int context_finish(struct context *context, struct error *err)
 {
     const struct briefing *briefing = context->briefing;
@@ -114,7 +117,9 @@ int context_finish(struct context *context, struct error *err)
         return -1;
     for (size_t i = 0; i < briefing->unset.count; i++)
         env_unset(&context->env, briefing->unset.items[i]);
-    env_put_all(&context->env, &briefing->env);
+    for (size_t i = 0; i < briefing->env.count; i++)
+        if (!briefing->container || !env_name_matches(briefing->env.items[i], meant_for_inside))
+            env_put(&context->env, briefing->env.items[i]);
     apply_prepends(context);
     return 0;
 }

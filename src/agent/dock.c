@@ -5,7 +5,6 @@
 #include "base/random.h"
 #include "base/socket.h"
 
-#include <glob.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -62,11 +61,7 @@ void dock_close(struct dock *dock)
         return;
     watcher_close(&dock->listener);
     char *pattern = path_join(dock->path, "*");
-    glob_t files = {0};
-    glob(pattern, GLOB_NOSORT, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++)
-        unlink(files.gl_pathv[i]);
-    globfree(&files);
+    path_remove_matches(pattern);
     free(pattern);
     rmdir(dock->path);
     str_replace(&dock->path, NULL);

@@ -62,14 +62,12 @@ static void describe_mpi_need(const struct preparation *preparation, struct host
     const struct briefing *briefing = &preparation->briefing;
     struct strv words = {0};
     strv_add_all(&words, briefing->container ? &preparation->container.inside : &facts->argv_start);
-    /* A program that is named by a relative path is the same file inside a container. */
-    const char *first = words.count ? words.items[0] : "";
-    const char *path = briefing->container ? NULL : facts->program;
-    if (briefing->container && *first != '/' && strchr(first, '/'))
-        path = first;
     if (briefing->first_argument)
         strv_add(&words, briefing->first_argument);
-    mpi_need_find(path, &words, facts);
+    if (briefing->container)
+        mpi_need_find_inside(preparation->container.mpi_library, &words, facts);
+    else
+        mpi_need_find(&preparation->context, &words, facts);
     strv_free(&words);
 }
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,6 +139,15 @@ int path_make_directories(const char *path, mode_t mode)
     free(partial);
     errno = reason;
     return reason ? -1 : 0;
+}
+
+void path_remove_matches(const char *pattern)
+{
+    glob_t files = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        unlink(files.gl_pathv[i]);
+    globfree(&files);
 }
 
 bool path_make_private(const char *path)

@@ -24,6 +24,8 @@ void fd_close(int *fd);
 bool path_exists(const char *path);
 bool path_is_file(const char *path);
 int path_make_directories(const char *path, mode_t mode);
+/* Unlinks the files that a shell pattern matches. */
+void path_remove_matches(const char *pattern);
 /* Makes the directory if needed; false unless it is ours and closed to everyone else. */
 bool path_make_private(const char *path);
 /* `path` itself when it is absolute. */

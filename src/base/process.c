@@ -192,3 +192,34 @@ bool process_is_slurms(pid_t pid)
     free(path);
     return is_slurms;
 }
+
+/* Leaves it empty if the process cannot be seen. */
+static char *read_proc_file(long pid, const char *name, struct buffer *text)
+{
+    char *path = str_format("/proc/%ld/%s", pid, name);
+    text->length = 0;
+    file_read(path, SIZE_MAX / 2, text);
+    free(path);
+    return buffer_text(text);
+}
+
+bool process_is_in_batch_step(void)
+{
+    struct buffer text = {0};
+    long pid = getppid();
+    while (pid > 1 && !process_is_slurms((pid_t)pid)) {
+        const char *line = strstr(read_proc_file(pid, "status", &text), "\nPPid:");
+        pid = line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
+    }
+    bool is_batch = pid > 1 && strstr(read_proc_file(pid, "cmdline", &text), ".batch]");
+    buffer_free(&text);
+    return is_batch;
+}
+
+bool process_has_terminal(void)
+{
+    int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool has = fd >= 0;
+    fd_close(&fd);
+    return has;
+}

@@ -50,3 +50,6 @@ bool process_await(pid_t pid, millis timeout, int *wait_status);
 char *process_own_binary(void);
 /* Whether this is the daemon through which Slurm signals a job's processes. */
 bool process_is_slurms(pid_t pid);
+/* Whether the nearest Slurm step above this process is a batch script. */
+bool process_is_in_batch_step(void);
+bool process_has_terminal(void);

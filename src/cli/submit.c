@@ -1,7 +1,10 @@
 /* rankrun submit */
+#include "base/file.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "control/submission.h"
 #include "record/json.h"
+#include "record/notes.h"
 
 #include <stdlib.h>
 
@@ -23,8 +26,23 @@ static int print_submission(const struct submission *submission, bool as_json)
     return command_print(&out);
 }
 
+/* The nodes may have what this machine lacks, but more likely the wait would be for nothing. */
+static void warn_if_missing(const struct job *job)
+{
+    const char *program = job->module ? "" : job->command.items[0];
+    bool is_file = strchr(program, '/') || text_ends_with(program, ".py");
+    if (!is_file || *program == '~' || job->container || job->chdir || job->quiet ||
+        path_exists(program))
+        return;
+    char *text = str_format(
+        "%s does not exist here, and the job will fail unless the nodes have it", program);
+    note_print(TONE_WARNING, text);
+    free(text);
+}
+
 static int submit(const struct job *job, void *context, struct error *err)
 {
+    warn_if_missing(job);
     struct submission submission;
     int status = submission_make(&submission, job, context, err);
     if (status == 0)

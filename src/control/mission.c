@@ -2,6 +2,7 @@
 
 #include "agent/dock.h"
 #include "base/env.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "control/caller.h"
 #include "engine/slurm/gpus.h"
@@ -23,22 +24,40 @@ static bool is_slurms_own(const char *list)
     return given && strtoul(given, NULL, 10) == count;
 }
 
+static bool is_own_node_alone(const struct mission *mission)
+{
+    return mission->choice.engine == &engine_slurm && mission->hosts.count == 1 &&
+           text_equal(getenv("SLURMD_NODENAME"), mission->hosts.items[0].name);
+}
+
 /* People write CUDA_VISIBLE_DEVICES=2,3 before a launcher and expect every host to obey. */
-static void warn_of_local_devices(struct mission *mission)
+static void mind_local_devices(struct mission *mission)
 {
     static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                         "HIP_VISIBLE_DEVICES", "HABANA_VISIBLE_MODULES"};
     const struct job *job = mission->job;
-    for (size_t i = 0;
-         i < COUNT_OF(names) && mission->choice.engine != &engine_local && !job->devices; i++) {
+    for (size_t i = 0; i < COUNT_OF(names) && mission->choice.engine != &engine_local; i++) {
         const char *list = getenv(names[i]);
-        if (list && !is_slurms_own(list) && !env_get(&mission->briefing.env, names[i]) &&
-            !strv_contains(&job->unset, names[i]))
+        if (list && is_own_node_alone(mission))
+            env_set(&mission->briefing.caller_env, names[i], list);
+        else if (list && !job->devices && !is_slurms_own(list) &&
+                 !env_get(&mission->briefing.env, names[i]) &&
+                 !strv_contains(&job->unset, names[i]))
             strv_printf(&mission->warnings,
                         "%s describes this machine, so other hosts do not get it; "
                         "to choose their devices, give --devices",
                         names[i]);
     }
+}
+
+static void warn_of_ssh_in_allocation(struct mission *mission)
+{
+    if (mission->allocation.scheduler == SCHEDULER_SLURM && mission->choice.engine == &engine_ssh &&
+        !mission->lease.pid && !getenv("SLURMD_NODENAME"))
+        strv_printf(&mission->warnings,
+                    "the hosts are reached by ssh, so the ranks run outside %s, and scancel will "
+                    "not end them",
+                    mission->allocation.name);
 }
 
 static bool wants_allocation(const struct job *job)
@@ -74,9 +93,15 @@ static int settle_allocation(struct mission *mission, const struct strv *env, bo
 {
     const struct job *job = mission->job;
     enum scheduler scheduler = allocation_scheduler(env);
+    uint32_t step_tasks =
+        scheduler == SCHEDULER_SLURM
+            ? allocation_step_tasks(env, process_is_in_batch_step(), process_has_terminal())
+            : 0;
     if (!text_equal(job->engine, engine_local.name) && !job->topology &&
-        allocation_check_alone(env, err) < 0)
+        allocation_check_alone(env, step_tasks, err) < 0)
         return -1;
+    mission->stays_in_step = step_tasks == 1 && job->nodes <= 1 && !job_names_hosts(job) &&
+                             !text_equal(job->engine, engine_slurm.name);
     if (scheduler == SCHEDULER_NONE && wants_allocation(job) && !job->topology)
         return obtain_allocation(mission, ignore_hangup, err);
     if (getenv(SUBMITTED_VARIABLE))
@@ -92,7 +117,7 @@ static int settle_allocation(struct mission *mission, const struct strv *env, bo
 static int read_allocation(struct mission *mission, struct error *err)
 {
     const struct job *job = mission->job;
-    if (text_equal(job->engine, engine_local.name))
+    if (text_equal(job->engine, engine_local.name) || mission->stays_in_step)
         return 0;
     struct strv env = {0};
     strv_add_array(&env, environ);
@@ -133,8 +158,12 @@ int mission_prepare(struct mission *mission, const struct job *job, bool ignore_
         choice_make(job, &mission->hosts, &mission->allocation, &mission->choice, err) < 0 ||
         caller_brief(job, &mission->briefing, &mission->warnings, err) < 0)
         return -1;
+    if (mission->stays_in_step && text_equal(job->engine, "auto"))
+        str_replace(&mission->choice.reason,
+                    str_copy("as rankrun is the one task of a Slurm step, and stays within it"));
     mission->briefing.dock = mission->choice.launcher ? dock_choose_path() : NULL;
-    warn_of_local_devices(mission);
+    mind_local_devices(mission);
+    warn_of_ssh_in_allocation(mission);
     if (job->topology)
         return 0;
     if (caller_engine_env(&mission->briefing, mission->choice.engine->program, &mission->engine_env,

@@ -13,6 +13,7 @@ struct mission {
     const struct job *job;
     struct lease lease;
     struct allocation allocation;
+    bool stays_in_step; /* rankrun is the one task of a Slurm step, which is all that it may use */
     struct hosts hosts;
     struct choice choice;
     struct strv engine_env;

@@ -5,6 +5,7 @@
 #include "control/interrupts.h"
 #include "control/launch.h"
 #include "control/narrator.h"
+#include "control/submission.h"
 #include "record/run_dir.h"
 #include "record/run_record.h"
 
@@ -253,20 +254,11 @@ static int conclude(struct run *run)
     return outcome.exit_code;
 }
 
-/* A submitted job that Slurm has requeued keeps its earlier runs. The caller frees it. */
-static char *wanted_directory(const struct job *job)
-{
-    const char *count = getenv(SUBMITTED_VARIABLE) ? getenv("SLURM_RESTART_COUNT") : NULL;
-    if (!job->run_dir)
-        return NULL;
-    return count ? str_format("%s/requeue-%s", job->run_dir, count) : str_copy(job->run_dir);
-}
-
 /* Without its usual directory a job can still run; one that the user named must be honoured. */
 static int open_directory(struct run *run, struct error *err)
 {
     const struct job *job = run->mission->job;
-    char *wanted = wanted_directory(job);
+    char *wanted = submission_place(job->run_dir);
     int result = job->plan_only ? 0 : run_dir_open(&run->directory, wanted, run->id, err);
     free(wanted);
     if (result == 0)
@@ -330,10 +322,9 @@ static void tear_down(struct run *run)
 
 int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err)
 {
-    const char *submitted = getenv(SUBMITTED_VARIABLE);
-    struct run run = {.mission = mission,
-                      .id = submitted ? str_copy(submitted) : run_id_create(),
-                      .timer_deadline = NEVER};
+    char *submitted = submission_run_id();
+    struct run run = {
+        .mission = mission, .id = submitted ? submitted : run_id_create(), .timer_deadline = NEVER};
     int status = set_up(&run, ignore_hangup, err);
     if (status == 0) {
         supervise(&run);

@@ -10,6 +10,7 @@
 #include "job/variables.h"
 #include "record/run_dir.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,15 +19,34 @@
 #define COPY_NAME ".rankrun-submitted"
 
 /* The job may wait for days, and the binary be replaced meanwhile, or be on this machine alone. */
-static void keep_copy(const char *directory)
+static char *keep_copy(const char *source, const char *directory, const char *name)
 {
-    struct buffer binary = {0};
-    char *path = path_join(directory, COPY_NAME);
-    if (file_read("/proc/self/exe", SIZE_MAX / 2, &binary) == 0 &&
-        file_replace(path, binary.data, binary.length) == 0)
+    struct buffer bytes = {0};
+    char *path = path_join(directory, name);
+    if (file_read(source, SIZE_MAX / 2, &bytes) == 0 &&
+        file_replace(path, bytes.data, bytes.length) == 0)
         chmod(path, S_IRWXU);
-    free(path);
-    buffer_free(&binary);
+    buffer_free(&bytes);
+    return path;
+}
+
+/* The same goes for hostfiles, so the words are made to name copies. */
+static void keep_hostfiles(const struct job *job, const char *directory, struct strv *words)
+{
+    size_t at = 0;
+    for (size_t i = 0; i < job->hostfiles.count; i++) {
+        while (at < words->count &&
+               !text_starts_with(words->items[at] + strspn(words->items[at], "-"), "hostfile"))
+            at++;
+        if (at == words->count)
+            return;
+        char *path = str_format(COPY_NAME "-hosts%zu", i);
+        str_replace(&path, keep_copy(job->hostfiles.items[i], directory, path));
+        if (!strchr(words->items[at], '='))
+            strv_remove(words, at + 1);
+        str_replace(&words->items[at++], str_format("--hostfile=%s", path));
+        free(path);
+    }
 }
 
 static void add_assignment(struct buffer *script, const char *name, const char *value)
@@ -93,16 +113,21 @@ static int claim_directory(struct submission *submission, const struct job *job,
     char *here = get_current_dir_name();
     submission->run_directory = path_join(here ? here : ".", directory.path);
     free(here);
+    bool is_taken = faccessat(directory.lock_fd, COPY_NAME, F_OK, 0) == 0;
     run_dir_close(&directory);
-    return 0;
+    return is_taken ? fail(err,
+                           "the run directory %s belongs to a job that was submitted before; give "
+                           "--run-dir another",
+                           submission->run_directory)
+                    : 0;
 }
 
 static void discard_directory(const char *directory)
 {
-    char *copy = path_join(directory, COPY_NAME);
-    unlink(copy);
+    char *pattern = path_join(directory, COPY_NAME "*");
+    path_remove_matches(pattern);
     rmdir(directory);
-    free(copy);
+    free(pattern);
 }
 
 /* Slurm would hand the new job the variables of the one that we are in. */
@@ -132,7 +157,7 @@ static int find_sbatch(const struct job *job, struct strv *env, struct error *er
     return result;
 }
 
-int submission_make(struct submission *submission, const struct job *job, const struct strv *words,
+int submission_make(struct submission *submission, const struct job *job, struct strv *words,
                     struct error *err)
 {
     *submission = (struct submission){0};
@@ -143,8 +168,9 @@ int submission_make(struct submission *submission, const struct job *job, const 
                      ? -1
                      : claim_directory(submission, job, err);
     if (result == 0) {
+        keep_hostfiles(job, submission->run_directory, words);
         char *script = write_script(submission, job, words);
-        keep_copy(submission->run_directory);
+        free(keep_copy("/proc/self/exe", submission->run_directory, COPY_NAME));
         result = call_sbatch(submission, &argv, &env, script, err);
         if (result < 0)
             discard_directory(submission->run_directory);
@@ -160,4 +186,26 @@ void submission_free(struct submission *submission)
     free(submission->job_id);
     free(submission->run_id);
     free(submission->run_directory);
+}
+
+static char *add_suffixes(const char *text, const char *separator)
+{
+    static const char *const parts[][2] = {{"task", "SLURM_ARRAY_TASK_ID"},
+                                           {"requeue", "SLURM_RESTART_COUNT"}};
+    char *whole = text ? str_copy(text) : NULL;
+    for (size_t i = 0; whole && getenv(SUBMITTED_VARIABLE) && i < COUNT_OF(parts); i++)
+        if (getenv(parts[i][1]))
+            str_replace(&whole, str_format("%s%s%s-%s", whole, separator, parts[i][0],
+                                           getenv(parts[i][1])));
+    return whole;
+}
+
+char *submission_run_id(void)
+{
+    return add_suffixes(getenv(SUBMITTED_VARIABLE), "-");
+}
+
+char *submission_place(const char *run_dir)
+{
+    return add_suffixes(run_dir, "/");
 }

@@ -67,6 +67,8 @@ static bool has_asked_for_tasks(const struct strv *env)
 
 static int read_slurm(const struct strv *env, struct hosts *hosts, struct error *err)
 {
+    if (is_set(env, "SLURM_HET_SIZE"))
+        return fail(err, "it is heterogeneous, and rankrun cannot span its components");
     if (hostlist_parse(hosts, env_get(env, "SLURM_JOB_NODELIST"), NULL, err) < 0)
         return fail(err, "SLURM_JOB_NODELIST: %s", err->text);
     uint32_t *cpus = mem_array(hosts->count, sizeof *cpus);
@@ -76,6 +78,12 @@ static int read_slurm(const struct strv *env, struct hosts *hosts, struct error 
      */
     bool has_tasks = has_asked_for_tasks(env) &&
                      read_counts(env_get(env, "SLURM_TASKS_PER_NODE"), tasks, hosts->count);
+    /* A batch job inherits the total of the job that it was queued from. */
+    unsigned long total = 0;
+    for (size_t i = 0; i < hosts->count; i++)
+        total += tasks[i];
+    if (is_set(env, "SLURM_NTASKS") && strtoul(env_get(env, "SLURM_NTASKS"), NULL, 10) != total)
+        has_tasks = false;
     for (size_t i = 0; i < hosts->count; i++) {
         hosts->items[i].place = (uint32_t)i + 1;
         hosts->items[i].cpus = has_cpus ? cpus[i] : 0;
@@ -158,24 +166,33 @@ void allocation_free(struct allocation *allocation)
     *allocation = (struct allocation){0};
 }
 
-int allocation_check_alone(const struct strv *env, struct error *err)
+static uint32_t read_size(const struct strv *env, const char *name)
 {
-    static const char *const sizes[][2] = {{"OMPI_COMM_WORLD_SIZE", "mpirun"},
-                                           {"SLURM_STEP_NUM_TASKS", "srun"},
-                                           {"PMI_SIZE", "mpiexec"}};
-    /* Of the tasks of "srun --pty", only the one with the terminal runs the user's commands. */
-    if (is_set(env, "SLURM_PTY_PORT"))
-        return 0;
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        uint32_t size = 0;
-        if (is_set(env, sizes[i][0]) &&
-            text_to_number(env_get(env, sizes[i][0]), 2, UINT32_MAX, &size))
+    uint32_t size = 0;
+    return is_set(env, name) && text_to_number(env_get(env, name), 1, UINT32_MAX, &size) ? size : 0;
+}
+
+uint32_t allocation_step_tasks(const struct strv *env, bool in_batch_step, bool has_terminal)
+{
+    bool is_shell = has_terminal && is_set(env, "SLURM_PTY_PORT");
+    return in_batch_step || is_shell ? 0 : read_size(env, "SLURM_STEP_NUM_TASKS");
+}
+
+int allocation_check_alone(const struct strv *env, uint32_t step_tasks, struct error *err)
+{
+    bool is_pmi_sruns = is_set(env, "SLURM_STEP_NUM_TASKS") && !is_set(env, "MPI_LOCALNRANKS");
+    const struct {
+        const char *launcher;
+        uint32_t size;
+    } signs[] = {{"mpirun", read_size(env, "OMPI_COMM_WORLD_SIZE")},
+                 {"mpiexec", is_pmi_sruns ? 0 : read_size(env, "PMI_SIZE")},
+                 {"srun", step_tasks}};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (signs[i].size > 1)
             return fail(err,
-                        "%s has started %u copies of rankrun (%s), and each would start the whole "
-                        "job; run rankrun "
-                        "without %s in front, or give --engine local if each is meant to be a job "
-                        "of its own",
-                        sizes[i][1], size, sizes[i][0], sizes[i][1]);
-    }
+                        "%s has started %u copies of rankrun, and each would start the whole job; "
+                        "run rankrun without %s in front, or give --engine local if each is meant "
+                        "to be a job of its own",
+                        signs[i].launcher, signs[i].size, signs[i].launcher);
     return 0;
 }

@@ -35,6 +35,7 @@ struct job {
     char *account;
     millis time;
     struct strv slurm_args;
+    bool overcommit;
 
     char *accelerator;
     char *devices;

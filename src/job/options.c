@@ -28,6 +28,8 @@ const struct option options[] = {
     {.group = "Size", .name = "ranks-per-socket", .value_name = "N",
      COUNT(ranks_per_socket, MAX_RANKS_PER_HOST),
      .help = "Ranks on each socket of each host."},
+    {.group = "Size", .name = "overcommit", FLAG(overcommit),
+     .help = "Allow more ranks on a node than Slurm has allocated CPUs."},
 
     {.group = "Hosts", .name = "hosts", .short_name = "-H", .value_name = "LIST",
      LIST(host_lists),

@@ -89,6 +89,7 @@ void wire_facts(struct wire *wire, struct host_facts *facts)
     wire_list(wire, &facts->variables);
     wire_flag(wire, &facts->has_rdma);
     wire_flag(wire, &facts->isolates_ranks);
+    wire_optional_text(wire, &facts->mpi_library);
     wire_number(wire, &facts->mpi_family);
     wire_optional_text(wire, &facts->mpi_sign);
     if (wire->mode == WIRE_READ &&

@@ -122,11 +122,11 @@ static int refuse_unknown(const struct job_devices *among, const char *source, c
     }
     error_set(err,
               "%s names device %.100s, but %s %zu %s device%s, which it calls %.400s; choose among "
-              "those%s%s",
+              "those%s%s%s",
               source, word, among->chosen_by ? "the job is given" : "the host has", among->count,
               device_kind_name(among->kind), text_plural(among->count), buffer_text(&ids),
-              among->chosen_by ? ", or add --unset " : "",
-              among->chosen_by ? among->chosen_by : "");
+              among->chosen_by ? ", or add --unset " : "", among->chosen_by ? among->chosen_by : "",
+              among->chosen_by ? " unless a scheduler has set it" : "");
     buffer_free(&ids);
     return -1;
 }

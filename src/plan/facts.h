@@ -32,6 +32,7 @@ struct host_facts {
     struct strv variables;  /* NAME=VALUE for those watched variables that are set */
     bool has_rdma;
     bool isolates_ranks; /* their containers have a user namespace each */
+    char *mpi_library;   /* the file that the program would load, if that is Open MPI's; or NULL */
     uint32_t mpi_family; /* that the program needs */
     char *mpi_sign;      /* how that shows, as in "a.out is linked with libmpi.so.40"; or NULL */
 };

@@ -97,7 +97,7 @@ static int place_ranks(struct plan *plan, struct error *err)
 static int check_allocation(const struct plan *plan, struct error *err)
 {
     const struct plan_input *input = &plan->input;
-    if (job_find_argument(&input->job->engine_args, "--overcommit"))
+    if (input->job->overcommit)
         return 0;
     char **problems = mem_array(input->hosts->count, sizeof *problems);
     for (size_t host = 0; host < plan->hosts_used; host++) {
@@ -107,7 +107,7 @@ static int check_allocation(const struct plan *plan, struct error *err)
         if (given->cpus && share->rank_count > max_size(room, share->devices.count))
             problems[host] =
                 str_format("it would get %u ranks, but the allocation has %u CPU%s there; ask for "
-                           "fewer ranks, or for a larger allocation",
+                           "fewer ranks or a larger allocation, or give --overcommit",
                            share->rank_count, given->cpus, text_plural(given->cpus));
     }
     return refuse_bad_hosts(input->hosts, problems, err);

@@ -88,12 +88,8 @@ static int place_total(const struct sizing *sizing, struct error *err)
     return 0;
 }
 
-static int check_options(const struct job *job, const struct hosts *hosts, struct error *err)
+int size_check_options(const struct job *job, struct error *err)
 {
-    if (job->nodes > hosts->count)
-        return fail(err,
-                    "-N asks for %u hosts, but the job has %zu; lower -N, or name more with -H",
-                    job->nodes, hosts->count);
     if (job->ranks && job->ranks < job->nodes)
         return fail(err, "-n %u is too few ranks for -N %u hosts; raise -n or lower -N", job->ranks,
                     job->nodes);
@@ -127,7 +123,11 @@ static int check_limits(const struct hosts *hosts, const uint32_t *counts, struc
 int size_count_ranks(const struct job *job, const struct hosts *hosts,
                      const struct host_room *rooms, uint32_t *counts, struct error *err)
 {
-    if (check_options(job, hosts, err) < 0)
+    if (job->nodes > hosts->count)
+        return fail(err,
+                    "-N asks for %u hosts, but the job has %zu; lower -N, or name more with -H",
+                    job->nodes, hosts->count);
+    if (size_check_options(job, err) < 0)
         return -1;
     memset(counts, 0, hosts->count * sizeof *counts);
     struct sizing sizing = {job, hosts->items, rooms, job->nodes ? job->nodes : hosts->count,

@@ -9,6 +9,8 @@ struct host_room {
     uint32_t device_ranks; /* how many its accelerators suffice for; 0 in a CPU job */
 };
 
+/* Fails if the options contradict each other, whatever the hosts. */
+int size_check_options(const struct job *job, struct error *err);
 /* Fills one count per host. Hosts that get no rank come last, once size_choose_hosts has run. */
 int size_count_ranks(const struct job *job, const struct hosts *hosts,
                      const struct host_room *rooms, uint32_t *counts, struct error *err);

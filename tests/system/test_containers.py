@@ -48,6 +48,23 @@ def test_an_all_reduce(remote, mpi, way):
     assert remote.run(*options, compile_allreduce(remote, mpi)).lines == sums(4)
 
 
+def test_worlds_of_one_are_refused_also_for_a_program_on_the_images_path(here):
+    compile_allreduce(here, "mpich")
+    options = [*inside(here), "--mount", ".:/data", "--prepend", "PATH=/data"]
+    assert "allreduce is linked with libmpi.so.12" in here.refuse("-n", 2, *options, "allreduce")
+
+
+def test_a_venv_whose_python_the_image_lacks_is_refused(here):
+    said = here.refuse(*inside(here), "--venv", TOOLS / "torch", "true")
+    assert "was made from is not in the container" in said
+
+
+def test_a_path_given_with_env_holds_only_inside(here):
+    path = {"PATH": f"{TOOLS}/apptainer/bin:/usr/bin:/bin"}
+    options = ["--container", build_image(here), "-e", "PATH=/bin:/x"]
+    assert here.run(*options, "sh", "-c", "echo $PATH", env=path).out == "/bin:/x\n"
+
+
 def test_an_image_file(remote):
     build_image(remote, "image.sif")
     job = remote.run(*remote.ranks(2), *APPTAINER, "--container", "image.sif", "cat", "/etc/image")
@@ -76,6 +93,7 @@ def test_a_stop_reaches_the_program_and_leaves_nothing(site):
         ("--container none.sif true", 125, "cannot read the image"),
         ("--container junk true", 125, "apptainer cannot start"),
         ("--container image --mount /no/such true", 125, "--mount: /no/such does not exist"),
+        ("--container image --container-arg=--bogus true", 125, "unknown flag: --bogus"),
         ("--container image gcc", 127, "gcc is not in the container"),
         ("--container image -m x", 127, "neither python3 nor python is on PATH in the container"),
         ("--container image --unset PATH true", 125, "needs apptainer or singularity"),

@@ -107,6 +107,11 @@ def test_worlds_of_one_are_refused(here):
     assert here.run(program).lines == ["rank 0 of 1 sum 1"]
 
 
+def test_a_program_gets_its_own_open_mpi_whichever_is_first_on_path(remote):
+    program = compile_allreduce(remote, "openmpi4")
+    assert remote.run(*remote.ranks(2), "--mpi", *MPI_LOADERS["openmpi5"], program).lines == sums(2)
+
+
 def test_a_srun_without_pmi_is_refused(remote):
     remote.allocate("--nodes=2")
     assert "world of one" in remote.refuse("--mpi", "--engine-arg=--mpi=none", "true")

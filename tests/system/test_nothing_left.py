@@ -26,6 +26,7 @@ def finish(site, rank, status):
     site.write("draft", str(status)).rename(site.directory / f"finish-{rank}")
 
 
+@pytest.mark.every_engine
 def test_after_success(site):
     job = start_untidy(site)
     finish(site, 0, 0)
@@ -34,6 +35,7 @@ def test_after_success(site):
     assert "ended 4 processes that the job left running" in job.err
 
 
+@pytest.mark.every_engine
 def test_after_a_failure(site):
     job = start_untidy(site)
     finish(site, 1, 3)

@@ -95,7 +95,8 @@ def test_more_than_the_allocation_is_refused(remote, request_, options, words):
 
 def test_from_a_shell_inside_srun_pty(remote, terminal):
     step = ["srun", "--nodelist=node[1-2]", "--nodes=2", "--ntasks-per-node=2", "--pty"]
-    job = remote.start(*WHERE, wrapper=step, **terminal.streams)
+    shell = ["sh", "-c", 'if [ -t 0 ]; then "$@"; fi', "-"]
+    job = remote.start(*WHERE, wrapper=step + shell, **terminal.streams)
     terminal.wait_for("[3] node2 1/2")
     job.wait()
 
@@ -103,6 +104,60 @@ def test_from_a_shell_inside_srun_pty(remote, terminal):
 def test_started_once_per_task_it_refuses(remote):
     said = remote.refuse("true", wrapper=["srun", "--ntasks=2"])
     assert said.count("srun has started 2 copies of rankrun") == 2
+
+
+def test_tasks_started_from_a_shell_inside_srun_pty_refuse_too(remote, terminal):
+    remote.allocate("--nodes=2")
+    steps = ["srun", "-N1", "-n1", "--pty", "srun", "--overlap", "-N2", "-n2"]
+    job = remote.start("true", wrapper=steps, **terminal.streams)
+    terminal.wait_for("srun has started 2 copies")
+    job.wait(125)
+
+
+def batch_output(site, request, line):
+    """Of a batch script of the user's own."""
+    script = site.write("job.sh", f"#!/bin/bash\nPATH=$PATH:{site.directory}\n{line}\n")
+    site.lab.sh("trainer@head", f"cd {site.directory}; {request} -o out {script}")
+    wait_for(lambda: not site.lab.queue())
+    lines = (site.directory / "out").read_text().splitlines()
+    return sorted(line for line in lines if "ranks share" not in line)
+
+
+@pytest.mark.parametrize(
+    ("line", "devices"),
+    [
+        ("srun -N1 -n1 --gpus-per-node=1 rankrun", ["0"]),
+        ("CUDA_VISIBLE_DEVICES=2,3 rankrun -N 1", ["2,3", "2,3"]),
+    ],
+)
+def test_a_run_keeps_to_the_share_that_it_is_given(remote, line, devices):
+    line += " --label none printenv CUDA_VISIBLE_DEVICES"
+    assert batch_output(remote, "sbatch -N2 --gpus-per-node=4", line) == devices
+
+
+def test_a_batch_job_that_a_rank_queued_ignores_that_ranks_variables(remote):
+    stale = "SLURM_STEP_NUM_TASKS=5 SLURM_NTASKS=5 SLURM_PROCID=3"
+    show = "rankrun sh -c 'echo $SLURM_NTASKS $SLURM_LABELIO'"
+    assert batch_output(remote, f"{stale} sbatch -N2 --mincpus=2", show) == ["[0] 2", "[1] 2"]
+
+
+def test_each_task_of_an_array_is_a_run(remote):
+    _, run_dir = submit(remote, "--slurm-arg=--array=0-1", "printenv", "RANKRUN_RUN_ID")
+    wait_for(lambda: not remote.lab.queue())
+    assert [(run_dir / f"task-{task}/rank-0.log").read_text() for task in (0, 1)] == [
+        f"{run_dir.name}-task-{task}\n" for task in (0, 1)
+    ]
+    assert "submitted before" in remote.refuse("submit", "--run-dir", run_dir, "true")
+
+
+def test_submit_does_not_wait_to_find_a_fault(remote):
+    sizes = ["-N", 2, "--ranks-per-node", 2, "-n", 5]
+    assert "make 4 ranks, but -n says 5" in remote.refuse("submit", *sizes, "true")
+    assert "absent.py does not exist here" in remote.run("submit", "absent.py").err
+    remote.lab.sh("head", "echo node2:2 >/tmp/only-here")
+    job = submit(remote, "--hostfile", "/tmp/only-here", "true")
+    assert [rank["host"] for rank in final_record(remote, *job)["plan"]["ranks"]] == ["node2"] * 2
+    wait_for(lambda: not remote.lab.queue())
 
 
 def test_options_obtain_an_allocation_under_any_engine(remote):

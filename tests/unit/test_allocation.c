@@ -46,6 +46,7 @@ TEST(a_broken_variable_is_named)
 {
     static const char *const cases[][2] = {
         {"SLURM_JOB_ID=1;SLURM_JOB_NODELIST=n[3-", "SLURM_JOB_NODELIST"},
+        {SLURM "SLURM_HET_SIZE=2", "heterogeneous"},
         {"LSB_MCPU_HOSTS=a 4 b", "LSB_MCPU_HOSTS: expected pairs"},
         {"PBS_NODEFILE=/no/such", "/no/such"},
     };
@@ -90,6 +91,7 @@ TEST(a_request_follows_the_jobs_size_and_time)
     expect_request((struct job){.ranks = 3, .nodes = 2}, "--nodes=2 --ntasks-per-node=2");
     expect_request((struct job){.ranks = 8, .ranks_per_node = 4, .devices_per_rank = 2},
                    "--nodes=2 --ntasks-per-node=4 --gpus-per-node=8");
+    expect_request((struct job){.nodes = 1, .devices = "3,1"}, "--nodes=1 --gpus-per-node=4");
     expect_request((struct job){.time = 2 * HOUR}, "--time=120 --signal=B:URG@35");
     expect_request((struct job){.time = 90 * SECOND}, "--time=2");
 }

@@ -86,3 +86,19 @@ struct installed_mpi installed_mpi_find(const struct strv *env, enum mpi_family 
     strv_free(&directories);
     return found;
 }
+
+struct installed_mpi installed_mpi_around(const char *library, const struct strv *env)
+{
+    struct installed_mpi found = {NULL, MPI_UNKNOWN, false};
+    const char *lib = library ? strstr(library, "/lib") : NULL;
+    for (; lib && !found.mpirun; lib = strstr(lib + 1, "/lib")) {
+        struct strv own = {0};
+        strv_add_all(&own, env);
+        char *bin = str_format("%.*s/bin", (int)(lib - library), library);
+        env_set(&own, "PATH", bin);
+        found = installed_mpi_find(&own, MPI_OPEN);
+        free(bin);
+        strv_free(&own);
+    }
+    return found;
+}

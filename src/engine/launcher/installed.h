@@ -11,4 +11,6 @@ struct installed_mpi {
 
 /* The first on PATH that is of the family, or of any for MPI_UNUSED and MPI_UNKNOWN. */
 struct installed_mpi installed_mpi_find(const struct strv *env, enum mpi_family wanted);
+/* The Open MPI that this library belongs to. It may be NULL. */
+struct installed_mpi installed_mpi_around(const char *library, const struct strv *env);
 const char *mpi_family_name(enum mpi_family family);

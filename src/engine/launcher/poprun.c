@@ -97,6 +97,8 @@ static char *choose_cache(const struct job *job, const struct strv *env)
     const char *user = env_get(env, "USER");
     const char *home = env_get(env, "HOME");
     const char *directory = env_get(env, "PWD");
+    if (job->ipu_cache && home && path_inside(job->ipu_cache, "~"))
+        return str_format("%s%s", home, job->ipu_cache + 1);
     if (job->ipu_cache)
         return path_join(directory ? directory : ".", job->ipu_cache);
     char *local = str_format("/localdata/%s", user ? user : "");

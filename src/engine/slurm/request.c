@@ -5,6 +5,7 @@
 #include "job/ranges.h"
 #include "job/roster.h"
 #include "plan/devices.h"
+#include "plan/size.h"
 
 #include <stdlib.h>
 
@@ -70,11 +71,25 @@ static bool user_asks_for_gpus(const struct job *job)
     return false;
 }
 
+/* How many devices a node must have for the list to name them. */
+static size_t count_needed(const char *list)
+{
+    struct strv ids = {0};
+    strv_add_split(&ids, list, ',');
+    size_t needed = ids.count;
+    for (size_t i = 0; i < ids.count; i++)
+        needed = max_size(needed, strtoul(ids.items[i], NULL, 10) + 1);
+    strv_free(&ids);
+    return needed;
+}
+
 static void add_gpus(const struct job *job, uint32_t per_node, struct strv *argv)
 {
     if (!job_demands_devices(job) || text_equal(job->accelerator, "hpu") || user_asks_for_gpus(job))
         return;
-    if (job->ranks && !per_node)
+    if (job->devices)
+        strv_printf(argv, "--gpus-per-node=%zu", count_needed(job->devices));
+    else if (job->ranks && !per_node)
         strv_printf(argv, "--gpus-per-task=%u", devices_per_rank(job));
     else
         strv_printf(argv, "--gpus-per-node=%zu", max_size(per_node, 1) * devices_per_rank(job));
@@ -124,6 +139,11 @@ static int add_hosts_and_size(const struct job *job, struct strv *argv, struct e
 
 int request_add_flags(const struct job *job, bool is_batch, struct strv *argv, struct error *err)
 {
+    if (size_check_options(job, err) < 0)
+        return -1;
+    if (text_equal(job->engine, "local") && job->nodes > 1)
+        return fail(err, "--engine local runs on one node, and -N asks for %u; drop one of them",
+                    job->nodes);
     const char *program = job->module ? job->module : "rankrun";
     if (!job->module && job->command.count)
         program = path_last_name(job->command.items[0]);
