@@ -6,6 +6,7 @@
 #include "agent/keeper.h"
 #include "agent/preparation.h"
 #include "agent/ranks.h"
+#include "agent/vitals.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -277,6 +278,7 @@ int agent_run(struct seal *seal)
                           .in_slurm_job = getenv("SLURM_JOB_ID") != NULL};
     const int signals[] = {SCHEDULER_SIGNALS, SIGNAL_FROM_KEEPER, 0};
     struct loop_handlers handlers = {on_signal, on_child_ended, on_children_reaped, &agent};
+    vitals_allow_locking();
     if (keeper_split() < 0 || !(agent.loop = loop_create(signals, handlers))) {
         fprintf(stderr, "rankrun's agent cannot start: %s\n", strerror(errno));
         seal_destroy(seal);

@@ -71,15 +71,20 @@ static void on_room(EVENT_ARGS)
         return;
     }
     buffer_drop_front(&inlet->waiting, (size_t)wrote);
+    inlet->taken += (uint32_t)wrote;
     if (inlet->waiting.length == 0) {
         event_del(inlet->writable);
-        channel_send(inlet->channel, &(struct message){.type = MSG_INPUT_TAKEN});
+        channel_send(inlet->channel,
+                     &(struct message){.type = MSG_INPUT_TAKEN, .input_taken = inlet->taken});
+        inlet->taken = 0;
     }
 }
 
 void inlet_open(struct inlet *inlet, struct loop *loop, struct channel *channel, int fd)
 {
+    inlet_close(inlet);
     fd_set_nonblocking(fd);
+    inlet->taken = 0;
     inlet->channel = channel;
     inlet->writable = loop_watcher(loop, fd, EV_WRITE, on_room, inlet);
 }

@@ -20,11 +20,12 @@ void outlet_grant(struct outlet *outlet, int64_t amount);
 void outlet_drain(struct outlet *outlet);
 void outlet_close(struct outlet *outlet);
 
-/* Carries the controller's standard input to a rank, one piece at a time. */
+/* Carries the controller's standard input to a rank. */
 struct inlet {
     struct channel *channel;
     struct event *writable; /* NULL once closed */
     struct buffer waiting;
+    uint32_t taken; /* since the last receipt */
 };
 
 void inlet_open(struct inlet *inlet, struct loop *loop, struct channel *channel, int fd);

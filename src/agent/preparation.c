@@ -3,6 +3,7 @@
 #include "agent/interfaces.h"
 #include "agent/mpi_need.h"
 #include "agent/program.h"
+#include "agent/vitals.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/status.h"
@@ -31,7 +32,8 @@ static int prepare_network(struct preparation *preparation, struct host_facts *f
                            struct error *err)
 {
     const struct briefing *briefing = &preparation->briefing;
-    if ((briefing->probe_token || briefing->iface || briefing->dock) &&
+    if ((briefing->probe_token || briefing->wants_interfaces || briefing->iface ||
+         briefing->dock) &&
         interfaces_read(&facts->interfaces, briefing->iface, err) < 0)
         return -1;
     /* The first host answers probes on the master port itself, which proves that very port. */
@@ -80,8 +82,12 @@ static int gather_facts(struct preparation *preparation, struct host_facts *fact
         describe_mpi_need(preparation, facts);
     if (briefing->dock && anchors_await(preparation->anchors, briefing->dock, err) < 0)
         return -1;
+    if (briefing->container)
+        facts->wrapper_length =
+            (uint32_t)(facts->argv_start.count - preparation->container.inside.count);
     facts->isolates_ranks = preparation->container.isolates_ranks;
-    facts->has_rdma = briefing->dock && interfaces_include_rdma();
+    facts->has_rdma = interfaces_include_rdma();
+    vitals_read(&preparation->context, &facts->vitals);
     if (machine_read(&preparation->context.env, briefing->wants_devices, &facts->hardware, err) < 0)
         return -1;
     return prepare_network(preparation, facts, err);

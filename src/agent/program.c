@@ -72,6 +72,10 @@ static int find_executable(struct context *context, const char *name, struct err
     if (!context->program && path_is_file(name))
         return refuse(STATUS_NOT_FOUND, err,
                       "%s is not on PATH; for the file in this directory, write ./%s", name, name);
+    if (!context->program && strpbrk(name, " |;&"))
+        return refuse(
+            STATUS_NOT_FOUND, err,
+            "%.200s: command not found; no shell reads it, unless you write sh -c before it", name);
     if (!context->program)
         return refuse(STATUS_NOT_FOUND, err,
                       "%s: command not found; give its path, or bring it "

@@ -150,7 +150,7 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
         force_into_container(context->container_prefix, &start->env);
     char **env = join_environments(&start->env, &context->env);
     struct spawn spawn = {
-        .path = context->program,
+        .path = start->names_program ? start->argv.items[0] : context->program,
         .argv = start->argv.items,
         .envp = env,
         .fds = {-1, -1, -1},
@@ -165,7 +165,7 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
     };
     pid_t pid = open_streams(ranks, rank, start, spawn.fds) < 0 ? -1 : process_spawn(&spawn);
     if (pid < 0) {
-        report_start_failure(ranks, rank->number, context->program, errno);
+        report_start_failure(ranks, rank->number, spawn.path, errno);
     } else {
         rank->pid = pid;
         ranks->alive++;

@@ -1,4 +1,4 @@
-/* Runs a short command to its end, and keeps what it printed. */
+/* Runs short commands to their end, and keeps what they printed. */
 #pragma once
 
 #include "base/buffer.h"
@@ -13,5 +13,13 @@ struct capture {
     millis timeout;
 };
 
-/* Fails unless it exits with 0 in time; the error then has the program's own words. */
+struct captured {
+    char *failure; /* with the program's own words; NULL if it exited with 0 in time */
+    struct buffer out;
+    struct buffer err; /* only the end */
+};
+
 int capture_run(struct capture capture, struct buffer *out, struct error *err);
+/* Runs up to `width` at once. Returns one result for each. */
+struct captured *capture_all(const struct capture *captures, size_t count, size_t width);
+void captured_free(struct captured *results, size_t count);

@@ -35,6 +35,25 @@ static void put_owned(struct strv *env, char *entry)
         strv_add_owned(env, entry);
 }
 
+const char *env_text(const struct strv *env, const char *name)
+{
+    const char *value = env_get(env, name);
+    return value ? value : "";
+}
+
+double env_number(const struct strv *env, const char *name)
+{
+    return strtod(env_text(env, name), NULL);
+}
+
+void env_list(const struct strv *env, const char *name, struct strv *values)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], name, length) == 0 && env->items[i][length] == '=')
+            strv_add(values, env->items[i] + length + 1);
+}
+
 void env_put(struct strv *env, const char *entry)
 {
     put_owned(env, str_copy(entry));

@@ -7,6 +7,12 @@
 size_t env_name_length(const char *entry);
 /* Borrowed; NULL when unset. */
 const char *env_get(const struct strv *env, const char *name);
+/* Likewise, but "" when unset. */
+const char *env_text(const struct strv *env, const char *name);
+/* The value as a number; 0 when unset. */
+double env_number(const struct strv *env, const char *name);
+/* Adds the values of every entry of that name. */
+void env_list(const struct strv *env, const char *name, struct strv *values);
 void env_put(struct strv *env, const char *entry);
 void env_put_all(struct strv *env, const struct strv *entries);
 void env_set(struct strv *env, const char *name, const char *value);

@@ -5,7 +5,7 @@
 #include "base/mem.h"
 
 struct error {
-    char text[2048];
+    char text[8192];
 };
 
 /* The arguments may point into err->text, so that a caller can add the place. */

@@ -97,6 +97,27 @@ int file_replace(const char *path, const char *bytes, size_t length)
     return result;
 }
 
+int file_rewrite(const char *path, const char *bytes, size_t length)
+{
+    struct stat info;
+    char *real = stat(path, &info) == 0 ? realpath(path, NULL) : NULL;
+    if (!real)
+        return -1;
+    char *draft = str_format("%s.XXXXXX", real);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    bool is_whole = fd >= 0 && fchmod(fd, info.st_mode & ALLPERMS) == 0 &&
+                    fd_write_all(fd, bytes, length) == length && fsync(fd) == 0;
+    int result = is_whole ? rename(draft, real) : -1;
+    int reason = errno;
+    if (result < 0 && fd >= 0)
+        unlink(draft);
+    fd_close(&fd);
+    free(draft);
+    free(real);
+    errno = reason;
+    return result;
+}
+
 void fd_set_nonblocking(int fd)
 {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
@@ -177,6 +198,21 @@ const char *path_inside(const char *path, const char *directory)
     if (length == 0 || strncmp(path, directory, length) != 0)
         return NULL;
     return path[length] == '/' || path[length] == '\0' ? path + length : NULL;
+}
+
+char *path_tidy(const char *path)
+{
+    struct buffer tidy = {0};
+    for (const char *part = path; *(part += strspn(part, "/")); part += strcspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        const char *last = strrchr(buffer_text(&tidy), '/');
+        if (length == 2 && strncmp(part, "..", 2) == 0)
+            tidy.length = last ? (size_t)(last - tidy.data) : 0;
+        else if (length != 1 || *part != '.')
+            buffer_printf(&tidy, "/%.*s", (int)length, part);
+    }
+    buffer_add_text(&tidy, tidy.length ? "" : "/");
+    return buffer_take(&tidy);
 }
 
 const char *path_last_name(const char *path)

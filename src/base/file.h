@@ -17,6 +17,8 @@ int fd_create_memory_file(const char *name);
 size_t fd_write_all(int fd, const char *bytes, size_t length);
 /* Readers see the old contents or the new, never a part. */
 int file_replace(const char *path, const char *bytes, size_t length);
+/* The same for a file that exists: its mode and any link to it stay. */
+int file_rewrite(const char *path, const char *bytes, size_t length);
 void fd_set_nonblocking(int fd);
 /* Closes *fd if it is open, and marks it closed with -1. */
 void fd_close(int *fd);
@@ -32,6 +34,8 @@ bool path_make_private(const char *path);
 NEVER_NULL char *path_join(const char *directory, const char *path);
 /* What follows `directory` in `path` ("" or "/..."), or NULL if it is not inside. */
 const char *path_inside(const char *path, const char *directory);
+/* An absolute path without ".", ".." and repeated or final slashes. It consults no disk. */
+NEVER_NULL char *path_tidy(const char *path);
 /* What follows the last slash. */
 const char *path_last_name(const char *path);
 /* The first executable file of one of `names` (NULL-terminated) in the directories of a PATH

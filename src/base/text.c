@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { LONGEST_SUGGESTION = 40, MOST_RANGES_SHOWN = 16, LONGEST_QUOTED_LINE = 400 };
@@ -42,6 +43,18 @@ char *text_trimmed(const char *text)
 const char *text_plural(size_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+struct size_text text_size(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 999.5; unit++)
+        amount /= 1000;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.*f %s", unit && amount < 9.95, amount, units[unit]);
+    return size;
 }
 
 bool text_to_number(const char *text, uint32_t low, uint32_t high, uint32_t *number)

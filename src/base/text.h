@@ -14,6 +14,13 @@ bool text_holds_any(const char *text, const char *const *needles);
 NEVER_NULL char *text_trimmed(const char *text);
 const char *text_plural(size_t count);
 
+struct size_text {
+    char text[24];
+};
+
+/* As in "512 B" and "1.5 GB". */
+struct size_text text_size(uint64_t bytes);
+
 /* Decimal digits only: no sign, space or suffix. */
 bool text_to_number(const char *text, uint32_t low, uint32_t high, uint32_t *number);
 

@@ -9,6 +9,8 @@
 #include "cli/commands.h"
 #include "engine/bootstrap.h"
 #include "engine/minder.h"
+#include "prepare/chores.h"
+#include "prepare/sync/tunnel.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +40,10 @@ int command_agent(const struct invocation *invocation)
         return anchor_run(words[1]);
     if (text_equal(*words, "--mind"))
         return minder_run(words + 1);
+    if (text_equal(*words, "--chore") && words[1])
+        return chore_run(words[1], words + 2);
+    if (text_equal(*words, "--tunnel") && words[1])
+        return tunnel_mouth_run(words + 2);
     if (text_equal(*words, "--hold"))
         return lease_hold();
     if (!*words && getenv("RANKRUN_TICKET"))

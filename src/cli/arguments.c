@@ -102,6 +102,9 @@ static int parse_option(char ***words, struct job *job, struct error *err)
     const struct option *option = find_option(word, &value);
     if (!option)
         return refuse_unknown(word, err);
+    if (!option_serves(option, job->verb))
+        return fail(err, "--%s is not an option of 'rankrun %s', only of: %s", option->name,
+                    job->verb, option->verbs);
     if (option->kind == OPTION_FLAG)
         return value ? fail(err, "--%s takes no value", option->name)
                      : option_apply(option, job, "", err);
@@ -112,9 +115,17 @@ static int parse_option(char ***words, struct job *job, struct error *err)
 
 int arguments_parse(char **words, struct job *job, struct error *err)
 {
-    while (*words && **words == '-' && (*words)[1] && !job->module && !text_equal(*words, "--"))
-        if (parse_option(&words, job, err) < 0)
+    /* Its operands are no program, so options may follow them. */
+    bool may_mix = text_equal(job->verb, "sync");
+    while (*words && !job->module && !text_equal(*words, "--")) {
+        bool is_option = **words == '-' && (*words)[1];
+        if (!is_option && !may_mix)
+            break;
+        if (!is_option)
+            strv_add(&job->command, *words++);
+        else if (parse_option(&words, job, err) < 0)
             return -1;
+    }
     if (!job->module && text_equal(*words, "--"))
         words++;
     strv_add_array(&job->command, words);

@@ -12,19 +12,21 @@ const struct command commands[] = {
     {"run", "Run a program as ranks. This is the default.", command_run},
     {"plan", "Show where each rank would run, and start none.", command_plan},
     {"submit", "Queue the job with Slurm, and print its id and run directory.", command_submit},
+    {"trust", "Set up ssh keys, so that every host reaches every other.", command_trust},
+    {"sync", "Copy directories to the same path on every host: sync DIR...", command_sync},
+    {"check", "Test what would break the job, and name the odd host.", command_check},
+    {"exec", "Run a command once on each host, and fold like outputs.", command_exec},
     {"help", "Print this help.", command_help},
     {"version", "Print the version.", command_version},
     {"agent", NULL, command_agent},
     {0},
 };
 
-int command_with_job(const struct invocation *invocation, bool plan_only, job_fn *perform,
-                     void *context)
+int command_with_job(const struct invocation *invocation, job_fn *perform, void *context)
 {
     struct job job;
-    struct error err;
-    job_init(&job);
-    job.plan_only = plan_only;
+    struct error err = {""};
+    job_init(&job, invocation->verb);
     int status = arguments_parse(invocation->words, &job, &err);
     if (status == 0 && job.help)
         status = command_help(&(struct invocation){.words = (char *[]){NULL}});
@@ -44,15 +46,16 @@ static int perform_mission(const struct job *job, void *context, struct error *e
     const struct mission_command *command = context;
     struct mission mission;
     int status = mission_prepare(&mission, job, command->invocation->hangup_was_ignored, err);
+    *err->text = status ? *err->text : '\0';
     if (status == 0)
         status = command->perform(&mission, command->invocation, err);
     mission_free(&mission);
     return status;
 }
 
-int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform)
+int command_with_mission(const struct invocation *invocation, mission_fn *perform)
 {
-    return command_with_job(invocation, plan_only, perform_mission,
+    return command_with_job(invocation, perform_mission,
                             &(struct mission_command){invocation, perform});
 }
 
@@ -71,4 +74,12 @@ int command_print(struct buffer *owned)
         error_set(&err, "cannot write to standard output: %s", strerror(errno));
     buffer_free(owned);
     return failed ? command_refuse(&err) : 0;
+}
+
+int command_conclude(struct buffer *result, int status, struct error *err)
+{
+    int printing = command_print(result);
+    if (status > 0 && *err->text)
+        note_print(TONE_ERROR, err->text);
+    return status ? status : printing;
 }

@@ -7,7 +7,8 @@
 #include <stdbool.h>
 
 struct invocation {
-    char **words; /* after the command's name; they are the process's own, and end with NULL */
+    const char *verb; /* the command's name */
+    char **words;     /* after the command's name; they are the process's own, and end with NULL */
     bool hangup_was_ignored;
 };
 
@@ -23,6 +24,10 @@ extern const struct command commands[];
 int command_run(const struct invocation *invocation);
 int command_plan(const struct invocation *invocation);
 int command_submit(const struct invocation *invocation);
+int command_trust(const struct invocation *invocation);
+int command_sync(const struct invocation *invocation);
+int command_check(const struct invocation *invocation);
+int command_exec(const struct invocation *invocation);
 int command_help(const struct invocation *invocation);
 int command_version(const struct invocation *invocation);
 int command_agent(const struct invocation *invocation);
@@ -32,10 +37,11 @@ typedef int job_fn(const struct job *job, void *context, struct error *err);
 typedef int mission_fn(const struct mission *mission, const struct invocation *invocation,
                        struct error *err);
 /* These read a job from the command line, and hand it or its mission to `perform`. */
-int command_with_job(const struct invocation *invocation, bool plan_only, job_fn *perform,
-                     void *context);
-int command_with_mission(const struct invocation *invocation, bool plan_only, mission_fn *perform);
+int command_with_job(const struct invocation *invocation, job_fn *perform, void *context);
+int command_with_mission(const struct invocation *invocation, mission_fn *perform);
 
 /* Each returns the exit status that goes with it. */
 int command_refuse(const struct error *err);
 int command_print(struct buffer *owned);
+/* Prints the result, and then the error if that is set. Returns as a job_fn does. */
+int command_conclude(struct buffer *result, int status, struct error *err);

@@ -2,17 +2,21 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "engine/launcher/courier.h"
+#include "prepare/trust/askpass.h"
 
 int main(int argc, char **argv)
 {
-    struct invocation invocation = {argv + (argc > 0), process_start_clean()};
+    struct invocation invocation = {"run", argv + (argc > 0), process_start_clean()};
     if (courier_is_meant(*argv))
         return courier_run(invocation.words);
+    if (askpass_is_meant(invocation.words))
+        return askpass_run(*invocation.words);
     const char *first = *invocation.words;
     if (text_equal(first, "--version"))
         first = "version";
     for (const struct command *command = commands; command->name; command++) {
         if (text_equal(first, command->name)) {
+            invocation.verb = command->name;
             invocation.words++;
             return command->run(&invocation);
         }

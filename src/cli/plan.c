@@ -58,5 +58,5 @@ static int plan_mission(const struct mission *mission, const struct invocation *
 
 int command_plan(const struct invocation *invocation)
 {
-    return command_with_mission(invocation, true, plan_mission);
+    return command_with_mission(invocation, plan_mission);
 }

@@ -55,7 +55,7 @@ int command_submit(const struct invocation *invocation)
 {
     struct strv words = {0};
     strv_add_array(&words, invocation->words); /* before secrets are blanked out of them */
-    int status = command_with_job(invocation, false, submit, &words);
+    int status = command_with_job(invocation, submit, &words);
     strv_free(&words);
     return status;
 }

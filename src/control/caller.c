@@ -31,21 +31,20 @@ static char *current_directory(const char *home)
     return directory;
 }
 
-static int add_directory(const struct job *job, struct briefing *briefing, struct error *err)
+char *caller_path(const char *path, struct error *err)
 {
-    if (job->chdir && (*job->chdir == '/' || path_inside(job->chdir, "~"))) {
-        briefing->directory = str_copy(job->chdir);
-        return 0;
-    }
-    char *here = current_directory(briefing->caller_home);
-    if (!here)
-        return fail(err,
-                    "cannot tell the current directory: %s; cd to one that exists, or give "
-                    "--chdir an absolute path",
-                    strerror(errno));
-    briefing->directory = path_join(here, job->chdir ? job->chdir : "");
-    free(here);
-    return 0;
+    if (*path == '/' || path_inside(path, "~"))
+        return str_copy(path);
+    const char *home = getenv("HOME");
+    char *here = current_directory(home && *home == '/' ? home : NULL);
+    if (here)
+        str_replace(&here, path_join(here, path));
+    else
+        error_set(err,
+                  "cannot tell the current directory: %s; cd to one that exists, or give --chdir "
+                  "an absolute path",
+                  strerror(errno));
+    return here;
 }
 
 static void warn_if_identity(const struct strv *entries, const char *flag, struct strv *warnings)
@@ -116,7 +115,8 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
     strv_add_all(&briefing->container_args, &job->container_args);
     warn_if_identity(&job->env, "--env", warnings);
     warn_if_identity(&job->unset, "--unset", warnings);
-    return add_directory(job, briefing, err) < 0 ? -1 : add_variables(job, briefing, err);
+    briefing->directory = caller_path(job->chdir ? job->chdir : "", err);
+    return briefing->directory ? add_variables(job, briefing, err) : -1;
 }
 
 static int run_setup_here(struct context *context, struct error *err)

@@ -7,6 +7,9 @@
 /* Fills in what is the same for every host. Adds to `warnings` the options that cannot apply. */
 int caller_brief(const struct job *job, struct briefing *briefing, struct strv *warnings,
                  struct error *err);
+/* The path made absolute, and under the home wherever it is reached from there. NULL with the error
+ * set if there is no current directory. The caller frees it. */
+char *caller_path(const char *path, struct error *err);
 /* The environment in which to find and run an engine's `program`. Where that is not on PATH,
  * --setup runs here first, since "module load" may provide it. */
 int caller_engine_env(const struct briefing *briefing, const char *program, struct strv *env,

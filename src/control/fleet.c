@@ -29,6 +29,15 @@ struct fleet {
     size_t finished_count;
 };
 
+static void say(const struct fleet *fleet, enum tone tone, char *owned)
+{
+    if (fleet->console)
+        console_say(fleet->console, tone, "%s", owned);
+    else if (!fleet->request.job->quiet)
+        note_print(tone, owned);
+    free(owned);
+}
+
 static const char *label_of(const struct member *member)
 {
     return member->fleet->request.hosts->items[member->index].label;
@@ -59,7 +68,7 @@ static void on_message(void *context, struct message *message)
     struct member *member = context;
     struct fleet *fleet = member->fleet;
     if (member->worried)
-        console_say(fleet->console, TONE_NEWS, "%s answers again", label_of(member));
+        say(fleet, TONE_NEWS, str_format("%s answers again", label_of(member)));
     member->worried = false;
     fleet->handlers.received(fleet->handlers.context, member->index, message);
 }
@@ -84,11 +93,11 @@ static void on_silence(void *context, millis silence)
                                        duration_format(timeout).text));
     } else if (silence >= WORRYING_SILENCE && !member->worried) {
         member->worried = true;
-        console_say(member->fleet->console, TONE_WARNING,
-                    "%s has been silent for %s; it counts as "
-                    "lost after %s (--lost-timeout)",
-                    label_of(member), duration_format(silence / SECOND * SECOND).text,
-                    duration_format(timeout).text);
+        say(member->fleet, TONE_WARNING,
+            str_format("%s has been silent for %s; it counts as "
+                       "lost after %s (--lost-timeout)",
+                       label_of(member), duration_format(silence / SECOND * SECOND).text,
+                       duration_format(timeout).text));
     }
 }
 
@@ -117,7 +126,7 @@ static void on_finished(void *context, size_t agent)
 
 static void on_warning(void *context, const char *text)
 {
-    console_say(((struct fleet *)context)->console, TONE_WARNING, "%s", text);
+    say(context, TONE_WARNING, str_copy(text));
 }
 
 struct fleet *fleet_create(const struct engine *engine, struct engine_request request,

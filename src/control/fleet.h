@@ -15,7 +15,7 @@ struct fleet_handlers {
 
 struct fleet;
 
-/* The request's events are the fleet's to fill in. */
+/* The request's events are the fleet's to fill in. Without a console, its news goes to stderr. */
 struct fleet *fleet_create(const struct engine *engine, struct engine_request request,
                            struct console *console, struct fleet_handlers handlers);
 int fleet_start(struct fleet *fleet, struct error *err);

@@ -19,6 +19,7 @@ size_t host_groups_make(const struct hosts *hosts, const char *const *texts,
         if (group == count) {
             *groups = mem_grow(*groups, count++, sizeof **groups);
             (*groups)[group].text = texts[host];
+            (*groups)[group].first = host;
         }
         strv_add(&(*groups)[group].labels, hosts->items[host].label);
     }

@@ -7,6 +7,7 @@
 struct host_group {
     const char *text; /* borrowed */
     struct strv labels;
+    size_t first; /* of its hosts */
 };
 
 /* `texts` has one per host, or NULL to leave it out. Groups come in order of first appearance. */

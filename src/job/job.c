@@ -9,9 +9,9 @@
 
 #include <stdlib.h>
 
-void job_init(struct job *job)
+void job_init(struct job *job, const char *verb)
 {
-    *job = (struct job){0};
+    *job = (struct job){.verb = verb, .plan_only = text_equal(verb, "plan")};
     struct error unused;
     for (const struct option *option = options; option->name; option++)
         if (option->preset)
@@ -105,10 +105,31 @@ static int check_launch(const struct job *job, struct error *err)
     return 0;
 }
 
+static int check_operands(const struct job *job, struct error *err)
+{
+    static const char *const needs[][2] = {
+        {"run", "no program to run; try 'rankrun -n 2 train.py', or 'rankrun help'"},
+        {"submit", "no program to run; try 'rankrun submit -N 2 train.py', or 'rankrun help'"},
+        {"exec", "no command to run; try 'rankrun exec -H node1,node2 uptime'"},
+        {"sync", "no directory to copy; try 'rankrun sync -H node1,node2 .'"},
+    };
+    for (size_t i = 0; i < COUNT_OF(needs); i++)
+        if (text_equal(job->verb, needs[i][0]) && !job->module && job->command.count == 0 &&
+            !(text_equal(job->verb, "sync") && job->sync.count))
+            return fail(err, "%s", needs[i][1]);
+    if (text_equal(job->verb, "trust") && (job->command.count || !job_names_hosts(job)))
+        return fail(
+            err,
+            "'trust' takes its hosts from -H or --hostfile, as in 'rankrun trust -H node1,node2'");
+    if (job->into && !job->pull)
+        return fail(err, "--into has no use without --pull; add that, or drop it");
+    return 0;
+}
+
 int job_finish(struct job *job, struct error *err)
 {
-    if (!job->module && job->command.count == 0 && !job->plan_only)
-        return fail(err, "no program to run; try 'rankrun -n 2 train.py', or 'rankrun help'");
+    if (check_operands(job, err) < 0)
+        return -1;
     if (!job->module && job->command.count && !*job->command.items[0])
         return fail(err, "the program's name is empty; check for an unset shell variable");
     if (job->quiet && job->verbose)

@@ -11,7 +11,9 @@
 struct job {
     struct strv command; /* with a module, only its arguments */
     char *module;
-    bool plan_only; /* the command is "plan" */
+    const char *verb; /* which of rankrun's commands it is for */
+    bool plan_only;
+    bool is_rehearsal; /* a plan, for which MPI's launcher is run too */
 
     uint32_t ranks;
     uint32_t nodes;
@@ -68,6 +70,8 @@ struct job {
     struct strv setup;
     char *venv;
     char *chdir;
+    struct strv sync;
+    struct strv excluded_paths;
     char *container;
     struct strv mounts;
     struct strv container_args;
@@ -83,11 +87,20 @@ struct job {
     bool json;
     bool quiet;
     bool verbose;
+
+    bool yes;
+    bool undo;
+    bool deletes;
+    bool dry_run;
+    bool pull;
+    char *into;
+    struct strv paths;
+
     bool help;
 };
 
 /* Fills in the defaults. */
-void job_init(struct job *job);
+void job_init(struct job *job, const char *verb);
 /* Checks what involves several options, and tidies --master-addr. */
 int job_finish(struct job *job, struct error *err);
 void job_free(struct job *job);

@@ -14,6 +14,8 @@
 #define CHOICE(field) .kind = OPTION_CHOICE, .offset = offsetof(struct job, field)
 #define LIST(field) .kind = OPTION_LIST, .offset = offsetof(struct job, field)
 
+#define LAUNCHING "run plan submit check"
+
 // clang-format off
 const struct option options[] = {
     {.group = "Size", .name = "ranks", .short_name = "-n", .alias = "-np", .value_name = "N",
@@ -168,6 +170,12 @@ const struct option options[] = {
     {.group = "Environment", .name = "chdir", .value_name = "DIR",
      TEXT(chdir),
      .help = "Run in this directory instead of the current one."},
+    {.group = "Environment", .name = "sync", .value_name = "DIR", LIST(sync),
+     .verbs = LAUNCHING " sync exec",
+     .help = "Copy DIR to every host first, as 'rankrun sync' does."},
+    {.group = "Environment", .name = "exclude-path", .value_name = "PATTERN", LIST(excluded_paths),
+     .check = value_check_one_line,
+     .help = "Leave these files out of a sync, like a line of .rankrunignore."},
     {.group = "Environment", .name = "container", .value_name = "IMAGE",
      TEXT(container),
      .help = "Run each rank in this image, with Apptainer or Singularity."},
@@ -193,19 +201,24 @@ const struct option options[] = {
 
     {.group = "Output", .name = "label", .value_name = "rank|host|none",
      CHOICE(label),
+     .verbs = LAUNCHING,
      .help = "Start lines with [RANK], [HOST:RANK] or nothing. A lone rank has no label."},
     {.group = "Output", .name = "show-ranks", .value_name = "LIST",
-     TEXT(show_ranks), .check = value_check_rank_list,
+     TEXT(show_ranks),
+     .verbs = LAUNCHING, .check = value_check_rank_list,
      .help = "Show only these ranks (0,4-7), or none. Logs keep them all."},
     {.group = "Output", .name = "log", .value_name = "FILE",
      TEXT(log),
+     .verbs = LAUNCHING,
      .help = "Also append the labelled output of all ranks to FILE."},
     {.group = "Output", .name = "run-dir", .value_name = "DIR",
      TEXT(run_dir),
+     .verbs = LAUNCHING,
      .help = "Keep run.json and the ranks' logs in DIR."},
     {.group = "Output", .name = "json",
      FLAG(json),
-     .help = "Print the run's record, or the plan, as JSON. Ranks' stdout goes to stderr."},
+     .help = "Print the run's record, or the command's result, as JSON. Ranks' stdout goes to "
+             "stderr."},
     {.group = "Output", .name = "quiet", .short_name = "-q",
      FLAG(quiet),
      .help = "Of rankrun's own words, print only errors."},
@@ -215,6 +228,23 @@ const struct option options[] = {
     {.group = "Output", .name = "help", .short_name = "-h",
      FLAG(help),
      .help = "Print this list."},
+    {.group = "For trust", .name = "yes", FLAG(yes), .verbs = "trust",
+     .help = "Accept new host keys without asking. A changed one is never accepted."},
+    {.group = "For trust", .name = "undo", FLAG(undo), .verbs = "trust",
+     .help = "Remove what trust has added."},
+
+    {.group = "For sync", .name = "delete", FLAG(deletes), .verbs = "sync",
+     .help = "Delete the files that the source lacks, but for excluded ones."},
+    {.group = "For sync", .name = "dry-run", FLAG(dry_run), .verbs = "sync",
+     .help = "List what would be copied and deleted, and change nothing."},
+    {.group = "For sync", .name = "pull", FLAG(pull), .verbs = "sync",
+     .help = "Copy from the hosts, into a folder for each."},
+    {.group = "For sync", .name = "into", .value_name = "DIR", TEXT(into), .verbs = "sync",
+     .help = "Where those folders go, instead of ./pulled."},
+
+    {.group = "For check", .name = "path", .value_name = "PATH", LIST(paths), .verbs = "check",
+     .check = value_check_one_line,
+     .help = "A file or directory that must be present and alike on every host."},
     {0},
 };
 // clang-format on

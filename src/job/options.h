@@ -19,6 +19,7 @@ struct option {
     const char *value_name;
     const char *group;
     const char *help;
+    const char *verbs;  /* the commands that take it, between spaces; NULL for all */
     const char *preset; /* the default, as a user would type it */
     int (*check)(const char *value, struct error *err);
     size_t offset; /* in struct job */
@@ -36,3 +37,4 @@ extern const struct option options[];
 int option_apply(const struct option *option, struct job *job, const char *value,
                  struct error *err);
 void option_release(const struct option *option, struct job *job);
+bool option_serves(const struct option *option, const char *verb);

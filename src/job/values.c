@@ -215,3 +215,12 @@ void option_release(const struct option *option, struct job *job)
     else if (option->kind == OPTION_LIST)
         strv_free(field);
 }
+
+bool option_serves(const struct option *option, const char *verb)
+{
+    struct strv verbs = {0};
+    strv_add_words(&verbs, option->verbs ? option->verbs : verb);
+    bool serves = strv_contains(&verbs, verb);
+    strv_free(&verbs);
+    return serves;
+}

@@ -77,6 +77,16 @@ static void describe_hardware(struct wire *wire, struct hardware *hardware)
         wire->broken = true;
 }
 
+static void describe_vitals(struct wire *wire, struct vitals *vitals)
+{
+    wire_number(wire, &vitals->shm_free);
+    wire_number(wire, &vitals->disk_free);
+    wire_number(wire, &vitals->tmp_free);
+    wire_number(wire, &vitals->lockable);
+    wire_number(wire, &vitals->open_files);
+    wire_optional_text(wire, &vitals->program_digest);
+}
+
 void wire_facts(struct wire *wire, struct host_facts *facts)
 {
     describe_hardware(wire, &facts->hardware);
@@ -88,6 +98,8 @@ void wire_facts(struct wire *wire, struct host_facts *facts)
     wire_list(wire, &facts->argv_start);
     wire_list(wire, &facts->variables);
     wire_flag(wire, &facts->has_rdma);
+    wire_number(wire, &facts->wrapper_length);
+    describe_vitals(wire, &facts->vitals);
     wire_flag(wire, &facts->isolates_ranks);
     wire_optional_text(wire, &facts->mpi_library);
     wire_number(wire, &facts->mpi_family);

@@ -23,6 +23,7 @@ static void describe_briefing(struct wire *wire, struct briefing *briefing)
     wire_optional_text(wire, &briefing->iface);
     wire_optional_text(wire, &briefing->probe_token);
     wire_flag(wire, &briefing->wants_devices);
+    wire_flag(wire, &briefing->wants_interfaces);
     wire_flag(wire, &briefing->holds_master);
     wire_flag(wire, &briefing->reports_env);
     wire_flag(wire, &briefing->inherits_cpus);
@@ -57,6 +58,7 @@ static void describe_start(struct wire *wire, struct start *start)
     wire_optional_text(wire, &start->hcl_config);
     wire_number(wire, &start->credit);
     wire_flag(wire, &start->gets_input);
+    wire_flag(wire, &start->names_program);
 }
 
 static void describe_stream(struct wire *wire, uint32_t *rank, uint32_t *stream)
@@ -144,6 +146,9 @@ static void describe(struct wire *wire, struct message *message)
         break;
     case MSG_INPUT:
         wire_bytes(wire, &message->input);
+        break;
+    case MSG_INPUT_TAKEN:
+        wire_number(wire, &message->input_taken);
         break;
     case MSG_SIGNAL:
     case MSG_STOP:

@@ -23,7 +23,7 @@ enum message_type {
     MSG_OUTPUT,      /* agent: bytes from a rank, paid for with credit */
     MSG_CREDIT,      /* controller: this many more bytes may come from that stream */
     MSG_INPUT,       /* controller: bytes for rank 0; none means end of file */
-    MSG_INPUT_TAKEN, /* agent: send the next */
+    MSG_INPUT_TAKEN, /* agent: so many bytes have been passed on */
     MSG_SIGNAL,      /* controller: pass this signal on */
     MSG_AWAY,        /* controller: I am being suspended, so my silence means nothing */
     MSG_ENDED,       /* agent: a rank has ended, and what it wrote has been sent */
@@ -60,8 +60,9 @@ struct briefing {
     char *dock;          /* where anchors are to find the agent; NULL without MPI */
     struct strv watched; /* the variables to report */
     char *iface;
-    char *probe_token;  /* what to answer probes with; NULL in a job of one host */
-    bool wants_devices; /* and network cards; finding them takes a few milliseconds */
+    char *probe_token;     /* what to answer probes with; NULL in a job of one host */
+    bool wants_devices;    /* and network cards; finding them takes a few milliseconds */
+    bool wants_interfaces; /* though it is not probed */
     bool holds_master;
     bool reports_env;     /* MPI's launcher is to be looked up in it */
     bool inherits_cpus;   /* an unbound rank gets those that the launcher gave its anchor */
@@ -133,6 +134,7 @@ struct start {
     char *hcl_config;     /* may be NULL */
     uint32_t credit;      /* for each of its streams */
     bool gets_input;
+    bool names_program; /* argv starts with a path, which is run in place of the job's program */
 };
 
 struct output {
@@ -172,6 +174,7 @@ struct message {
         struct output output;
         struct credit credit;
         struct bytes input;
+        uint32_t input_taken;
         struct strv launcher_env;
         struct errand errand;
         struct errand_done errand_done;

@@ -22,6 +22,18 @@ struct interfaces {
 /* MPI libraries that can be started by the same launchers. */
 enum mpi_family { MPI_UNUSED, MPI_UNKNOWN, MPI_OPEN, MPI_MPICH, MPI_CRAY, MPI_FAMILY_COUNT };
 
+#define UNLIMITED UINT32_MAX
+
+/* What a job may run short of, and costs nothing to learn. Sizes are in MB. */
+struct vitals {
+    uint32_t shm_free;
+    uint32_t disk_free; /* in the job's directory; UNLIMITED if that is read-only */
+    uint32_t tmp_free;
+    uint32_t lockable;
+    uint32_t open_files;
+    char *program_digest; /* NULL unless the program is a small file of the user's own */
+};
+
 struct host_facts {
     struct hardware hardware;
     struct interfaces interfaces;
@@ -31,7 +43,9 @@ struct host_facts {
     struct strv argv_start; /* what the job's PROGRAM or -m MODULE became */
     struct strv variables;  /* NAME=VALUE for those watched variables that are set */
     bool has_rdma;
-    bool isolates_ranks; /* their containers have a user namespace each */
+    struct vitals vitals;
+    uint32_t wrapper_length; /* how many words of argv_start enter the container */
+    bool isolates_ranks;     /* their containers have a user namespace each */
     char *mpi_library;   /* the file that the program would load, if that is Open MPI's; or NULL */
     uint32_t mpi_family; /* that the program needs */
     char *mpi_sign;      /* how that shows, as in "a.out is linked with libmpi.so.40"; or NULL */

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "plan/vitals.h"
 
 #include <stdlib.h>
 
@@ -142,8 +143,20 @@ static void add_once(const struct plan *plan, warning_fn *check, struct strv *wa
     free(first);
 }
 
+static void warn_of_vitals(const struct plan *plan, struct strv *warnings)
+{
+    struct findings findings = {.hosts = plan->input.hosts};
+    vitals_judge(plan->input.facts, plan->hosts[0].devices.count > 0, &findings);
+    for (size_t i = 0; i < findings.count; i++)
+        strv_printf(warnings, "%s; %s", findings.items[i].message,
+                    findings.items[i].concern.remedy);
+    findings_free(&findings);
+}
+
 void warnings_add(const struct plan *plan, struct strv *warnings)
 {
+    if (!plan->input.is_preview && !plan->input.job->is_rehearsal)
+        warn_of_vitals(plan, warnings);
     static warning_fn *const checks[] = {crowded,          over_threaded,      far_from_device,
                                          not_per_socket,   other_device_order, not_bindable,
                                          missing_interface};

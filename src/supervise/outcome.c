@@ -16,10 +16,11 @@ bool rank_failed_by_itself(const struct rank_state *rank)
            rank->end.symptom != SYMPTOM_BLAMES_PEER;
 }
 
-/* MPI libraries may crash at the loss of a peer, but none reacts with SIGKILL. */
-static bool rank_was_killed_by_another(const struct rank_state *rank)
+/* MPI libraries may crash at the loss of a peer, but none reacts with SIGKILL or MPI_Abort. */
+static bool rank_is_no_victim(const struct rank_state *rank)
 {
-    return rank_failed_by_itself(rank) && rank->end.wait_status == SIGKILL;
+    return rank_failed_by_itself(rank) &&
+           (rank->end.wait_status == SIGKILL || rank->end.symptom == SYMPTOM_ABORTED);
 }
 
 static bool rank_left_quietly(const struct rank_state *rank)
@@ -80,8 +81,8 @@ static void weigh_lost_launcher(struct outcome *outcome, const struct launch_sta
 static void weigh_rank_failure(struct outcome *outcome, const struct launch_state *launch,
                                size_t first)
 {
-    size_t killed = earliest(launch, rank_was_killed_by_another);
-    size_t culprit = killed != NOBODY ? killed : earliest(launch, rank_failed_by_itself);
+    size_t sure = earliest(launch, rank_is_no_victim);
+    size_t culprit = sure != NOBODY ? sure : earliest(launch, rank_failed_by_itself);
     bool was_deserted = launch->lost_launcher && outcome_find_deserter(launch) != NOBODY;
     if (culprit != NOBODY && !was_deserted) {
         blame_rank(outcome, launch, culprit);

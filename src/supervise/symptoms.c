@@ -25,6 +25,8 @@ static const char *const complaints[] = {
     NULL,
 };
 
+static const char *const aborts[] = {"application called MPI_Abort", "MPI_ABORT was invoked", NULL};
+
 /* NCCL's watchdog ends a victim with abort(); no other signal is a rank's own reaction. */
 static bool chose_to_end(int wait_status)
 {
@@ -40,6 +42,8 @@ enum symptom symptoms_read(const struct buffer *errors, int wait_status)
         const char *line = lines.items[i];
         if (strstr(line, "Traceback (most recent call last)"))
             symptom = SYMPTOM_OWN_ERROR;
+        else if (text_holds_any(line, aborts) && symptom != SYMPTOM_BLAMES_PEER)
+            symptom = SYMPTOM_ABORTED;
         else if (text_holds_any(line, libraries) && text_holds_any(line, complaints))
             symptom = SYMPTOM_BLAMES_PEER;
     }

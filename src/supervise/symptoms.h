@@ -6,6 +6,7 @@
 enum symptom {
     SYMPTOM_NONE,
     SYMPTOM_OWN_ERROR,   /* a traceback that has nothing to do with its peers */
+    SYMPTOM_ABORTED,     /* it called MPI_Abort */
     SYMPTOM_BLAMES_PEER, /* another rank went away, or never answered */
 };
 

@@ -61,6 +61,13 @@ def own(request):
 
 
 @pytest.fixture
+def four():
+    """A cluster of four nodes that the test may wreck."""
+    with running_lab(4) as lab, contextlib.closing(Site(lab)) as site:
+        yield site
+
+
+@pytest.fixture
 def slurm_with():
     """Makes a Slurm cluster that the test may wreck, with these lines in its slurm.conf."""
     with contextlib.ExitStack() as stack:

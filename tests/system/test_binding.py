@@ -91,7 +91,7 @@ def test_hosts_may_differ_but_not_in_having_devices(own):
 
 
 def test_plan_starts_no_rank_and_leaves_no_record(site):
-    options = [*site.ranks(2), "--accelerator", "cpu", "--log", "log", "touch", "ran"]
+    options = [*site.ranks(2), "--log", "log", "touch", "ran"]
     job = site.run("plan", *options)
     assert not [name for name in ("ran", "log") if (site.directory / name).exists()]
     assert not (job.directory / "rankrun").exists()

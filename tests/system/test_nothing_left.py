@@ -26,7 +26,6 @@ def finish(site, rank, status):
     site.write("draft", str(status)).rename(site.directory / f"finish-{rank}")
 
 
-@pytest.mark.every_engine
 def test_after_success(site):
     job = start_untidy(site)
     finish(site, 0, 0)

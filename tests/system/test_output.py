@@ -133,14 +133,14 @@ def test_a_helper_that_the_rank_was_feeding_may_finish(site):
 def test_labels_filter_and_log_file(site):
     site.write("logs/all.log", "earlier\n", mode=0o666)
     options = ["-q", "--label", "host", "--show-ranks", "0,2", "--log", "logs/all.log"]
-    job = site.run(*site.ranks(3), *options, "echo", "hi")
-    labelled = [f"[{site.host_of(rank, 3)}:{rank}] hi" for rank in range(3)]
+    job = site.run(*site.ranks(4), *options, "echo", "hi")
+    labelled = [f"[{site.host_of(rank, 4)}:{rank}] hi" for rank in range(4)]
     assert job.lines == [labelled[0], labelled[2]]
     assert sorted((site.directory / "logs/all.log").read_text().splitlines()) == [
         *labelled,
         "earlier",
     ]
-    assert [job.log(rank) for rank in range(3)] == [b"hi\n"] * 3
+    assert [job.log(rank) for rank in range(4)] == [b"hi\n"] * 4
 
 
 def test_json_is_alone_on_stdout_and_equals_the_record(site):

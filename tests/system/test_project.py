@@ -15,6 +15,7 @@ LAYERS = [
     "engine",
     "record",
     "control",
+    "prepare",
     "cli",
 ]
 

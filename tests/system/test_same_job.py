@@ -24,15 +24,16 @@ def test_arguments_arrive_byte_for_byte(site):
 
 
 def test_identity_is_that_of_torchrun_and_matches_the_record(site):
-    ranks = [rank["env"] for rank in seen_by_ranks(site, 3)]
-    hosts = [site.host_of(rank, 3) for rank in range(3)]
+    count = 3 if site.engine.takes_uneven_hosts else 4
+    ranks = [rank["env"] for rank in seen_by_ranks(site, count)]
+    hosts = [site.host_of(rank, count) for rank in range(count)]
     record = site.jobs[0].record
     for rank, env in enumerate(ranks):
         expected = {
             "RANK": rank,
             "ROLE_RANK": rank,
-            "WORLD_SIZE": 3,
-            "ROLE_WORLD_SIZE": 3,
+            "WORLD_SIZE": count,
+            "ROLE_WORLD_SIZE": count,
             "LOCAL_RANK": hosts[:rank].count(hosts[rank]),
             "LOCAL_WORLD_SIZE": hosts.count(hosts[rank]),
             "GROUP_RANK": sorted(set(hosts)).index(hosts[rank]),
@@ -171,7 +172,7 @@ def test_a_rank_starts_clean_whatever_the_caller_left(site):
 )
 def test_the_exit_status_is_the_failing_ranks(site, ending, status):
     job = site.run(
-        *site.ranks(3), "sh", "-c", f"[ $RANK = 2 ] && {ending}; exec sleep 600", status=status
+        *site.ranks(4), "sh", "-c", f"[ $RANK = 2 ] && {ending}; exec sleep 600", status=status
     )
     assert (job.record["status"], job.record["exit_code"]) == ("failed", status)
 

@@ -262,7 +262,7 @@ def test_scancel_leaves_nothing(remote, how):
 
 
 @pytest.mark.full
-def test_preemption_warns_once_and_a_requeued_job_keeps_both_runs(slurm_with):
+def test_preemption_reaches_the_ranks_and_a_requeued_job_keeps_both_runs(slurm_with):
     site = slurm_with(
         "PreemptType=preempt/partition_prio",
         "PreemptMode=REQUEUE",
@@ -270,7 +270,8 @@ def test_preemption_warns_once_and_a_requeued_job_keeps_both_runs(slurm_with):
     )
     job_id, run_dir = submit_listeners(site, "--grace", "2")
     site.lab.sh("trainer@head", "srun -p urgent -N 3 --exclusive true")
-    assert signals_got(site) == [["SIGTERM"]] * 2
+    # Slurm sends a notice and then the end, also under bare srun. The two may merge.
+    assert [got in (["SIGTERM"], ["SIGTERM"] * 2) for got in signals_got(site)] == [True, True]
     assert json.loads((run_dir / "run.json").read_text())["status"] == "stopped"
     site.write("finish", "")
     site.lab.sh("head", f"scontrol update job {job_id} StartTime=now")

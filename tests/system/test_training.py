@@ -3,32 +3,22 @@
 import re
 import shutil
 
-import pytest
-from harness import REPO
+from harness import REPO, TOOLS
+
+TORCH = ["--venv", TOOLS / "torch"]
 
 
-@pytest.fixture
-def torch_env(site):
-    """The lab's user cannot see into the checkout, so it gets a copy."""
-    venv = site.directory / "torch"
-    if site.lab:
-        shutil.copytree(REPO / "build/tools/torch", venv, symlinks=True)
-    else:
-        venv.symlink_to(REPO / "build/tools/torch")
-    return ["--venv", venv]
-
-
-def test_the_example_learns_and_its_ranks_agree(site, torch_env):
+def test_the_example_learns_and_its_ranks_agree(site):
     script = shutil.copy(REPO / "examples/ddp/train.py", site.directory)
-    job = site.run(*site.ranks(3), *torch_env, script, "--steps", "100")
+    job = site.run(*site.ranks(4), *TORCH, script, "--steps", "100")
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", job.out)]
     assert losses[0] > 1
     assert losses[-1] < 0.2
     weights = re.findall(r"weights (\w+)", job.out)
-    assert (len(weights), len(set(weights))) == (3, 1)
+    assert (len(weights), len(set(weights))) == (4, 1)
 
 
-def test_the_rank_that_raises_is_named_not_its_victims(site, torch_env):
+def test_the_rank_that_raises_is_named_not_its_victims(site):
     site.write(
         "train.py",
         """
@@ -40,8 +30,8 @@ def test_the_rank_that_raises_is_named_not_its_victims(site, torch_env):
             dist.all_reduce(torch.ones(8))
         """,
     )
-    job = site.run(*site.ranks(3), *torch_env, "train.py", status=1)
+    job = site.run(*site.ranks(4), *TORCH, "train.py", status=1)
     cause = job.record["cause"]
-    assert (cause["rank"], cause["host"]) == (2, site.host_of(2, 3))
+    assert (cause["rank"], cause["host"]) == (2, site.host_of(2, 4))
     assert any("ValueError: bad batch" in line for line in cause["last_lines"])
     job.assert_nothing_left()

@@ -42,9 +42,9 @@ def test_an_unexplained_kill_is_not_called_out_of_memory_for_certain(site):
 
 
 def test_a_rank_that_leaves_early_is_a_guess(site):
-    job = site.run(*site.ranks(3), "sh", "-c", f"[ $RANK = 1 ] && exit 0; {VICTIM}", status=1)
+    job = site.run(*site.ranks(4), "sh", "-c", f"[ $RANK = 1 ] && exit 0; {VICTIM}", status=1)
     assert re.search("rank 1 on .* exited with status 0 while .* guess", verdict(job))
-    assert "ranks 0,2: failed as a consequence" in verdict(job)
+    assert "ranks 0,2-3: failed as a consequence" in verdict(job)
     assert job.record["cause"]["kind"] == "left-early"
 
 

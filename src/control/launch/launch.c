@@ -57,6 +57,11 @@ static void print_plan(const struct launch *launch)
 
 void launch_report_planned(const struct launch *launch)
 {
+    if (launch->job->plan_only) {
+        print_plan(launch);
+        launch_report(launch, (struct run_event){.kind = EVENT_PLAN_WAS_ALL});
+        return;
+    }
     uint32_t *counts = mem_array(launch->hosts->count, sizeof *counts);
     for (size_t i = 0; i < launch->hosts->count; i++)
         counts[i] = launch->plan->hosts[i].rank_count;
@@ -70,17 +75,13 @@ static int act_on_plan(struct launch *launch, struct error *err)
 {
     if (launch->wiring && wiring_compose(launch->wiring, err) < 0)
         return -1;
-    if (launch->job->plan_only) {
-        print_plan(launch);
-        launch_report(launch, (struct run_event){.kind = EVENT_PLAN_WAS_ALL});
-        return 0;
-    }
-    if (launch->job->verbose) {
+
+    if (launch->job->verbose && !launch->job->plan_only) {
         char *text = launch_plan_text(launch);
         console_say(launch->setting.console, TONE_DETAIL, "%s", text);
         free(text);
     }
-    if (launch->wiring)
+    if (launch->wiring && (!launch->job->plan_only || launch->job->is_rehearsal))
         return wiring_start(launch->wiring, err);
     launch_report_planned(launch);
     return 0;

@@ -19,7 +19,7 @@ static const struct ssh_diagnosis known[] = {
      "its host key has changed since it was recorded; if the host was reinstalled, remove the old "
      "key with 'ssh-keygen -R HOST', and otherwise tell its administrator"},
     {"Host key verification failed", SSH_FAULT_FINAL,
-     "its host key is unknown; run 'ssh HOST' once to check and record it, or add "
+     "its host key is unknown; check and record it with 'rankrun trust' or 'ssh HOST', or add "
      "--ssh-option StrictHostKeyChecking=accept-new"},
     {"UNPROTECTED PRIVATE KEY", SSH_FAULT_FINAL,
      "ssh will not use your private key, because others can read it; chmod 600 it"},
@@ -27,7 +27,7 @@ static const struct ssh_diagnosis known[] = {
     {"Permission denied (keyboard-interactive", SSH_FAULT_LOGIN, password_only},
     {"Permission denied (", SSH_FAULT_LOGIN,
      "it refused your ssh key (Permission denied); check the user name, install the key with "
-     "'ssh-copy-id HOST', and if it has a passphrase load it with ssh-add"},
+     "'rankrun trust' or 'ssh-copy-id HOST', and if it has a passphrase load it with ssh-add"},
     {"Too many authentication failures", SSH_FAULT_FINAL,
      "it gave up after being offered too many keys; add --ssh-option IdentitiesOnly=yes and name "
      "the right one with --ssh-option IdentityFile=FILE"},

@@ -310,8 +310,10 @@ static void *ssh_start(const struct engine_request *request, struct error *err)
     }
     /* BatchMode does not reach the ssh that serves a ProxyJump, which could open a dialog. */
     strv_add_all(&ssh->env, request->env);
-    env_set(&ssh->env, "SSH_ASKPASS_REQUIRE", "never");
-    env_unset(&ssh->env, "DISPLAY");
+    if (!env_get(&ssh->env, SSH_PASSWORD_VARIABLE)) {
+        env_set(&ssh->env, "SSH_ASKPASS_REQUIRE", "never");
+        env_unset(&ssh->env, "DISPLAY");
+    }
     char *warning = ssh_sockets_open(&ssh->sockets, request->job);
     if (warning)
         request->events.warned(request->events.context, warning);

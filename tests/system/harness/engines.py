@@ -18,7 +18,8 @@ INTEL_MPI = (
     " . $CONDA_PREFIX/etc/conda/activate.d/mpivars.activate.sh",
 )
 MPI_LOADERS = {"openmpi4": (), "openmpi5": OPEN_MPI_5, "mpich": MPICH, "intel-mpi": INTEL_MPI}
-HOROVOD = on_path("horovod")
+# Last on PATH, it leaves Python alone, and finds Open MPI. test_horovod.py has it over its own MPICH.
+HOROVOD = ("--setup", f"PATH=$PATH:{TOOLS}/horovod/bin")
 APPTAINER = on_path("apptainer")
 POPLAR = ("--prepend", f"PATH={STAND_INS}")
 
@@ -29,6 +30,7 @@ class Engine:
     options: tuple = ()
     in_allocation: bool = False
     has_mpi: bool = False
+    takes_uneven_hosts: bool = True
 
 
 ENGINES = {
@@ -41,5 +43,7 @@ ENGINES = {
     "mpich": Engine("hydra", ("--engine", "hydra", *MPICH), has_mpi=True),
     "intel-mpi": Engine("hydra", ("--engine", "hydra", *INTEL_MPI), has_mpi=True),
     "horovod": Engine("horovod", ("--engine", "horovod", *HOROVOD), has_mpi=True),
-    "poprun": Engine("poprun", ("--engine", "poprun", *POPLAR), has_mpi=True),
+    "poprun": Engine(
+        "poprun", ("--engine", "poprun", *POPLAR), has_mpi=True, takes_uneven_hosts=False
+    ),
 }

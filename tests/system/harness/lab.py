@@ -54,6 +54,20 @@ class Lab:
         path.write_text(text)
         os.chown(path, TRAINER_ID, TRAINER_ID)
 
+    def estrange(self, password):
+        """Leaves no user with a key, and gives each host its own host key and a password."""
+        hashed = subprocess.check_output(["openssl", "passwd", "-6", password], text=True).strip()
+        for host in ("head", *self.nodes):
+            self.sh(
+                host,
+                f"""
+                rm -r /users/trainer/.ssh /etc/ssh/ssh_known_hosts /etc/ssh/lab_host_key*
+                sed -i 's|^trainer:[*]|trainer:{hashed}|' /etc/shadow
+                sed -i /^AuthenticationMethods/d /etc/ssh/sshd_config
+                ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/lab_host_key
+                """,
+            )
+
     def start_sshd(self, host, port, *options):
         """Another server beside the host's own. The options beat its configuration."""
         words = [self.directory / "sshd", "-p", port, "-o", f"PidFile=/run/sshd{port}.pid"]

@@ -53,6 +53,10 @@ class Site:
         hosts = ["-H", "node[1-2]"] if self.lab and not self.allocation else []
         return ["-n", count, *hosts, *self.engine.options]
 
+    def go_home(self):
+        """Later jobs start in the head's home, which no other host sees."""
+        self.cwd = "/users/trainer"
+
     def host_of(self, rank, count):
         if not self.lab:
             return os.uname().nodename

@@ -1,0 +1,19 @@
+/* rankrun exec */
+#include "prepare/exec.h"
+#include "cli/commands.h"
+#include "prepare/sync/sync.h"
+
+static int perform(const struct mission *mission, const struct invocation *invocation,
+                   struct error *err)
+{
+    struct buffer result = {0};
+    int status = sync_beforehand(mission, invocation->hangup_was_ignored);
+    if (status == 0)
+        status = exec_on_hosts(mission, invocation->hangup_was_ignored, &result, err);
+    return command_conclude(&result, status, err);
+}
+
+int command_exec(const struct invocation *invocation)
+{
+    return command_with_mission(invocation, perform);
+}

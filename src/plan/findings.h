@@ -1,0 +1,39 @@
+/* What is wrong with a job's hosts, each time with the hosts and a remedy. */
+#pragma once
+
+#include "base/strv.h"
+#include "job/hosts.h"
+
+/* The strings are literals. */
+struct concern {
+    const char *check;
+    bool is_error;
+    const char *remedy;
+};
+
+struct finding {
+    struct concern concern;
+    struct strv hosts;
+    char *message;
+};
+
+struct findings {
+    const struct hosts *hosts;
+    struct finding *items;
+    size_t count;
+    struct strv facts; /* each a subject, a tab, and what the hosts have of it */
+};
+
+/* Takes over the message, and returns the finding so that hosts can be added. */
+struct finding *findings_add(struct findings *findings, struct concern concern, char *message);
+
+/* The functions below take one text or NULL for each host, free the texts, and leave all NULL. */
+char **findings_make_texts(const struct findings *findings);
+/* Hosts with the same text share a finding. */
+void findings_add_each(struct findings *findings, struct concern concern, char **texts);
+/* Notes a fact. Where hosts disagree, those outside the largest group are the finding's. */
+void findings_compare(struct findings *findings, struct concern concern, const char *subject,
+                      char **texts);
+
+size_t findings_count_errors(const struct findings *findings);
+void findings_free(struct findings *findings);

@@ -1,0 +1,9 @@
+/* The checks that cost nothing, which every run makes too. */
+#pragma once
+
+#include "plan/facts.h"
+#include "plan/findings.h"
+
+/* `facts` has one for each host; those without a program are passed over. A small /dev/shm is the
+ * rule in Docker, where many jobs never mind it, so it counts only if `minds_shm`. */
+void vitals_judge(const struct host_facts *facts, bool minds_shm, struct findings *findings);

@@ -1,0 +1,72 @@
+#include "prepare/check/inquiry.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+/* Importing a framework takes seconds, so its version is read off the names of its files. */
+static char python_part[] = "import os, re, sys\n"
+                            "print('python=%d.%d.%d' % sys.version_info[:3])\n"
+                            "for place in filter(os.path.isdir, sys.path):\n"
+                            "    for name in sorted(os.listdir(place)):\n"
+                            "        found = "
+                            "re.match(r'([a-z0-9]+)(_cpu|_gpu|_rocm|_cu\\d+)?-(\\d[^-]*)(-py.*)?\\."
+                            "(dist|egg)-info$', name.lower())\n"
+                            "        if found: print('package-%s=%s' % found.group(1, 3))\n";
+
+static char inside[] = "python=$(command -v \"$1\" || command -v python3 || command -v python) && "
+                       "{ \"$python\" -c \"$2\" || echo python=broken; }; shift 2; "
+                       "df -Pk /dev/shm | { read _; read _ _ _ free _ && echo \"shm=$free\"; }; "
+                       "i=0; for path; do [ -r \"$path\" ] || echo absent=$i; i=$((i + 1)); done";
+
+static char outside[] =
+    "while read name size _; do case $name in "
+    "  MemTotal:) echo memory=$size;; MemAvailable:) echo available=$size;; esac; done "
+    "</proc/meminfo; "
+    "if command -v nvidia-smi >/dev/null; then "
+    "  nvidia-smi --query-gpu=driver_version --format=csv,noheader | sed 's/^/driver=/; q'; "
+    "  nvidia-smi --query-compute-apps=gpu_uuid,pid,process_name --format=csv,noheader | "
+    "    while IFS=', ' read -r uuid pid name; do case $uuid in GPU-*|MIG-*) "
+    "      echo \"busy=$uuid $name (pid $pid, of $(stat -c %U \"/proc/$pid\" || echo another "
+    "container))\";; esac; done; "
+    "fi; "
+    "for module in amdgpu habanalabs; do "
+    "  [ ! -r /sys/module/$module/version ] || echo \"driver=$(cat /sys/module/$module/version)\"; "
+    "done; "
+    "for entry in /sys/class/kfd/kfd/proc/*; do pid=${entry##*/}; [ ! -d \"$entry/queues\" ] || "
+    "  echo \"busy=- $(cat \"/proc/$pid/comm\") (pid $pid, of $(stat -c %U \"/proc/$pid\"))\"; "
+    "done; "
+    "[ -z \"$1\" ] || { mpirun --version || mpiexec --version; } | "
+    "  sed -n 's/^[^0-9]*\\([0-9][0-9]*\\.[0-9.]*\\).*/mpi=\\1/p' | sed q";
+
+void inquiry_start_inside(struct crew *crew, size_t host, const struct strv *paths)
+{
+    const struct host_facts *facts = &crew->hands[host].facts;
+    struct strv argv = {0};
+    size_t wrapper_length = min_size(facts->wrapper_length, facts->argv_start.count);
+    for (size_t i = 0; i < wrapper_length; i++)
+        strv_add(&argv, facts->argv_start.items[i]);
+    const char *program =
+        wrapper_length < facts->argv_start.count ? facts->argv_start.items[wrapper_length] : "";
+    strv_add_each(&argv, "/bin/sh", "-c", inside, "sh");
+    strv_add(&argv, text_starts_with(path_last_name(program), "python") ? program : "python3");
+    strv_add(&argv, python_part);
+    strv_add_all(&argv, paths);
+    crew_start(crew, host, &argv, NULL);
+    strv_free(&argv);
+}
+
+void inquiry_start_outside(struct crew *crew, size_t host, bool has_mpi)
+{
+    struct strv argv = {0};
+    strv_add_each(&argv, "/bin/sh", "-c", outside, "sh", has_mpi ? "mpi" : "");
+    crew_start(crew, host, &argv, NULL);
+    strv_free(&argv);
+}
+
+void inquiry_gather(struct crew *crew, millis timeout, struct strv *answers)
+{
+    crew_wait(crew, timeout);
+    for (size_t i = 0; i < crew->count; i++)
+        if (crew_can_use(crew, i))
+            strv_add_split(&answers[i], buffer_text(&crew->hands[i].output[STREAM_OUT]), '\n');
+}

@@ -1,0 +1,16 @@
+/* Compares what the hosts have said of themselves. No I/O. */
+#pragma once
+
+#include "job/job.h"
+#include "plan/facts.h"
+#include "plan/findings.h"
+
+/* The arrays have one for each host. A host with no answers is passed over. */
+struct testimony {
+    const struct job *job;
+    const struct host_facts *facts;
+    const struct strv *answers; /* to the inquiries and the chore for contents */
+    const struct strv *paths;   /* that the chore was given: each --path, then the image */
+};
+
+void judge_hosts(const struct testimony *testimony, struct findings *findings);

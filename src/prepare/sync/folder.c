@@ -1,0 +1,115 @@
+#include "prepare/sync/folder.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "control/caller.h"
+#include "prepare/sync/ignore.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { LARGEST_IGNORE_FILE = 256 << 10 };
+
+static char *locate(const char *typed, struct error *err)
+{
+    const char *home = getenv("HOME");
+    char *path = caller_path(typed, err);
+    if (path && *path == '~')
+        str_replace(&path, str_format("%s%s", home ? home : "", path + 1));
+    /* Only the disk knows where ".." leads from a link. */
+    char *real = path ? realpath(path, NULL) : NULL;
+    if (path)
+        str_replace(&path, path_tidy(path));
+    char *tidy_real = real ? realpath(path, NULL) : NULL;
+    if (real && !text_equal(real, tidy_real))
+        str_replace(&path, str_copy(real));
+    free(tidy_real);
+    free(real);
+    return path;
+}
+
+static int check_source(const struct job *job, const char *path, struct error *err)
+{
+    const char *home = getenv("HOME");
+    if (path_is_file(path))
+        return fail(err, "cannot sync %s, which is a file; name its directory", path);
+    if (access(path, R_OK | X_OK) < 0)
+        return fail(err, "cannot sync %s: %s; check the path. Nothing was copied", path,
+                    strerror(errno));
+    if (text_equal(path, "/") || (job->deletes && home && path_inside(home, path)))
+        return fail(err,
+                    "will not sync %s%s, which holds each host's home; name directories inside it",
+                    path, job->deletes ? " with --delete" : "");
+    return 0;
+}
+
+static int read_ignore_file(struct folder *folder, struct error *err)
+{
+    struct buffer text = {0};
+    char *path = path_join(folder->path, IGNORE_FILE);
+    int result = file_read(path, LARGEST_IGNORE_FILE, &text) < 0 && errno != ENOENT
+                     ? fail(err, "cannot read %s: %s", path, strerror(errno))
+                     : 0;
+    if (result == 0 && strlen(buffer_text(&text)) != text.length)
+        result = fail(err, "%s is not plain text; save it as UTF-8", path);
+    ignore_add_filters(buffer_text(&text), &folder->filters);
+    free(path);
+    buffer_free(&text);
+    return result;
+}
+
+static int read_folder(const struct job *job, const char *typed, struct folder *folder,
+                       struct error *err)
+{
+    if (!*typed)
+        return fail(err, "a directory's name is empty; check for an unset shell variable");
+    if (!(folder->path = locate(typed, err)))
+        return -1;
+    char *patterns = strv_join(&job->excluded_paths, "\n");
+    ignore_add_filters(patterns, &folder->filters);
+    free(patterns);
+    if (!job->pull)
+        return check_source(job, folder->path, err) < 0 ? -1 : read_ignore_file(folder, err);
+    folder->into = locate(job->into ? job->into : "pulled", err);
+    return folder->into ? 0 : -1;
+}
+
+int folders_read(const struct job *job, struct folder **folders, size_t *count, struct error *err)
+{
+    struct strv typed = {0};
+    if (text_equal(job->verb, "sync"))
+        strv_add_all(&typed, &job->command);
+    if (!job->pull)
+        strv_add_all(&typed, &job->sync);
+    *folders = mem_array(typed.count, sizeof **folders);
+    *count = typed.count;
+    int result = 0;
+    for (size_t i = 0; i < typed.count && result == 0; i++) {
+        struct folder *folder = &(*folders)[i];
+        result = read_folder(job, typed.items[i], folder, err);
+        for (const struct folder *other = *folders; result == 0 && job->pull && other < folder;
+             other++)
+            if (text_equal(path_last_name(other->path), path_last_name(folder->path)))
+                result = fail(
+                    err, "%s and %s would be pulled into one folder; pull each with its own --into",
+                    other->path, folder->path);
+    }
+    strv_free(&typed);
+    return result;
+}
+
+void folders_free(struct folder *folders, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(folders[i].path);
+        free(folders[i].into);
+        strv_free(&folders[i].filters);
+    }
+    free(folders);
+}
+
+char *folder_of_host(const struct folder *folder, const char *label)
+{
+    return str_format("%s/%s/%s", folder->into, label, path_last_name(folder->path));
+}

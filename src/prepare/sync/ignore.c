@@ -1,0 +1,38 @@
+#include "prepare/sync/ignore.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static void add_filter(const char *pattern, struct strv *argv)
+{
+    char sign = *pattern == '!' ? '+' : '-';
+    pattern += sign == '+';
+    pattern += *pattern == '\\' && (pattern[1] == '#' || pattern[1] == '!');
+    pattern += text_starts_with(pattern, "./");
+    const char *slash = strchr(pattern, '/');
+    bool is_anywhere = text_starts_with(pattern, "**/");
+    /* Git ties a pattern with a slash inside it to the top, and rsync only one that starts so. */
+    bool needs_anchor = slash && slash != pattern && slash[1] && !is_anywhere;
+    pattern += is_anywhere ? strlen("**/") : 0;
+    if (*pattern)
+        strv_printf(argv, "--filter=%c %s%s", sign, needs_anchor ? "/" : "", pattern);
+}
+
+void ignore_add_filters(const char *text, struct strv *argv)
+{
+    struct strv lines = {0};
+    strv_add_split(&lines,
+                   text + (text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0),
+                   '\n');
+    /* For rsync the first that matches decides. */
+    for (size_t i = lines.count; i > 0; i--) {
+        char *pattern = text_trimmed(lines.items[i - 1]);
+        if (*pattern != '#')
+            add_filter(pattern, argv);
+        free(pattern);
+    }
+    strv_free(&lines);
+}

@@ -1,0 +1,133 @@
+#include "prepare/sync/rsync.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "prepare/sync/claim.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHANGE_MARK "change:"
+enum { FILES_VANISHED = 24, LINES_SHOWN = 3 };
+
+void rsync_add_command(const struct job *job, const struct strv *filters, const char *local,
+                       bool shows_progress, struct strv *argv)
+{
+    char *self = process_own_binary();
+    /* A directory that is a link on the other side, as to a larger disk, stays one. */
+    strv_add_each(argv, "rsync", "--recursive", "--links", "--perms", "--times", "--omit-dir-times",
+                  "--keep-dirlinks", "--sparse", "--partial-dir=.rankrun-partial", "--stats",
+                  "--no-human-readable");
+    strv_add(argv, "--out-format=" CHANGE_MARK "%o %n");
+    strv_printf(argv, "--rsh=%s agent --tunnel", self);
+    strv_add(argv, "--filter=- .ssh/");
+    strv_add(argv, "--filter=- " CLAIM_PREFIX "*");
+    strv_add_all(argv, filters);
+    if (shows_progress)
+        strv_add_each(argv, "--info=progress2", "--no-inc-recursive", "--outbuf=none");
+    if (job->deletes)
+        strv_add(argv, "--delete-after");
+    if (job->dry_run)
+        strv_add(argv, "--dry-run");
+    if (job->pull)
+        strv_add(argv, "host:./");
+    strv_printf(argv, "%s/", local);
+    if (!job->pull)
+        strv_add(argv, "host:./");
+    free(self);
+}
+
+static void read_figure(const char *line, const char *title, uint64_t *figure)
+{
+    if (text_starts_with(line, title))
+        *figure = strtoull(line + strlen(title), NULL, 10);
+}
+
+void rsync_read_line(const char *line, bool keeps_changes, struct rsync_figures *figures)
+{
+    if (text_starts_with(line, CHANGE_MARK)) {
+        const char *name = strchrnul(line, ' ');
+        figures->has_changed = true;
+        if (keeps_changes && !text_equal(name, " ./"))
+            strv_printf(&figures->changes, "%s%s",
+                        text_starts_with(line, CHANGE_MARK "del") ? "delete" : "copy", name);
+        return;
+    }
+    read_figure(line, "Number of regular files transferred: ", &figures->files);
+    read_figure(line, "Total transferred file size: ", &figures->bytes);
+    read_figure(line, "Number of deleted files: ", &figures->deleted);
+    char *end = NULL;
+    uint64_t bytes = strtoull(line, &end, 10);
+    unsigned long percent = strtoul(end, &end, 10);
+    if (*end == '%' && percent <= 100) {
+        figures->bytes = bytes;
+        figures->percent = (unsigned)percent;
+    }
+}
+
+bool rsync_has_succeeded(int wait_status)
+{
+    return WIFEXITED(wait_status) &&
+           (WEXITSTATUS(wait_status) == 0 || WEXITSTATUS(wait_status) == FILES_VANISHED);
+}
+
+static const char *choose_remedy(const char *complaints)
+{
+    static const char *const remedies[][2] = {
+        {"No space left", "the disk is full; make room, and sync again"},
+        {"Disk quota", "the quota is used up; make room, and sync again"},
+        {"Read-only file system", "the disk is read-only; choose another place"},
+        {"Permission denied", "permission is denied; change the owner or mode, or leave the file "
+                              "out with --exclude-path"},
+    };
+    for (size_t i = 0; i < COUNT_OF(remedies); i++)
+        if (strstr(complaints, remedies[i][0]))
+            return remedies[i][1];
+    return NULL;
+}
+
+char *rsync_explain(struct buffer *complaints, int wait_status)
+{
+    static const char *const consequences[] = {"rsync error: ", "connection unexpectedly closed",
+                                               "Broken pipe", NULL};
+    struct strv all = {0};
+    struct strv shown = {0};
+    const char *remedy = choose_remedy(buffer_text(complaints));
+    if (remedy)
+        strv_add(&shown, remedy);
+    text_last_lines(complaints, SIZE_MAX, &all);
+    for (size_t i = 0; i < all.count && shown.count < LINES_SHOWN; i++)
+        if (!text_holds_any(all.items[i], consequences))
+            strv_add(&shown, all.items[i]);
+    if (shown.count == 0)
+        strv_printf(&shown, "rsync %s", signal_describe_end(wait_status).text);
+    char *text = strv_join(&shown, "\n");
+    strv_free(&shown);
+    strv_free(&all);
+    return text;
+}
+
+int rsync_chore(char **words, struct strv *answer, struct error *err)
+{
+    (void)answer;
+    const char *directory = words[0];
+    bool is_imagined = text_equal(words[1], "try") && !path_exists(directory);
+    if (text_equal(words[1], "make") && path_make_directories(directory, 0777) < 0)
+        return fail(err, "cannot make %s: %s", directory, strerror(errno));
+    if (chdir(is_imagined ? "/" : directory) < 0)
+        return fail(err, "cannot enter %s: %s", directory, strerror(errno));
+    for (char **word = words; is_imagined && *word; word++)
+        if (!word[1])
+            *word = RSYNC_MISSING_DIRECTORY "/";
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvp("rsync", words + 2);
+    return fail(err, "cannot run rsync: %s; install it there, or put it on the login's PATH",
+                strerror(errno));
+}

@@ -1,0 +1,174 @@
+#include "prepare/sync/transfer.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "prepare/sync/progress.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_AT_ONCE = 32, KEPT_COMPLAINTS = 64 << 10, READ_SIZE = 16 << 10 };
+
+struct batch {
+    struct crew *crew;
+    struct transfer *transfers;
+    const struct strv *filters;
+    struct strv env;
+    struct progress progress;
+    size_t next;
+    size_t running;
+};
+
+static void on_output(EVENT_ARGS)
+{
+    struct transfer *transfer = context;
+    char bytes[READ_SIZE];
+    ssize_t got = read(event_fd, bytes, sizeof bytes);
+    if (got <= 0)
+        watcher_close(&transfer->output);
+    for (ssize_t i = 0; i < got; i++) {
+        if (bytes[i] != '\n' && bytes[i] != '\r') {
+            buffer_add(&transfer->line, &bytes[i], 1);
+            continue;
+        }
+        rsync_read_line(buffer_text(&transfer->line), transfer->is_dry, &transfer->figures);
+        transfer->line.length = 0;
+    }
+}
+
+static void on_child_ended(void *context, pid_t pid, int wait_status)
+{
+    const struct batch *batch = context;
+    for (struct transfer *transfer = batch->transfers; transfer < batch->transfers + batch->next;
+         transfer++) {
+        if (transfer->pid == pid) {
+            transfer->pid = 0;
+            transfer->wait_status = wait_status;
+            tunnel_close(&transfer->tunnel);
+        }
+    }
+}
+
+static pid_t spawn_rsync(const struct batch *batch, struct transfer *transfer, int output_fd)
+{
+    struct strv argv = {0};
+    rsync_add_command(batch->crew->setting.job, batch->filters, transfer->local,
+                      batch->progress.timer, &argv);
+    char *path = env_find_program(&batch->env, "rsync");
+    struct spawn spawn = {
+        .path = path ? path : "rsync",
+        .argv = argv.items,
+        .envp = batch->env.items,
+        .fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), output_fd, transfer->complaints_fd,
+                tunnel_open(&transfer->tunnel)},
+        .fd_count = TUNNEL_FD + 1,
+        .death_signal = SIGTERM,
+    };
+    pid_t pid = process_spawn(&spawn);
+    fd_close(&spawn.fds[STDIN_FILENO]);
+    fd_close(&spawn.fds[TUNNEL_FD]);
+    free(path);
+    strv_free(&argv);
+    return pid;
+}
+
+static void start(struct batch *batch, size_t host)
+{
+    const struct job *job = batch->crew->setting.job;
+    struct transfer *transfer = &batch->transfers[host];
+    transfer->is_dry = job->dry_run;
+    transfer->complaints_fd = fd_create_memory_file("rsync");
+    transfer->tunnel = (struct tunnel){.crew = batch->crew, .host = host};
+    strv_add(&transfer->tunnel.words, transfer->remote);
+    const char *pushing = job->dry_run ? "try" : "make";
+    strv_add(&transfer->tunnel.words, job->pull ? "read" : pushing);
+    batch->crew->hands[host].output[STREAM_ERR].length = 0;
+    int ends[2] = {-1, -1};
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : spawn_rsync(batch, transfer, ends[1]);
+    if (pid < 0) {
+        transfer->problem = str_format("cannot start rsync on this machine: %s", strerror(errno));
+        tunnel_close(&transfer->tunnel);
+    }
+    fd_close(&ends[1]);
+    transfer->pid = pid < 0 ? 0 : pid;
+    if (ends[0] >= 0) {
+        transfer->output = loop_watcher(batch->crew->loop, ends[0], EV_READ, on_output, transfer);
+        event_add(transfer->output, NULL);
+    }
+    batch->running++;
+}
+
+static void finish(struct batch *batch, size_t host)
+{
+    struct transfer *transfer = &batch->transfers[host];
+    struct buffer *complaints = &batch->crew->hands[host].output[STREAM_ERR];
+    transfer->has_succeeded = !transfer->problem && rsync_has_succeeded(transfer->wait_status);
+    if (!transfer->has_succeeded && !transfer->problem && crew_can_use(batch->crew, host)) {
+        fd_read_end(transfer->complaints_fd, KEPT_COMPLAINTS, complaints);
+        transfer->problem = rsync_explain(complaints, transfer->wait_status);
+    }
+    transfer->figures.percent = 100;
+    transfer->tunnel.crew = NULL;
+    fd_close(&transfer->complaints_fd);
+    batch->running--;
+}
+
+static void advance(struct batch *batch)
+{
+    struct crew *crew = batch->crew;
+    for (size_t host = 0; host < batch->next; host++) {
+        const struct transfer *transfer = &batch->transfers[host];
+        if (transfer->tunnel.crew && !transfer->pid && !transfer->output &&
+            !crew->hands[host].is_busy)
+            finish(batch, host);
+    }
+    for (; batch->next < crew->count && batch->running < MOST_AT_ONCE; batch->next++)
+        if (batch->transfers[batch->next].local && crew_can_use(crew, batch->next))
+            start(batch, batch->next);
+}
+
+static void measure(void *context, struct progress_figures *figures)
+{
+    const struct batch *batch = context;
+    for (const struct transfer *transfer = batch->transfers;
+         transfer < batch->transfers + batch->crew->count; transfer++) {
+        figures->hosts += transfer->local != NULL;
+        figures->hosts_done += transfer->has_succeeded || transfer->problem;
+        figures->percent_sum += transfer->figures.percent;
+        figures->bytes += transfer->figures.bytes;
+    }
+}
+
+void transfers_run(struct crew *crew, struct transfer *transfers, const struct strv *filters,
+                   const char *title)
+{
+    struct batch batch = {crew, transfers, filters, .progress = {title, measure, &batch}};
+    strv_add_array(&batch.env, environ);
+    env_set(&batch.env, "LC_MESSAGES", "C");
+    crew->child_ended = on_child_ended;
+    crew->context = &batch;
+    if (!crew->setting.job->quiet)
+        progress_begin(&batch.progress, crew->loop);
+    for (advance(&batch); batch.running; advance(&batch))
+        loop_turn(crew->loop);
+    progress_end(&batch.progress);
+    crew->child_ended = NULL;
+    crew->context = NULL;
+    strv_free(&batch.env);
+}
+
+void transfers_free(struct transfer *transfers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(transfers[i].local);
+        free(transfers[i].problem);
+        strv_free(&transfers[i].figures.changes);
+        buffer_free(&transfers[i].line);
+    }
+    free(transfers);
+}

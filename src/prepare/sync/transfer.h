@@ -1,0 +1,27 @@
+/* Runs the rsyncs that copy one directory to or from the hosts, some at a time. */
+#pragma once
+
+#include "prepare/sync/rsync.h"
+#include "prepare/sync/tunnel.h"
+
+struct transfer {
+    char *local; /* NULL for a host that is to have none */
+    const char *remote;
+    /* The result: */
+    bool has_succeeded;
+    char *problem;
+    struct rsync_figures figures;
+    /* While it runs: */
+    pid_t pid;
+    int wait_status;
+    struct event *output;
+    struct buffer line;
+    int complaints_fd;
+    struct tunnel tunnel;
+    bool is_dry;
+};
+
+/* There is one for each of the crew's hosts, with the first two fields filled in. */
+void transfers_run(struct crew *crew, struct transfer *transfers, const struct strv *filters,
+                   const char *title);
+void transfers_free(struct transfer *transfers, size_t count);

@@ -1,0 +1,156 @@
+#include "prepare/sync/tunnel.h"
+
+#include "base/file.h"
+#include "base/socket.h"
+#include "base/status.h"
+#include "prepare/chores.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PIECE_SIZE = 128 << 10, WINDOW = 1 << 20, LONGEST_COMMAND = 16 << 10 };
+
+static void follow_window(struct tunnel *tunnel)
+{
+    if (tunnel->input_has_ended && tunnel->untaken == 0)
+        crew_send_input(tunnel->crew, tunnel->host, (struct bytes){0});
+    if (tunnel->readable && !tunnel->input_has_ended && tunnel->untaken < WINDOW)
+        event_add(tunnel->readable, NULL);
+    else if (tunnel->readable)
+        event_del(tunnel->readable);
+}
+
+static void on_readable(EVENT_ARGS)
+{
+    static char bytes[PIECE_SIZE];
+    struct tunnel *tunnel = context;
+    ssize_t got = read(event_fd, bytes, sizeof bytes);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    tunnel->input_has_ended = got <= 0;
+    if (got > 0) {
+        tunnel->untaken += (size_t)got;
+        crew_send_input(tunnel->crew, tunnel->host, (struct bytes){bytes, (size_t)got});
+    }
+    follow_window(tunnel);
+}
+
+static void on_input_taken(void *context, uint32_t amount)
+{
+    struct tunnel *tunnel = context;
+    tunnel->untaken -= min_size(amount, tunnel->untaken);
+    follow_window(tunnel);
+}
+
+/* The mouth exits with the status, as ssh would. */
+static void finish_if_drained(struct tunnel *tunnel)
+{
+    if (!tunnel->task_has_ended || tunnel->unwritten.length || !tunnel->mouth)
+        return;
+    const struct hand *hand = &tunnel->crew->hands[tunnel->host];
+    bool has_exited = hand->has_ended && WIFEXITED(hand->wait_status);
+    unsigned char status =
+        (unsigned char)(has_exited ? WEXITSTATUS(hand->wait_status) : STATUS_OWN_FAILURE);
+    fd_write_all(event_get_fd(tunnel->mouth), (const char *)&status, 1);
+    tunnel_close(tunnel);
+}
+
+static void on_writable(EVENT_ARGS)
+{
+    struct tunnel *tunnel = context;
+    ssize_t wrote = write(event_fd, tunnel->unwritten.data, tunnel->unwritten.length);
+    if (wrote < 0 && errno == EAGAIN)
+        return;
+    size_t done = wrote < 0 ? tunnel->unwritten.length : (size_t)wrote;
+    buffer_drop_front(&tunnel->unwritten, done);
+    crew_grant(tunnel->crew, tunnel->host, (uint32_t)done);
+    if (tunnel->unwritten.length == 0)
+        event_del(tunnel->writable);
+    finish_if_drained(tunnel);
+}
+
+static void on_heard(void *context, struct bytes bytes)
+{
+    struct tunnel *tunnel = context;
+    if (!tunnel->writable) {
+        crew_grant(tunnel->crew, tunnel->host, (uint32_t)bytes.length);
+        return;
+    }
+    buffer_add(&tunnel->unwritten, bytes.data, bytes.length);
+    event_add(tunnel->writable, NULL);
+}
+
+static void on_task_ended(void *context)
+{
+    ((struct tunnel *)context)->task_has_ended = true;
+    finish_if_drained(context);
+}
+
+static void read_command(struct tunnel *tunnel, int fd)
+{
+    char words[LONGEST_COMMAND + 1] = "";
+    ssize_t length = read(fd, words, LONGEST_COMMAND);
+    for (const char *word = words; word < words + length; word += strlen(word) + 1)
+        strv_add(&tunnel->words, word);
+}
+
+static void on_mouth(EVENT_ARGS)
+{
+    struct tunnel *tunnel = context;
+    struct loop *loop = tunnel->crew->loop;
+    int fds[SOCKET_MOST_FDS];
+    event_del(tunnel->mouth);
+    if (socket_receive_fds(event_fd, fds) != 2)
+        return;
+    read_command(tunnel, event_fd);
+    fd_set_nonblocking(fds[0]);
+    fd_set_nonblocking(fds[1]);
+    tunnel->readable = loop_watcher(loop, fds[0], EV_READ, on_readable, tunnel);
+    tunnel->writable = loop_watcher(loop, fds[1], EV_WRITE, on_writable, tunnel);
+    chore_start(tunnel->crew, tunnel->host, "rsync", &tunnel->words,
+                &(struct conversation){on_heard, on_input_taken, on_task_ended, tunnel});
+    if (tunnel->crew->hands[tunnel->host].is_busy)
+        follow_window(tunnel);
+    else
+        on_task_ended(tunnel);
+}
+
+int tunnel_open(struct tunnel *tunnel)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    tunnel->mouth = loop_watcher(tunnel->crew->loop, ends[0], EV_READ, on_mouth, tunnel);
+    event_add(tunnel->mouth, NULL);
+    return ends[1];
+}
+
+void tunnel_close(struct tunnel *tunnel)
+{
+    if (tunnel->readable && !tunnel->task_has_ended)
+        crew_send_input(tunnel->crew, tunnel->host, (struct bytes){0});
+    if (tunnel->unwritten.length)
+        crew_grant(tunnel->crew, tunnel->host, (uint32_t)tunnel->unwritten.length);
+    watcher_close(&tunnel->mouth);
+    watcher_close(&tunnel->readable);
+    watcher_close(&tunnel->writable);
+    buffer_free(&tunnel->unwritten);
+    strv_free(&tunnel->words);
+}
+
+int tunnel_mouth_run(char **words)
+{
+    struct buffer command = {0};
+    for (; *words; words++)
+        buffer_add(&command, *words, strlen(*words) + 1);
+    socket_send_fds(TUNNEL_FD, (int[]){STDIN_FILENO, STDOUT_FILENO}, 2);
+    fd_write_all(TUNNEL_FD, command.data, command.length);
+    buffer_free(&command);
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    unsigned char status = STATUS_OWN_FAILURE;
+    return read(TUNNEL_FD, &status, 1) == 1 ? status : STATUS_OWN_FAILURE;
+}

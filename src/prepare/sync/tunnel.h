@@ -1,0 +1,29 @@
+/* Joins an rsync here to one that a host's agent runs, so that sync needs no login of its own and
+ * works wherever the engine does. rsync takes the tunnel's mouth for its remote shell. */
+#pragma once
+
+#include "control/crew.h"
+
+enum { TUNNEL_FD = 3 };
+
+struct tunnel {
+    struct crew *crew;
+    size_t host;
+    struct strv words; /* the start of the chore's */
+    struct event *mouth;
+    struct event *readable;
+    struct event *writable;
+    struct buffer unwritten;
+    size_t untaken;
+    bool input_has_ended;
+    bool task_has_ended;
+};
+
+/* The first three fields are filled in, and the others zero. Returns the descriptor that rsync is
+ * to get as TUNNEL_FD, or -1 with errno set. */
+int tunnel_open(struct tunnel *tunnel);
+/* The host's rsync sees its streams end. */
+void tunnel_close(struct tunnel *tunnel);
+
+/* "rankrun agent --tunnel HOST", with the remote command. Returns the exit status. */
+int tunnel_mouth_run(char **words);

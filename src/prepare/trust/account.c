@@ -1,0 +1,187 @@
+#include "prepare/trust/account.h"
+
+#include "base/capture.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "prepare/trust/door.h"
+#include "prepare/trust/keys.h"
+#include "prepare/trust/ledger.h"
+
+#include <pwd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { LARGEST_FILE = 64 << 20, LOGINS_AT_ONCE = 4, MOST_FAILURES_NAMED = 6 };
+
+/* An edit takes milliseconds, and is better finished. */
+static void defer_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+}
+
+/* The host asks its own server, so the keys are as sure as the login that brought us here. */
+static int add_host_keys(const struct strv *env, char *address, char *port, struct strv *answer,
+                         struct error *err)
+{
+    struct strv argv = {0};
+    struct strv lines = {0};
+    struct buffer said = {0};
+    strv_add_each(&argv, "ssh-keyscan", "-T", "30", "-t", "ed25519,ecdsa,rsa", "-p", port, address);
+    int result = capture_run((struct capture){&argv, env, NULL, 2 * MINUTE}, &said, err);
+    strv_add_split(&lines, buffer_text(&said), '\n');
+    for (size_t i = 0; i < lines.count; i++) {
+        char *key = keys_read_line(lines.items[i], 1);
+        if (key)
+            strv_printf(answer, "host_key=%s", key);
+        free(key);
+    }
+    buffer_free(&said);
+    strv_free(&lines);
+    strv_free(&argv);
+    return result < 0 ? fail(err,
+                             "it cannot read its own host keys; it needs OpenSSH's client, and to "
+                             "reach itself at %s: %s",
+                             address, err->text)
+                      : 0;
+}
+
+int account_describe_chore(char **words, struct strv *answer, struct error *err)
+{
+    (void)words;
+    defer_signals();
+    struct strv env = {0};
+    struct strv ends = {0};
+    struct strv files = {0};
+    strv_add_array(&env, environ);
+    strv_add_words(&ends, env_text(&env, "SSH_CONNECTION"));
+    keys_add_usual_files(&files);
+    bool was_made = false;
+    const struct passwd *user = getpwuid(getuid());
+    strv_printf(answer, "user=%s", user ? user->pw_name : "");
+    int result = ends.count == 4
+                     ? add_host_keys(&env, ends.items[2], ends.items[3], answer, err)
+                     : fail(err, "its ssh server does not set SSH_CONNECTION, as OpenSSH's does");
+    char *key = result == 0 ? keys_provide(&files, false, &was_made, err) : NULL;
+    if (key) {
+        strv_printf(answer, "key=%s", key);
+        strv_printf(answer, "made=%d", was_made);
+        strv_printf(answer, "address=%s", ends.items[2]);
+        strv_printf(answer, "port=%s", ends.items[3]);
+    }
+    result = key ? 0 : -1;
+    free(key);
+    strv_free(&files);
+    strv_free(&ends);
+    strv_free(&env);
+    return result;
+}
+
+static bool is_authorized(const struct strv *lines, const char *key)
+{
+    for (size_t i = 0; i < lines->count; i++)
+        if (lines->items[i][strspn(lines->items[i], " \t")] != '#' && strstr(lines->items[i], key))
+            return true;
+    return false;
+}
+
+static int authorize(const struct strv *entries, struct error *err)
+{
+    char *path = keys_path("authorized_keys");
+    struct buffer text = {0};
+    struct strv present = {0};
+    struct strv missing = {0};
+    file_read(path, LARGEST_FILE, &text);
+    strv_add_split(&present, buffer_text(&text), '\n');
+    for (size_t i = 0; i < entries->count; i++) {
+        const char *entry = entries->items[i];
+        char *key = keys_read_line(entry, 1);
+        if (key && !is_authorized(&present, key) && !is_authorized(&missing, key))
+            strv_printf(&missing, "%s " LEDGER_MARK ":%.*s", key, (int)strcspn(entry, " "), entry);
+        free(key);
+    }
+    int added = ledger_add(path, &missing, err);
+    strv_free(&missing);
+    strv_free(&present);
+    buffer_free(&text);
+    free(path);
+    return added;
+}
+
+int account_install_chore(char **words, struct strv *answer, struct error *err)
+{
+    defer_signals();
+    struct strv all = {0};
+    struct strv keys = {0};
+    struct strv hosts = {0};
+    strv_add_array(&all, words);
+    env_list(&all, "authorize", &keys);
+    env_list(&all, "know", &hosts);
+    char *known_hosts = keys_path("known_hosts");
+    int authorized = authorize(&keys, err);
+    int recorded = authorized < 0 ? -1 : keys_record_hosts(known_hosts, &hosts, err);
+    strv_printf(answer, "added=%d", authorized + recorded);
+    free(known_hosts);
+    strv_free(&hosts);
+    strv_free(&keys);
+    strv_free(&all);
+    return recorded < 0 ? -1 : 0;
+}
+
+int account_prove_chore(char **words, struct strv *answer, struct error *err)
+{
+    (void)answer;
+    struct hosts peers = {0};
+    for (; words[0] && words[1] && words[2]; words += 3) {
+        peers.items = mem_grow(peers.items, peers.count, sizeof *peers.items);
+        peers.items[peers.count++] = (struct host){.user = str_copy(words[0]),
+                                                   .name = str_copy(words[1]),
+                                                   .port = (uint32_t)strtoul(words[2], NULL, 10)};
+    }
+    char **problems =
+        doors_prove(&(struct job){.verb = "trust", .engine = "ssh"}, &peers, LOGINS_AT_ONCE);
+    struct strv failures = {0};
+    for (size_t i = 0; i < peers.count; i++) {
+        if (problems[i] && failures.count < MOST_FAILURES_NAMED)
+            strv_printf(&failures, "it cannot log in to %s: %s", peers.items[i].name, problems[i]);
+        free(problems[i]);
+    }
+    char *text = strv_join(&failures, "\n");
+    int result = failures.count ? fail(err, "%s", text) : 0;
+    free(text);
+    free(problems);
+    strv_free(&failures);
+    hosts_free(&peers);
+    return result;
+}
+
+static int undo_file(const char *name, struct error *err)
+{
+    char *path = keys_path(name);
+    int removed = ledger_remove(path, NULL, err);
+    free(path);
+    return removed;
+}
+
+int account_undo_chore(char **words, struct strv *answer, struct error *err)
+{
+    (void)words;
+    defer_signals();
+    int forgotten = undo_file("known_hosts", err);
+    int revoked = forgotten < 0 ? -1 : undo_file("authorized_keys", err);
+    if (revoked < 0)
+        return -1;
+    struct strv files = {0};
+    keys_add_usual_files(&files);
+    int removed = forgotten + revoked + keys_withdraw(&files);
+    strv_printf(answer, "removed=%d", removed);
+    char *directory = keys_path("");
+    if (removed)
+        rmdir(directory);
+    free(directory);
+    strv_free(&files);
+    return 0;
+}

@@ -1,0 +1,250 @@
+#include "prepare/trust/door.h"
+
+#include "base/capture.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "engine/ssh/command.h"
+#include "engine/ssh/diagnosis.h"
+#include "prepare/trust/keys.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define LOGIN_TIMEOUT MINUTE
+/* sshd sheds connections beyond ten, and some sites lock an account after three wrong passwords. */
+enum { AT_ONCE = 8, MOST_TRIES = 8, MOST_REFUSALS = 2, LARGEST_KEYS = 1 << 20 };
+
+struct job doors_adapt_job(const struct job *job, char *const *options)
+{
+    struct job adapted = *job;
+    adapted.engine = "ssh";
+    adapted.ssh_persist = 0;
+    adapted.ssh_options = (struct strv){0};
+    strv_add_array(&adapted.ssh_options, options);
+    strv_add_each(&adapted.ssh_options, "ControlPath=none", "ForwardAgent=no", "UpdateHostKeys=no",
+                  "CheckHostIP=no", "StrictHostKeyChecking=yes");
+    strv_add_all(&adapted.ssh_options, &job->ssh_options);
+    return adapted;
+}
+
+static void add_login(struct strv *argv, const struct job *job, const struct host *host,
+                      char *const *options)
+{
+    struct job adapted = doors_adapt_job(job, options);
+    ssh_add_command(argv, &adapted, host, NULL);
+    strv_add(argv, "true");
+    strv_free(&adapted.ssh_options);
+}
+
+static bool was_throttled(struct captured *result)
+{
+    const struct ssh_diagnosis *known =
+        result->failure ? ssh_diagnose(buffer_text(&result->err)) : NULL;
+    return known && known->fault == SSH_FAULT_THROTTLED;
+}
+
+/* Runs and frees the commands. An empty one counts as done. */
+static struct captured *run_all(struct strv *commands, size_t count, const struct strv *env,
+                                size_t width)
+{
+    struct captured *results = mem_array(count, sizeof *results);
+    struct capture *round = mem_array(count, sizeof *round);
+    size_t due = count;
+    for (unsigned tries = 0; due && tries < MOST_TRIES; tries++) {
+        due = 0;
+        for (size_t i = 0; i < count; i++)
+            if (commands[i].count && (tries == 0 || was_throttled(&results[i])))
+                round[due++] = (struct capture){&commands[i], env, NULL, LOGIN_TIMEOUT};
+        poll(NULL, 0, due ? (int)random_below(1 + (tries * 300)) : 0);
+        struct captured *news = capture_all(round, due, tries ? 1 : width);
+        for (size_t i = 0; i < due; i++) {
+            struct captured old = results[round[i].argv - commands];
+            results[round[i].argv - commands] = news[i];
+            news[i] = old;
+        }
+        captured_free(news, due);
+    }
+    for (size_t i = 0; i < count; i++)
+        strv_free(&commands[i]);
+    free(commands);
+    free(round);
+    return results;
+}
+
+static struct captured *run_without_prompts(struct strv *commands, size_t count, size_t width)
+{
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    env_set(&env, "SSH_ASKPASS_REQUIRE", "never");
+    env_unset(&env, "DISPLAY");
+    struct captured *results = run_all(commands, count, &env, width);
+    strv_free(&env);
+    return results;
+}
+
+/* The caller frees it. */
+static char *explain(struct captured *result, const char *if_denied)
+{
+    const char *complaints = buffer_text(&result->err);
+    const struct ssh_diagnosis *known = ssh_diagnose(complaints);
+    if (known && known->fault == SSH_FAULT_LOGIN)
+        return str_copy(if_denied);
+    return known ? ssh_describe(known, complaints) : str_copy(result->failure);
+}
+
+static void read_settings(const struct job *job, const struct hosts *hosts, struct door *doors)
+{
+    struct strv *commands = mem_array(hosts->count, sizeof *commands);
+    for (size_t i = 0; i < hosts->count; i++) {
+        add_login(&commands[i], job, &hosts->items[i], (char *const[]){NULL});
+        str_replace(&commands[i].items[1], str_copy("-G"));
+    }
+    struct captured *results = run_without_prompts(commands, hosts->count, AT_ONCE);
+    for (size_t i = 0; i < hosts->count; i++) {
+        struct strv *settings = &doors[i].settings;
+        strv_add_split(settings, buffer_text(&results[i].out), '\n');
+        for (size_t line = 0; line < settings->count; line++)
+            if (strchr(settings->items[line], ' '))
+                *strchr(settings->items[line], ' ') = '=';
+        doors[i].problem = results[i].failure ? str_copy(results[i].failure) : NULL;
+    }
+    captured_free(results, hosts->count);
+}
+
+/* ssh writes a new key to the first of its files, which here is one in memory. */
+static void add_knock(struct strv *argv, const struct job *job, const struct host *host,
+                      const struct door *door, int keys_fd)
+{
+    char *files = str_format("UserKnownHostsFile=/proc/%d/fd/%d %s", getpid(), keys_fd,
+                             env_text(&door->settings, "userknownhostsfile"));
+    add_login(
+        argv, job, host,
+        (char *const[]){files, "StrictHostKeyChecking=accept-new", "HashKnownHosts=no", NULL});
+    free(files);
+}
+
+static void note_answer(struct door *door, struct captured *result)
+{
+    const char *denial = strstr(buffer_text(&result->err), "Permission denied (");
+    door->needs_password =
+        denial &&
+        text_holds_any(denial, (const char *const[]){"password", "keyboard-interactive", NULL});
+    if (result->failure && !door->needs_password)
+        door->problem = explain(result, "it takes neither your key nor a password; check the user "
+                                        "name, or ask its administrator to install your key");
+}
+
+struct door *doors_knock(const struct job *job, const struct hosts *hosts)
+{
+    struct door *doors = mem_array(hosts->count, sizeof *doors);
+    read_settings(job, hosts, doors);
+    struct strv *commands = mem_array(hosts->count, sizeof *commands);
+    int *keys_fds = mem_array(hosts->count, sizeof *keys_fds);
+    for (size_t i = 0; i < hosts->count; i++) {
+        keys_fds[i] = fd_create_memory_file("host-keys");
+        if (!doors[i].problem)
+            add_knock(&commands[i], job, &hosts->items[i], &doors[i], keys_fds[i]);
+    }
+    struct captured *results = run_without_prompts(commands, hosts->count, AT_ONCE);
+    for (size_t i = 0; i < hosts->count; i++) {
+        note_answer(&doors[i], &results[i]);
+        fd_read_end(keys_fds[i], LARGEST_KEYS, &doors[i].new_keys);
+        fd_close(&keys_fds[i]);
+    }
+    captured_free(results, hosts->count);
+    free(keys_fds);
+    return doors;
+}
+
+void doors_free(struct door *doors, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(doors[i].problem);
+        strv_free(&doors[i].settings);
+        buffer_free(&doors[i].new_keys);
+    }
+    free(doors);
+}
+
+/* Returns how many accepted it. */
+static size_t try_on(const struct job *job, const struct host *hosts, struct door *doors,
+                     size_t count, const struct strv *env)
+{
+    struct strv *commands = mem_array(count, sizeof *commands);
+    for (size_t i = 0; i < count; i++)
+        if (doors[i].needs_password && !doors[i].problem)
+            add_login(&commands[i], job, &hosts[i], (char *const[]){DOOR_PASSWORD_OPTIONS, NULL});
+    struct captured *results = run_all(commands, count, env, AT_ONCE);
+    size_t accepted = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (results[i].failure)
+            doors[i].problem = explain(
+                &results[i],
+                "it refused the password; check that and the user name, and run this again");
+        accepted += !results[i].failure;
+    }
+    captured_free(results, count);
+    return accepted;
+}
+
+void doors_try_password(const struct job *job, const struct hosts *hosts, struct door *doors,
+                        const struct strv *env)
+{
+    unsigned refusals = 0;
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (!doors[i].needs_password || doors[i].problem)
+            continue;
+        if (refusals == MOST_REFUSALS) {
+            doors[i].problem =
+                str_copy("the password was not tried, lest your account be locked; run this again");
+        } else if (try_on(job, &hosts->items[i], &doors[i], 1, env)) {
+            try_on(job, &hosts->items[i + 1], &doors[i + 1], hosts->count - i - 1, env);
+            return;
+        } else {
+            refusals++;
+        }
+    }
+}
+
+char **doors_prove(const struct job *job, const struct hosts *hosts, size_t width)
+{
+    struct strv *commands = mem_array(hosts->count, sizeof *commands);
+    for (size_t i = 0; i < hosts->count; i++)
+        add_login(&commands[i], job, &hosts->items[i], (char *const[]){NULL});
+    struct captured *results = run_without_prompts(commands, hosts->count, width);
+    char **problems = mem_array(hosts->count, sizeof *problems);
+    for (size_t i = 0; i < hosts->count; i++)
+        if (results[i].failure)
+            problems[i] =
+                explain(&results[i], "the key is installed, yet refused; sshd ignores "
+                                     "~/.ssh/authorized_keys if others can write to it, to ~/.ssh "
+                                     "or to the home, and a key with a passphrase needs ssh-add");
+    captured_free(results, hosts->count);
+    return problems;
+}
+
+static char *expand_home(const char *path, size_t length)
+{
+    if (!text_starts_with(path, "~/"))
+        return str_slice(path, length);
+    char *home = keys_path("");
+    str_replace(&home, str_format("%.*s%.*s", (int)(strlen(home) - strlen(".ssh")), home,
+                                  (int)length - 2, path + 2));
+    return home;
+}
+
+char *door_known_hosts(const struct door *door)
+{
+    const char *files = env_text(&door->settings, "userknownhostsfile");
+    return expand_home(files, strcspn(files, " "));
+}
+
+void door_list_identities(const struct door *door, struct strv *files)
+{
+    env_list(&door->settings, "identityfile", files);
+    for (size_t i = 0; i < files->count; i++)
+        str_replace(&files->items[i], expand_home(files->items[i], strlen(files->items[i])));
+}

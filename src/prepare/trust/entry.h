@@ -1,0 +1,15 @@
+/* Gets this machine into the hosts: has new host keys accepted, and a password where one is needed.
+ */
+#pragma once
+
+#include "prepare/trust/door.h"
+
+struct entry {
+    struct door *doors; /* one per host; those without a problem can be entered */
+    struct strv env;    /* for ssh */
+    int password_fd;
+    int keys_recorded;
+};
+
+void entry_gain(struct entry *entry, const struct job *job, const struct hosts *hosts);
+void entry_free(struct entry *entry, size_t host_count);

@@ -1,0 +1,23 @@
+/* A user's own keys, and the host keys that the user knows, by way of ssh-keygen.
+ * A key is written "TYPE BASE64". */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+
+/* A file in ~/.ssh, or that directory for "". The caller frees it. */
+char *keys_path(const char *name);
+/* The key that follows so many words of a line, or NULL. The caller frees it. */
+char *keys_read_line(const char *line, size_t words_before);
+
+/* The public half of the first of these files that serves; failing that, of a new one. Returns NULL
+ * with the error set. The caller frees it. */
+char *keys_provide(const struct strv *files, bool may_have_passphrase, bool *was_made,
+                   struct error *err);
+/* Removes those of the files that keys_provide has made, and returns how many. */
+int keys_withdraw(const struct strv *files);
+void keys_add_usual_files(struct strv *files);
+
+/* Each entry reads "LABEL NAME TYPE BASE64", and those of one name adjoin. Adds what the file
+ * lacks, and returns how many lines that was. Fails where it has another key for a name. */
+int keys_record_hosts(const char *known_hosts, const struct strv *entries, struct error *err);

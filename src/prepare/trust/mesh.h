@@ -1,0 +1,18 @@
+/* What each host must be told, and must try, for all to reach each other. No I/O. */
+#pragma once
+
+#include "plan/facts.h"
+
+/* All borrowed. */
+struct peer {
+    const char *label;
+    const char *typed_name;
+    const struct strv *settings;    /* of this machine's ssh for it */
+    const struct strv *description; /* its answer to that chore; empty if it has failed */
+    const struct interfaces *interfaces;
+};
+
+/* Entries for keys_record_hosts: every name and address of one peer, with each of its keys. */
+void mesh_add_host_keys(const struct peer *peers, size_t count, size_t peer, struct strv *entries);
+/* Words for the chore that proves logins: to the peer's name, and to its address. */
+void mesh_add_logins(const struct peer *peer, struct strv *words);

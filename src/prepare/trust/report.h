@@ -1,0 +1,23 @@
+/* Says what trust has changed. */
+#pragma once
+
+#include "base/buffer.h"
+#include "job/hosts.h"
+
+/* On one machine. */
+struct changes {
+    bool made_key;
+    int added;
+    int removed;
+};
+
+struct trust_report {
+    struct changes own;
+    struct changes *changes; /* per host */
+    size_t logins;
+};
+
+void trust_report_add_text(const struct trust_report *report, const struct hosts *hosts,
+                           const char *const *problems, bool is_proven, struct buffer *result);
+void trust_report_add_json(const struct trust_report *report, const struct hosts *hosts,
+                           const char *const *problems, struct buffer *result);
