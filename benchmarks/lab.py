@@ -36,9 +36,11 @@ def running_lab(scratch: Path, *options: str) -> Iterator[Path]:
         cluster(lab, "down")
 
 
-def time_on_head(lab: Path, command: str, *wrapper: str) -> float:
+def time_on_head(lab: Path, command: str, *wrapper: str, patience: int = 20) -> float:
     """The wrapper's own time is not counted."""
     script = f"a=$EPOCHREALTIME; {{ {command}; }} </dev/null >/dev/null && echo $a $EPOCHREALTIME"
-    said = cluster(lab, "on", "trainer@head", *wrapper, "timeout", "20", "bash", "-c", script)
+    said = cluster(
+        lab, "on", "trainer@head", *wrapper, "timeout", str(patience), "bash", "-c", script
+    )
     started, ended = map(float, said.split())
     return ended - started

@@ -9,6 +9,7 @@ import engines
 import one_host
 import over_ssh
 import placement
+import preparing
 from launchers import LAUNCHERS, REPO, Row
 
 BENCHMARKS = {
@@ -17,6 +18,7 @@ BENCHMARKS = {
         one_host.start,
         over_ssh.ssh,
         engines.engines,
+        preparing.preparing,
         one_host.failure,
         one_host.output,
         one_host.footprint,

@@ -145,9 +145,7 @@ def test_a_fault_by_itself(cluster, fault):
 
 def test_a_slow_link(cluster):
     cluster.lab.sh("node3", "tc qdisc add dev eth0 root tbf rate 16mbit burst 16k latency 20ms")
-    assert_named(
-        check(cluster, *JOB, status=0), [("", "bandwidth", "from node3 to node4")], "warning"
-    )
+    assert_named(check(cluster, *JOB, status=0), [("", "bandwidth", "TCP carries")], "warning")
 
 
 def test_devices_that_are_missing_or_busy(cluster):
@@ -174,8 +172,7 @@ def test_mpi_is_really_launched(cluster):
     )
     cluster.lab.cluster("hide", "node3", "/usr/bin/orted")
     (finding,) = (each for each in check(cluster, "--mpi", status=1) if each["severity"] == "error")
-    assert finding["check"] == "launch"
-    assert "node3" in finding["message"]
+    assert (finding["check"], finding["hosts"]) == ("launch", ["node3"])
     cluster.lab.sh(
         "trainer@node3", "printf '#!/bin/sh\\necho mpirun 3.1' >bin/mpirun; chmod +x bin/mpirun"
     )

@@ -123,7 +123,7 @@ def test_new_keys_need_consent_and_a_changed_one_is_never_accepted(site_of_stran
     assert ssh_files(lab) == trusted
     lab.sh("trainer@head", "ssh-keygen -R node2; ssh-keygen -R 10.77.0.2")
     said = start(site, *HOSTS, "--yes").wait(125).err
-    assert "node1,node3: it has recorded another host key for node2" in said
+    assert "node[1-3]: it has recorded another host key for node2" in said
 
 
 def test_a_wrong_password_is_not_tried_everywhere(site_of_strangers):

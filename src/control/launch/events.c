@@ -72,7 +72,7 @@ static void on_wiring_message(struct wiring *wiring, size_t agent, const struct 
     if (message->type == MSG_WIRED)
         wiring_note_anchor(wiring, agent, &message->wired);
     else if (message->type == MSG_ERRAND_DONE)
-        couriers_note_done(wiring->couriers, &message->errand_done);
+        wiring_note_errand(wiring, agent, &message->errand_done);
 }
 
 static void on_message(void *context, size_t agent, struct message *message)

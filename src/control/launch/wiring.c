@@ -3,6 +3,7 @@
 #include "agent/dock.h"
 #include "base/file.h"
 #include "base/signals.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "job/variables.h"
 
@@ -210,6 +211,22 @@ void wiring_note_anchor(struct wiring *wiring, size_t agent, const struct wired 
         return;
     couriers_stop_listening(wiring->couriers);
     launch_report_planned(wiring->launch);
+}
+
+/* The launcher seldom says on which host its daemon has failed. */
+void wiring_note_errand(struct wiring *wiring, size_t agent, const struct errand_done *done)
+{
+    bool was_not_started =
+        done->status == STATUS_NOT_FOUND || done->status == STATUS_CANNOT_EXECUTE;
+    if (was_not_started && wiring->awaited) {
+        char *said = text_ending(&(struct buffer){done->output, strlen(done->output), 0}, 2);
+        launch_note_problem(wiring->launch, agent,
+                            str_format("the daemon of %s cannot be run there; install the same "
+                                       "MPI, or load it with --setup: %s",
+                                       launcher_name(wiring), said));
+        free(said);
+    }
+    couriers_note_done(wiring->couriers, done);
 }
 
 /* The launcher would answer a failure by killing the rest, which is ours to do, and with grace. But

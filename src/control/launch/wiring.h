@@ -32,6 +32,7 @@ int wiring_compose(struct wiring *wiring, struct error *err);
 int wiring_start(struct wiring *wiring, struct error *err);
 
 void wiring_note_anchor(struct wiring *wiring, size_t agent, const struct wired *wired);
+void wiring_note_errand(struct wiring *wiring, size_t agent, const struct errand_done *done);
 void wiring_note_rank_ended(struct wiring *wiring, uint32_t rank, bool succeeded);
 /* --start-timeout has passed. */
 void wiring_name_latecomers(struct wiring *wiring);

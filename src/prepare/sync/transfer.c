@@ -112,6 +112,7 @@ static void finish(struct batch *batch, size_t host)
         fd_read_end(transfer->complaints_fd, KEPT_COMPLAINTS, complaints);
         transfer->problem = rsync_explain(complaints, transfer->wait_status);
     }
+    batch->crew->hands[host].has_ended = false; /* its result has been read */
     transfer->figures.percent = 100;
     transfer->tunnel.crew = NULL;
     fd_close(&transfer->complaints_fd);

@@ -65,6 +65,9 @@ class Lab:
                 sed -i 's|^trainer:[*]|trainer:{hashed}|' /etc/shadow
                 sed -i /^AuthenticationMethods/d /etc/ssh/sshd_config
                 ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/lab_host_key
+                old=$(cat /run/sshd.pid); kill $old; while [ -e /proc/$old ]; do sleep 0.01; done
+                {self.directory}/sshd -E /var/log/sshd
+                until [ -s /run/sshd.pid ]; do sleep 0.01; done
                 """,
             )
 
