@@ -19,10 +19,11 @@ static void set_busy(struct crew *crew, struct hand *hand, bool is_busy)
     crew->busy_count += (size_t)is_busy - (size_t)hand->is_busy;
     hand->is_busy = is_busy;
     struct conversation conversation = hand->conversation;
-    if (is_busy || !conversation.ended)
+    if (is_busy)
         return;
     hand->conversation = (struct conversation){0};
-    conversation.ended(conversation.context);
+    if (conversation.ended)
+        conversation.ended(conversation.context);
 }
 
 void crew_note_problem(struct crew *crew, size_t host, char *owned)

@@ -17,7 +17,8 @@ struct crew_setting {
     bool starts_program; /* the job's, on each host as soon as that is ready */
 };
 
-/* For a task that talks with a process here. Its standard output is then not kept. */
+/* For a task that talks with a process here. Each may be NULL; with `heard`, its standard output is
+ * not kept. */
 struct conversation {
     void (*heard)(void *context, struct bytes bytes); /* to be repaid with crew_grant */
     void (*input_taken)(void *context, uint32_t amount);

@@ -7,6 +7,7 @@
 #include "prepare/check/contents.h"
 #include "prepare/check/gauge.h"
 #include "prepare/sync/claim.h"
+#include "prepare/sync/manifest.h"
 #include "prepare/sync/rsync.h"
 #include "prepare/sync/venv.h"
 #include "prepare/trust/account.h"
@@ -25,6 +26,7 @@ static const struct {
     {"claim", claim_chore, 3},
     {"release", claim_release_chore, 0},
     {"rsync", rsync_chore, 3},
+    {"manifest", manifest_chore, 1},
     {"venv", venv_chore, 3},
     {"describe", account_describe_chore, 0},
     {"install", account_install_chore, 0},

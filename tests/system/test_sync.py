@@ -44,6 +44,19 @@ def test_it_copies_once_and_deletes_only_when_told(home):
     assert set(names(home, "node2")) - set(names(home, "node1")) == {"kept.log"}
 
 
+@pytest.mark.parametrize(
+    "change", ["chmod 700 a", "echo 22 >a", "touch -d 2020-01-01 a", "ln -sf b link", "rmdir empty"]
+)
+def test_hosts_that_are_up_to_date_are_told_from_one_that_is_not(remote, change):
+    source = f"/tmp/{remote.directory.name}"
+    remote.lab.sh("trainer@head", f"mkdir -p {source}/empty; cd {source}; echo 1 >a; ln -s a link")
+    remote.run("sync", *HOSTS, source)
+    remote.lab.sh("trainer@node2", f"cd {source}; {change}")
+    said = remote.run("sync", *HOSTS, source).out
+    assert "node1,node3: up to date" in said
+    assert contents(remote, "node2", source) == contents(remote, "head", source)
+
+
 def test_a_dry_run_makes_nothing(home):
     assert "    copy a b/-c $d*\n" in home.run("sync", *HOSTS, "--dry-run", "code").out
     assert not (home.lab.home("node1") / "code").exists()

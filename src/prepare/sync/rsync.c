@@ -15,6 +15,22 @@
 #define CHANGE_MARK "change:"
 enum { FILES_VANISHED = 24, LINES_SHOWN = 3 };
 
+static void add_filters(const struct strv *filters, struct strv *argv)
+{
+    strv_add(argv, "--filter=- .ssh/");
+    strv_add(argv, "--filter=- " CLAIM_PREFIX "*");
+    strv_add_all(argv, filters);
+}
+
+void rsync_add_listing(const struct strv *filters, const char *source, struct strv *argv)
+{
+    strv_add_each(argv, "rsync", "--recursive", "--links", "--dry-run", "--8-bit-output",
+                  "--out-format=%n");
+    add_filters(filters, argv);
+    strv_printf(argv, "%s/", source);
+    strv_add(argv, RSYNC_MISSING_DIRECTORY "/");
+}
+
 void rsync_add_command(const struct job *job, const struct strv *filters, const char *local,
                        bool shows_progress, struct strv *argv)
 {
@@ -25,9 +41,7 @@ void rsync_add_command(const struct job *job, const struct strv *filters, const 
                   "--no-human-readable");
     strv_add(argv, "--out-format=" CHANGE_MARK "%o %n");
     strv_printf(argv, "--rsh=%s agent --tunnel", self);
-    strv_add(argv, "--filter=- .ssh/");
-    strv_add(argv, "--filter=- " CLAIM_PREFIX "*");
-    strv_add_all(argv, filters);
+    add_filters(filters, argv);
     if (shows_progress)
         strv_add_each(argv, "--info=progress2", "--no-inc-recursive", "--outbuf=none");
     if (job->deletes)

@@ -18,6 +18,8 @@ struct rsync_figures {
 /* `local` is an absolute directory. The other side is wherever rsync_chore runs. */
 void rsync_add_command(const struct job *job, const struct strv *filters, const char *local,
                        bool shows_progress, struct strv *argv);
+/* Prints the names that would be copied, on a line each. */
+void rsync_add_listing(const struct strv *filters, const char *source, struct strv *argv);
 void rsync_read_line(const char *line, bool keeps_changes, struct rsync_figures *figures);
 bool rsync_has_succeeded(int wait_status);
 /* From what both sides printed on stderr. The caller frees it. */

@@ -8,6 +8,7 @@
 #include "job/grouping.h"
 #include "prepare/sync/claim.h"
 #include "prepare/sync/folder.h"
+#include "prepare/sync/manifest.h"
 #include "prepare/sync/summary.h"
 #include "prepare/sync/venv.h"
 #include "prepare/tally.h"
@@ -147,6 +148,8 @@ static void sync_folder(struct syncing *syncing, const struct folder *folder)
         else
             transfers[i].local = str_copy(folder->path);
     }
+    if (!job->pull && !job->deletes)
+        manifest_compare(crew, folder->path, &folder->filters, transfers);
     transfers_run(crew, transfers, &folder->filters, folder->path);
     if (!job->pull && !job->dry_run)
         settle_venvs(syncing, folder, transfers);

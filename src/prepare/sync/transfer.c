@@ -129,7 +129,8 @@ static void advance(struct batch *batch)
             finish(batch, host);
     }
     for (; batch->next < crew->count && batch->running < MOST_AT_ONCE; batch->next++)
-        if (batch->transfers[batch->next].local && crew_can_use(crew, batch->next))
+        if (batch->transfers[batch->next].local && !batch->transfers[batch->next].has_succeeded &&
+            crew_can_use(crew, batch->next))
             start(batch, batch->next);
 }
 
