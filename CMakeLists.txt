@@ -32,13 +32,15 @@ rankrun_find_library(event_core event2/event.h libevent-dev)
 rankrun_find_library(hwloc hwloc.h libhwloc-dev)
 rankrun_find_library(jansson jansson.h libjansson-dev)
 rankrun_find_library(sodium sodium.h libsodium-dev)
+rankrun_find_library(yaml yaml.h libyaml-dev)
+include(cmake/Sites.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(cli/main|machine/no_udev)\\.c$")
 add_library(rankrun_core STATIC ${sources})
-target_include_directories(rankrun_core PUBLIC src)
+target_include_directories(rankrun_core PUBLIC src PRIVATE ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(rankrun_core PUBLIC lib::event_core lib::hwloc lib::jansson lib::sodium
-                      Threads::Threads ${CMAKE_DL_LIBS})
+                      lib::yaml Threads::Threads ${CMAKE_DL_LIBS})
 if(RANKRUN_STATIC_LIBRARIES)
   add_library(no_udev STATIC src/machine/no_udev.c)
   # libc comes first: it has what hwloc wants of libm, which then need not be loaded.

@@ -57,6 +57,18 @@ struct size_text text_size(uint64_t bytes)
     return size;
 }
 
+bool text_to_truth(const char *text, bool *truth)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *truth = i % 2;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool text_to_number(const char *text, uint32_t low, uint32_t high, uint32_t *number)
 {
     if (!*text || text[strspn(text, "0123456789")])

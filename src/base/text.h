@@ -24,6 +24,9 @@ struct size_text text_size(uint64_t bytes);
 /* Decimal digits only: no sign, space or suffix. */
 bool text_to_number(const char *text, uint32_t low, uint32_t high, uint32_t *number);
 
+/* true, yes, on or 1, and their opposites, in any case. */
+bool text_to_truth(const char *text, bool *truth);
+
 /* Finds the likeliest intended word. Zero it, set `typed`, and offer every candidate. */
 struct suggestion {
     const char *typed;

@@ -86,35 +86,43 @@ static void blank_out(const struct option *option, char *value)
     memset(secret, '*', strlen(secret));
 }
 
-static int apply(const struct option *option, char *value, struct job *job, struct error *err)
+static int apply(const struct option *option, char *value, struct arguments *arguments,
+                 struct error *err)
 {
-    int result = option_apply(option, job, value, err);
+    int result = option_apply(option, &arguments->job, value, err);
+    if (recipe_find_option(option->name))
+        recipe_add_flag(&arguments->recipe, option, value, NULL);
     if (option->may_hold_secret)
         blank_out(option, value);
     return result < 0 ? fail(err, "--%s '%.200s': %s", option->name, value, err->text) : 0;
 }
 
 /* Advances *words past the option and its value. */
-static int parse_option(char ***words, struct job *job, struct error *err)
+static int parse_option(char ***words, struct arguments *arguments, struct error *err)
 {
+    const struct job *job = &arguments->job;
     char *word = *(*words)++;
     char *value = NULL;
     const struct option *option = find_option(word, &value);
     if (!option)
         return refuse_unknown(word, err);
+    if (text_equal(option->group, "Roles"))
+        return fail(err, "%s is a key of a role in a job file; from here, give --set ROLE.%s=VALUE",
+                    option->name, option->name);
     if (!option_serves(option, job->verb))
         return fail(err, "--%s is not an option of 'rankrun %s', only of: %s", option->name,
                     job->verb, option->verbs);
     if (option->kind == OPTION_FLAG)
         return value ? fail(err, "--%s takes no value", option->name)
-                     : option_apply(option, job, "", err);
+                     : apply(option, (char[]){"true"}, arguments, err);
     if (!value && (!**words || (text_starts_with(**words, "--") && !option->passes_through)))
         return fail(err, "%s needs a value, as in '%s %s'", word, word, option->value_name);
-    return apply(option, value ? value : *(*words)++, job, err);
+    return apply(option, value ? value : *(*words)++, arguments, err);
 }
 
-int arguments_parse(char **words, struct job *job, struct error *err)
+int arguments_parse(char **words, struct arguments *arguments, struct error *err)
 {
+    struct job *job = &arguments->job;
     /* Its operands are no program, so options may follow them. */
     bool may_mix = text_equal(job->verb, "sync");
     while (*words && !job->module && !text_equal(*words, "--")) {
@@ -123,9 +131,10 @@ int arguments_parse(char **words, struct job *job, struct error *err)
             break;
         if (!is_option)
             strv_add(&job->command, *words++);
-        else if (parse_option(&words, job, err) < 0)
+        else if (parse_option(&words, arguments, err) < 0)
             return -1;
     }
+    arguments->has_dashes = job->module || text_equal(*words, "--");
     if (!job->module && text_equal(*words, "--"))
         words++;
     strv_add_array(&job->command, words);

@@ -3,6 +3,13 @@
 #pragma once
 
 #include "job/job.h"
+#include "job/recipe/recipe.h"
+
+struct arguments {
+    struct job job;       /* initialised first; it gets what the flags alone say */
+    struct recipe recipe; /* the same, for when files have their say too */
+    bool has_dashes;      /* the operands follow "--" or a module */
+};
 
 /* Overwrites in `words` the values that may be secret, so that ps no longer shows them. */
-int arguments_parse(char **words, struct job *job, struct error *err);
+int arguments_parse(char **words, struct arguments *arguments, struct error *err);

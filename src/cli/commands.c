@@ -3,9 +3,15 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "cli/arguments.h"
+#include "cli/job_help.h"
+#include "control/submission.h"
+#include "job/recipe/compose.h"
+#include "job/recipe/files.h"
 #include "record/notes.h"
+#include "record/run_dir.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 const struct command commands[] = {
@@ -16,23 +22,50 @@ const struct command commands[] = {
     {"sync", "Copy directories to the same path on every host: sync DIR...", command_sync},
     {"check", "Test what would break the job, and name the odd host.", command_check},
     {"exec", "Run a command once on each host, and fold like outputs.", command_exec},
+    {"schema", "Print the JSON Schema of job files, for editors.", command_schema},
     {"help", "Print this help.", command_help},
     {"version", "Print the version.", command_version},
     {"agent", NULL, command_agent},
     {0},
 };
 
+static int perform_with_files(struct arguments *arguments, job_fn *perform, void *context,
+                              struct error *err)
+{
+    const struct job *flags = &arguments->job;
+    if (files_load(&arguments->recipe, flags, getenv(SUBMITTED_VARIABLE) ? flags->run_dir : NULL,
+                   err) < 0)
+        return -1;
+    if (flags->help)
+        return job_help_print(&arguments->recipe);
+    struct job job;
+    job_init(&job, flags->verb, flags->run_id);
+    job.file = flags->file ? str_copy(flags->file) : NULL;
+    int status = compose_job(&arguments->recipe, &flags->command, arguments->has_dashes, &job, err);
+    if (status == 0)
+        status = perform(&job, context, err);
+    job_free(&job);
+    return status;
+}
+
 int command_with_job(const struct invocation *invocation, job_fn *perform, void *context)
 {
-    struct job job;
+    struct arguments arguments = {0};
+    struct job *job = &arguments.job;
     struct error err = {""};
-    job_init(&job, invocation->verb);
-    int status = arguments_parse(invocation->words, &job, &err);
-    if (status == 0 && job.help)
+    char *run_id = submission_run_id();
+    run_id = run_id ? run_id : run_id_create();
+    job_init(job, invocation->verb, run_id);
+    int status = arguments_parse(invocation->words, &arguments, &err);
+    if (status == 0 && job->help && !job->file)
         status = command_help(&(struct invocation){.words = (char *[]){NULL}});
+    else if (status == 0 && (job->file || job->site || job->assignments.count))
+        status = perform_with_files(&arguments, perform, context, &err);
     else if (status == 0)
-        status = job_finish(&job, &err) < 0 ? -1 : perform(&job, context, &err);
-    job_free(&job);
+        status = job_finish(job, &err) < 0 ? -1 : perform(job, context, &err);
+    job_free(job);
+    recipe_free(&arguments.recipe);
+    free(run_id);
     return status < 0 ? command_refuse(&err) : status;
 }
 

@@ -1,11 +1,10 @@
 /* rankrun help */
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/page.h"
 #include "job/options.h"
 
 #include <stdlib.h>
-
-enum { TEXT_COLUMN = 30, PAGE_WIDTH = 80 };
 
 static const char introduction[] =
     "Usage: rankrun [run] [OPTION...] [--] PROGRAM [ARG...]\n"
@@ -16,7 +15,8 @@ static const char introduction[] =
     "\n"
     "  rankrun -n 2 train.py\n"
     "  rankrun -H 'node[1-4]:8' --venv ~/venv train.py --lr 0.1\n"
-    "  rankrun submit -N 4 --time 8h --slurm-arg=--gres=gpu:8 train.py\n";
+    "  rankrun submit -N 4 --time 8h --slurm-arg=--gres=gpu:8 train.py\n"
+    "  rankrun -f job.yaml --site frontier --set batch=256\n";
 
 static const char closing[] =
     "\n"
@@ -24,31 +24,13 @@ static const char closing[] =
     "The exit status is that of the rank that ended the job, or 125 if rankrun\n"
     "refused it or lost a host.\n";
 
-static void add_entry(struct buffer *page, const char *term, const char *text)
-{
-    buffer_printf(page, "  %s", term);
-    size_t column = 2 + strlen(term);
-    for (bool first = true; *text; first = false) {
-        size_t length = strcspn(text, " ");
-        if (first ? column >= TEXT_COLUMN - 1 : column + 1 + length > PAGE_WIDTH) {
-            buffer_add_text(page, "\n");
-            column = 0;
-        }
-        size_t gap = column < TEXT_COLUMN ? TEXT_COLUMN - column : 1;
-        buffer_printf(page, "%*s%.*s", (int)gap, "", (int)length, text);
-        column += gap + length;
-        text += length + (text[length] == ' ');
-    }
-    buffer_add_text(page, "\n");
-}
-
 static void add_option(struct buffer *page, const struct option *option)
 {
     struct buffer term = {0};
     struct buffer text = {0};
     if (option->short_name)
         buffer_printf(&term, "%s, ", option->short_name);
-    buffer_printf(&term, "--%s", option->name);
+    buffer_printf(&term, text_equal(option->group, "Roles") ? "%s:" : "--%s", option->name);
     if (option->value_name)
         buffer_printf(&term, " %s", option->value_name);
     buffer_add_text(&text, option->help);
@@ -58,7 +40,7 @@ static void add_option(struct buffer *page, const struct option *option)
         buffer_add_text(&text, " Repeatable.");
     if (option->alias)
         buffer_printf(&text, " Also %s.", option->alias);
-    add_entry(page, buffer_text(&term), buffer_text(&text));
+    page_add_entry(page, buffer_text(&term), buffer_text(&text));
     buffer_free(&term);
     buffer_free(&text);
 }
@@ -83,7 +65,7 @@ int command_help(const struct invocation *invocation)
     buffer_printf(&page, "%s\nCommands:\n", introduction);
     for (const struct command *command = commands; command->name; command++)
         if (command->summary)
-            add_entry(&page, command->name, command->summary);
+            page_add_entry(&page, command->name, command->summary);
     for (const struct option *option = options; option->name; option++) {
         if (option == options || !text_equal(option->group, option[-1].group))
             buffer_printf(&page, "\n%s:\n", option->group);

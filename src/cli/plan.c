@@ -25,21 +25,15 @@ static void print_warnings(const struct job *job, const struct strv *warnings)
 
 static int print_plan(const struct mission *mission, const struct preview *preview)
 {
-    const struct plan *plan = preview->plan;
-    struct plan_heading heading = mission_heading(mission, &preview->call);
     struct buffer out = {0};
     print_warnings(mission->job, &mission->warnings);
-    print_warnings(mission->job, &plan->warnings);
-
-    if (mission->job->json) {
-        plan_json_append(&out, plan, &heading, spill);
-    } else {
-        char *text = plan_text(plan, &heading);
-        text_add_printable(&out, text, strlen(text));
-        free(text);
-    }
+    for (size_t i = 0; i < preview->count; i++)
+        print_warnings(mission->job, &preview->plans[i]->warnings);
+    if (mission->job->json)
+        plan_json_append(&out, preview->headings, preview->count, spill);
+    else
+        plan_text_append(&out, preview->headings, preview->count);
     buffer_add_text(&out, "\n");
-    mission_heading_free(&heading);
     return command_print(&out);
 }
 

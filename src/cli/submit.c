@@ -29,7 +29,7 @@ static int print_submission(const struct submission *submission, bool as_json)
 /* The nodes may have what this machine lacks, but more likely the wait would be for nothing. */
 static void warn_if_missing(const struct job *job)
 {
-    const char *program = job->module ? "" : job->command.items[0];
+    const char *program = job->module || job->role_count ? "" : job->command.items[0];
     bool is_file = strchr(program, '/') || text_ends_with(program, ".py");
     if (!is_file || *program == '~' || job->container || job->chdir || job->quiet ||
         path_exists(program))

@@ -11,11 +11,12 @@
 struct launch_setting {
     struct loop *loop;
     struct console *console;
+    const struct job *whole; /* the job, of which the mission may be one role's */
     const struct mission *mission;
-    const char *run_id;
     const char *run_directory; /* or NULL */
     size_t index;              /* the supervisor's */
     void (*report)(void *context, const struct run_event *event);
+    void (*surveyed)(void *context); /* it can be planned */
     void *context;
 };
 
@@ -37,8 +38,14 @@ void launch_wind_up(struct launch *launch);
 /* Whether the engine's processes have ended. */
 bool launch_has_finished(const struct launch *launch);
 bool launch_logs_are_drained(const struct launch *launch);
+bool launch_is_surveyed(const struct launch *launch);
+struct plan_input launch_plan_input(const struct launch *launch);
+/* Takes over the plan, and goes on from it. */
+void launch_adopt_plan(struct launch *launch, struct plan *plan);
+void launch_refuse(struct launch *launch, const char *problem);
 /* Only once it is planned. */
-void launch_append_plan(const struct launch *launch, struct buffer *json);
+struct plan_heading launch_heading(const struct launch *launch);
+
 /* Says what deserves a remark at the end, short of the verdict. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);
 struct evidence launch_evidence(struct launch *launch, const struct launch_state *state,

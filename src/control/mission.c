@@ -53,7 +53,7 @@ static void mind_local_devices(struct mission *mission)
 static void warn_of_ssh_in_allocation(struct mission *mission)
 {
     if (mission->allocation.scheduler == SCHEDULER_SLURM && mission->choice.engine == &engine_ssh &&
-        !mission->lease.pid && !getenv("SLURMD_NODENAME"))
+        !mission->request && !getenv("SLURMD_NODENAME"))
         strv_printf(&mission->warnings,
                     "the hosts are reached by ssh, so the ranks run outside %s, and scancel will "
                     "not end them",
@@ -62,6 +62,9 @@ static void warn_of_ssh_in_allocation(struct mission *mission)
 
 static bool wants_allocation(const struct job *job)
 {
+    for (size_t i = 0; i < job->role_count; i++)
+        if (text_equal(job->roles[i].engine, engine_slurm.name))
+            return true;
     return job_describes_allocation(job) || job->time || text_equal(job->engine, engine_slurm.name);
 }
 
@@ -133,27 +136,45 @@ static int read_allocation(struct mission *mission, struct error *err)
     return job_names_hosts(job) ? 0 : result;
 }
 
+static int gather_parts_hosts(struct mission *mission, struct error *err)
+{
+    struct hosts *all = &mission->hosts;
+    for (const struct mission *part = mission->parts; part < mission->parts + mission->part_count;
+         part++) {
+        for (const struct host *host = part->hosts.items;
+             host < part->hosts.items + part->hosts.count; host++) {
+            all->items = mem_grow(all->items, all->count, sizeof *all->items);
+            all->items[all->count++] =
+                (struct host){.name = str_copy(host->name),
+                              .user = host->user ? str_copy(host->user) : NULL,
+                              .port = host->port,
+                              .place = host->place};
+        }
+    }
+    return hosts_finish(all, err);
+}
+
 static int choose_hosts(struct mission *mission, struct error *err)
 {
     const struct job *job = mission->job;
-    if (read_allocation(mission, err) < 0 ||
-        roster_gather(job, &mission->allocation, engine_this_host(), &mission->hosts,
+    if (read_allocation(mission, err) < 0)
+        return -1;
+    /* The allocation's tasks are those of all roles together. */
+    for (size_t i = 0; job->role && i < mission->allocation.hosts.count; i++)
+        mission->allocation.hosts.items[i].slots = 0;
+    if (job->role_count)
+        return gather_parts_hosts(mission, err);
+    if (roster_gather(job, &mission->allocation, engine_this_host(), &mission->hosts,
                       &mission->warnings, err) < 0)
         return -1;
     return size_choose_hosts(job, &mission->hosts,
                              job_names_hosts(job) ? NULL : mission->allocation.name, err);
 }
 
-int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
-                    struct error *err)
+/* The allocation, if there is to be one, is in our environment by now. */
+static int prepare_launch(struct mission *mission, struct error *err)
 {
-    *mission = (struct mission){.job = job, .time_limit = NEVER};
-    struct strv env = {0};
-    strv_add_array(&env, environ);
-    int status = settle_allocation(mission, &env, ignore_hangup, err);
-    strv_free(&env);
-    if (status)
-        return status;
+    const struct job *job = mission->job;
     if (choose_hosts(mission, err) < 0 ||
         choice_make(job, &mission->hosts, &mission->allocation, &mission->choice, err) < 0 ||
         caller_brief(job, &mission->briefing, &mission->warnings, err) < 0)
@@ -174,8 +195,61 @@ int mission_prepare(struct mission *mission, const struct job *job, bool ignore_
                : 0;
 }
 
+static int prepare_roles(struct mission *mission, struct error *err)
+{
+    const struct job *job = mission->job;
+    mission->parts = mem_array(job->role_count, sizeof *mission->parts);
+    for (mission->part_count = 0; mission->part_count < job->role_count;) {
+        struct mission *part = &mission->parts[mission->part_count];
+        *part = (struct mission){.job = &job->roles[mission->part_count++],
+                                 .request = mission->request,
+                                 .stays_in_step = mission->stays_in_step};
+        if (prepare_launch(part, err) < 0)
+            return fail(err, "role %s: %s", part->job->role, err->text);
+        for (size_t i = 0; i < part->warnings.count; i++)
+            if (!strv_contains(&mission->warnings, part->warnings.items[i]))
+                strv_add(&mission->warnings, part->warnings.items[i]);
+    }
+    return 0;
+}
+
+int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
+                    struct error *err)
+{
+    *mission = (struct mission){.job = job, .time_limit = NEVER, .parts = mission, .part_count = 1};
+    strv_add_all(&mission->warnings, &job->warnings);
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    int status = settle_allocation(mission, &env, ignore_hangup, err);
+    strv_free(&env);
+    mission->request = mission->lease.request;
+    if (status == 0 && job->role_count)
+        status = prepare_roles(mission, err);
+    size_t known_warnings = mission->warnings.count;
+    if (status == 0)
+        status = prepare_launch(mission, err);
+    while (job->role_count &&
+           mission->warnings.count > known_warnings) /* the roles have given them */
+        strv_remove(&mission->warnings, known_warnings);
+    return status;
+}
+
+struct cue mission_cue(const struct mission *mission, size_t part)
+{
+    const struct job *job = mission->parts[part].job;
+    struct cue cue = {CUE_NONE, job->role ? job_find_forerunner(mission->job, part) : SIZE_MAX,
+                      job->delay};
+    if (cue.launch != SIZE_MAX)
+        cue.kind = job->after ? CUE_START : CUE_END;
+    return cue;
+}
+
 void mission_free(struct mission *mission)
 {
+    for (size_t i = 0; mission->parts != mission && i < mission->part_count; i++)
+        mission_free(&mission->parts[i]);
+    if (mission->parts != mission)
+        free(mission->parts);
     lease_release(&mission->lease);
     allocation_free(&mission->allocation);
     hosts_free(&mission->hosts);
@@ -190,18 +264,21 @@ struct plan_input mission_plan_input(const struct mission *mission)
     const struct choice *choice = &mission->choice;
     return (struct plan_input){
         .job = mission->job,
+        .run_id = mission->job->run_id,
         .hosts = &mission->hosts,
         .has_mpi = choice->launcher != NULL,
         .by_srun = choice->engine == &engine_slurm && !engine_names_launcher(mission->job),
     };
 }
 
-struct plan_heading mission_heading(const struct mission *mission, const struct launcher_call *call)
+struct plan_heading mission_heading(const struct mission *mission, const struct plan *plan,
+                                    const struct launcher_call *call)
 {
     const struct choice *choice = &mission->choice;
-    struct plan_heading heading = {.engine = choice->engine->name,
+    struct plan_heading heading = {.plan = plan,
+                                   .engine = choice->engine->name,
                                    .reason = str_copy(choice->reason),
-                                   .request = mission->lease.request};
+                                   .request = mission->request};
     struct strv agents = {0};
     choice->engine->add_command(mission->job, &mission->hosts, &agents);
     arguments_add_masked(choice->launcher ? &heading.agents_command : &heading.command, &agents);

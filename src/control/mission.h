@@ -5,6 +5,7 @@
 #include "engine/choice.h"
 #include "link/message.h"
 #include "record/plan_heading.h"
+#include "supervise/state.h"
 
 /* The script of "rankrun submit" gives the run its id with this. */
 #define SUBMITTED_VARIABLE "RANKRUN_SUBMITTED"
@@ -12,6 +13,7 @@
 struct mission {
     const struct job *job;
     struct lease lease;
+    const char *request; /* that obtained the allocation, or NULL */
     struct allocation allocation;
     bool stays_in_step; /* rankrun is the one task of a Slurm step, which is all that it may use */
     struct hosts hosts;
@@ -20,6 +22,10 @@ struct mission {
     struct briefing briefing;
     millis time_limit; /* after which rankrun itself stops the ranks, or NEVER */
     struct strv warnings;
+    /* One for each launch: the roles', or else this one itself. With roles, this has all their
+     * hosts. */
+    struct mission *parts;
+    size_t part_count;
 };
 
 /* Returns 0, or -1 with the error set, or the exit status if it was stopped in Slurm's queue. The
@@ -31,6 +37,7 @@ void mission_free(struct mission *mission);
 /* The parts of a plan's input that the mission knows. */
 struct plan_input mission_plan_input(const struct mission *mission);
 /* `call` is the launcher's, if the mission has one. */
-struct plan_heading mission_heading(const struct mission *mission,
+struct plan_heading mission_heading(const struct mission *mission, const struct plan *plan,
                                     const struct launcher_call *call);
 void mission_heading_free(struct plan_heading *heading);
+struct cue mission_cue(const struct mission *mission, size_t part);

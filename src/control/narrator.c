@@ -17,7 +17,8 @@ static char *awaited_hosts(const struct narrator *narrator, const struct launch_
     for (size_t i = 0; i < launch->agent_count; i++) {
         const struct agent_state *agent = &launch->agents[i];
         if (launch->phase == PHASE_SURVEYING ? agent->readiness == AGENT_STARTING : !agent->is_gone)
-            strv_add(&names, narrator->hosts->items[i].label);
+            strv_add(&names,
+                     narrator->parts[launch - narrator->run->launches].hosts.items[i].label);
     }
     char *folded = ranges_fold(&names);
     strv_free(&names);
@@ -27,8 +28,10 @@ static char *awaited_hosts(const struct narrator *narrator, const struct launch_
 static void on_slow(EVENT_ARGS)
 {
     const struct narrator *narrator = context;
-    const struct trouble *trouble = &narrator->run->trouble;
-    const struct launch_state *launch = &narrator->run->launches[trouble->launch];
+    const struct launch_state *launch = narrator->run->launches;
+    for (size_t i = 1; i < narrator->run->launch_count; i++)
+        launch =
+            narrator->run->launches[i].phase < launch->phase ? &narrator->run->launches[i] : launch;
     char *hosts = awaited_hosts(narrator, launch);
     if (launch->phase == PHASE_SURVEYING)
         console_say(narrator->console, TONE_NEWS,
@@ -56,7 +59,10 @@ void narrator_begin(struct narrator *narrator, struct loop *loop)
 static void tell_of_stop(struct narrator *narrator, int number)
 {
     const struct trouble *trouble = &narrator->run->trouble;
+    if (narrator->has_told_of_stop)
+        return;
     event_del(narrator->timer);
+    narrator->has_told_of_stop = trouble->kind != TROUBLE_NONE;
     if (narrator->run->launches[trouble->launch].rank_count == 0)
         return;
     if (trouble->kind == TROUBLE_TIME)
@@ -80,12 +86,14 @@ void narrator_follow(struct narrator *narrator, const struct action *action,
                      const char *run_directory)
 {
     size_t ranks = narrator->run->launches[action->launch].rank_count;
-    size_t hosts = narrator->hosts->count;
+    size_t hosts = narrator->parts[action->launch].hosts.count;
+    const char *role = narrator->parts[action->launch].job->role;
     /* A script's stderr stays the ranks' own unless something is amiss. */
     if (action->kind == ACTION_START && run_directory)
         console_say(narrator->console, isatty(STDERR_FILENO) ? TONE_NEWS : TONE_DETAIL,
-                    "starting %zu rank%s on %zu host%s; logs are in %s", ranks, text_plural(ranks),
-                    hosts, text_plural(hosts), run_directory);
+                    "starting %zu rank%s%s%s on %zu host%s; logs are in %s", ranks,
+                    text_plural(ranks), role ? " of " : "", role ? role : "", hosts,
+                    text_plural(hosts), run_directory);
     else if (action->kind == ACTION_STOP)
         tell_of_stop(narrator, action->signal);
     else if (action->kind == ACTION_KILL)

@@ -1,16 +1,17 @@
 /* Tells the user what a run is waiting for, when that takes long enough to wonder. */
 #pragma once
 
-#include "job/hosts.h"
+#include "control/mission.h"
 #include "record/console.h"
 #include "supervise/supervisor.h"
 
 struct narrator {
     struct console *console;
     const struct job *job;
-    const struct hosts *hosts;
+    const struct mission *parts; /* one per launch */
     const struct run_state *run;
     struct event *timer;
+    bool has_told_of_stop;
 };
 
 /* The other fields are filled in first. */

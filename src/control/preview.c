@@ -4,11 +4,21 @@
 #include "base/text.h"
 #include "machine/machine.h"
 #include "plan/container.h"
+#include "plan/roles.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { STAND_IN_PORT = 29500 };
+
+/* What one launch would have found. */
+struct likeness {
+    struct host_facts here;
+    struct host_facts remote;
+    struct host_facts *facts; /* each is a copy of one of those, and borrows from it */
+    struct network network;
+    struct launcher_call call;
+};
 
 /* What an agent would report, as far as that can be told without a host or its setup. */
 static void imagine_facts(const struct briefing *briefing, bool is_here, struct host_facts *facts)
@@ -55,53 +65,81 @@ static void imagine_network(const struct mission *mission, struct network *netwo
     }
 }
 
-static int imagine_call(struct preview *preview, const struct mission *mission, struct error *err)
+static int imagine_call(const struct mission *mission, const struct plan *plan,
+                        struct launcher_call *call, struct error *err)
 {
     struct strv env = {0};
     strv_add_array(&env, environ);
     env_put_all(&env, &mission->briefing.env);
     const char *dock = mission->briefing.dock;
-    int result = launcher_compose(mission->choice.launcher,
-                                  &(struct launcher_input){preview->plan, &env, &env, dock, dock},
-                                  &preview->call, err);
+    int result =
+        launcher_compose(mission->choice.launcher,
+                         &(struct launcher_input){plan, &env, &env, dock, dock}, call, err);
     strv_free(&env);
     return result;
 }
 
-int preview_create(struct preview *preview, const struct mission *mission, struct error *err)
+static struct plan_input imagine_survey(const struct mission *mission,
+                                        const struct hardware *hardware, struct likeness *likeness)
 {
-    const struct job *job = mission->job;
-    *preview = (struct preview){0};
-    if (machine_read_xml(job->topology, &preview->here.hardware, err) < 0)
-        return -1;
-    preview->remote.hardware = preview->here.hardware;
-    imagine_facts(&mission->briefing, true, &preview->here);
-    imagine_facts(&mission->briefing, false, &preview->remote);
-    imagine_network(mission, &preview->network);
-    preview->facts = mem_array(mission->hosts.count, sizeof *preview->facts);
-    for (size_t i = 0; i < mission->hosts.count; i++)
-        preview->facts[i] = mission->choice.engine != &engine_slurm &&
-                                    engine_host_is_here(job, &mission->hosts.items[i])
-                                ? preview->here
-                                : preview->remote;
+    likeness->here.hardware = likeness->remote.hardware = *hardware;
+    imagine_facts(&mission->briefing, true, &likeness->here);
+    imagine_facts(&mission->briefing, false, &likeness->remote);
+    imagine_network(mission, &likeness->network);
+    likeness->facts = mem_array(mission->hosts.count, sizeof *likeness->facts);
+    for (size_t i = 0; i < mission->hosts.count; i++) {
+        bool is_here = mission->choice.engine != &engine_slurm &&
+                       engine_host_is_here(mission->job, &mission->hosts.items[i]);
+        likeness->facts[i] = is_here ? likeness->here : likeness->remote;
+    }
     struct plan_input input = mission_plan_input(mission);
-    input.facts = preview->facts;
-    input.network = &preview->network;
+    input.facts = likeness->facts;
+    input.network = &likeness->network;
     input.run_id = "preview";
     input.is_preview = true;
-    preview->plan = plan_create(input, err);
-    if (!preview->plan)
+    return input;
+}
+
+int preview_create(struct preview *preview, const struct mission *mission, struct error *err)
+{
+    *preview = (struct preview){0};
+    if (machine_read_xml(mission->job->topology, &preview->hardware, err) < 0)
         return -1;
-    return mission->choice.launcher ? imagine_call(preview, mission, err) : 0;
+    size_t count = preview->count = mission->part_count;
+    preview->likenesses = mem_array(count, sizeof *preview->likenesses);
+    preview->plans = mem_array(count, sizeof(struct plan *));
+    preview->headings = mem_array(count, sizeof *preview->headings);
+    struct plan_input *inputs = mem_array(count, sizeof *inputs);
+    for (size_t i = 0; i < count; i++) {
+        inputs[i] = imagine_survey(&mission->parts[i], &preview->hardware, &preview->likenesses[i]);
+        preview->likenesses[i].network.master_port += inputs[i].job->master_port ? 0 : (uint32_t)i;
+    }
+    int result = roles_plan(inputs, count, preview->plans, err);
+    for (size_t i = 0; i < count && result == 0; i++) {
+        struct launcher_call *call = &preview->likenesses[i].call;
+        if (mission->parts[i].choice.launcher)
+            result = imagine_call(&mission->parts[i], preview->plans[i], call, err);
+        preview->headings[i] = mission_heading(&mission->parts[i], preview->plans[i], call);
+    }
+    free(inputs);
+    return result;
 }
 
 void preview_free(struct preview *preview)
 {
-    plan_destroy(preview->plan);
-    launcher_call_free(&preview->call);
-    preview->remote.hardware = (struct hardware){0};
-    host_facts_free(&preview->remote);
-    host_facts_free(&preview->here);
-    network_free(&preview->network);
-    free(preview->facts);
+    for (size_t i = 0; i < preview->count; i++) {
+        struct likeness *likeness = &preview->likenesses[i];
+        mission_heading_free(&preview->headings[i]);
+        plan_destroy(preview->plans[i]);
+        launcher_call_free(&likeness->call);
+        likeness->here.hardware = likeness->remote.hardware = (struct hardware){0};
+        host_facts_free(&likeness->remote);
+        host_facts_free(&likeness->here);
+        network_free(&likeness->network);
+        free(likeness->facts);
+    }
+    hardware_free(&preview->hardware);
+    free(preview->headings);
+    free(preview->plans);
+    free(preview->likenesses);
 }

@@ -1,16 +1,15 @@
-/* A plan for hosts that are not contacted, but taken to look like the --topology file. */
+/* Plans a job for hosts that are only described, by --topology. No host is contacted. */
 #pragma once
 
 #include "control/mission.h"
-#include "plan/plan.h"
 
+/* The arrays have one for each of the mission's parts. */
 struct preview {
-    struct plan *plan;
-    struct host_facts here;   /* this machine has the caller's own variables */
-    struct host_facts remote; /* shares the hardware of `here` */
-    struct host_facts *facts; /* shallow copies, one per host */
-    struct network network;
-    struct launcher_call call; /* if the mission has a launcher */
+    struct hardware hardware;
+    struct likeness *likenesses;
+    struct plan **plans;
+    struct plan_heading *headings;
+    size_t count;
 };
 
 /* The preview is to be freed even after a failure. */

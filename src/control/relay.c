@@ -21,7 +21,8 @@ static void repay(struct relay *relay, uint32_t rank, uint32_t stream)
     uint32_t *owed = &relay->owed[((size_t)rank * STREAM_COUNT) + stream];
     if (*owed < relay->window / 2)
         return;
-    if (!console_has_room(relay->console, rank, stream) || !rank_logs_have_room(relay->logs)) {
+    if (!console_has_room(relay->console, relay->plan->ranks_before + rank, stream) ||
+        !rank_logs_have_room(relay->logs)) {
         relay->is_withholding = true;
         return;
     }
@@ -33,7 +34,8 @@ static void repay(struct relay *relay, uint32_t rank, uint32_t stream)
 void relay_output(struct relay *relay, const struct output *output)
 {
     rank_logs_write(relay->logs, output);
-    console_write(relay->console, output);
+    console_write(relay->console, &(struct output){relay->plan->ranks_before + output->rank,
+                                                   output->stream, output->bytes});
     relay->owed[((size_t)output->rank * STREAM_COUNT) + output->stream] +=
         (uint32_t)output->bytes.length;
     repay(relay, output->rank, output->stream);

@@ -5,6 +5,7 @@
 #include "control/interrupts.h"
 #include "control/launch.h"
 #include "control/narrator.h"
+#include "control/planning.h"
 #include "control/submission.h"
 #include "record/run_dir.h"
 #include "record/run_record.h"
@@ -21,7 +22,7 @@
 
 struct run {
     const struct mission *mission;
-    char *id;
+
     struct loop *loop;
     struct console *console;
     struct supervisor *supervisor;
@@ -135,21 +136,33 @@ static void set_timer(struct run *run, millis deadline)
     run->timer_deadline = deadline;
 }
 
-static void add_launch(struct run *run)
+static void on_surveyed(void *context)
 {
-    struct launch_setting setting = {
-        .loop = run->loop,
-        .console = run->console,
-        .mission = run->mission,
-        .run_id = run->id,
-        .run_directory = run->directory.path,
-        .index = supervisor_add_launch(run->supervisor, run->mission->hosts.count, run_clock(run)),
-        .report = report,
-        .context = run,
-    };
-    struct launch *launch = launch_start(setting);
-    run->launches = mem_grow(run->launches, run->launch_count, sizeof(struct launch *));
-    run->launches[run->launch_count++] = launch;
+    const struct run *run = context;
+    planning_advance(run->launches, run->launch_count, run->console);
+}
+
+/* The supervisor must know of all before any reports. */
+static void add_launches(struct run *run)
+{
+    const struct mission *mission = run->mission;
+    for (size_t i = 0; i < mission->part_count; i++)
+        supervisor_add_launch(run->supervisor, mission->parts[i].hosts.count,
+                              mission_cue(mission, i), run_clock(run));
+    run->launches = mem_array(mission->part_count, sizeof(struct launch *));
+    for (; run->launch_count < mission->part_count; run->launch_count++) {
+        run->launches[run->launch_count] = launch_start((struct launch_setting){
+            .loop = run->loop,
+            .console = run->console,
+            .whole = mission->job,
+            .mission = mission->job->role_count ? &mission->parts[run->launch_count] : mission,
+            .run_directory = run->directory.path,
+            .index = run->launch_count,
+            .report = report,
+            .surveyed = on_surveyed,
+            .context = run,
+        });
+    }
 }
 
 static void perform_actions(struct run *run)
@@ -159,10 +172,9 @@ static void perform_actions(struct run *run)
         narrator_follow(&run->narrator, &action, run->directory.path);
         launch_perform(launch, &action,
                        &supervisor_state(run->supervisor)->launches[action.launch]);
-        if (action.kind == ACTION_START) {
+        if (action.kind == ACTION_START && run->record.attempts == 0) {
             run->record.attempts++;
-            run->record.plan.length = 0;
-            launch_append_plan(launch, &run->record.plan);
+            planning_append(run->launches, run->launch_count, true, &run->record.plan);
             record_file_save(run->record_file, &run->record);
         }
     }
@@ -184,7 +196,7 @@ static void watch_allocation(struct run *run)
 static void supervise(struct run *run)
 {
     record_file_save(run->record_file, &run->record);
-    add_launch(run);
+    add_launches(run);
     watch_allocation(run);
     narrator_begin(&run->narrator, run->loop);
     for (perform_actions(run); !supervisor_is_done(run->supervisor); perform_actions(run)) {
@@ -220,6 +232,21 @@ static void wait_until(struct run *run, bool (*condition)(const struct run *), m
         loop_turn(run->loop);
 }
 
+static void print_result(const struct run *run, const struct verdict *verdict)
+{
+    const struct job *job = run->mission->job;
+    char *text = job->json && !job->plan_only ? run_record_json(&run->record) : NULL;
+    if (job->plan_only && verdict->outcome.status == RUN_SUCCEEDED) {
+        struct buffer plans = {0};
+        planning_append(run->launches, run->launch_count, job->json, &plans);
+        buffer_add_text(&plans, "\n");
+        text = buffer_take(&plans);
+    }
+    if (text)
+        console_print(run->console, text);
+    free(text);
+}
+
 static void announce(struct run *run, const struct verdict *verdict)
 {
     console_flush(run->console);
@@ -231,11 +258,7 @@ static void announce(struct run *run, const struct verdict *verdict)
     if (verdict->report)
         console_say(run->console, verdict->outcome.exit_code ? TONE_ERROR : TONE_NEWS, "%s",
                     verdict->report);
-    if (run->mission->job->json && !run->mission->job->plan_only) {
-        char *json = run_record_json(&run->record);
-        console_print(run->console, json);
-        free(json);
-    }
+    print_result(run, verdict);
     run->record.verdict = NULL;
 }
 
@@ -259,7 +282,8 @@ static int open_directory(struct run *run, struct error *err)
 {
     const struct job *job = run->mission->job;
     char *wanted = submission_place(job->run_dir);
-    int result = job->plan_only ? 0 : run_dir_open(&run->directory, wanted, run->id, err);
+    int result =
+        job->plan_only ? 0 : run_dir_open(&run->directory, wanted, run->mission->job->run_id, err);
     free(wanted);
     if (result == 0)
         return 0;
@@ -292,9 +316,11 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
         return -1;
     for (size_t i = 0; i < run->mission->warnings.count; i++)
         console_say(run->console, TONE_WARNING, "%s", run->mission->warnings.items[i]);
-    run->narrator = (struct narrator){run->console, job, &run->mission->hosts,
-                                      supervisor_state(run->supervisor), NULL};
-    run->record = (struct run_record){.run_id = run->id,
+    run->narrator = (struct narrator){.console = run->console,
+                                      .job = job,
+                                      .parts = run->mission->parts,
+                                      .run = supervisor_state(run->supervisor)};
+    run->record = (struct run_record){.run_id = run->mission->job->run_id,
                                       .controller_host = engine_this_host(),
                                       .directory = run->directory.path,
                                       .allocation = run->mission->allocation.name};
@@ -317,14 +343,11 @@ static void tear_down(struct run *run)
     event_release(&run->limit_timer);
     event_release(&run->lease_watcher);
     loop_destroy(run->loop);
-    free(run->id);
 }
 
 int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err)
 {
-    char *submitted = submission_run_id();
-    struct run run = {
-        .mission = mission, .id = submitted ? submitted : run_id_create(), .timer_deadline = NEVER};
+    struct run run = {.mission = mission, .timer_deadline = NEVER};
     int status = set_up(&run, ignore_hangup, err);
     if (status == 0) {
         supervise(&run);

@@ -7,6 +7,8 @@
 #include "control/caller.h"
 #include "control/mission.h"
 #include "engine/slurm/request.h"
+#include "job/recipe/files.h"
+#include "job/recipe/view.h"
 #include "job/variables.h"
 #include "record/run_dir.h"
 
@@ -36,7 +38,8 @@ static void keep_hostfiles(const struct job *job, const char *directory, struct 
     size_t at = 0;
     for (size_t i = 0; i < job->hostfiles.count; i++) {
         while (at < words->count &&
-               !text_starts_with(words->items[at] + strspn(words->items[at], "-"), "hostfile"))
+               !(*words->items[at] == '-' &&
+                 text_starts_with(words->items[at] + strspn(words->items[at], "-"), "hostfile")))
             at++;
         if (at == words->count)
             return;
@@ -45,6 +48,17 @@ static void keep_hostfiles(const struct job *job, const char *directory, struct 
         if (!strchr(words->items[at], '='))
             strv_remove(words, at + 1);
         str_replace(&words->items[at++], str_format("--hostfile=%s", path));
+        free(path);
+    }
+}
+
+static void keep_job_files(const struct job *job, const char *directory)
+{
+    for (int layer = 0; job->view && layer < LAYER_FLAGS; layer++) {
+        const struct buffer *text = &job->view->recipe->texts[layer];
+        char *path = str_format("%s/" FILES_COPY_PREFIX "%d", directory, layer);
+        if (job->view->recipe->files[layer])
+            file_replace(path, text->data, text->length);
         free(path);
     }
 }
@@ -107,7 +121,7 @@ static int call_sbatch(struct submission *submission, const struct strv *argv,
 static int claim_directory(struct submission *submission, const struct job *job, struct error *err)
 {
     struct run_dir directory;
-    submission->run_id = run_id_create();
+    submission->run_id = job->run_id;
     if (run_dir_open(&directory, job->run_dir, submission->run_id, err) < 0)
         return fail(err, "%s; give --run-dir another", err->text);
     char *here = get_current_dir_name();
@@ -169,6 +183,7 @@ int submission_make(struct submission *submission, const struct job *job, struct
                      : claim_directory(submission, job, err);
     if (result == 0) {
         keep_hostfiles(job, submission->run_directory, words);
+        keep_job_files(job, submission->run_directory);
         char *script = write_script(submission, job, words);
         free(keep_copy("/proc/self/exe", submission->run_directory, COPY_NAME));
         result = call_sbatch(submission, &argv, &env, script, err);
@@ -184,7 +199,7 @@ int submission_make(struct submission *submission, const struct job *job, struct
 void submission_free(struct submission *submission)
 {
     free(submission->job_id);
-    free(submission->run_id);
+
     free(submission->run_directory);
 }
 

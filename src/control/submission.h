@@ -4,8 +4,8 @@
 #include "job/job.h"
 
 struct submission {
-    char *job_id; /* Slurm's */
-    char *run_id;
+    char *job_id;       /* Slurm's */
+    const char *run_id; /* the job's */
     char *run_directory;
 };
 

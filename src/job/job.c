@@ -5,13 +5,14 @@
 #include "base/text.h"
 #include "job/bounds.h"
 #include "job/options.h"
+#include "job/recipe/view.h"
 #include "job/values.h"
 
 #include <stdlib.h>
 
-void job_init(struct job *job, const char *verb)
+void job_init(struct job *job, const char *verb, const char *run_id)
 {
-    *job = (struct job){.verb = verb, .plan_only = text_equal(verb, "plan")};
+    *job = (struct job){.verb = verb, .run_id = run_id, .plan_only = text_equal(verb, "plan")};
     struct error unused;
     for (const struct option *option = options; option->name; option++)
         if (option->preset)
@@ -115,14 +116,53 @@ static int check_operands(const struct job *job, struct error *err)
     };
     for (size_t i = 0; i < COUNT_OF(needs); i++)
         if (text_equal(job->verb, needs[i][0]) && !job->module && job->command.count == 0 &&
-            !(text_equal(job->verb, "sync") && job->sync.count))
-            return fail(err, "%s", needs[i][1]);
+            job->role_count == 0 && !(text_equal(job->verb, "sync") && job->sync.count))
+            return fail(
+                err, "%s",
+                job->file && i < 2
+                    ? "the job file has no command; add one, or name a program after the options"
+                    : needs[i][1]);
     if (text_equal(job->verb, "trust") && (job->command.count || !job_names_hosts(job)))
         return fail(
             err,
             "'trust' takes its hosts from -H or --hostfile, as in 'rankrun trust -H node1,node2'");
     if (job->into && !job->pull)
         return fail(err, "--into has no use without --pull; add that, or drop it");
+    return 0;
+}
+
+size_t job_find_forerunner(const struct job *job, size_t role)
+{
+    const struct job *own = &job->roles[role];
+    for (size_t i = 0; i < job->role_count; i++)
+        if (text_equal(job->roles[i].role, own->after ? own->after : own->after_end))
+            return i;
+    return SIZE_MAX;
+}
+
+/* One that waits for a role which a "when" has left out has nothing to wait for. */
+static int check_order(const struct job *job, struct error *err)
+{
+    if (job->after && job->after_end)
+        return fail(err, "--after and --after-end both say when it starts; keep one");
+    const char *awaited = job->after ? job->after : job->after_end;
+    if (awaited && !(job->role && strv_contains(&job->view->recipe->roles, awaited)))
+        return fail(err,
+                    "--after%s names '%.80s', and only a role can wait for another; check the name",
+                    job->after ? "" : "-end", awaited);
+    for (size_t i = 0; i < job->role_count; i++) {
+        size_t at = job_find_forerunner(job, i);
+        for (size_t steps = 0; at != SIZE_MAX && at != i && steps < job->role_count; steps++)
+            at = job_find_forerunner(job, at);
+        for (size_t source = 0; at == i && source < job->roles[i].source_count; source++) {
+            const struct job_source *own = &job->roles[i].sources[source];
+            if (text_starts_with(own->name, "after"))
+                return fail(err,
+                            "%s:%u: there is a cycle: the role %s waits for itself; let one role "
+                            "start first",
+                            own->file ? own->file : "--set", own->line, job->roles[i].role);
+        }
+    }
     return 0;
 }
 
@@ -137,7 +177,7 @@ int job_finish(struct job *job, struct error *err)
     if (job->host_lists.count && job->hostfiles.count)
         return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
                          "--exclude or --nodes");
-    if (check_placement(job, err) < 0 || check_launch(job, err) < 0)
+    if (check_order(job, err) < 0 || check_placement(job, err) < 0 || check_launch(job, err) < 0)
         return -1;
     return job->master_addr ? tidy_master_addr(job, err) : 0;
 }
@@ -147,6 +187,17 @@ void job_free(struct job *job)
     for (const struct option *option = options; option->name; option++)
         option_release(option, job);
     strv_free(&job->command);
+    strv_free(&job->warnings);
+    for (size_t i = 0; i < job->role_count; i++)
+        job_free(&job->roles[i]);
+    for (size_t i = 0; i < job->source_count; i++)
+        free(job->sources[i].value);
+    if (job->view)
+        view_free(job->view);
+    free(job->view);
+    free(job->late);
+    free(job->sources);
+    free(job->roles);
 }
 
 bool job_names_hosts(const struct job *job)

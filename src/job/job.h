@@ -7,6 +7,14 @@
 
 #include <stdint.h>
 
+/* Where a value is from. With no file, it is the command line. */
+struct job_source {
+    const char *name;
+    char *value; /* fit to be shown */
+    const char *file;
+    unsigned line;
+};
+
 /* A count of 0 and a NULL string mean that the option was not given. */
 struct job {
     struct strv command; /* with a module, only its arguments */
@@ -88,6 +96,14 @@ struct job {
     bool quiet;
     bool verbose;
 
+    char *file;
+    char *site;
+    struct strv assignments;
+
+    char *after;
+    char *after_end;
+    millis delay;
+
     bool yes;
     bool undo;
     bool deletes;
@@ -97,14 +113,29 @@ struct job {
     struct strv paths;
 
     bool help;
+
+    const char *run_id;
+    struct strv warnings;
+    /* Only with a job file, a site profile or --set: */
+    struct view *view;
+    struct late_value *late;
+    size_t late_count;
+    struct job_source *sources;
+    size_t source_count;
+    const char *role;  /* its name, if it is one */
+    struct job *roles; /* if it has any, they run in its place */
+    size_t role_count;
+    uint32_t gpus_per_node; /* of all roles, in a request to Slurm */
 };
 
-/* Fills in the defaults. */
-void job_init(struct job *job, const char *verb);
+/* Fills in the defaults. The texts are borrowed. */
+void job_init(struct job *job, const char *verb, const char *run_id);
 /* Checks what involves several options, and tidies --master-addr. */
 int job_finish(struct job *job, struct error *err);
 void job_free(struct job *job);
 
+/* The role that this one waits for, or SIZE_MAX. */
+size_t job_find_forerunner(const struct job *job, size_t role);
 bool job_names_hosts(const struct job *job);
 bool job_uses_ipus(const struct job *job);
 /* Whether an option asks for accelerators that rankrun itself places. */

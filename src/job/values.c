@@ -129,6 +129,12 @@ int value_check_address(const char *value, struct error *err)
     return fail(err, "expected an address or a host name, as in 10.0.0.1");
 }
 
+int value_check_assignment(const char *value, struct error *err)
+{
+    return *value != '=' && strchr(value, '=') ? 0
+                                               : fail(err, "expected NAME=VALUE, as in batch=64");
+}
+
 int value_check_mount(const char *value, struct error *err)
 {
     struct strv parts = {0};

@@ -6,6 +6,7 @@
 enum binding {
     BINDING_NONE,
     BINDING_NEAR,   /* all the cores of its devices' NUMA nodes */
+    BINDING_ROLE,   /* all the cores of its role */
     BINDING_OWN,    /* disjoint cores */
     BINDING_SHARED, /* one core each, as there are too few to go round */
 };

@@ -260,3 +260,20 @@ int devices_list(const struct job *job, const struct host_facts *facts, struct j
     return job_demands_devices(job) ? refuse_none(job, &facts->hardware, devices->chosen_by, err)
                                     : 0;
 }
+
+int devices_bar(struct job_devices *devices, const struct strv *barred, struct error *err)
+{
+    struct job_devices left = {.kind = devices->kind, .chosen_by = devices->chosen_by};
+    for (const struct job_device *item = devices->items; item < devices->items + devices->count;
+         item++)
+        if (!strv_contains(barred, item->id))
+            add(&left, item->id, item->runtime_id, item->device);
+    bool is_empty = devices->count && left.count == 0;
+    if (left.count < devices->count)
+        left.chosen_by = left.chosen_by ? left.chosen_by : "the roles' share";
+    devices_free(devices);
+    *devices = left;
+    return is_empty ? fail(err, "the roles before it leave it no device; give each role its "
+                                "ranks-per-node or devices, or give this one accelerator: cpu")
+                    : 0;
+}

@@ -52,6 +52,7 @@ struct hardware {
     uint32_t numa_count;
     bool can_bind;          /* false when the topology is not this machine's */
     bool is_shared;         /* the job was allotted only some of these cores, and not told which */
+    bool is_roles;          /* these cores are one role's share, which its ranks must not leave */
     struct device *devices; /* by kind, then by number */
     size_t device_count;
     struct card *cards; /* only those of the best kind that the host has */

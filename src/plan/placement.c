@@ -103,9 +103,14 @@ int placement_plan(const struct job *job, const struct host_facts *facts, struct
     if (result == 0)
         result = binding_plan(job, hardware, &host->devices, host->rank_count, &host->binding,
                               cores, err);
+    if (hardware->is_roles && host->binding == BINDING_NONE)
+        host->binding = BINDING_ROLE;
     for (uint32_t local = 0; local < host->rank_count && result == 0; local++) {
         ranks[local].local_rank = local;
         ranks[local].cores = cores[local];
+        for (uint32_t core = 0;
+             hardware->is_roles && cores[local].count == 0 && core < hardware->core_count; core++)
+            numbers_add(&ranks[local].cores, core);
         plan_threads(job, facts, host, &ranks[local]);
         ranks[local].card = plan_card(job, hardware, host, &ranks[local]);
     }

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "job/grouping.h"
 #include "plan/container.h"
+#include "plan/planned.h"
+#include "plan/share.h"
 #include "plan/size.h"
 #include "plan/slurm_env.h"
 #include "plan/warnings.h"
@@ -46,7 +48,9 @@ static int list_devices(struct plan *plan, struct error *err)
     const struct plan_input *input = &plan->input;
     char **problems = mem_array(input->hosts->count, sizeof *problems);
     for (size_t host = 0; host < input->hosts->count; host++)
-        if (devices_list(input->job, &input->facts[host], &plan->hosts[host].devices, err) < 0)
+        if (devices_list(input->job, &input->facts[host], &plan->hosts[host].devices, err) < 0 ||
+            (input->barred_devices &&
+             devices_bar(&plan->hosts[host].devices, &input->barred_devices[host], err) < 0))
             problems[host] = str_copy(err->text);
     note_odd_kinds(plan, problems);
     return refuse_bad_hosts(input->hosts, problems, err);
@@ -130,7 +134,8 @@ struct plan *plan_create(struct plan_input input, struct error *err)
     plan->input = input;
     plan->hosts = mem_array(input.hosts->count, sizeof *plan->hosts);
     if (list_devices(plan, err) < 0 || count_ranks(plan, err) < 0 ||
-        check_allocation(plan, err) < 0 || place_ranks(plan, err) < 0 || check_mpi(plan, err) < 0) {
+        check_allocation(plan, err) < 0 || place_ranks(plan, err) < 0 || check_mpi(plan, err) < 0 ||
+        planned_check(plan, err) < 0) {
         plan_destroy(plan);
         return NULL;
     }
@@ -148,6 +153,9 @@ void plan_destroy(struct plan *plan)
         devices_free(&plan->hosts[host].devices);
     for (uint32_t rank = 0; plan->ranks && rank < plan->world_size; rank++)
         numbers_free(&plan->ranks[rank].cores);
+    for (size_t host = 0; plan->own_facts && host < plan->input.hosts->count; host++)
+        share_free(&plan->own_facts[host].hardware);
+    free(plan->own_facts);
     strv_free(&plan->warnings);
     strv_free(&plan->shared_env);
     free(plan->hosts);
@@ -196,4 +204,6 @@ void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
     }
     for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
         strv_add(argv, job->command.items[i]);
+    if (job->command.count)
+        planned_fill_words(plan, rank, argv->items + argv->count - job->command.count);
 }

@@ -16,9 +16,10 @@ struct plan_input {
     const struct network *network;
     const char *run_id;
     uint32_t attempt;
-    bool is_preview; /* the facts come from a file, and the network is imagined */
-    bool has_mpi;    /* the ranks will share an MPI world */
-    bool by_srun;    /* programs expect the variables that srun gives its tasks */
+    const struct strv *barred_devices; /* for each host, those of other roles; or NULL */
+    bool is_preview;                   /* the facts come from a file, and the network is imagined */
+    bool has_mpi;                      /* the ranks will share an MPI world */
+    bool by_srun;                      /* programs expect the variables that srun gives its tasks */
 };
 
 struct plan {
@@ -29,6 +30,8 @@ struct plan {
     struct strv warnings;
     struct host_plan *hosts;
     struct rank_plan *ranks;
+    uint32_t ranks_before;        /* of the roles before it */
+    struct host_facts *own_facts; /* for a role, the input's: the hosts with only its cores */
 };
 
 struct plan *plan_create(struct plan_input input, struct error *err);

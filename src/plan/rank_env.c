@@ -4,6 +4,7 @@
 #include "base/env.h"
 #include "base/text.h"
 #include "plan/device_env.h"
+#include "plan/planned.h"
 
 /* Intel's advice is to start from two. */
 enum { USUAL_INTER_OP = 2 };
@@ -71,7 +72,7 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
     add_number(env, "GROUP_WORLD_SIZE", plan->hosts_used);
     add_number(env, "ROLE_RANK", rank);
     add_number(env, "ROLE_WORLD_SIZE", plan->world_size);
-    add_text(env, "ROLE_NAME", "default");
+    add_text(env, "ROLE_NAME", input->job->role ? input->job->role : "default");
     add_text(env, "MASTER_ADDR", input->network->master_addr);
     add_number(env, "MASTER_PORT", input->network->master_port);
     add_text(env, "TORCHELASTIC_RUN_ID", input->run_id);
@@ -106,6 +107,12 @@ static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bo
            !strv_contains(&job->env, name) && !strv_contains(&job->unset, name);
 }
 
+uint32_t rank_env_inter_op(const struct plan *plan, uint32_t rank)
+{
+    uint32_t stated = plan->input.job->inter_op;
+    return stated ? stated : (uint32_t)min_size(plan->ranks[rank].threads, USUAL_INTER_OP);
+}
+
 static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *env)
 {
     static const char *const names[] = {THREAD_VARIABLES};
@@ -115,8 +122,7 @@ static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *
         if (is_open(plan, rank, names[i], job->threads))
             add_number(env, names[i], threads);
     if (is_open(plan, rank, "TF_NUM_INTEROP_THREADS", job->inter_op))
-        add_number(env, "TF_NUM_INTEROP_THREADS",
-                   job->inter_op ? job->inter_op : min_size(threads, USUAL_INTER_OP));
+        add_number(env, "TF_NUM_INTEROP_THREADS", rank_env_inter_op(plan, rank));
 }
 
 /* The argument reaches the rank as a variable, which a derived one would replace. */
@@ -194,4 +200,5 @@ void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
     for (size_t i = 0; i < COUNT_OF(switched_on); i++)
         if (is_open(plan, rank, switched_on[i], false))
             add_number(env, switched_on[i], 1);
+    planned_put_variables(plan, rank, env);
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "job/values.h"
+#include "plan/planned.h"
 #include "record/display.h"
 
 #include <errno.h>
@@ -21,6 +22,8 @@ struct console {
      */
     struct display *displays[DISPLAY_COUNT];
     bool error_reported[DISPLAY_COUNT];
+    struct loop *loop;
+    char *log_path;
     bool *shown; /* per rank */
     void (*changed)(void *context);
     void *context;
@@ -39,7 +42,7 @@ static struct display *display_for(const struct console *console, uint32_t strea
 
 static const char *name_of(const struct console *console, size_t display)
 {
-    const char *names[] = {"standard output", "standard error", console->job->log};
+    const char *names[] = {"standard output", "standard error", console->log_path};
     return names[display];
 }
 
@@ -87,7 +90,11 @@ struct console *console_create(struct loop *loop, const struct job *job,
     if (has_log && log_fd < 0)
         return NULL;
     struct console *console = mem_array(1, sizeof *console);
-    *console = (struct console){.job = job, .changed = changed, .context = context};
+    *console = (struct console){.job = job,
+                                .loop = loop,
+                                .log_path = has_log ? str_copy(job->log) : NULL,
+                                .changed = changed,
+                                .context = context};
     console->displays[ERR] = display_create(loop, STDERR_FILENO, on_sink_changed, console);
     if (!lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
         console->displays[OUT] = display_create(loop, STDOUT_FILENO, on_sink_changed, console);
@@ -102,20 +109,46 @@ void console_destroy(struct console *console)
         return;
     for (size_t i = 0; i < DISPLAY_COUNT; i++)
         display_destroy(console->displays[i]);
+    free(console->log_path);
     free(console->shown);
     free(console);
 }
 
-int console_add_ranks(struct console *console, const struct plan *plan, struct error *err)
+static int open_planned_log(struct console *console, const struct plan *plan, struct error *err)
+{
+    if (console->log_path)
+        return 0;
+    if (planned_log(console->job, plan, &console->log_path, err) < 0)
+        return -1;
+    if (!console->log_path || console->job->plan_only)
+        return 0;
+    int fd = open_log(console->log_path, err);
+    if (fd >= 0)
+        console->displays[LOG] = display_create(console->loop, fd, on_sink_changed, console);
+    return fd < 0 ? -1 : 0;
+}
+
+int console_add_ranks(struct console *console, struct plan *const *plans, size_t count,
+                      struct error *err)
 {
     const char *list = console->job->show_ranks ? console->job->show_ranks : "all";
-    console->shown = mem_array(plan->world_size, sizeof *console->shown);
-    if (value_read_rank_list(list, plan->world_size, console->shown, err) < 0)
-        return fail(err, "--show-ranks '%s': %s", list, err->text);
+    size_t largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = max_size(largest, plans[i]->world_size);
+    bool *chosen = mem_array(largest, sizeof *chosen);
+    int result = value_read_rank_list(list, (uint32_t)largest, chosen, err) < 0
+                     ? fail(err, "--show-ranks '%s': %s", list, err->text)
+                     : open_planned_log(console, plans[0], err);
+    console->shown =
+        mem_array(plans[count - 1]->ranks_before + plans[count - 1]->world_size, sizeof *chosen);
+    for (size_t i = 0; i < count; i++)
+        memcpy(console->shown + plans[i]->ranks_before, chosen,
+               plans[i]->world_size * sizeof *chosen);
     for (size_t i = 0; i < DISPLAY_COUNT; i++)
         if (console->displays[i])
-            display_label_ranks(console->displays[i], plan);
-    return 0;
+            display_label_ranks(console->displays[i], plans, count);
+    free(chosen);
+    return result;
 }
 
 void console_write(struct console *console, const struct output *output)

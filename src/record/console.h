@@ -12,8 +12,10 @@ struct console;
 struct console *console_create(struct loop *loop, const struct job *job,
                                void (*changed)(void *context), void *context, struct error *err);
 void console_destroy(struct console *console);
-/* Fails if --show-ranks names a rank that the plan lacks. */
-int console_add_ranks(struct console *console, const struct plan *plan, struct error *err);
+/* Fails if --show-ranks names a rank that no plan has. From here on, ranks are counted through all
+ * the plans. */
+int console_add_ranks(struct console *console, struct plan *const *plans, size_t count,
+                      struct error *err);
 
 void console_write(struct console *console, const struct output *output);
 bool console_has_room(struct console *console, uint32_t rank, uint32_t stream);

@@ -51,30 +51,34 @@ void display_destroy(struct display *display)
         free(display);
 }
 
-static char *make_label(const struct plan *plan, uint32_t rank, bool has_colour)
+static char *make_label(const struct plan *plan, uint32_t rank, bool is_alone, bool has_colour)
 {
     static const int colours[] = {36, 35, 32, 34, 33}; /* red is kept for errors */
     const char *style = plan->input.job->label;
-    if (text_equal(style, "none") || (!style && plan->world_size == 1))
+    if (text_equal(style, "none") || (!style && plan->world_size == 1 && is_alone))
         return str_copy("");
-    char *label = text_equal(style, "host") ? str_format("[%s:%u]", plan_host_of(plan, rank), rank)
-                                            : str_format("[%u]", rank);
-    str_replace(&label, has_colour ? str_format("\033[%dm%s\033[0m ",
-                                                colours[rank % COUNT_OF(colours)], label)
-                                   : str_format("%s ", label));
+    const char *role = plan->input.job->role;
+    const char *host = text_equal(style, "host") ? plan_host_of(plan, rank) : NULL;
+    char *label = str_format("[%s%s%s%s%u]", role ? role : "", role ? ":" : "", host ? host : "",
+                             host ? ":" : "", rank);
+    str_replace(&label,
+                has_colour
+                    ? str_format("\033[%dm%s\033[0m ",
+                                 colours[(plan->ranks_before + rank) % COUNT_OF(colours)], label)
+                    : str_format("%s ", label));
     return label;
 }
 
-void display_label_ranks(struct display *display, const struct plan *plan)
+void display_label_ranks(struct display *display, struct plan *const *plans, size_t count)
 {
-    display->sources = mem_array((size_t)plan->world_size * STREAM_COUNT, sizeof *display->sources);
-    for (uint32_t rank = 0; rank < plan->world_size; rank++) {
-        strv_add_owned(&display->labels, make_label(plan, rank, display->has_colour));
-        for (size_t stream = 0; stream < STREAM_COUNT; stream++)
-            display->sources[((size_t)rank * STREAM_COUNT) + stream].label =
-                display->labels.items[rank];
-    }
-    display->screen.is_raw = plan->world_size == 1 && !*display->labels.items[0];
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t rank = 0; rank < plans[i]->world_size; rank++)
+            strv_add_owned(&display->labels,
+                           make_label(plans[i], rank, count == 1, display->has_colour));
+    display->sources = mem_array(display->labels.count * STREAM_COUNT, sizeof *display->sources);
+    for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
+        display->sources[i].label = display->labels.items[i / STREAM_COUNT];
+    display->screen.is_raw = display->labels.count == 1 && !*display->labels.items[0];
 }
 
 void display_write(struct display *display, const struct output *output)

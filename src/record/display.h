@@ -20,7 +20,7 @@ struct display {
 struct display *display_create(struct loop *loop, int fd, void (*changed)(void *context),
                                void *context);
 void display_destroy(struct display *display);
-void display_label_ranks(struct display *display, const struct plan *plan);
+void display_label_ranks(struct display *display, struct plan *const *plans, size_t count);
 
 void display_write(struct display *display, const struct output *output);
 void display_note(struct display *display, const char *text);

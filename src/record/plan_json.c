@@ -49,7 +49,8 @@ static void add_env(struct buffer *out, const struct plan *plan, uint32_t rank)
     for (size_t i = 0; i < stated.count; i++)
         add_variable(out, stated.items[i], variable_is_secret(stated.items[i]));
     for (size_t i = 0; i < planned.count; i++)
-        add_variable(out, planned.items[i], false);
+        add_variable(out, planned.items[i],
+                     plan->input.job->late_count && variable_is_secret(planned.items[i]));
     buffer_add_text(out, "}");
     strv_free(&stated);
     strv_free(&planned);
@@ -101,6 +102,8 @@ static void add_rank(struct buffer *out, const struct plan *plan, uint32_t rank)
     buffer_printf(out, "{\"rank\": %u, \"local_rank\": %u, \"threads\": %u, \"host\": ", rank,
                   place->local_rank, place->threads);
     json_append_text(out, plan_host_of(plan, rank));
+    if (plan->input.job->role)
+        buffer_printf(out, ", \"role\": \"%s\"", plan->input.job->role);
     add_placement(out, plan, rank);
     buffer_add_text(out, ", \"directory\": ");
     json_append_text(out, plan->input.facts[place->host].directory);
@@ -109,9 +112,21 @@ static void add_rank(struct buffer *out, const struct plan *plan, uint32_t rank)
     buffer_add_text(out, "}");
 }
 
-void plan_json_append(struct buffer *out, const struct plan *plan,
-                      const struct plan_heading *heading, void (*spill)(struct buffer *out))
+static json_t *describe_sources(const struct job *job)
 {
+    json_t *list = json_array();
+    for (const struct job_source *source = job->sources; source < job->sources + job->source_count;
+         source++)
+        json_array_append_new(
+            list, json_pack("{s:o, s:o, s:o, s:o}", "name", json_text(source->name), "value",
+                            json_text(source->value), "file", json_text(source->file), "line",
+                            source->file ? json_integer(source->line) : json_null()));
+    return list;
+}
+
+static json_t *describe_head(const struct plan_heading *heading)
+{
+    const struct plan *plan = heading->plan;
     const struct network *network = plan->input.network;
     char *hcl_config = device_env_hcl_config(plan);
     json_t *head = json_pack(
@@ -123,12 +138,40 @@ void plan_json_append(struct buffer *out, const struct plan *plan,
         "warnings", json_texts(&plan->warnings), "hcl_config",
         hcl_config ? json_loads(hcl_config, 0, NULL) : NULL);
     free(hcl_config);
+    if (plan->input.job->view)
+        json_object_set_new(head, "settings", describe_sources(plan->input.job));
+    return head;
+}
+
+/* The keys that every plan has are then the first role's, but for the size. */
+static void add_roles(json_t *head, const struct plan_heading *headings, size_t count)
+{
+    json_t *roles = json_array();
+    const struct plan *last = headings[count - 1].plan;
+    for (size_t i = 0; i < count; i++) {
+        json_t *role = describe_head(&headings[i]);
+        json_object_del(role, "format");
+        json_object_set_new(role, "name", json_text(headings[i].plan->input.job->role));
+        json_array_append_new(roles, role);
+    }
+    json_object_set_new(head, "world_size", json_integer(last->ranks_before + last->world_size));
+    json_object_set_new(head, "roles", roles);
+}
+
+void plan_json_append(struct buffer *out, const struct plan_heading *headings, size_t count,
+                      void (*spill)(struct buffer *out))
+{
+    json_t *head = describe_head(headings);
+    if (headings->plan->input.job->role)
+        add_roles(head, headings, count);
     json_append_open(out, head, "ranks");
-    for (uint32_t rank = 0; rank < plan->world_size; rank++) {
-        buffer_add_text(out, rank ? ", " : "[");
-        add_rank(out, plan, rank);
-        if (spill && out->length >= SPILL_SIZE)
-            spill(out);
+    for (size_t i = 0; i < count; i++) {
+        for (uint32_t rank = 0; rank < headings[i].plan->world_size; rank++) {
+            buffer_add_text(out, i || rank ? ", " : "[");
+            add_rank(out, headings[i].plan, rank);
+            if (spill && out->length >= SPILL_SIZE)
+                spill(out);
+        }
     }
     buffer_add_text(out, "]}");
 }

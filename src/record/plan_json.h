@@ -6,5 +6,5 @@
 #include "record/plan_heading.h"
 
 /* `spill`, if given, is called whenever `out` has grown large, and may empty it. */
-void plan_json_append(struct buffer *out, const struct plan *plan,
-                      const struct plan_heading *heading, void (*spill)(struct buffer *out));
+void plan_json_append(struct buffer *out, const struct plan_heading *headings, size_t count,
+                      void (*spill)(struct buffer *out));

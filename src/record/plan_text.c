@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "job/grouping.h"
 #include "job/ranges.h"
+#include "job/variables.h"
 
 #include <stdlib.h>
 
@@ -83,6 +84,7 @@ static void add_binding_source(struct buffer *out, const struct job *job,
     static const char *const words[] = {
         [BINDING_NONE] = "not bound",
         [BINDING_NEAR] = "its device's NUMA node, where that is known and allowed",
+        [BINDING_ROLE] = "all the cores of its role",
         [BINDING_OWN] = "cores of its own",
         [BINDING_SHARED] = "one core, shared with others",
     };
@@ -182,18 +184,66 @@ static void add_command(struct buffer *out, const char *title, const struct strv
     free(line);
 }
 
-char *plan_text(const struct plan *plan, const struct plan_heading *heading)
+static void add_first_ranks_words(struct buffer *out, const struct plan *plan)
 {
-    struct buffer out = {0};
-    buffer_printf(&out, "%u rank%s on %zu host%s", plan->world_size, text_plural(plan->world_size),
+    struct strv argv = {0};
+    struct strv masked = {0};
+    plan_add_argv(plan, 0, &argv);
+    arguments_add_masked(&masked, &argv);
+    add_command(out, "rank 0:", &masked);
+    strv_free(&masked);
+    strv_free(&argv);
+}
+
+static void add_settings(struct buffer *out, const struct job *job)
+{
+    char **places = mem_array(job->source_count, sizeof *places);
+    size_t width = 0;
+    for (size_t i = 0; i < job->source_count; i++) {
+        const struct job_source *source = &job->sources[i];
+        places[i] = source->file ? str_format("%s:%u", source->file, source->line)
+                                 : str_copy("command line");
+        width = max_size(width, strlen(places[i]));
+    }
+    buffer_add_text(out, job->source_count ? "\n\nsettings:" : "");
+    for (size_t i = 0; i < job->source_count; i++) {
+        char *value = text_trimmed(job->sources[i].value);
+        buffer_printf(out, "\n  %-*s  %s: ", (int)width, places[i], job->sources[i].name);
+        text_add_indented(out, value, "      ");
+        free(value);
+        free(places[i]);
+    }
+    free(places);
+}
+
+static void add_plan(struct buffer *out, const struct plan_heading *heading)
+{
+    const struct plan *plan = heading->plan;
+    const struct job *job = plan->input.job;
+    if (job->role)
+        buffer_printf(out, "role %s: ", job->role);
+    buffer_printf(out, "%u rank%s on %zu host%s", plan->world_size, text_plural(plan->world_size),
                   plan->hosts_used, text_plural(plan->hosts_used));
-    buffer_add_text(&out, plan->input.is_preview ? ", as described by --topology" : "");
-    buffer_printf(&out, "\nengine:   %s, %s", heading->engine, heading->reason);
+    buffer_add_text(out, plan->input.is_preview ? ", as described by --topology" : "");
+    buffer_printf(out, "\nengine:   %s, %s", heading->engine, heading->reason);
     if (heading->request)
-        buffer_printf(&out, "\nrequest:  %s", heading->request);
-    add_command(&out, "command:", &heading->command);
-    add_command(&out, "agents:", &heading->agents_command);
-    add_master(&out, plan);
-    add_hosts(&out, plan);
-    return buffer_take(&out);
+        buffer_printf(out, "\nrequest:  %s", heading->request);
+    add_command(out, "command:", &heading->command);
+    add_command(out, "agents:", &heading->agents_command);
+    add_master(out, plan);
+    if (job->view)
+        add_first_ranks_words(out, plan);
+    add_hosts(out, plan);
+    add_settings(out, job);
+}
+
+void plan_text_append(struct buffer *out, const struct plan_heading *headings, size_t count)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(&text, i ? "\n\n" : "");
+        add_plan(&text, &headings[i]);
+    }
+    text_add_printable(out, text.data, text.length);
+    buffer_free(&text);
 }

@@ -1,8 +1,9 @@
 /* The plan for people. */
 #pragma once
 
+#include "base/buffer.h"
 #include "plan/plan.h"
 #include "record/plan_heading.h"
 
-/* The caller frees it. */
-char *plan_text(const struct plan *plan, const struct plan_heading *heading);
+/* It cannot steer a terminal. */
+void plan_text_append(struct buffer *out, const struct plan_heading *headings, size_t count);

@@ -40,7 +40,8 @@ static int claim(struct run_dir *directory, mode_t mode, struct error *err)
     if (flock(directory->lock_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return fail(err, "the run directory %s is in use by another run", path);
     /* A run that was refused started no rank, and is worth nothing to keep. */
-    if (faccessat(directory->lock_fd, "rank-0.log", F_OK, 0) == 0)
+    if (faccessat(directory->lock_fd, "rank-0.log", F_OK, 0) == 0 ||
+        faccessat(directory->lock_fd, RUN_DIR_ROLES, F_OK, 0) == 0)
         return fail(err, "the run directory %s already holds a run", path);
     return 0;
 }

@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 
+/* Within it, each role has a directory for its logs. */
+#define RUN_DIR_ROLES "roles"
+
 struct run_dir {
     char *path;  /* NULL if there is none */
     int lock_fd; /* locked for as long as the controller lives */

@@ -28,10 +28,11 @@ static json_t *describe_cause(const struct verdict *verdict)
     if (!verdict || verdict->outcome.cause == CAUSE_NONE)
         return json_null();
     size_t rank = verdict->outcome.rank;
-    return json_pack("{s:s, s:o, s:o, s:o, s:b, s:o}", "kind", kinds[verdict->outcome.cause],
+    return json_pack("{s:s, s:o, s:o, s:o, s:b, s:o, s:s*}", "kind", kinds[verdict->outcome.cause],
                      "rank", rank == NOBODY ? json_null() : json_integer((json_int_t)rank), "host",
                      json_text(verdict->host), "message", json_text(verdict->message), "guess",
-                     verdict->outcome.is_guess, "last_lines", json_texts(&verdict->last_lines));
+                     verdict->outcome.is_guess, "last_lines", json_texts(&verdict->last_lines),
+                     "role", verdict->role);
 }
 
 char *run_record_json(const struct run_record *record)

@@ -229,6 +229,8 @@ static char *compose_report(struct verdict *verdict, const struct evidence *evid
         add_other_ranks(&out, named, verdict, evidence);
     if (outcome->cause != CAUSE_START || named != NOBODY)
         add_host_problems(&out, evidence, rank_ran ? NOBODY : outcome->agent);
+    if (verdict->role && evidence->has_other_roles && evidence->launch->rank_count)
+        buffer_add_text(&out, "\n  the other roles: stopped by rankrun, unless they had finished");
     if (rank_ran && rank_logs_path(evidence->logs, named))
         buffer_printf(&out, "\n  full log: %s", rank_logs_path(evidence->logs, named));
     return buffer_take(&out);
@@ -251,6 +253,9 @@ void verdict_create(struct verdict *verdict, struct outcome outcome,
     if (outcome.status == RUN_SUCCEEDED && !any_host_problem(evidence))
         return;
     struct buffer message = {0};
+    verdict->role = outcome.status == RUN_FAILED ? evidence->role : NULL;
+    if (verdict->role)
+        buffer_printf(&message, "role %s: ", verdict->role);
     if (outcome.status == RUN_SUCCEEDED)
         buffer_add_text(&message, "every rank succeeded, but:");
     else

@@ -10,17 +10,20 @@ struct evidence {
     const struct launch_state *launch;
     const struct hosts *hosts;
     const char *const *host_problems; /* per host; NULL where there is none */
-    const char *plan_problem;         /* or NULL */
-    const struct rank_logs *logs;     /* NULL if no rank started */
-    const char *engine_words;         /* what the launcher or scheduler said of the end, or NULL */
+    const char *role;                 /* or NULL */
+    bool has_other_roles;
+    const char *plan_problem;     /* or NULL */
+    const struct rank_logs *logs; /* NULL if no rank started */
+    const char *engine_words;     /* what the launcher or scheduler said of the end, or NULL */
     millis grace;
     millis time_limit;
 };
 
 struct verdict {
     struct outcome outcome;
-    char *host;    /* of the cause, or NULL */
-    char *message; /* the cause alone */
+    char *host;       /* of the cause, or NULL */
+    const char *role; /* likewise; borrowed */
+    char *message;    /* the cause alone */
     struct strv last_lines;
     char *report; /* all that the user should read, or NULL after a plain success */
 };

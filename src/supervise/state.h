@@ -24,6 +24,7 @@ struct agent_state {
     enum { AGENT_STARTING, AGENT_READY, AGENT_REFUSED } readiness;
     int refusal_status;
     size_t ranks_alive;
+    size_t ranks_planned;
     bool took_ranks_down; /* it was lost, or left, while ranks of its own were running */
     bool is_gone;         /* cleared or lost: nothing more will come from it */
 };
@@ -31,15 +32,24 @@ struct agent_state {
 enum phase {
     PHASE_SURVEYING, /* waiting for every agent to be ready */
     PHASE_PLANNING,
+    PHASE_WAITING, /* for the other launches to be planned, and for its cue */
     PHASE_RUNNING,
     PHASE_WEIGHING, /* what failed may be a victim, so the culprit gets a moment to show itself */
     PHASE_STOPPING,
     PHASE_OVER,
 };
 
+/* When a launch may start. Zeroed, it is as soon as all are planned. */
+struct cue {
+    enum { CUE_NONE, CUE_START, CUE_END } kind;
+    size_t launch; /* whose start or end that is */
+    millis delay;
+};
+
 struct launch_state {
     enum phase phase;
     millis deadline;
+    struct cue cue;
     struct agent_state *agents;
     size_t agent_count;
     size_t agents_awaited; /* neither ready, refused nor gone */

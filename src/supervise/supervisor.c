@@ -41,12 +41,14 @@ void supervisor_destroy(struct supervisor *supervisor)
     free(supervisor);
 }
 
-size_t supervisor_add_launch(struct supervisor *supervisor, size_t agent_count, millis now)
+size_t supervisor_add_launch(struct supervisor *supervisor, size_t agent_count, struct cue cue,
+                             millis now)
 {
     struct run_state *run = &supervisor->run;
     run->launches = mem_grow(run->launches, run->launch_count, sizeof *run->launches);
     run->launches[run->launch_count] = (struct launch_state){
         .deadline = now + supervisor->start_timeout,
+        .cue = cue,
         .agents = mem_array(agent_count, sizeof(struct agent_state)),
         .agent_count = agent_count,
         .agents_awaited = agent_count,
@@ -145,7 +147,7 @@ static void on_agent_failing(struct supervisor *supervisor, struct launch_state 
     struct agent_state *agent = &launch->agents[event->index];
     if (launch->phase == PHASE_SURVEYING) {
         note_readiness(supervisor, launch, agent, event);
-    } else if (launch->phase == PHASE_PLANNING) {
+    } else if (launch->phase <= PHASE_WAITING) {
         agent->readiness = AGENT_REFUSED;
         fail_to_start(supervisor, launch);
     } else if (agent->ranks_alive) { /* a host whose ranks are done is no longer needed */
@@ -169,20 +171,57 @@ static void on_agent_gone(struct supervisor *supervisor, struct launch_state *la
     enter(launch, launch->phase, launch->deadline);
 }
 
-static void on_planned(struct supervisor *supervisor, struct launch_state *launch,
-                       const uint32_t *counts)
+static void on_planned(struct launch_state *launch, const struct run_event *event)
 {
     if (launch->phase != PHASE_PLANNING)
         return;
+    launch->has_launcher = event->has_launcher;
+    for (size_t agent = 0; agent < launch->agent_count; agent++)
+        launch->agents[agent].ranks_planned = event->ranks_per_agent[agent];
+    enter(launch, PHASE_WAITING, NEVER);
+}
+
+static void start(struct supervisor *supervisor, struct launch_state *launch)
+{
     for (size_t agent = 0; agent < launch->agent_count; agent++) {
-        launch->agents[agent].ranks_alive = counts[agent];
-        for (uint32_t i = 0; i < counts[agent]; i++) {
+        launch->agents[agent].ranks_alive = launch->agents[agent].ranks_planned;
+        for (size_t i = 0; i < launch->agents[agent].ranks_planned; i++) {
             launch->ranks = mem_grow(launch->ranks, launch->rank_count, sizeof *launch->ranks);
             launch->ranks[launch->rank_count++].agent = agent;
         }
     }
     act(supervisor, launch, (struct action){.kind = ACTION_START});
     enter(launch, PHASE_RUNNING, NEVER);
+}
+
+static bool has_its_cue(const struct run_state *run, const struct launch_state *launch)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        if (run->launches[i].phase < PHASE_WAITING)
+            return false;
+    enum phase awaited = launch->cue.kind == CUE_END ? PHASE_OVER : PHASE_RUNNING;
+    return launch->cue.kind == CUE_NONE || run->launches[launch->cue.launch].phase >= awaited;
+}
+
+/* Returns whether it started any, which may be the cue for another. */
+static bool start_those_due(struct supervisor *supervisor)
+{
+    struct run_state *run = &supervisor->run;
+    bool any = false;
+    for (struct launch_state *launch = run->launches; launch < run->launches + run->launch_count;
+         launch++) {
+        if (launch->phase != PHASE_WAITING)
+            continue;
+        if (run->trouble.kind != TROUBLE_NONE)
+            stop(supervisor, launch, SIGTERM);
+        else if (launch->deadline == NEVER && has_its_cue(run, launch))
+            launch->deadline = supervisor->now + launch->cue.delay;
+        if (launch->phase == PHASE_WAITING && launch->deadline <= supervisor->now) {
+            start(supervisor, launch);
+            any = true;
+        }
+    }
+    return any;
 }
 
 /* A launcher that gives up over a rank's early exit takes the others down, before it ends itself.
@@ -251,6 +290,12 @@ static void on_time_up(struct supervisor *supervisor)
 /* After MPI_Abort the launcher ends a moment before the rank that called it. */
 static void on_launcher_ended(struct supervisor *supervisor, struct launch_state *launch)
 {
+    if (launch->phase == PHASE_WAITING) {
+        launch->lost_launcher = true;
+        note_trouble(supervisor,
+                     (struct trouble){TROUBLE_LAUNCHER, index_of(supervisor, launch), 0, false});
+        stop_all(supervisor, SIGTERM);
+    }
     if (launch->phase != PHASE_RUNNING && launch->phase != PHASE_WEIGHING)
         return;
     launch->lost_launcher = true;
@@ -263,7 +308,7 @@ static void on_time(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->run.launch_count; i++) {
         struct launch_state *launch = &supervisor->run.launches[i];
-        if (supervisor->now < launch->deadline)
+        if (supervisor->now < launch->deadline || launch->phase == PHASE_WAITING)
             continue;
         if (launch->phase <= PHASE_PLANNING) {
             act(supervisor, launch, (struct action){.kind = ACTION_NAME_LATECOMERS});
@@ -294,8 +339,7 @@ void supervisor_handle(struct supervisor *supervisor, const struct run_event *ev
         on_agent_gone(supervisor, launch, event);
         break;
     case EVENT_PLANNED:
-        launch->has_launcher = event->has_launcher;
-        on_planned(supervisor, launch, event->ranks_per_agent);
+        on_planned(launch, event);
         break;
     case EVENT_PLAN_REFUSED:
         fail_to_start(supervisor, launch);
@@ -320,6 +364,8 @@ void supervisor_handle(struct supervisor *supervisor, const struct run_event *ev
         on_time(supervisor);
         break;
     }
+    while (start_those_due(supervisor))
+        continue;
 }
 
 bool supervisor_next_action(struct supervisor *supervisor, struct action *action)

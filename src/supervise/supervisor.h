@@ -50,7 +50,8 @@ struct supervisor;
 struct supervisor *supervisor_create(millis start_timeout, millis grace);
 void supervisor_destroy(struct supervisor *supervisor);
 /* Returns the launch's index. */
-size_t supervisor_add_launch(struct supervisor *supervisor, size_t agent_count, millis now);
+size_t supervisor_add_launch(struct supervisor *supervisor, size_t agent_count, struct cue cue,
+                             millis now);
 
 void supervisor_handle(struct supervisor *supervisor, const struct run_event *event, millis now);
 /* Returns false when no action is waiting. */

@@ -39,7 +39,7 @@ static struct supervisor *running(size_t launches)
 {
     struct supervisor *supervisor = supervisor_create(MINUTE, GRACE);
     for (size_t launch = 0; launch < launches; launch++) {
-        supervisor_add_launch(supervisor, 2, 0);
+        supervisor_add_launch(supervisor, 2, (struct cue){0}, 0);
         for (size_t agent = 0; agent < 2; agent++)
             tell(supervisor,
                  (struct run_event){.kind = EVENT_AGENT_READY, .launch = launch, .index = agent});
@@ -154,7 +154,7 @@ TEST(only_ctrl_c_escalates)
 TEST(a_refusal_waits_for_the_other_hosts_or_the_deadline)
 {
     struct supervisor *supervisor = supervisor_create(MINUTE, GRACE);
-    supervisor_add_launch(supervisor, 2, 0);
+    supervisor_add_launch(supervisor, 2, (struct cue){0}, 0);
     tell(supervisor, (struct run_event){.kind = EVENT_AGENT_REFUSED, .index = 1, .status = 127});
     expect_actions(supervisor, "");
     assert_int_equal(supervisor_deadline(supervisor), MINUTE);

@@ -1,5 +1,7 @@
 /* From the supervisor's actions to messages for agents. */
+#include "base/file.h"
 #include "control/launch/internal.h"
+#include "record/run_dir.h"
 
 #include "plan/device_env.h"
 #include "plan/rank_env.h"
@@ -33,9 +35,17 @@ static void start_ranks(struct launch *launch)
 {
     const struct launch_setting *setting = &launch->setting;
 
-    launch->relay = relay_create(setting->loop, launch->plan, launch->fleet, setting->console,
-                                 setting->run_directory);
-    launch->input = input_create(setting->loop, launch->fleet, setting->console);
+    char *directory = setting->run_directory ? str_copy(setting->run_directory) : NULL;
+    if (directory && launch->job->role) {
+        str_replace(&directory,
+                    str_format("%s/" RUN_DIR_ROLES "/%s", directory, launch->job->role));
+        path_make_directories(directory, 0777);
+    }
+    launch->relay =
+        relay_create(setting->loop, launch->plan, launch->fleet, setting->console, directory);
+    free(directory);
+    if (setting->index == 0)
+        launch->input = input_create(setting->loop, launch->fleet, setting->console);
     for (uint32_t rank = 0; rank < launch->plan->world_size; rank++)
         send_start(launch, rank);
     fleet_flush(launch->fleet);

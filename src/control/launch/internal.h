@@ -13,6 +13,7 @@ struct launch {
     const struct hosts *hosts;
     struct fleet *fleet;
     struct survey survey;
+    bool is_surveyed;
     struct plan *plan;
     struct wiring *wiring; /* NULL without MPI */
     struct relay *relay;   /* once ranks have started */
@@ -25,13 +26,12 @@ struct launch {
 
 void launch_report(const struct launch *launch, struct run_event event);
 void launch_report_planned(const struct launch *launch);
-void launch_refuse(struct launch *launch, const char *problem);
+
 /* Keeps only a host's first problem, which explains the others. */
 void launch_note_problem(struct launch *launch, size_t agent, char *owned);
-/* Takes what the survey says of the network: plans, refuses, or goes on waiting. */
+/* Takes what the survey says of the network: it can be planned, is refused, or goes on waiting. */
 void launch_follow_proof(struct launch *launch, int verdict, struct error *err);
 /* Goes on from the plan, once that and what MPI's launcher needs are both there. */
 void launch_proceed(struct launch *launch);
-/* The caller frees it. */
-char *launch_plan_text(const struct launch *launch);
+
 struct fleet_handlers launch_handlers(struct launch *launch);

@@ -1,7 +1,6 @@
 #include "control/launch/internal.h"
 
 #include "base/text.h"
-#include "record/plan_json.h"
 #include "record/plan_text.h"
 
 #include <stdlib.h>
@@ -27,38 +26,15 @@ void launch_refuse(struct launch *launch, const char *problem)
     launch_report(launch, (struct run_event){.kind = EVENT_PLAN_REFUSED});
 }
 
-static struct plan_heading make_heading(const struct launch *launch)
+struct plan_heading launch_heading(const struct launch *launch)
 {
-    return mission_heading(launch->setting.mission, launch->wiring ? &launch->wiring->call : NULL);
-}
-
-char *launch_plan_text(const struct launch *launch)
-{
-    struct plan_heading heading = make_heading(launch);
-    char *text = plan_text(launch->plan, &heading);
-    mission_heading_free(&heading);
-    return text;
-}
-
-static void print_plan(const struct launch *launch)
-{
-    struct buffer out = {0};
-    if (launch->job->json) {
-        launch_append_plan(launch, &out);
-    } else {
-        char *text = launch_plan_text(launch);
-        text_add_printable(&out, text, strlen(text));
-        free(text);
-    }
-    buffer_add_text(&out, "\n");
-    console_print(launch->setting.console, buffer_text(&out));
-    buffer_free(&out);
+    return mission_heading(launch->setting.mission, launch->plan,
+                           launch->wiring ? &launch->wiring->call : NULL);
 }
 
 void launch_report_planned(const struct launch *launch)
 {
-    if (launch->job->plan_only) {
-        print_plan(launch);
+    if (launch->setting.whole->plan_only) {
         launch_report(launch, (struct run_event){.kind = EVENT_PLAN_WAS_ALL});
         return;
     }
@@ -76,12 +52,16 @@ static int act_on_plan(struct launch *launch, struct error *err)
     if (launch->wiring && wiring_compose(launch->wiring, err) < 0)
         return -1;
 
-    if (launch->job->verbose && !launch->job->plan_only) {
-        char *text = launch_plan_text(launch);
-        console_say(launch->setting.console, TONE_DETAIL, "%s", text);
-        free(text);
+    const struct job *whole = launch->setting.whole;
+    if (whole->verbose && !whole->plan_only) {
+        struct plan_heading heading = launch_heading(launch);
+        struct buffer text = {0};
+        plan_text_append(&text, &heading, 1);
+        mission_heading_free(&heading);
+        console_say(launch->setting.console, TONE_DETAIL, "%s", buffer_text(&text));
+        buffer_free(&text);
     }
-    if (launch->wiring && (!launch->job->plan_only || launch->job->is_rehearsal))
+    if (launch->wiring && (!whole->plan_only || whole->is_rehearsal))
         return wiring_start(launch->wiring, err);
     launch_report_planned(launch);
     return 0;
@@ -97,27 +77,36 @@ void launch_proceed(struct launch *launch)
         launch_refuse(launch, err.text);
 }
 
-static int make_plan(struct launch *launch, struct error *err)
+bool launch_is_surveyed(const struct launch *launch)
 {
-    const struct launch_setting *setting = &launch->setting;
-    struct plan_input input = mission_plan_input(setting->mission);
+    return launch->is_surveyed;
+}
+
+struct plan_input launch_plan_input(const struct launch *launch)
+{
+    struct plan_input input = mission_plan_input(launch->setting.mission);
     input.facts = launch->survey.facts;
     input.network = &launch->survey.network;
-    input.run_id = setting->run_id;
-    launch->plan = plan_create(input, err);
-    if (!launch->plan || console_add_ranks(setting->console, launch->plan, err) < 0)
-        return -1;
-    for (size_t i = 0; i < launch->plan->warnings.count; i++)
-        console_say(setting->console, TONE_WARNING, "%s", launch->plan->warnings.items[i]);
-    return 0;
+    return input;
+}
+
+void launch_adopt_plan(struct launch *launch, struct plan *plan)
+{
+    const char *role = launch->job->role;
+    launch->plan = plan;
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        console_say(launch->setting.console, TONE_WARNING, "%s%s%s", role ? role : "",
+                    role ? ": " : "", plan->warnings.items[i]);
+    launch_proceed(launch);
 }
 
 void launch_follow_proof(struct launch *launch, int verdict, struct error *err)
 {
-    if (verdict < 0 || (verdict > 0 && make_plan(launch, err) < 0))
+    launch->is_surveyed = launch->is_surveyed || verdict > 0;
+    if (verdict < 0)
         launch_refuse(launch, err->text);
     else if (verdict > 0)
-        launch_proceed(launch);
+        launch->setting.surveyed(launch->setting.context);
 }
 
 struct launch *launch_start(struct launch_setting setting)
@@ -195,13 +184,6 @@ bool launch_logs_are_drained(const struct launch *launch)
     return !launch->relay || rank_logs_are_drained(relay_logs(launch->relay));
 }
 
-void launch_append_plan(const struct launch *launch, struct buffer *json)
-{
-    struct plan_heading heading = make_heading(launch);
-    plan_json_append(json, launch->plan, &heading, NULL);
-    mission_heading_free(&heading);
-}
-
 void launch_remark(const struct launch *launch, const struct outcome *outcome)
 {
     if (launch->relay)
@@ -233,6 +215,8 @@ struct evidence launch_evidence(struct launch *launch, const struct launch_state
         .launch = state,
         .hosts = launch->hosts,
         .host_problems = (const char *const *)launch->host_problems,
+        .role = launch->plan || !launch->is_surveyed ? launch->job->role : NULL,
+        .has_other_roles = launch->setting.whole->role_count > 1,
         .plan_problem = launch->plan_problem,
         .logs = launch->relay ? relay_logs(launch->relay) : NULL,
         .engine_words = launch->engine_words,

@@ -85,9 +85,12 @@ static size_t count_needed(const char *list)
 
 static void add_gpus(const struct job *job, uint32_t per_node, struct strv *argv)
 {
-    if (!job_demands_devices(job) || text_equal(job->accelerator, "hpu") || user_asks_for_gpus(job))
+    if (!(job->role_count ? job->gpus_per_node : job_demands_devices(job)) ||
+        text_equal(job->accelerator, "hpu") || user_asks_for_gpus(job))
         return;
-    if (job->devices)
+    if (job->role_count)
+        strv_printf(argv, "--gpus-per-node=%u", job->gpus_per_node);
+    else if (job->devices)
         strv_printf(argv, "--gpus-per-node=%zu", count_needed(job->devices));
     else if (job->ranks && !per_node)
         strv_printf(argv, "--gpus-per-task=%u", devices_per_rank(job));
@@ -137,6 +140,34 @@ static int add_hosts_and_size(const struct job *job, struct strv *argv, struct e
     return result;
 }
 
+/* A job of the size of all its roles together. It borrows from them. Slurm takes one shape of task,
+ * so each counts as the largest, but GPUs are counted as they are. */
+static struct job add_up_roles(const struct job *job)
+{
+    struct job total = *job;
+    size_t gpus = 0;
+    for (const struct job *role = job->roles; role < job->roles + job->role_count; role++)
+        total.nodes = (uint32_t)max_size(total.nodes, role->nodes);
+    for (const struct job *role = job->roles; role < job->roles + job->role_count; role++) {
+        if (role == job->roles)
+            total.ranks = total.ranks_per_node = 0;
+        total.nodes = (uint32_t)max_size(
+            total.nodes, role->ranks_per_node
+                             ? (role->ranks + role->ranks_per_node - 1) / role->ranks_per_node
+                             : 1);
+        uint32_t nodes = role->nodes ? role->nodes : total.nodes;
+        uint32_t per_node = role->ranks_per_node
+                                ? role->ranks_per_node
+                                : (uint32_t)max_size((role->ranks + nodes - 1) / nodes, 1);
+        total.ranks_per_node += per_node;
+        total.cpus_per_rank = (uint32_t)max_size(total.cpus_per_rank, role->cpus_per_rank);
+        total.ranks_per_socket |= role->ranks_per_socket;
+        gpus += job_demands_devices(role) ? per_node * devices_per_rank(role) : 0;
+    }
+    total.gpus_per_node = (uint32_t)gpus;
+    return total;
+}
+
 int request_add_flags(const struct job *job, bool is_batch, struct strv *argv, struct error *err)
 {
     if (size_check_options(job, err) < 0)
@@ -155,7 +186,8 @@ int request_add_flags(const struct job *job, bool is_batch, struct strv *argv, s
     /* Otherwise Slurm would end the job at the loss of a node, before rankrun could say so. */
     strv_add(argv, "--no-kill");
     add_time(job, is_batch, argv);
-    int result = add_hosts_and_size(job, argv, err);
+    struct job total = add_up_roles(job);
+    int result = add_hosts_and_size(&total, argv, err);
     strv_add_all(argv, &job->slurm_args);
     return result;
 }

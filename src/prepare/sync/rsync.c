@@ -39,7 +39,7 @@ void rsync_add_command(const struct job *job, const struct strv *filters, const 
     strv_add_each(argv, "rsync", "--recursive", "--links", "--perms", "--times", "--omit-dir-times",
                   "--keep-dirlinks", "--sparse", "--partial-dir=.rankrun-partial", "--stats",
                   "--no-human-readable");
-    strv_add(argv, "--out-format=" CHANGE_MARK "%o %n");
+    strv_add(argv, "--out-format=" CHANGE_MARK "%i:%n");
     strv_printf(argv, "--rsh=%s agent --tunnel", self);
     add_filters(filters, argv);
     if (shows_progress)
@@ -65,11 +65,12 @@ static void read_figure(const char *line, const char *title, uint64_t *figure)
 void rsync_read_line(const char *line, bool keeps_changes, struct rsync_figures *figures)
 {
     if (text_starts_with(line, CHANGE_MARK)) {
-        const char *name = strchrnul(line, ' ');
+        const char *name = strchrnul(line + strlen(CHANGE_MARK), ':');
+        name += *name == ':';
         figures->has_changed = true;
-        if (keeps_changes && !text_equal(name, " ./"))
-            strv_printf(&figures->changes, "%s%s",
-                        text_starts_with(line, CHANGE_MARK "del") ? "delete" : "copy", name);
+        if (keeps_changes && !text_equal(name, "./"))
+            strv_printf(&figures->changes, "%s %s",
+                        text_starts_with(line, CHANGE_MARK "*deleting") ? "delete" : "copy", name);
         return;
     }
     read_figure(line, "Number of regular files transferred: ", &figures->files);

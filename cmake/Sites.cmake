@@ -1,0 +1,11 @@
+# Writes sites/*.yaml as C initialisers, so that the one binary carries the shipped profiles.
+file(GLOB site_files CONFIGURE_DEPENDS sites/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${site_files})
+set(entries "")
+foreach(path IN LISTS site_files)
+  get_filename_component(name ${path} NAME_WE)
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND entries "{\"${name}\", \"${bytes}\"},\n")
+endforeach()
+file(GENERATE OUTPUT ${CMAKE_BINARY_DIR}/generated/shipped_sites.inc CONTENT "${entries}")

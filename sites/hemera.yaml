@@ -1,0 +1,10 @@
+# Hemera, at the Helmholtz-Zentrum Dresden-Rossendorf. Written from InSituML's instructions, and
+# not run there.
+partition: gpu
+slurm-arg: [--mem=128G]
+engine: openmpi
+cpus-per-rank: 2
+params:
+  gpus_per_node: 1
+  gpu_kind: cuda
+  environment: ${env.INSITUML}/share/env/ddp_tested_hemera_env.sh

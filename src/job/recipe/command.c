@@ -1,0 +1,85 @@
+#include "job/recipe/command.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "job/recipe/late.h"
+#include "job/recipe/sources.h"
+#include "job/variables.h"
+
+#include <stdlib.h>
+
+static bool awaits_script(const struct strv *words)
+{
+    static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh", NULL};
+    const char *last = words->count > 1 ? words->items[words->count - 1] : "";
+    bool has_shell = false;
+    for (size_t i = 0; i + 1 < words->count; i++)
+        has_shell = has_shell || env_name_matches(path_last_name(words->items[i]), shells);
+    return has_shell && *last == '-' && last[1] != '-' && strchr(last, 'c');
+}
+
+static int add_word(struct job *job, const struct setting *setting, struct error *err)
+{
+    bool names_module =
+        !job->module && job->command.count == 1 && text_equal(job->command.items[0], "-m");
+    struct need need = {.may_wait = job->module || (job->command.count && !names_module),
+                        .for_shell = awaits_script(&job->command)};
+    char *value = NULL;
+    int result = lookup_expand(job->view, setting, need, &value, err);
+    if (result == FORMULA_LATER)
+        late_add(job, LATE_WORD, setting, need);
+    if (result >= 0 && names_module) {
+        job->module = value;
+        strv_free(&job->command);
+    } else if (result >= 0) {
+        strv_add_owned(&job->command, value ? value : str_copy(setting->text));
+    }
+    return result < 0 ? -1 : 0;
+}
+
+/* The words that one key has given are one source. */
+static int add_words(struct job *job, const char *name, struct error *err)
+{
+    const struct setting **settings = NULL;
+    size_t count = view_select(job->view, name, &settings);
+    struct strv words = {0};
+    int result = 0;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        result = add_word(job, settings[i], err);
+        strv_add(&words, settings[i]->text);
+        if (i + 1 < count && settings[i + 1]->origin.file == settings[i]->origin.file &&
+            settings[i + 1]->guard == settings[i]->guard &&
+            settings[i + 1]->role == settings[i]->role)
+            continue;
+        struct strv masked = {0};
+        arguments_add_masked(&masked, &words);
+        sources_note(job, settings[i]->name, strv_join(&masked, " "),
+                     settings[i + 1 - words.count]->origin);
+        strv_free(&masked);
+        strv_free(&words);
+    }
+    strv_free(&words);
+    free(settings);
+    return result;
+}
+
+int command_compose(struct job *job, const struct strv *operands, bool follow_dashes,
+                    struct error *err)
+{
+    if (add_words(job, "command", err) < 0)
+        return -1;
+    bool has_own = job->command.count || job->module;
+    if (has_own && operands->count && !follow_dashes)
+        return fail(err,
+                    "the job file has a command, so '%.80s' is a word too many; put arguments for "
+                    "it after --, and give parameters as --set NAME=VALUE",
+                    operands->items[0]);
+    if (!has_own)
+        strv_add_all(&job->command, operands);
+    if ((job->command.count || job->module) && add_words(job, "args", err) < 0)
+        return -1;
+    if (has_own)
+        strv_add_all(&job->command, operands);
+    return 0;
+}

@@ -1,0 +1,88 @@
+/* All that the site profile, the job file and the command line say, as one flat list. */
+#pragma once
+
+#include "base/strv.h"
+#include "job/options.h"
+#include "job/recipe/tree.h"
+
+/* Weakest first, but a site's parameters beat a job's. */
+enum layer { LAYER_SITE, LAYER_JOB, LAYER_FLAGS };
+
+/* One value of an option, one word of "command" or "args", or a parameter's value. */
+struct setting {
+    char *name;
+    char *text;                  /* a template, unless it is from the command line */
+    const struct option *option; /* NULL for the others */
+    bool is_parameter;
+    bool replaces; /* what weaker settings of its name have said */
+    enum layer layer;
+    const char *role; /* NULL for all */
+    size_t guard;     /* the condition that it depends on, from 1; or 0 */
+    struct origin origin;
+};
+
+struct parameter {
+    char *name;
+    char *help;
+    struct strv choices;
+    bool is_required;
+    const char *role;
+    struct origin origin;
+};
+
+/* One line of an "if". */
+struct test {
+    char *name;
+    struct strv values;
+    struct origin origin;
+};
+
+struct condition {
+    struct test *tests;
+    size_t count;
+    size_t guard; /* of the "when" around it */
+    const char *role;
+    struct origin origin;
+};
+
+/* A role is part of the job if the job file declares it outside any "when", or in one that holds.
+ */
+struct declaration {
+    const char *role;
+    size_t guard;
+};
+
+struct recipe {
+    struct setting *settings;
+    size_t count;
+    struct parameter *parameters;
+    size_t parameter_count;
+    struct condition *conditions;
+    size_t condition_count;
+    struct declaration *declarations;
+    size_t declaration_count;
+    struct strv roles; /* every name that is mentioned */
+    char *description;
+    /* By layer; NULL and empty where there is no file: */
+    char *files[LAYER_FLAGS];
+    struct buffer texts[LAYER_FLAGS];
+    char *directory; /* of the job file */
+};
+
+/* Copies the name and the text. */
+void recipe_add(struct recipe *recipe, struct setting setting);
+void recipe_add_flag(struct recipe *recipe, const struct option *option, const char *value,
+                     const char *role);
+/* For --set: [ROLE.]NAME=VALUE. */
+int recipe_add_assignment(struct recipe *recipe, const char *assignment, struct error *err);
+void recipe_free(struct recipe *recipe);
+
+const struct parameter *recipe_find_parameter(const struct recipe *recipe, const char *name);
+/* Fails with the nearest parameter or option, after "`what` 'NAME'". */
+int recipe_refuse_name(const struct recipe *recipe, const char *what, const char *name,
+                       struct error *err);
+/* The option of this name, which may have _ for -. NULL for one that a file cannot set. */
+const struct option *recipe_find_option(const char *name);
+bool recipe_is_planned_name(const char *name);
+/* Whether the option holds for the whole run, so that a role cannot have its own. */
+bool recipe_is_run_wide(const struct option *option);

@@ -1,0 +1,24 @@
+#include "job/recipe/sources.h"
+
+#include "base/text.h"
+#include "job/variables.h"
+
+void sources_note(struct job *job, const char *name, char *value, struct origin origin)
+{
+    job->sources = mem_grow(job->sources, job->source_count, sizeof *job->sources);
+    job->sources[job->source_count++] = (struct job_source){name, value, origin.file, origin.line};
+}
+
+char *sources_mask(const struct setting *setting, const char *value)
+{
+    bool is_variable = setting->option && setting->option->may_hold_secret;
+    if ((setting->is_parameter && variable_is_secret(setting->name)) ||
+        (is_variable && text_equal(setting->name, "setup") && !setting->origin.file))
+        return str_copy(MASKED_VALUE);
+    struct buffer text = {0};
+    buffer_add_text(&text, is_variable && setting->origin.file && strstr(setting->text, "${env.")
+                               ? setting->text
+                               : value);
+    text_mask_secrets(&text);
+    return buffer_take(&text);
+}

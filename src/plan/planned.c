@@ -1,0 +1,107 @@
+#include "plan/planned.h"
+
+#include "base/env.h"
+#include "job/recipe/late.h"
+#include "job/values.h"
+#include "job/variables.h"
+#include "plan/rank_env.h"
+
+#include <stdlib.h>
+
+/* A rank's runtime counts the devices that it can see from 0. */
+static void add_devices(const struct plan *plan, uint32_t rank, struct strv *values)
+{
+    const struct job_devices *all = &plan->hosts[plan->ranks[rank].host].devices;
+    size_t count = plan->input.job->isolate_devices && all->kind != DEVICE_HPU
+                       ? plan_devices_of(plan, rank).count
+                       : all->count;
+    struct buffer entry = {0};
+    buffer_add_text(&entry, "devices=");
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&entry, "%s%zu", i ? "," : "", i);
+    strv_add_owned(values, buffer_take(&entry));
+}
+
+static void add_hosts_values(const struct plan *plan, uint32_t rank, struct strv *values)
+{
+    const struct rank_plan *place = &plan->ranks[rank];
+    strv_printf(values, "world_size=%u", plan->world_size);
+    strv_printf(values, "nodes=%zu", plan->hosts_used);
+    strv_printf(values, "ranks_per_node=%u", plan->hosts[place->host].rank_count);
+    strv_printf(values, "threads=%u", place->threads);
+    strv_printf(values, "inter_op=%u", rank_env_inter_op(plan, rank));
+    add_devices(plan, rank, values);
+}
+
+static int put_variable(const struct late_value *late, const char *entry, struct strv *env,
+                        struct error *err)
+{
+    if (value_check_variable(entry, err) < 0)
+        return fail_at(late->setting->origin, err, "env: %s", err->text);
+    if (env && !variable_is_identity(entry))
+        env_put(env, entry);
+    return 0;
+}
+
+/* Either destination may be NULL. */
+static int fill(const struct plan *plan, uint32_t rank, char **words, struct strv *env,
+                struct error *err)
+{
+    const struct job *job = plan->input.job;
+    if (job->late_count == 0)
+        return 0;
+    struct strv values = {0};
+    add_hosts_values(plan, rank, &values);
+    strv_printf(&values, "rank=%u", rank);
+    strv_printf(&values, "local_rank=%u", plan->ranks[rank].local_rank);
+    int result = 0;
+    for (const struct late_value *late = job->late;
+         late < job->late + job->late_count && result == 0; late++) {
+        if (late->use == LATE_LOG)
+            continue;
+        char *value = late_expand(job, late, &values, err);
+        if (!value)
+            result = fail(err, "%s (for rank %u)", err->text, rank);
+        else if (late->use == LATE_VARIABLE)
+            result = put_variable(late, value, env, err);
+        else if (words)
+            str_replace(&words[late->word], str_copy(value));
+        free(value);
+    }
+    strv_free(&values);
+    return result;
+}
+
+int planned_check(const struct plan *plan, struct error *err)
+{
+    for (uint32_t rank = 0; rank < plan->world_size; rank++)
+        if (fill(plan, rank, NULL, NULL, err) < 0)
+            return -1;
+    return 0;
+}
+
+void planned_fill_words(const struct plan *plan, uint32_t rank, char **words)
+{
+    struct error unused;
+    fill(plan, rank, words, NULL, &unused);
+}
+
+void planned_put_variables(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    struct error unused;
+    fill(plan, rank, NULL, env, &unused);
+}
+
+int planned_log(const struct job *job, const struct plan *plan, char **path, struct error *err)
+{
+    for (const struct late_value *late = job->late; late < job->late + job->late_count; late++) {
+        if (late->use != LATE_LOG)
+            continue;
+        struct strv values = {0};
+        add_hosts_values(plan, 0, &values);
+        *path = late_expand(job, late, &values, err);
+        strv_free(&values);
+        return *path ? 0 : -1;
+    }
+    return 0;
+}

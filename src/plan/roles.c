@@ -1,0 +1,174 @@
+#include "plan/roles.h"
+
+#include "base/text.h"
+#include "plan/share.h"
+
+#include <stdlib.h>
+
+/* The arrays have one for each of the role's hosts. */
+struct role {
+    struct plan_input input;
+    struct host_index names;
+    struct plan *draft;
+    struct strv *barred;
+    struct numbers *cores;
+};
+
+/* Where the other role has that host, or SIZE_MAX. */
+static size_t find_host(const struct role *other, const struct role *role, size_t host)
+{
+    const struct host *found = host_index_find(&other->names, role->input.hosts->items[host].name);
+    return found ? (size_t)(found - other->input.hosts->items) : SIZE_MAX;
+}
+
+static size_t count_owned(const struct role *role, size_t host)
+{
+    const struct host_plan *share = &role->draft->hosts[host];
+    return min_size(share->devices.count,
+                    (size_t)share->rank_count * devices_per_rank(role->input.job));
+}
+
+static int draft(struct role *roles, size_t count, struct role *role, struct error *err)
+{
+    for (size_t host = 0; host < role->input.hosts->count; host++) {
+        for (const struct role *other = roles; other < roles + count; other++) {
+            size_t there = other->draft ? find_host(other, role, host) : SIZE_MAX;
+            for (size_t i = 0; there != SIZE_MAX && i < count_owned(other, there); i++)
+                strv_add(&role->barred[host], other->draft->hosts[there].devices.items[i].id);
+        }
+    }
+    role->draft = plan_create(role->input, err);
+    return role->draft ? 0 : fail(err, "role %s: %s", role->input.job->role, err->text);
+}
+
+static bool wants_own_cores(const struct role *role, size_t host)
+{
+    const struct job *job = role->input.job;
+    bool is_unknown = role->input.facts[host].hardware.is_shared && text_equal(job->bind, "auto") &&
+                      !job->cpus_per_rank;
+    return role->draft->hosts[host].rank_count && !text_equal(job->bind, "none") && !is_unknown;
+}
+
+/* `role` is the first that has the host. */
+static int divide_host(struct role *role, const struct role *end, size_t host, struct error *err)
+{
+    struct claimant *claimants = mem_array((size_t)(end - role), sizeof *claimants);
+    struct numbers **results = mem_array((size_t)(end - role), sizeof(struct numbers *));
+    size_t count = 0;
+    for (struct role *other = role; other < end; other++) {
+        size_t there = find_host(other, role, host);
+        if (there == SIZE_MAX || !wants_own_cores(other, there))
+            continue;
+        const struct host_plan *share = &other->draft->hosts[there];
+        results[count] = &other->cores[there];
+        claimants[count++] =
+            (struct claimant){other->input.job, share->rank_count, &share->devices, {0}};
+    }
+    int result =
+        count > 1 ? share_divide(&role->input.facts[host].hardware, claimants, count, err) : 0;
+    for (size_t i = 0; i < count; i++) {
+        numbers_free(results[i]);
+        *results[i] = claimants[i].cores;
+    }
+    free(results);
+    free(claimants);
+    return result < 0 ? fail(err, "the job does not fit the hardware:\n  %s: %s",
+                             role->input.hosts->items[host].label, err->text)
+                      : 0;
+}
+
+static int divide_cores(struct role *roles, size_t count, struct error *err)
+{
+    for (struct role *role = roles; role < roles + count; role++)
+        for (size_t host = 0; host < role->input.hosts->count; host++)
+            if (role->cores[host].count == 0 && wants_own_cores(role, host) &&
+                divide_host(role, roles + count, host, err) < 0)
+                return -1;
+    return 0;
+}
+
+static struct plan *plan_share(struct role *role, struct error *err)
+{
+    size_t host_count = role->input.hosts->count;
+    struct host_facts *facts = mem_array(host_count, sizeof *facts);
+    for (size_t host = 0; host < host_count; host++) {
+        const struct job_devices *devices = &role->draft->hosts[host].devices;
+        for (size_t i = count_owned(role, host);
+             role->draft->hosts[host].rank_count && i < devices->count; i++)
+            strv_add(&role->barred[host], devices->items[i].id);
+        facts[host] = role->input.facts[host];
+        facts[host].hardware = share_carve(&facts[host].hardware, &role->cores[host]);
+    }
+    struct plan_input input = role->input;
+    input.facts = facts;
+    struct plan *plan = plan_create(input, err);
+    if (plan && plan->world_size == role->draft->world_size) {
+        plan->own_facts = facts;
+        plan->input.barred_devices = NULL;
+        return plan;
+    }
+    error_set(err, "role %s: %s", input.job->role,
+              plan ? "its share of the cores does not reach every socket; give ranks-per-node"
+                   : err->text);
+    plan_destroy(plan);
+    for (size_t host = 0; host < host_count; host++)
+        share_free(&facts[host].hardware);
+    free(facts);
+    return NULL;
+}
+
+static int plan_together(struct role *roles, size_t count, struct plan **plans, struct error *err)
+{
+    /* One that names its devices comes before those that take what is left. */
+    for (int names_devices = 1; names_devices >= 0; names_devices--)
+        for (struct role *role = roles; role < roles + count; role++)
+            if ((role->input.job->devices != NULL) == names_devices &&
+                draft(roles, count, role, err) < 0)
+                return -1;
+    if (divide_cores(roles, count, err) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        if (!(plans[i] = plan_share(&roles[i], err)))
+            return -1;
+        plans[i]->ranks_before = i ? plans[i - 1]->ranks_before + plans[i - 1]->world_size : 0;
+    }
+    return 0;
+}
+
+static void role_free(struct role *role)
+{
+    for (size_t host = 0; host < role->input.hosts->count; host++) {
+        strv_free(&role->barred[host]);
+        numbers_free(&role->cores[host]);
+    }
+    free(role->barred);
+    free(role->cores);
+    plan_destroy(role->draft);
+    host_index_free(&role->names);
+}
+
+int roles_plan(const struct plan_input *inputs, size_t count, struct plan **plans,
+               struct error *err)
+{
+    memset(plans, 0, count * sizeof(struct plan *));
+    if (count == 1)
+        return (plans[0] = plan_create(inputs[0], err)) ? 0 : -1;
+    struct role *roles = mem_array(count, sizeof *roles);
+    for (size_t i = 0; i < count; i++) {
+        size_t host_count = inputs[i].hosts->count;
+        roles[i] = (struct role){inputs[i], host_index_make(inputs[i].hosts), NULL,
+                                 mem_array(host_count, sizeof(struct strv)),
+                                 mem_array(host_count, sizeof(struct numbers))};
+        roles[i].input.barred_devices = roles[i].barred;
+    }
+    int result = plan_together(roles, count, plans, err);
+    for (size_t i = 0; i < count; i++) {
+        role_free(&roles[i]);
+        if (result < 0) {
+            plan_destroy(plans[i]);
+            plans[i] = NULL;
+        }
+    }
+    free(roles);
+    return result;
+}

@@ -1,0 +1,152 @@
+#include "plan/share.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+/* The cores that one rank is still to get. */
+struct wish {
+    struct claimant *claimant;
+    uint32_t local_rank;
+    size_t wanted;
+};
+
+static int count_shares(const struct hardware *hardware, const struct claimant *claimants,
+                        size_t count, size_t *shares, struct error *err)
+{
+    size_t least = 0;
+    size_t open_ranks = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t stated = (size_t)claimants[i].job->cpus_per_rank * claimants[i].rank_count;
+        shares[i] = max_size(stated, 1);
+        least += shares[i];
+        open_ranks += stated ? 0 : claimants[i].rank_count;
+    }
+    if (least > hardware->core_count)
+        return fail(err,
+                    "its %zu roles need %zu cores, to have their own, and it has %zu; lower "
+                    "cpus-per-rank, or let a role share with bind: none",
+                    count, least, hardware->core_count);
+    /* Each further core goes to the role that has the fewest for each of its ranks. */
+    for (size_t left = open_ranks ? hardware->core_count - least : 0; left; left--) {
+        size_t poorest = count;
+        for (size_t i = 0; i < count; i++)
+            if (!claimants[i].job->cpus_per_rank &&
+                (poorest == count || shares[i] * claimants[poorest].rank_count <
+                                         shares[poorest] * claimants[i].rank_count))
+                poorest = i;
+        shares[poorest]++;
+    }
+    return 0;
+}
+
+static uint32_t nth_socket(const struct hardware *hardware, size_t wanted)
+{
+    size_t core = 0;
+    for (size_t i = 1; i < hardware->core_count && wanted; i++) {
+        if (hardware->cores[i].package != hardware->cores[core].package) {
+            core = i;
+            wanted--;
+        }
+    }
+    return hardware->cores[core].package;
+}
+
+static enum nearness nearness_of(const struct hardware *hardware, const struct wish *wish,
+                                 size_t core)
+{
+    const struct job *job = wish->claimant->job;
+    const struct job_devices *devices = wish->claimant->devices;
+    const struct device *device =
+        devices->count ? devices->items[wish->local_rank * devices_per_rank(job)].device : NULL;
+    if (device)
+        return hardware_nearness(hardware, &device->locality, core);
+    bool is_on_its_socket =
+        job->ranks_per_socket && hardware->cores[core].package ==
+                                     nth_socket(hardware, wish->local_rank / job->ranks_per_socket);
+    return is_on_its_socket ? SAME_SOCKET : FAR;
+}
+
+static void grant(const struct hardware *hardware, struct wish *wish, enum nearness least,
+                  bool *is_taken)
+{
+    for (size_t core = 0; core < hardware->core_count && wish->wanted; core++) {
+        if (!is_taken[core] && nearness_of(hardware, wish, core) >= least) {
+            is_taken[core] = true;
+            wish->wanted--;
+            numbers_add(&wish->claimant->cores, (uint32_t)core);
+        }
+    }
+}
+
+int share_divide(const struct hardware *hardware, struct claimant *claimants, size_t count,
+                 struct error *err)
+{
+    size_t *shares = mem_array(count, sizeof *shares);
+    int result = count_shares(hardware, claimants, count, shares, err);
+    struct wish *wishes = NULL;
+    size_t wish_count = 0;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        for (uint32_t rank = 0, ranks = claimants[i].rank_count; rank < ranks; rank++) {
+            wishes = mem_grow(wishes, wish_count, sizeof *wishes);
+            wishes[wish_count++] = (struct wish){&claimants[i], rank,
+                                                 (shares[i] / ranks) + (rank < shares[i] % ranks)};
+        }
+    }
+    /* No rank looks further afield before all have had what is nearer to them. */
+    bool *is_taken = mem_array(hardware->core_count, sizeof *is_taken);
+    for (int least = BESIDE; least >= FAR; least--)
+        for (size_t i = 0; i < wish_count; i++)
+            grant(hardware, &wishes[i], (enum nearness)least, is_taken);
+    for (size_t i = 0; i < count; i++)
+        numbers_sort(&claimants[i].cores);
+    free(is_taken);
+    free(wishes);
+    free(shares);
+    return result;
+}
+
+static void narrow(struct locality *locality, const struct numbers *cores)
+{
+    uint32_t before = 0;
+    uint32_t within = 0;
+    for (size_t i = 0; i < cores->count; i++) {
+        before += cores->items[i] < locality->first_core;
+        within += cores->items[i] >= locality->first_core &&
+                  cores->items[i] < locality->first_core + locality->core_count;
+    }
+    locality->first_core = before;
+    locality->core_count = within;
+}
+
+static void *copy_array(const void *items, size_t count, size_t size)
+{
+    void *copy = mem_array(count, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
+
+struct hardware share_carve(const struct hardware *whole, const struct numbers *cores)
+{
+    struct hardware share = *whole;
+    share.cores = copy_array(whole->cores, whole->core_count, sizeof *whole->cores);
+    share.devices = copy_array(whole->devices, whole->device_count, sizeof *whole->devices);
+    share.cards = copy_array(whole->cards, whole->card_count, sizeof *whole->cards);
+    if (cores->count == 0)
+        return share;
+    share.is_roles = true;
+    share.core_count = cores->count;
+    for (size_t i = 0; i < cores->count; i++)
+        share.cores[i] = whole->cores[cores->items[i]];
+    for (size_t i = 0; i < share.device_count; i++)
+        narrow(&share.devices[i].locality, cores);
+    for (size_t i = 0; i < share.card_count; i++)
+        narrow(&share.cards[i].locality, cores);
+    return share;
+}
+
+void share_free(struct hardware *share)
+{
+    free(share->cores);
+    free(share->devices);
+    free(share->cards);
+}
