@@ -23,6 +23,7 @@ BENCHMARKS = {
         one_host.output,
         one_host.footprint,
         placement.planning,
+        placement.job_file,
         placement.training,
     )
 }

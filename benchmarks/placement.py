@@ -54,3 +54,38 @@ def training(scratch: Path) -> list[Row]:
         remark = f"{took['rankrun'] / took['torchrun']:.2f}x torchrun's time"
         rows.append(Row(f"CPU training step, {ranks} rank{'s' * (ranks > 1)}", cells, remark))
     return rows
+
+
+def job_file(scratch: Path) -> list[Row]:
+    xml = scratch / "small.xml"
+    subprocess.run(["lstopo-no-graphics", "-i", "core:2 pu:1", xml], check=True)
+    start = [RANKRUN, "plan", "--topology", str(xml), "--accelerator", "cpu", "--engine", "ssh"]
+    example = str(REPO / "examples/resnet50-mxnet/job.yaml")
+    commands = {
+        "flags": [*start, "-n", "1", "true"],
+        "files": [
+            *start,
+            "-f",
+            example,
+            "--site",
+            "hemera",
+            "--set",
+            "data=/d",
+            "--set",
+            "devices=",
+        ],
+    }
+
+    def once(case: str) -> float | None:
+        times = run(commands[case], scratch)
+        return times and times[1] - times[0]
+
+    took = medians(commands, 201, once)
+    added = (took["files"] - took["flags"]) * 1000
+    return [
+        Row(
+            "Plan from a job file and a site",
+            {"rankrun": milliseconds(took["files"])},
+            f"{added:+.1f} ms on flags alone",
+        )
+    ]

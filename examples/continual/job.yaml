@@ -2,7 +2,8 @@
 description: Continual learning with InSituML, from files or from a simulation that runs beside it.
 params:
   loader: {default: offline, choices: [offline, streaming]}
-  producer: {default: "", help: A simulation to stream from; it gets half of each node}
+  source: {default: files, choices: [files, producer], help: A producer gets half of each node}
+  producer: {default: picongpu, help: The simulation to stream from}
   gpus_per_node: {default: 1, help: Fewer than the node has make a partial node}
   trainers: {default: "${gpus_per_node}", help: Ranks of the trainer on each node}
   gpu_kind: gpu

@@ -34,18 +34,23 @@ class ReplayBuffer:
         return torch.cat([newest, *random.choices(self.steps, k=2)])
 
 
-def read_steps(path: str, divides: bool) -> Iterator[torch.Tensor]:
-    """Rows of position and momentum: this rank's share of each step, or else all of it."""
-    world = MPI.COMM_WORLD
-    series = io.Series(path, io.Access.read_linear, world, json.dumps(SETTINGS))
+def read_steps(path: str) -> Iterator[torch.Tensor]:
+    """Rows of position and momentum."""
+    series = io.Series(path, io.Access.read_linear, json.dumps(SETTINGS))
     for iteration in series.read_iterations():
-        records = [iteration.particles["e"][name]["x"] for name in ("position", "momentum")]
-        count = records[0].shape[0] // (world.size if divides else 1)
-        first = world.rank * count if divides else 0
-        columns = [record.load_chunk([first], [count]) for record in records]
+        electrons = iteration.particles["e"]
+        columns = [electrons[name]["x"].load_chunk() for name in ("position", "momentum")]
         iteration.close()
         yield torch.stack([torch.from_numpy(column).float() for column in columns], dim=1)
     series.close()
+
+
+def share_stream(path: str) -> Iterator[torch.Tensor]:
+    """Rank 0 reads, and deals each step out over MPI."""
+    world = MPI.COMM_WORLD
+    steps = read_steps(path) if world.rank == 0 else iter(())
+    while (step := world.bcast(next(steps, None))) is not None:
+        yield step[world.rank :: world.size]
 
 
 def main() -> None:
@@ -57,9 +62,10 @@ def main() -> None:
     dist.init_process_group("gloo")
     if MPI.COMM_WORLD.size != dist.get_world_size():
         raise SystemExit("the ranks do not share an MPI world")
-    steps = read_steps(args.series, divides=args.type_streamer == "streaming")
-    if args.type_streamer == "offline":
-        steps = iter(sorted(steps, key=lambda _: random.random()))
+    if args.type_streamer == "streaming":
+        steps = share_stream(args.series)
+    else:
+        steps = iter(sorted(read_steps(args.series), key=lambda _: random.random()))
 
     layers = torch.nn.Linear(1, 64), torch.nn.Tanh(), torch.nn.Linear(64, 1)
     model = DistributedDataParallel(torch.nn.Sequential(*layers))

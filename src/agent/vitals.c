@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/env.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -29,6 +30,9 @@ static char *digest_program(const struct context *context)
         return NULL;
     char *path = context_locate(context, name);
     char *digest = digest_file(path, DIGESTED_BYTES);
+    if (!digest && !briefing->container &&
+        text_starts_with(path_last_name(context->program), "python"))
+        digest = str_copy(VITALS_NO_PROGRAM);
     free(path);
     return digest;
 }

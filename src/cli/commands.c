@@ -116,3 +116,9 @@ int command_conclude(struct buffer *result, int status, struct error *err)
         note_print(TONE_ERROR, err->text);
     return status ? status : printing;
 }
+
+void command_warn(const struct job *job, const struct strv *warnings)
+{
+    for (size_t i = 0; i < warnings->count && !job->quiet; i++)
+        note_print(TONE_WARNING, warnings->items[i]);
+}

@@ -46,3 +46,4 @@ int command_refuse(const struct error *err);
 int command_print(struct buffer *owned);
 /* Prints the result, and then the error if that is set. Returns as a job_fn does. */
 int command_conclude(struct buffer *result, int status, struct error *err);
+void command_warn(const struct job *job, const struct strv *warnings);

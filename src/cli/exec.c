@@ -7,6 +7,7 @@ static int perform(const struct mission *mission, const struct invocation *invoc
                    struct error *err)
 {
     struct buffer result = {0};
+    command_warn(mission->job, &mission->warnings);
     int status = sync_beforehand(mission, invocation->hangup_was_ignored);
     if (status == 0)
         status = exec_on_hosts(mission, invocation->hangup_was_ignored, &result, err);

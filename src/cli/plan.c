@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 #include "control/preview.h"
 #include "control/run.h"
-#include "record/notes.h"
 #include "record/plan_json.h"
 #include "record/plan_text.h"
 
@@ -17,18 +16,12 @@ static void spill(struct buffer *out)
     buffer_drop_front(out, fd_write_all(STDOUT_FILENO, out->data, out->length));
 }
 
-static void print_warnings(const struct job *job, const struct strv *warnings)
-{
-    for (size_t i = 0; i < warnings->count && !job->quiet; i++)
-        note_print(TONE_WARNING, warnings->items[i]);
-}
-
 static int print_plan(const struct mission *mission, const struct preview *preview)
 {
     struct buffer out = {0};
-    print_warnings(mission->job, &mission->warnings);
+    command_warn(mission->job, &mission->warnings);
     for (size_t i = 0; i < preview->count; i++)
-        print_warnings(mission->job, &preview->plans[i]->warnings);
+        command_warn(mission->job, &preview->plans[i]->warnings);
     if (mission->job->json)
         plan_json_append(&out, preview->headings, preview->count, spill);
     else

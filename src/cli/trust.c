@@ -6,6 +6,7 @@ static int perform(const struct mission *mission, const struct invocation *invoc
                    struct error *err)
 {
     struct buffer result = {0};
+    command_warn(mission->job, &mission->warnings);
     int status = trust_hosts(mission, invocation->hangup_was_ignored, &result, err);
     return command_conclude(&result, status, err);
 }

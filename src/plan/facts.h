@@ -23,6 +23,7 @@ struct interfaces {
 enum mpi_family { MPI_UNUSED, MPI_UNKNOWN, MPI_OPEN, MPI_MPICH, MPI_CRAY, MPI_FAMILY_COUNT };
 
 #define UNLIMITED UINT32_MAX
+#define VITALS_NO_PROGRAM "none" /* as the digest of a script that a Python is given */
 
 /* What a job may run short of, and costs nothing to learn. Sizes are in MB. */
 struct vitals {

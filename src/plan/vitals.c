@@ -62,7 +62,15 @@ void vitals_judge(const struct host_facts *facts, bool minds_shm, struct finding
         if (minds_shm || needs[i] != &shm)
             judge_need(needs[i], facts, texts, findings);
     for (size_t i = 0; i < findings->hosts->count; i++)
-        texts[i] = facts[i].vitals.program_digest ? str_copy(facts[i].vitals.program_digest) : NULL;
+        if (text_equal(facts[i].vitals.program_digest, VITALS_NO_PROGRAM))
+            texts[i] = str_copy("the script is missing or unreadable");
+    findings_add_each(findings,
+                      (struct concern){"program", true, "check its path, or copy it with --sync"},
+                      texts);
+    for (size_t i = 0; i < findings->hosts->count; i++)
+        if (facts[i].vitals.program_digest &&
+            !text_equal(facts[i].vitals.program_digest, VITALS_NO_PROGRAM))
+            texts[i] = str_copy(facts[i].vitals.program_digest);
     findings_compare(
         findings, (struct concern){"program", true, "copy it again with --sync or 'rankrun sync'"},
         "the program", texts);

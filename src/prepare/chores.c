@@ -23,10 +23,10 @@ static const struct {
     chore_fn *perform;
     size_t least_words;
 } chores[] = {
-    {"claim", claim_chore, 3},
+    {"claim", claim_chore, 4},
     {"release", claim_release_chore, 0},
     {"rsync", rsync_chore, 3},
-    {"manifest", manifest_chore, 1},
+    {"manifest", manifest_chore, 2},
     {"venv", venv_chore, 3},
     {"describe", account_describe_chore, 0},
     {"install", account_install_chore, 0},

@@ -143,6 +143,18 @@ def test_a_fault_by_itself(cluster, fault):
     )
 
 
+def test_scripts_modules_and_links_that_lead_nowhere(cluster):
+    for node in cluster.lab.nodes:
+        cluster.lab.sh(f"trainer@{node}", "ln -s ../code/model.py data/link")
+    cluster.lab.sh("trainer@node3", "rm code/model.py")
+    findings = check(cluster, *JOB[:-1], "python3", "model.py", status=1)
+    assert_named(
+        findings, [("", "program", "is missing"), ("", "path", "1 unreadable or dangling")], "error"
+    )
+    findings = check(cluster, "--chdir", "~/code", "-m", "model", status=1)
+    assert_named(findings, [("", "program", "node3: its Python has no module model")], "error")
+
+
 def test_a_slow_link(cluster):
     cluster.lab.sh("node3", "tc qdisc add dev eth0 root tbf rate 16mbit burst 16k latency 20ms")
     assert_named(check(cluster, *JOB, status=0), [("", "bandwidth", "TCP carries")], "warning")

@@ -62,6 +62,43 @@ def test_a_dry_run_makes_nothing(home):
     assert not (home.lab.home("node1") / "code").exists()
 
 
+def test_a_link_that_became_a_directory_harms_no_other_file(home):
+    home.lab.sh("trainer@head", "cd code; ln -s 'a b' current")
+    home.run("sync", *HOSTS, "code")
+    home.lab.sh("trainer@head", "cd code; rm current; mkdir current; echo other >'current/-c $d*'")
+    home.run("sync", *HOSTS, "code")
+    assert contents(home, "node1") == contents(home, "head")
+
+
+def test_an_edit_within_the_same_second_is_copied(home):
+    for number in (1, 2):
+        home.lab.sh(
+            "trainer@head",
+            f"echo {number} >code/rate; touch -d '2020-01-01 0:0:0.{number}' code/rate",
+        )
+        assert home.run(*HOSTS, "--sync", "code", "cat", "code/rate").out.count(f" {number}\n") == 3
+
+
+def test_delete_spares_what_was_meant_to_be_spared(home):
+    home.lab.sh("trainer@node1", "mkdir -p code/empty; touch code/empty/weights; ln -s . code2")
+    for pattern in ("/users/trainer/code/empty", "code/empty", "empty", "/empty/**/weights"):
+        home.run("sync", "-H", "node1", "--delete", "--exclude-path", pattern, "code")
+    assert "write --exclude-path" in home.refuse(
+        "sync", *HOSTS, "--delete", "--exclude", "empty", "code"
+    )
+    home.lab.sh("trainer@head", "mkdir code2")
+    assert (
+        "leads to its home" in home.run("sync", "-H", "node1", "--delete", "code2", status=125).err
+    )
+    assert "empty/weights" in names(home, "node1")
+
+
+def test_another_user_gets_it_in_that_users_home(home):
+    home.lab.sh("trainer@node1", "mkdir code")
+    home.run("sync", "-H", "root@node1", "code")
+    assert (names(home, "node1"), home.lab.sh("node1", "cat code/train.py")) == ([], "1\n")
+
+
 def test_odd_names_of_directories(home):
     home.lab.sh("trainer@head", "mkdir -p 'deep/er'; cp -a code ./'-x: $y *'; cp -a code deep/er")
     home.run("sync", *HOSTS, "--", "-x: $y *", "deep/er/code/../code/")
@@ -193,6 +230,7 @@ def test_the_bar_and_ctrl_c_halfway(home, terminal):
         (["rankrun"], "is a file"),
         (["--delete", "~"], "holds each host's home"),
         (["--pull", "a/out", "b/out"], "pulled into one folder"),
+        (["--pull", "~/.ssh"], "private keys stay on their host"),
         (["--yes", "."], "not an option of 'rankrun sync'"),
     ],
 )

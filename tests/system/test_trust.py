@@ -95,6 +95,8 @@ def test_undoing_some_hosts_leaves_the_way_to_the_others(site_of_strangers):
     start(site_of_strangers, "-H", "node3", "--undo").wait()
     assert site_of_strangers.run("-H", "node[1-2]", "true").err == ""
     assert "rankrun trust" in site_of_strangers.refuse("-H", "node3", "true")
+    start(site_of_strangers, "-H", "10.77.0.[1-2]", "--undo").wait()
+    assert ssh_files(site_of_strangers.lab) == {}
 
 
 def test_a_shared_home_gets_one_key_and_no_line_twice(site_of_strangers):

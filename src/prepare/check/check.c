@@ -101,6 +101,10 @@ static void examine(struct crew *crew, const struct mission *mission, struct fin
         findings_add(findings,
                      (struct concern){"options", false, "change the options, or pay it no heed"},
                      str_copy(mission->warnings.items[i]));
+    if (mission->job->sync.count)
+        strv_add(
+            &findings->facts,
+            "sync\tnot done by check, which sees the hosts as they are; run 'rankrun sync' first");
     examine_hosts(crew, mission, findings);
     network_check(crew, findings);
     note_unusable_hosts(crew, findings);

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define LONGEST_WALK (2 * SECOND)
 #define UNMEASURED ""
@@ -15,6 +16,7 @@ enum { DIGESTED_BYTES = 16 << 20, DEEPEST_SOURCES = 4, LARGEST_SOURCE = 1 << 20 
 
 struct tree {
     size_t files;
+    size_t unreadable;
     uint64_t bytes;
     uint64_t digest; /* a sum, so that the order of the walk does not matter */
 };
@@ -47,17 +49,28 @@ static void add_file(struct tree *tree, const FTSENT *entry, const char *root, b
     free(contents);
 }
 
+static bool is_unreadable(const FTSENT *entry)
+{
+    int kind = entry->fts_info;
+    return kind == FTS_SLNONE || kind == FTS_DNR || kind == FTS_NS ||
+           (kind == FTS_F && access(entry->fts_path, R_OK) < 0);
+}
+
 /* Returns false if that takes too long. */
 static bool walk(char *root, bool only_sources, struct tree *tree)
 {
     millis deadline = clock_now() + LONGEST_WALK;
-    FTS *files = fts_open((char *[]){root, NULL}, FTS_COMFOLLOW | FTS_NOCHDIR | FTS_PHYSICAL, NULL);
+    FTS *files =
+        fts_open((char *[]){root, NULL},
+                 FTS_COMFOLLOW | FTS_NOCHDIR | (only_sources ? FTS_PHYSICAL : FTS_LOGICAL), NULL);
     FTSENT *entry = NULL;
     while (files && (entry = fts_read(files)) && clock_now() < deadline) {
         bool is_subdirectory = entry->fts_info == FTS_D && entry->fts_level > 0;
         if (is_subdirectory && (text_equal(entry->fts_name, "__pycache__") ||
                                 (only_sources && holds_no_sources(entry))))
             fts_set(files, entry, FTS_SKIP);
+        else if (!only_sources && is_unreadable(entry))
+            tree->unreadable++;
         else if (entry->fts_info == FTS_F && (!only_sources || is_source(entry)))
             add_file(tree, entry, root, only_sources);
     }
@@ -71,8 +84,12 @@ static char *describe_tree(char *root, bool only_sources)
     struct tree tree = {0};
     if (!walk(root, only_sources, &tree))
         return str_copy(UNMEASURED);
-    return str_format("%zu file%s, %s, digest %012" PRIx64, tree.files, text_plural(tree.files),
-                      text_size(tree.bytes).text, tree.digest & 0xffffffffffff);
+    char *text =
+        str_format("%zu file%s, %s, digest %012" PRIx64, tree.files, text_plural(tree.files),
+                   text_size(tree.bytes).text, tree.digest & 0xffffffffffff);
+    if (tree.unreadable)
+        str_replace(&text, str_format("%s, and %zu unreadable or dangling", text, tree.unreadable));
+    return text;
 }
 
 static char *describe(char *path)

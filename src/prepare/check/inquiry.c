@@ -4,17 +4,20 @@
 #include "base/text.h"
 
 /* Importing a framework takes seconds, so its version is read off the names of its files. */
-static char python_part[] = "import os, re, sys\n"
-                            "print('python=%d.%d.%d' % sys.version_info[:3])\n"
-                            "for place in filter(os.path.isdir, sys.path):\n"
-                            "    for name in sorted(os.listdir(place)):\n"
-                            "        found = "
-                            "re.match(r'([a-z0-9]+)(_cpu|_gpu|_rocm|_cu\\d+)?-(\\d[^-]*)(-py.*)?\\."
-                            "(dist|egg)-info$', name.lower())\n"
-                            "        if found: print('package-%s=%s' % found.group(1, 3))\n";
+static char python_part[] =
+    "import importlib.util, os, re, sys\n"
+    "if sys.argv[1] and not importlib.util.find_spec(sys.argv[1].split('.')[0]): "
+    "print('no-module=1')\n"
+    "print('python=%d.%d.%d' % sys.version_info[:3])\n"
+    "for place in filter(os.path.isdir, sys.path):\n"
+    "    for name in sorted(os.listdir(place)):\n"
+    "        found = "
+    "re.match(r'([a-z0-9]+)(_cpu|_gpu|_rocm|_cu\\d+)?-(\\d[^-]*)(-py.*)?\\."
+    "(dist|egg)-info$', name.lower())\n"
+    "        if found: print('package-%s=%s' % found.group(1, 3))\n";
 
 static char inside[] = "python=$(command -v \"$1\" || command -v python3 || command -v python) && "
-                       "{ \"$python\" -c \"$2\" || echo python=broken; }; shift 2; "
+                       "{ \"$python\" -c \"$2\" \"$3\" || echo python=broken; }; shift 3; "
                        "df -Pk /dev/shm | { read _; read _ _ _ free _ && echo \"shm=$free\"; }; "
                        "i=0; for path; do [ -r \"$path\" ] || echo absent=$i; i=$((i + 1)); done";
 
@@ -50,6 +53,7 @@ void inquiry_start_inside(struct crew *crew, size_t host, const struct strv *pat
     strv_add_each(&argv, "/bin/sh", "-c", inside, "sh");
     strv_add(&argv, text_starts_with(path_last_name(program), "python") ? program : "python3");
     strv_add(&argv, python_part);
+    strv_add(&argv, crew->setting.job->module ? crew->setting.job->module : "");
     strv_add_all(&argv, paths);
     crew_start(crew, host, &argv, NULL);
     strv_free(&argv);

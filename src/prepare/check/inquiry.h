@@ -8,7 +8,8 @@
     "torch", "tensorflow", "keras", "jax", "mxnet", "horovod", "deepspeed", "lightning", "mpi4py", \
         "numpy"
 
-/* As a rank: python, each package, shm in kB, and absent for each --path that is. Takes the paths.
+/* As a rank: python, each package, no-module, shm in kB, and absent for each --path that is. Takes
+ * the paths.
  */
 void inquiry_start_inside(struct crew *crew, size_t host, const struct strv *paths);
 /* Of the host: driver, mpi, memory and available in kB, and busy for each process on a device. */

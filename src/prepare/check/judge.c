@@ -50,6 +50,14 @@ static void judge_software(const struct court *court)
         (struct concern){"python", matters,
                          "see why with 'rankrun exec python3 -c pass', under the same options"},
         court->texts);
+    for (size_t i = 0; i < court->count; i++)
+        if (env_get(&court->testimony->answers[i], "no-module"))
+            court->texts[i] =
+                str_format("its Python has no module %s", court->testimony->job->module);
+    findings_add_each(
+        court->findings,
+        (struct concern){"program", true, "install it, or choose an environment with --venv"},
+        court->texts);
     for (size_t i = 0; i < COUNT_OF(packages); i++) {
         char *name = str_format("package-%s", packages[i]);
         compare_answers(court, name, packages[i], (struct concern){"framework", matters, remedy});
@@ -86,8 +94,17 @@ static void judge_path(const struct court *court, size_t path)
                                            ? SYNC_REMEDY ", or bring it in with --mount"
                                            : SYNC_REMEDY ", or mount it there"},
                       court->texts);
-    for (size_t i = 0; i < court->count; i++)
+    size_t unmeasured = 0;
+    for (size_t i = 0; i < court->count; i++) {
         court->texts[i] = answer_for_path(&testimony->answers[i], "contents", path);
+        unmeasured += testimony->answers[i].count && !court->texts[i] &&
+                      !strv_contains(&testimony->answers[i], absence);
+    }
+    if (unmeasured)
+        strv_printf(
+            &court->findings->facts,
+            "%s\tpresent, but not compared on %zu host%s: it is large, or only in the container",
+            name, unmeasured, text_plural(unmeasured));
     findings_compare(
         court->findings,
         (struct concern){"path", true, SYNC_REMEDY ", with --delete if there are files too many"},

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,9 +64,25 @@ char *claim_identify(const char *directory)
                       info.st_ctim.tv_nsec);
 }
 
+/* Only the caller's very own directory may stand for one under this host's home. */
+static char *choose_destination(const char *caller_home, const char *path, const char *token,
+                                const char *callers_identity)
+{
+    char *link = choose_link(path, token);
+    char *identity = claim_identify(path);
+    char owner[sizeof CLAIMANT_HERE] = "";
+    bool is_callers =
+        (readlink(link, owner, sizeof owner - 1) > 0 && text_equal(owner, CLAIMANT_HERE)) ||
+        (*identity && text_equal(identity, callers_identity));
+    const char *rest = *caller_home && !is_callers ? path_inside(path, caller_home) : NULL;
+    free(identity);
+    free(link);
+    return rest ? str_format("%s%s", getenv("HOME") ? getenv("HOME") : "~", rest) : str_copy(path);
+}
+
 int claim_chore(char **words, struct strv *answer, struct error *err)
 {
-    char *path = chore_locate(words[0], words[1]);
+    char *path = choose_destination(words[0], words[1], words[2], words[3]);
     if (*path != '/') {
         free(path);
         return fail(err, "its login sets no HOME; name the directory by a path outside your home");
@@ -77,6 +94,9 @@ int claim_chore(char **words, struct strv *answer, struct error *err)
     if (claim.link || claim.owner)
         strv_printf(answer, "%s=%s", claim.link ? "link" : "owner",
                     claim.link ? claim.link : claim.owner);
+    struct stat info;
+    if (claim.link && lstat(claim.link, &info) == 0 && info.st_mtim.tv_nsec == 0)
+        strv_add(answer, "coarse=1");
     free(identity);
     free(claim.link);
     free(claim.owner);

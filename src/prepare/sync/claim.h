@@ -19,6 +19,7 @@ void claim_release(const char *link);
  */
 char *claim_identify(const char *directory);
 
-/* Takes the caller's home, a directory and a token. Answers path, identity, and link or owner. */
+/* Takes the caller's home, a directory, a token and the directory's identity there. Answers path,
+ * identity, link or owner, and coarse if its file system keeps only whole seconds. */
 chore_fn claim_chore;
 chore_fn claim_release_chore;

@@ -59,6 +59,25 @@ static int read_ignore_file(struct folder *folder, struct error *err)
     return result;
 }
 
+/* People give a path as their shell completes it, and not from the top of the directory. */
+static void exclude_if_inside(struct folder *folder, const char *typed)
+{
+    char *path = locate(typed, &(struct error){""});
+    const char *inside = path ? path_inside(path, folder->path) : NULL;
+    if (inside && *inside)
+        strv_printf(&folder->filters, "--filter=- %s", inside);
+    free(path);
+}
+
+static bool lies_among_keys(const char *path)
+{
+    char *real = realpath(path, NULL);
+    str_replace(&real, str_format("%s/ %s/", path, real ? real : ""));
+    bool does = strstr(real, "/.ssh/") != NULL;
+    free(real);
+    return does;
+}
+
 static int read_folder(const struct job *job, const char *typed, struct folder *folder,
                        struct error *err)
 {
@@ -66,12 +85,20 @@ static int read_folder(const struct job *job, const char *typed, struct folder *
         return fail(err, "a directory's name is empty; check for an unset shell variable");
     if (!(folder->path = locate(typed, err)))
         return -1;
+    if (lies_among_keys(folder->path))
+        return fail(err,
+                    "will not sync %s, as private keys stay on their host; use 'rankrun trust'",
+                    folder->path);
+    for (size_t i = 0; i < job->excluded_paths.count; i++)
+        exclude_if_inside(folder, job->excluded_paths.items[i]);
     char *patterns = strv_join(&job->excluded_paths, "\n");
     ignore_add_filters(patterns, &folder->filters);
     free(patterns);
     if (!job->pull)
         return check_source(job, folder->path, err) < 0 ? -1 : read_ignore_file(folder, err);
     folder->into = locate(job->into ? job->into : "pulled", err);
+    if (folder->into)
+        exclude_if_inside(folder, folder->into);
     return folder->into ? 0 : -1;
 }
 

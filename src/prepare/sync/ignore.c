@@ -17,8 +17,14 @@ static void add_filter(const char *pattern, struct strv *argv)
     /* Git ties a pattern with a slash inside it to the top, and rsync only one that starts so. */
     bool needs_anchor = slash && slash != pattern && slash[1] && !is_anywhere;
     pattern += is_anywhere ? strlen("**/") : 0;
+    const char *anchor = needs_anchor ? "/" : "";
     if (*pattern)
-        strv_printf(argv, "--filter=%c %s%s", sign, needs_anchor ? "/" : "", pattern);
+        strv_printf(argv, "--filter=%c %s%s", sign, anchor, pattern);
+    /* For Git, two stars between slashes may be no directory at all. */
+    const char *stars = strstr(pattern, "/**/");
+    if (stars)
+        strv_printf(argv, "--filter=%c %s%.*s%s", sign, anchor, (int)(stars - pattern), pattern,
+                    stars + strlen("/**"));
 }
 
 void ignore_add_filters(const char *text, struct strv *argv)

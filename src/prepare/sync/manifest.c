@@ -25,14 +25,15 @@ struct feed {
 };
 
 /* What rsync goes by. Returns false if there is no such file. */
-static bool describe(int directory, const char *name, struct buffer *text)
+static bool describe(int directory, const char *name, bool is_coarse, struct buffer *text)
 {
     struct stat info;
     char target[PATH_MAX];
     if (fstatat(directory, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
     int64_t figures[] = {info.st_mode, S_ISREG(info.st_mode) ? info.st_size : 0,
-                         S_ISREG(info.st_mode) ? info.st_mtime : 0};
+                         S_ISREG(info.st_mode) ? info.st_mtime : 0,
+                         S_ISREG(info.st_mode) && !is_coarse ? info.st_mtim.tv_nsec : 0};
     ssize_t length = S_ISLNK(info.st_mode) ? readlinkat(directory, name, target, sizeof target) : 0;
     buffer_add(text, figures, sizeof figures);
     buffer_add(text, target, length > 0 ? (size_t)length : 0);
@@ -40,16 +41,18 @@ static bool describe(int directory, const char *name, struct buffer *text)
 }
 
 /* NULL if a name is missing, as one is that rsync has had to escape. The caller frees it. */
-static char *digest_names(const char *path, struct buffer *names)
+static char *digest_names(const char *path, bool is_coarse, struct buffer *names)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct buffer text = {0};
     bool is_whole = directory >= 0;
     for (char *name = buffer_text(names), *end; is_whole && (end = strchr(name, '\n'));
          name = end + 1) {
-        *end = '\0';
-        is_whole = describe(directory, name, &text);
-        *end = '\n';
+        char *stop = end > name && end[-1] == '/' ? end - 1 : end; /* a slash would follow a link */
+        char last = *stop;
+        *stop = '\0';
+        is_whole = describe(directory, name, is_coarse, &text);
+        *stop = last;
     }
     char *digest = is_whole && text.length
                        ? str_format("%" PRIx64, digest_bytes(text.data, text.length))
@@ -63,8 +66,9 @@ int manifest_chore(char **words, struct strv *answer, struct error *err)
 {
     (void)err;
     struct buffer names = {0};
-    char *digest =
-        fd_read_all(STDIN_FILENO, LARGEST_LIST, &names) < 0 ? NULL : digest_names(words[0], &names);
+    char *digest = fd_read_all(STDIN_FILENO, LARGEST_LIST, &names) < 0
+                       ? NULL
+                       : digest_names(words[0], text_equal(words[1], "coarse"), &names);
     strv_printf(answer, "digest=%s", digest ? digest : "");
     free(digest);
     buffer_free(&names);
@@ -98,7 +102,7 @@ static void send_piece(void *context, uint32_t taken)
 }
 
 static void ask_hosts(struct crew *crew, const struct buffer *names, const char *digest,
-                      struct transfer *transfers)
+                      bool is_coarse, struct transfer *transfers)
 {
     struct feed *feeds = mem_array(crew->count, sizeof *feeds);
     for (size_t i = 0; i < crew->count; i++) {
@@ -106,6 +110,7 @@ static void ask_hosts(struct crew *crew, const struct buffer *names, const char 
             continue;
         struct strv words = {0};
         strv_add(&words, transfers[i].remote);
+        strv_add(&words, is_coarse ? "coarse" : "fine");
         feeds[i] = (struct feed){crew, i, names, 0};
         chore_start(crew, i, "manifest", &words,
                     &(struct conversation){.input_taken = send_piece, .context = &feeds[i]});
@@ -125,14 +130,17 @@ void manifest_compare(struct crew *crew, const char *source, const struct strv *
                       struct transfer *transfers)
 {
     size_t count = 0;
-    for (size_t i = 0; i < crew->count; i++)
+    bool is_coarse = false;
+    for (size_t i = 0; i < crew->count; i++) {
         count += transfers[i].local != NULL;
+        is_coarse = is_coarse || transfers[i].is_coarse;
+    }
     struct buffer names = {0};
     char *digest = count >= FEWEST_HOSTS && list_names(source, filters, &names)
-                       ? digest_names(source, &names)
+                       ? digest_names(source, is_coarse, &names)
                        : NULL;
     if (digest)
-        ask_hosts(crew, &names, digest, transfers);
+        ask_hosts(crew, &names, digest, is_coarse, transfers);
     free(digest);
     buffer_free(&names);
 }

@@ -7,5 +7,5 @@
 /* Marks the transfers that have nothing to do as succeeded. In any doubt it marks none. */
 void manifest_compare(struct crew *crew, const char *source, const struct strv *filters,
                       struct transfer *transfers);
-/* Takes a directory, and reads names on a line each. Answers digest. */
+/* Takes a directory and "coarse" or "fine", and reads names on a line each. Answers digest. */
 chore_fn manifest_chore;

@@ -35,10 +35,9 @@ void rsync_add_command(const struct job *job, const struct strv *filters, const 
                        bool shows_progress, struct strv *argv)
 {
     char *self = process_own_binary();
-    /* A directory that is a link on the other side, as to a larger disk, stays one. */
+
     strv_add_each(argv, "rsync", "--recursive", "--links", "--perms", "--times", "--omit-dir-times",
-                  "--keep-dirlinks", "--sparse", "--partial-dir=.rankrun-partial", "--stats",
-                  "--no-human-readable");
+                  "--sparse", "--partial-dir=.rankrun-partial", "--stats", "--no-human-readable");
     strv_add(argv, "--out-format=" CHANGE_MARK "%i:%n");
     strv_printf(argv, "--rsh=%s agent --tunnel", self);
     add_filters(filters, argv);
@@ -127,11 +126,29 @@ char *rsync_explain(struct buffer *complaints, int wait_status)
     return text;
 }
 
+static bool would_prune_home(const char *directory, char **words)
+{
+    bool deletes = false;
+    for (; *words; words++)
+        deletes = deletes || text_starts_with(*words, "--delete");
+    char *real = deletes ? realpath(directory, NULL) : NULL;
+    char *home = real && getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
+    bool would = home && (text_equal(real, "/") || path_inside(home, real));
+    free(home);
+    free(real);
+    return would;
+}
+
 int rsync_chore(char **words, struct strv *answer, struct error *err)
 {
     (void)answer;
     const char *directory = words[0];
     bool is_imagined = text_equal(words[1], "try") && !path_exists(directory);
+    if (would_prune_home(directory, words))
+        return fail(
+            err,
+            "%s leads to its home or above, which --delete would empty; name directories inside it",
+            directory);
     if (text_equal(words[1], "make") && path_make_directories(directory, 0777) < 0)
         return fail(err, "cannot make %s: %s", directory, strerror(errno));
     if (chdir(is_imagined ? "/" : directory) < 0)

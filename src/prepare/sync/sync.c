@@ -49,6 +49,7 @@ static struct strv *find_sharers(struct syncing *syncing, const struct folder *f
                            ? claim_make(folder->path, words.items[2], CLAIMANT_HERE)
                            : (struct claim){0};
     char *identity = claim_identify(folder->path);
+    strv_add(&words, identity);
     struct strv *claims = chore_ask_all(crew, "claim", &words, crew->setting.job->start_timeout);
     claim_release(own.link);
     release_claims(crew, claims);
@@ -141,6 +142,7 @@ static void sync_folder(struct syncing *syncing, const struct folder *folder)
     for (size_t i = 0; i < crew->count; i++) {
         sharers[i] = env_get(&claims[i], "owner");
         transfers[i].remote = env_get(&claims[i], "path");
+        transfers[i].is_coarse = env_get(&claims[i], "coarse") != NULL;
         if (sharers[i] || !transfers[i].remote)
             continue;
         if (job->pull)
@@ -189,6 +191,16 @@ static int check_rsync(const struct mission *mission, struct error *err)
                : 0;
 }
 
+/* rsync's own --exclude is about files, and ours about hosts. */
+static int check_exclusions(const struct mission *mission, struct error *err)
+{
+    for (size_t i = 0; mission->job->deletes && i < mission->warnings.count; i++)
+        if (text_starts_with(mission->warnings.items[i], "--exclude "))
+            return fail(err, "%s; to spare files from --delete, write --exclude-path",
+                        mission->warnings.items[i]);
+    return 0;
+}
+
 int sync_hosts(const struct mission *mission, bool ignore_hangup, struct buffer *result,
                struct error *err)
 {
@@ -196,7 +208,8 @@ int sync_hosts(const struct mission *mission, bool ignore_hangup, struct buffer 
     struct folder *folders = NULL;
     size_t count = 0;
     int status =
-        folders_read(mission->job, &folders, &count, err) < 0 || check_rsync(mission, err) < 0
+        folders_read(mission->job, &folders, &count, err) < 0 || check_rsync(mission, err) < 0 ||
+                check_exclusions(mission, err) < 0
             ? -1
             : crew_open(&syncing.crew, crew_setting_of(mission, false, ignore_hangup), err);
     if (status == 0) {

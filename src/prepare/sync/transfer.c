@@ -59,6 +59,9 @@ static pid_t spawn_rsync(const struct batch *batch, struct transfer *transfer, i
     struct strv argv = {0};
     rsync_add_command(batch->crew->setting.job, batch->filters, transfer->local,
                       batch->progress.timer, &argv);
+    /* Or an edit that keeps the size would be missed within a second of the last. */
+    if (!transfer->is_coarse)
+        strv_add(&argv, "--modify-window=-1");
     char *path = env_find_program(&batch->env, "rsync");
     struct spawn spawn = {
         .path = path ? path : "rsync",

@@ -7,6 +7,7 @@
 struct transfer {
     char *local; /* NULL for a host that is to have none */
     const char *remote;
+    bool is_coarse; /* its file system keeps times only to the second */
     /* The result: */
     bool has_succeeded;
     char *problem;
@@ -21,7 +22,7 @@ struct transfer {
     bool is_dry;
 };
 
-/* There is one for each of the crew's hosts, with the first two fields filled in. */
+/* There is one for each of the crew's hosts, with the first three fields filled in. */
 void transfers_run(struct crew *crew, struct transfer *transfers, const struct strv *filters,
                    const char *title);
 void transfers_free(struct transfer *transfers, size_t count);

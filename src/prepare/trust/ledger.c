@@ -103,7 +103,19 @@ static int write_back(const char *path, struct strv *lines, bool has_ours)
     return result < 0 && errno != ENOENT ? -1 : 0;
 }
 
-int ledger_remove(const char *path, const struct strv *labels, struct error *err)
+/* A host may have been trusted under another of its names. */
+static void add_labels(const struct strv *lines, const struct strv *names, struct strv *labels)
+{
+    strv_add_all(labels, names);
+    for (size_t i = 0; i < lines->count; i++) {
+        char *name = str_slice(lines->items[i], strcspn(lines->items[i], " "));
+        if (label_of(lines->items[i]) && strv_contains(names, name))
+            strv_add(labels, label_of(lines->items[i]));
+        free(name);
+    }
+}
+
+int ledger_remove(const char *path, const struct strv *names, struct error *err)
 {
     struct buffer text = {0};
     struct strv lines = {0};
@@ -114,9 +126,12 @@ int ledger_remove(const char *path, const struct strv *labels, struct error *err
         errno = EILSEQ;
     }
     strv_add_split(&lines, text.data, '\n');
+    struct strv labels = {0};
+    if (names)
+        add_labels(&lines, names, &labels);
     for (size_t i = lines.count; removed >= 0 && i > 0; i--) {
         const char *label = label_of(lines.items[i - 1]);
-        bool goes = label && (!labels || strv_contains(labels, label));
+        bool goes = label && (!names || strv_contains(&labels, label));
         has_ours = has_ours || (label && !goes);
         removed += goes;
         if (goes)
@@ -127,6 +142,7 @@ int ledger_remove(const char *path, const struct strv *labels, struct error *err
                        "cannot edit %s: %s; it is as it was. Remove the lines marked " LEDGER_MARK
                        " yourself",
                        path, strerror(errno));
+    strv_free(&labels);
     strv_free(&lines);
     buffer_free(&text);
     return removed;

@@ -9,6 +9,7 @@
 
 /* Skips the lines that the file has. Returns how many it added, or -1 with the error set. */
 int ledger_add(const char *path, const struct strv *lines, struct error *err);
-/* Removes the lines of these labels, or with NULL of all. Returns how many, or -1. */
-int ledger_remove(const char *path, const struct strv *labels, struct error *err);
+/* Removes the lines of the hosts that these labels or addresses name, or with NULL of all.
+ * Returns how many, or -1. */
+int ledger_remove(const char *path, const struct strv *names, struct error *err);
 bool ledger_has_lines(const char *path);
