@@ -12,7 +12,7 @@ RANKRUN = "/shared/rankrun"
 MAKE_VENV = """
 import pathlib, random
 for number in range(20_000):
-    path = pathlib.Path(f"venv/lib/site-packages/package{number // 200}/part{number // 10}/{number}.py")
+    path = pathlib.Path(f"venv/package{number // 200}/part{number // 10}/{number}.py")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(random.randbytes(1000))
 """
@@ -56,7 +56,7 @@ def compare_sync(lab: Path, is_first: bool) -> Row:
     return Row(
         f"sync 20,000 files to 16 hosts, {'the first time' if is_first else 'unchanged'}",
         {"rankrun": milliseconds(took["rankrun"])},
-        f"{took['loop'] / took['rankrun']:.2f}x faster than the {milliseconds(took['loop'])} of a loop",
+        f"{took['loop'] / took['rankrun']:.2f}x faster than a loop's {took['loop']:.1f} s",
     )
 
 

@@ -39,7 +39,7 @@ struct trial trial_read(const char *output)
         [TRIAL_DENIED] = "denied",
         [TRIAL_FOUND] = "found",
     };
-    struct trial trial = {TRIAL_NEVER_RAN};
+    struct trial trial = {.finding = TRIAL_NEVER_RAN};
     strv_add_split(&trial.env, output, '\n');
     for (unsigned i = TRIAL_NO_VARIABLES; i < COUNT_OF(findings); i++)
         if (text_equal(env_get(&trial.env, "rankrun-finding"), findings[i]))

@@ -14,8 +14,12 @@ ALWAYS_TESTED = ["local", "ssh", "slurm"]
 
 def pytest_generate_tests(metafunc):
     if "site" in metafunc.fixturenames:
-        everywhere = IS_FULL or metafunc.definition.get_closest_marker("every_engine")
-        metafunc.parametrize("site", list(ENGINES) if everywhere else ALWAYS_TESTED, indirect=True)
+        launchers = (
+            ["openmpi4", "mpich"] if metafunc.definition.get_closest_marker("launchers") else []
+        )
+        metafunc.parametrize(
+            "site", list(ENGINES) if IS_FULL else ALWAYS_TESTED + launchers, indirect=True
+        )
 
 
 def pytest_collection_modifyitems(items):

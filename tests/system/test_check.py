@@ -50,7 +50,7 @@ HOST_ERRORS = [
     ("echo other >code/train.py", "program", "differ in the program: 3 hosts: 5 B"),
     ("echo 2 >data/b", "path", "node3: 2 files"),
     (
-        "mv .local/lib/*/site-packages/jax-2.4.dist-info $(dirname .local/lib/*/site-packages/j*)/jax-2.3.dist-info",
+        "cd .local/lib/*/site-packages; mv jax-2.{4,3}.dist-info",
         "framework",
         "3 hosts: 2.4; node3: 2.3",
     ),
@@ -80,13 +80,15 @@ HOST_WARNINGS = [
     (login("taskset -p 1 $$ >/dev/null"), "cpus", "node3: 1"),
     (
         login(
-            f"export LD_PRELOAD={FAKETIME} FAKETIME=-90 DONT_FAKE_MONOTONIC=1 ASAN_OPTIONS=verify_asan_link_order=0"
+            f"export LD_PRELOAD={FAKETIME} FAKETIME=-90 DONT_FAKE_MONOTONIC=1"
+            " ASAN_OPTIONS=verify_asan_link_order=0"
         ),
         "clock",
         "90 s behind",
     ),
     (
-        "printf 'MemTotal: 1000000 kB\\nMemAvailable: 900000 kB\\n' >less; mount --bind less /proc/meminfo",
+        "printf 'MemTotal: 1000000 kB\\nMemAvailable: 900000 kB\\n' >less;"
+        " mount --bind less /proc/meminfo",
         "memory",
         "node3: 1.0 GB",
     ),
@@ -97,12 +99,14 @@ FATAL_FAULTS = [
     ("rm -r data", "path", "~/data is missing"),
     ("ip link set eth0 down", "host", "unreachable"),
     (
-        "nft 'table inet t { chain c { type filter hook input priority 0; tcp dport != 22 tcp flags syn drop; }; }'",
+        "nft 'table inet t { chain c { type filter hook input priority 0;"
+        " tcp dport != 22 tcp flags syn drop; }; }'",
         "reachability",
         "no answer",
     ),
     (
-        "nft 'table inet t { chain c { type filter hook prerouting priority 0; ip saddr != 10.77.0.253 meta l4proto udp meta length > 1000 drop; }; }'",
+        "nft 'table inet t { chain c { type filter hook prerouting priority 0;"
+        " ip saddr != 10.77.0.253 meta l4proto udp meta length > 1000 drop; }; }'",
         "mtu",
         "vanish",
     ),

@@ -14,7 +14,7 @@ def inside(site):
     return [*APPTAINER, "--container", build_image(site)]
 
 
-@pytest.mark.every_engine
+@pytest.mark.launchers
 def test_variables_and_arguments_arrive_intact(site):
     odd = "a  b $(touch evaluated) `id` $HOME \"' \\ ,="
     show = 'cat /etc/image; printf "%s\\n" $RANK "$MINE" "$INHERITED" $OWN "$1" $PWD'

@@ -69,7 +69,8 @@ def test_segnet_plans(here, values, ranks, engine, ending):
     assert (found["world_size"], found["engine"]) == (ranks, engine)
     assert " ".join(found["ranks"][0]["argv"]) == (
         f"python3 -u -m keras_segmentation train --train_images={data}/images_prepped_train/"
-        f" --train_annotations={data}/annotations_prepped_train/ --val_images={data}/images_prepped_test/"
+        f" --train_annotations={data}/annotations_prepped_train/"
+        f" --val_images={data}/images_prepped_test/"
         f" --val_annotations={data}/annotations_prepped_test/ --n_classes=12 --input_height=320"
         f" --input_width=640 --model_name=vgg_segnet --data_type={ending}"
     )

@@ -13,7 +13,7 @@ def block(hosts, text):
     return f"----------------\n{hosts}\n----------------\n{text}"
 
 
-@pytest.mark.every_engine
+@pytest.mark.launchers
 def test_once_per_host_in_the_jobs_context(site):
     options = [*site.ranks(4), "-e", "X=$a b", "--setup", "export Y=1"]
     job = site.run("exec", *options, "sh", "-c", 'echo "$X$Y $PWD" | tee -a runs')

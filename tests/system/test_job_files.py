@@ -109,7 +109,8 @@ def test_help_lists_the_parameters(here):
 
 
 def test_values_keep_their_spelling_whatever_the_encoding(here):
-    text = """params: {v: 3.10}\nenv: {A: no, B: 010}\nargs: [1e-5, ~, null, 0x1F, "", "${v}", "$${v}", $v]
+    text = """params: {v: 3.10}\nenv: {A: no, B: 010}
+args: [1e-5, ~, null, 0x1F, "", "${v}", "$${v}", $v]
 command: [show.py]\n"""
     here.write("show.py", SHOW)
     expected = "['1e-5', '~', 'null', '0x1F', '', '3.10', '${v}', '$v'] no 010\n"
@@ -214,7 +215,8 @@ GROWTH = "".join(f"  p{n + 1}: ${{p{n}}}${{p{n}}}\n" for n in range(40))
         ("args: [${rank}]", "put quotes around a value that holds ${...}"),
         (
             "env:\n\tA: 1",
-            "3:1: this is not YAML (found character that cannot start any token); this line is indented with a tab",
+            "3:1: this is not YAML (found character that cannot start any token);"
+            " this line is indented with a tab",
         ),
         ("---\nranks: 2", "a second YAML document"),
         ("args: &a [*a]", "which is a cycle"),

@@ -34,7 +34,7 @@ def test_after_success(site):
     assert "ended 4 processes that the job left running" in job.err
 
 
-@pytest.mark.every_engine
+@pytest.mark.launchers
 def test_after_a_failure(site):
     job = start_untidy(site)
     finish(site, 1, 3)

@@ -18,7 +18,7 @@ def shell(script, **keys):
     return {"command": ["sh", "-c", script], **keys}
 
 
-@pytest.mark.every_engine
+@pytest.mark.launchers
 def test_each_is_a_world_with_its_own_port_and_logs(site):
     show = "echo $ROLE_NAME $RANK/$WORLD_SIZE $MASTER_PORT"
     files = write_roles(site, a=shell(show, bind="none"), b=shell(show, bind="none"))

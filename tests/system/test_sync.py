@@ -110,7 +110,8 @@ def test_ignored_files_and_ssh_keys_stay_here(home):
     ignore = r"\xef\xbb\xbf*.pt\r\n# note\r\n!best.pt\r\nout/\r\nsub/one\r\n"
     home.lab.sh(
         "trainer@head",
-        f"""rm -r code; mkdir -p code/{{out,.ssh,sub/sub}}; cd code; printf '{ignore}' >.rankrunignore
+        f"""rm -r code; mkdir -p code/{{out,.ssh,sub/sub}}; cd code
+        printf '{ignore}' >.rankrunignore
         touch a.pt best.pt out/x .ssh/id sub/one sub/sub/one""",
     )
     home.run("sync", *HOSTS, "code")
@@ -140,7 +141,8 @@ def test_a_venv_works_under_homes_that_differ_or_are_links(home):
     lab.sh(
         "trainer@head",
         """cd -P .; python3 -m venv --without-pip env
-        printf '#!%s/env/bin/python\\nimport sys; print(sys.prefix)' $PWD >env/bin/tool; chmod +x env/bin/tool""",
+        printf '#!%s/env/bin/python\\nimport sys; print(sys.prefix)' $PWD >env/bin/tool
+        chmod +x env/bin/tool""",
     )
     home.run("sync", *HOSTS, "env")
     assert home.run(*HOSTS, "--setup", "env/bin/activate", "tool").lines == [

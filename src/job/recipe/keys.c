@@ -70,7 +70,7 @@ static int read_option(struct section section, const struct option *option, cons
         return read_pairs(section, setting, value);
     if (section_expect(section, value, NODE_TEXT, key->text) < 0)
         return -1;
-    setting.replaces = option->kind != OPTION_LIST || !*value->text;
+    setting.replaces = option->kind != OPTION_LIST || text_equal(value->text, "");
     section_add(section, setting, value);
     return 0;
 }

@@ -132,7 +132,8 @@ static bool would_prune_home(const char *directory, char **words)
     for (; *words; words++)
         deletes = deletes || text_starts_with(*words, "--delete");
     char *real = deletes ? realpath(directory, NULL) : NULL;
-    char *home = real && getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
+    const char *named_home = getenv("HOME");
+    char *home = real && named_home ? realpath(named_home, NULL) : NULL;
     bool would = home && (text_equal(real, "/") || path_inside(home, real));
     free(home);
     free(real);

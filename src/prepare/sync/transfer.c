@@ -152,7 +152,8 @@ static void measure(void *context, struct progress_figures *figures)
 void transfers_run(struct crew *crew, struct transfer *transfers, const struct strv *filters,
                    const char *title)
 {
-    struct batch batch = {crew, transfers, filters, .progress = {title, measure, &batch}};
+    struct batch batch = {crew, transfers, filters,
+                          .progress = {.title = title, .measure = measure, .context = &batch}};
     strv_add_array(&batch.env, environ);
     env_set(&batch.env, "LC_MESSAGES", "C");
     crew->child_ended = on_child_ended;

@@ -18,7 +18,7 @@ INTEL_MPI = (
     " . $CONDA_PREFIX/etc/conda/activate.d/mpivars.activate.sh",
 )
 MPI_LOADERS = {"openmpi4": (), "openmpi5": OPEN_MPI_5, "mpich": MPICH, "intel-mpi": INTEL_MPI}
-# Last on PATH, it leaves Python alone, and finds Open MPI. test_horovod.py has it over its own MPICH.
+# Last on PATH, it leaves Python alone, and finds Open MPI. test_horovod.py has its MPICH.
 HOROVOD = ("--setup", f"PATH=$PATH:{TOOLS}/horovod/bin")
 APPTAINER = on_path("apptainer")
 POPLAR = ("--prepend", f"PATH={STAND_INS}")
