@@ -1,7 +1,7 @@
 # Frontier, at the Oak Ridge Leadership Computing Facility. Written from its user guide, and not
 # run there. Give your project with --account.
 partition: batch
-slurm-arg: [--constraint=nvme]
+slurm-arg: [--constraint=nvme, "--network=single_node_vni,job_vni"]  # lets steps talk to each other
 iface: hsn0              # for the master address, Gloo and NCCL
 cpus-per-rank: 7         # one core of each eight is the system's
 params:

@@ -43,7 +43,8 @@ when:
         after: trainer
         delay: 1s
   - if: {small: true}
-    params: {gpu_kind: cpu, environment: ""}
+    params: {environment: ""}
+    accelerator: cpu
     roles:
       trainer: {command: "${job_dir}/small_trainer.py ${series}"}
       producer: {command: "${job_dir}/small_producer.py ${series}", ranks: 1, nodes: 1}

@@ -69,7 +69,12 @@ int job_help_print(const struct recipe *recipe)
          own < recipe->parameters + recipe->parameter_count; own++)
         if (recipe_find_parameter(recipe, own->name) == own)
             add_parameter(recipe, own, &page);
-    char *roles = strv_join(&recipe->roles, ", ");
+    struct strv declared = {0};
+    for (size_t i = 0; i < recipe->roles.count; i++)
+        if (recipe_find_role(recipe, recipe->roles.items[i]))
+            strv_add(&declared, recipe->roles.items[i]);
+    char *roles = strv_join(&declared, ", ");
+    strv_free(&declared);
     if (*roles)
         buffer_printf(&page, "\nRoles: %s\n", roles);
     buffer_add_text(

@@ -146,9 +146,8 @@ static int check_order(const struct job *job, struct error *err)
     if (job->after && job->after_end)
         return fail(err, "--after and --after-end both say when it starts; keep one");
     const char *awaited = job->after ? job->after : job->after_end;
-    if (awaited && !(job->role && strv_contains(&job->view->recipe->roles, awaited)))
-        return fail(err,
-                    "--after%s names '%.80s', and only a role can wait for another; check the name",
+    if (awaited && !(job->role && recipe_find_role(job->view->recipe, awaited)))
+        return fail(err, "--after%s names '%.80s', which is no role of this job; check the name",
                     job->after ? "" : "-end", awaited);
     for (size_t i = 0; i < job->role_count; i++) {
         size_t at = job_find_forerunner(job, i);
@@ -188,6 +187,7 @@ void job_free(struct job *job)
         option_release(option, job);
     strv_free(&job->command);
     strv_free(&job->warnings);
+    strv_free(&job->secrets);
     for (size_t i = 0; i < job->role_count; i++)
         job_free(&job->roles[i]);
     for (size_t i = 0; i < job->source_count; i++)

@@ -122,8 +122,9 @@ struct job {
     size_t late_count;
     struct job_source *sources;
     size_t source_count;
-    const char *role;  /* its name, if it is one */
-    struct job *roles; /* if it has any, they run in its place */
+    struct strv secrets; /* the values of parameters that are named like one */
+    const char *role;    /* its name, if it is one */
+    struct job *roles;   /* if it has any, they run in its place */
     size_t role_count;
     uint32_t gpus_per_node; /* of all roles, in a request to Slurm */
 };

@@ -128,3 +128,15 @@ void text_mask_secrets(struct buffer *text)
     buffer_free(text);
     *text = masked;
 }
+
+void text_mask_values(char **text, const struct strv *secrets)
+{
+    enum { SHORTEST_SECRET = 6 };
+    for (size_t i = 0; i < secrets->count; i++) {
+        size_t length = strlen(secrets->items[i]);
+        for (const char *at = NULL;
+             length >= SHORTEST_SECRET && (at = strstr(*text, secrets->items[i]));)
+            str_replace(
+                text, str_format("%.*s" MASKED_VALUE "%s", (int)(at - *text), *text, at + length));
+    }
+}

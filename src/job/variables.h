@@ -23,3 +23,5 @@ bool variable_is_secret(const char *name);
 void arguments_add_masked(struct strv *masked, const struct strv *arguments);
 /* In a text such as a shell's trace, masks the rest of the line after a secret's NAME=. */
 void text_mask_secrets(struct buffer *text);
+/* Masks these wherever they occur, but for short ones, which would match anything. */
+void text_mask_values(char **text, const struct strv *secrets);

@@ -12,6 +12,8 @@ struct role {
     struct plan *draft;
     struct strv *barred;
     struct numbers *cores;
+    const struct role *forerunner; /* that it waits for, or NULL */
+    bool runs_alone;
 };
 
 /* Where the other role has that host, or SIZE_MAX. */
@@ -28,15 +30,65 @@ static size_t count_owned(const struct role *role, size_t host)
                     (size_t)share->rank_count * devices_per_rank(role->input.job));
 }
 
+static bool ends_before(const struct role *early, const struct role *late)
+{
+    for (; late->forerunner; late = late->forerunner)
+        if (late->forerunner == early)
+            return late->input.job->after_end != NULL;
+    return false;
+}
+
+static bool may_overlap(const struct role *a, const struct role *b)
+{
+    return a != b && !ends_before(a, b) && !ends_before(b, a);
+}
+
+static void find_order(struct role *roles, size_t count)
+{
+    for (struct role *role = roles; role < roles + count; role++) {
+        const struct job *job = role->input.job;
+        for (const struct role *other = roles; other < roles + count; other++)
+            if (text_equal(other->input.job->role, job->after ? job->after : job->after_end))
+                role->forerunner = other;
+    }
+    for (struct role *role = roles; role < roles + count; role++) {
+        role->runs_alone = true;
+        for (const struct role *other = roles; other < roles + count; other++)
+            role->runs_alone = role->runs_alone && !may_overlap(role, other);
+    }
+}
+
+/* One list for all roles is dealt out among them, but lists of their own are to be honoured. */
+static bool claims_device(const struct job *job, const struct job *other, const char *id)
+{
+    struct strv ids = {0};
+    if (job->devices && other->devices && !text_equal(job->devices, other->devices))
+        strv_add_split(&ids, job->devices, ',');
+    bool claims = strv_contains(&ids, id);
+    strv_free(&ids);
+    return claims;
+}
+
+static int bar_devices(struct role *role, size_t host, const struct role *other, struct error *err)
+{
+    size_t there =
+        other->draft && may_overlap(role, other) ? find_host(other, role, host) : SIZE_MAX;
+    for (size_t i = 0; there != SIZE_MAX && i < count_owned(other, there); i++) {
+        const char *id = other->draft->hosts[there].devices.items[i].id;
+        if (claims_device(role->input.job, other->input.job, id))
+            return fail(err, "the roles %s and %s both name device %s; give each its own",
+                        other->input.job->role, role->input.job->role, id);
+        strv_add(&role->barred[host], id);
+    }
+    return 0;
+}
+
 static int draft(struct role *roles, size_t count, struct role *role, struct error *err)
 {
-    for (size_t host = 0; host < role->input.hosts->count; host++) {
-        for (const struct role *other = roles; other < roles + count; other++) {
-            size_t there = other->draft ? find_host(other, role, host) : SIZE_MAX;
-            for (size_t i = 0; there != SIZE_MAX && i < count_owned(other, there); i++)
-                strv_add(&role->barred[host], other->draft->hosts[there].devices.items[i].id);
-        }
-    }
+    for (size_t host = 0; host < role->input.hosts->count; host++)
+        for (const struct role *other = roles; other < roles + count; other++)
+            if (bar_devices(role, host, other, err) < 0)
+                return -1;
     role->draft = plan_create(role->input, err);
     return role->draft ? 0 : fail(err, "role %s: %s", role->input.job->role, err->text);
 }
@@ -46,7 +98,8 @@ static bool wants_own_cores(const struct role *role, size_t host)
     const struct job *job = role->input.job;
     bool is_unknown = role->input.facts[host].hardware.is_shared && text_equal(job->bind, "auto") &&
                       !job->cpus_per_rank;
-    return role->draft->hosts[host].rank_count && !text_equal(job->bind, "none") && !is_unknown;
+    return role->draft->hosts[host].rank_count && !text_equal(job->bind, "none") && !is_unknown &&
+           !role->runs_alone;
 }
 
 /* `role` is the first that has the host. */
@@ -119,6 +172,7 @@ static struct plan *plan_share(struct role *role, struct error *err)
 
 static int plan_together(struct role *roles, size_t count, struct plan **plans, struct error *err)
 {
+    find_order(roles, count);
     /* One that names its devices comes before those that take what is left. */
     for (int names_devices = 1; names_devices >= 0; names_devices--)
         for (struct role *role = roles; role < roles + count; role++)
@@ -156,9 +210,10 @@ int roles_plan(const struct plan_input *inputs, size_t count, struct plan **plan
     struct role *roles = mem_array(count, sizeof *roles);
     for (size_t i = 0; i < count; i++) {
         size_t host_count = inputs[i].hosts->count;
-        roles[i] = (struct role){inputs[i], host_index_make(inputs[i].hosts), NULL,
-                                 mem_array(host_count, sizeof(struct strv)),
-                                 mem_array(host_count, sizeof(struct numbers))};
+        roles[i] = (struct role){.input = inputs[i],
+                                 .names = host_index_make(inputs[i].hosts),
+                                 .barred = mem_array(host_count, sizeof(struct strv)),
+                                 .cores = mem_array(host_count, sizeof(struct numbers))};
         roles[i].input.barred_devices = roles[i].barred;
     }
     int result = plan_together(roles, count, plans, err);

@@ -45,6 +45,10 @@ static void add_env(struct buffer *out, const struct plan *plan, uint32_t rank)
         if (!env_get(&planned, given->items[i]))
             env_set(&stated, given->items[i],
                     strchr(given->items[i], '=') ? strchr(given->items[i], '=') + 1 : MASKED_VALUE);
+    for (size_t i = 0; i < stated.count; i++)
+        text_mask_values(&stated.items[i], &plan->input.job->secrets);
+    for (size_t i = 0; i < planned.count; i++)
+        text_mask_values(&planned.items[i], &plan->input.job->secrets);
     buffer_add_text(out, ", \"env\": {");
     for (size_t i = 0; i < stated.count; i++)
         add_variable(out, stated.items[i], variable_is_secret(stated.items[i]));
@@ -65,6 +69,7 @@ static void add_argv(struct buffer *out, const struct plan *plan, uint32_t rank)
     buffer_add_text(out, ", \"argv\": [");
     for (size_t i = 0; i < masked.count; i++) {
         buffer_add_text(out, i ? ", " : "");
+        text_mask_values(&masked.items[i], &plan->input.job->secrets);
         json_append_text(out, masked.items[i]);
     }
     buffer_add_text(out, "]");

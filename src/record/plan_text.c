@@ -190,6 +190,8 @@ static void add_first_ranks_words(struct buffer *out, const struct plan *plan)
     struct strv masked = {0};
     plan_add_argv(plan, 0, &argv);
     arguments_add_masked(&masked, &argv);
+    for (size_t i = 0; i < masked.count; i++)
+        text_mask_values(&masked.items[i], &plan->input.job->secrets);
     add_command(out, "rank 0:", &masked);
     strv_free(&masked);
     strv_free(&argv);

@@ -166,6 +166,62 @@ def test_a_parameter_is_never_run_by_a_shell(here, value):
     assert not (here.directory / "ran").exists()
 
 
+@pytest.mark.parametrize("shell", ["bash -c -e", "bash -c --", "bash -o pipefail -ec", "env sh -c"])
+def test_a_shells_script_is_known_among_its_options(here, shell):
+    text = f"params: {{p: 'x; echo ran'}}\ncommand: {shell} 'echo ${{p}}'"
+    assert run_file(here, text).out == "x; echo ran\n"
+
+
+def test_a_value_is_one_word_after_a_comment_and_within_a_substitution(here):
+    text = """
+        params: {d: /my data/set, none: }
+        command:
+          - sh
+          - -c
+          - |
+            # the site's data
+            printf "<%s>" ${d} "$(dirname "${d}")" ${none} "`echo ${d}`"
+    """
+    assert run_file(here, text).out == "</my data/set></my data><></my data/set>"
+
+
+def test_a_scripts_own_options_are_no_shells(here):
+    here.write("run.sh", 'printf "<%s>" "$@"')
+    text = "params: {p: a b}\ncommand: bash run.sh -c ${p} -cfg ${p}"
+    assert run_file(here, text).out == "<-c><a b><-cfg><a b>"
+
+
+def test_a_secret_parameter_is_masked_wherever_it_went(here):
+    text = """
+        params: {url: "x/${hf_token}", hf_token: {required: true}}
+        setup: true login ${hf_token}
+        env: {A: "${hf_token}", B: "${hf_token}${rank}"}
+        command: true ${url}
+    """
+    options = ["-f", here.write("job.yaml", text), "--set", "hf_token=hushhush"]
+    shown = here.run("plan", *options).out + here.run(*options).stored("run.json").decode()
+    assert "true login ***" in shown
+    assert "hushhush" not in shown
+
+
+def test_conditions_know_truths_and_sites_and_say_what_they_cannot(here):
+    text = """
+        params: {amp: false, batch: 1}
+        command: echo
+        args: old
+        when:
+          - {if: {amp: true}, args: }
+          - {if: {site: lab}, args: lab}
+          - {if: {nodes: 1}, args: one}
+    """
+    here.write("lab.yaml", "params: {bacth: 2}")
+    job = run_file(here, text, "--set", "amp=Yes", "--site", "./lab.yaml")
+    assert job.out == "lab\n"
+    assert "job.yaml:7 tests nodes, which is not set" in job.err
+    assert "lab.yaml:1: nothing uses the parameter bacth; did you mean batch?" in job.err
+    assert run_file(here, text, "--set", "args=").out == "\n"
+
+
 BOMB = "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
 GROWTH = "".join(f"  p{n + 1}: ${{p{n}}}${{p{n}}}\n" for n in range(40))
 
@@ -212,6 +268,15 @@ GROWTH = "".join(f"  p{n + 1}: ${{p{n}}}${{p{n}}}\n" for n in range(40))
         ("args: ${env.NONE}", "the variable NONE is not set"),
         ("args: ${env.HF_TOKEN}", "looks like a secret"),
         ("args: a > b", "2:7: no shell reads the command"),
+        ("args: a >b", "no shell reads the command"),
+        ("args: >\n  a\n  b ${typo}", "4:5: in ${typo}"),
+        ("args: ${ranks-per-node}", "with _ for -"),
+        ("params: {a: {chioces: [1]}}", "unknown key 'chioces'"),
+        ("args: >\n  --x 1\n  # --y 2", "move the comment out of the value"),
+        ("args: --data=$HOME/d", "write ${env.NAME}"),
+        ("args: --data ~/d", "write ${env.HOME}"),
+        ("params: {p: 'a[$(touch ran)]'}\nsetup: export A=$((${p} + 1))", "a shell might run"),
+        ("roles: {a: {command: 'true'}}", "1:10: only roles run"),
         ("args: [${rank}]", "put quotes around a value that holds ${...}"),
         (
             "env:\n\tA: 1",
@@ -246,6 +311,7 @@ def test_a_bad_file_is_refused_with_its_place(here, text, words):
         ("--set dtype=fp8", "job.yaml:5:3: dtype cannot be 'fp8' (from --set)"),
         ("--set ranks=x", "--set ranks 'x': expected a whole number"),
         ("--set batch", "expected NAME=VALUE"),
+        ("--set data=", "data is required"),
         ("batch=3", "put arguments for it after --"),
         ("--site nowhere", "there is no site 'nowhere', only frontier, hemera"),
         ("-f absent.yaml", "cannot read the job file absent.yaml"),

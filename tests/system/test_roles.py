@@ -54,6 +54,27 @@ def test_cores_are_really_disjoint(here):
     assert "3 roles need 3 cores" in here.refuse(*files, wrapper=["taskset", "-c", "0,1"])
 
 
+def test_roles_that_take_turns_have_the_whole_host_and_ports_of_their_own(here):
+    xml = nvidia_server().save(here.directory / "machine.xml")
+    files = write_roles(here, a=shell(":"), b=shell(":", **{"after-end": "a"}))
+    plan = json.loads(
+        here.run("plan", "--json", "--topology", xml, "--master-port", 5000, *files).out
+    )
+    a, b = (
+        [(each["devices"], each["cpus"]) for each in plan["ranks"] if each["role"] == role]
+        for role in "ab"
+    )
+    assert a == b
+    assert len(a) == 4
+    assert [role["master_port"] for role in plan["roles"]] == [5000, 5001]
+
+
+def test_roles_may_not_name_one_device(here):
+    xml = nvidia_server().save(here.directory / "machine.xml")
+    files = write_roles(here, a=shell(":", devices="0,1"), b=shell(":", devices="1,2"))
+    assert "a and b both name device 1" in here.refuse("plan", "--topology", xml, *files)
+
+
 def test_devices_are_disjoint(here):
     xml = nvidia_server().save(here.directory / "machine.xml")
     roles = {

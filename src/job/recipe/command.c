@@ -9,14 +9,30 @@
 
 #include <stdlib.h>
 
+/* Whether these are all a shell's options, and -c is among them. */
+static bool announce_script(char *const *words)
+{
+    bool has_c = false;
+    for (; *words; words++) {
+        const char *word = *words;
+        bool is_cluster = (*word == '-' || *word == '+') && word[1] != '-';
+        if (!is_cluster && *word != '-')
+            return false;
+        has_c = has_c || (is_cluster && strchr(word, 'c'));
+        if (is_cluster && strpbrk(word, "oO") && !*++words) /* as in -o pipefail */
+            return false;
+    }
+    return has_c;
+}
+
 static bool awaits_script(const struct strv *words)
 {
     static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh", NULL};
-    const char *last = words->count > 1 ? words->items[words->count - 1] : "";
-    bool has_shell = false;
-    for (size_t i = 0; i + 1 < words->count; i++)
-        has_shell = has_shell || env_name_matches(path_last_name(words->items[i]), shells);
-    return has_shell && *last == '-' && last[1] != '-' && strchr(last, 'c');
+    for (size_t i = 0; i < words->count; i++)
+        if (env_name_matches(path_last_name(words->items[i]), shells) &&
+            announce_script(words->items + i + 1))
+            return true;
+    return false;
 }
 
 static int add_word(struct job *job, const struct setting *setting, struct error *err)
@@ -46,6 +62,8 @@ static int add_words(struct job *job, const char *name, struct error *err)
     struct strv words = {0};
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++) {
+        if (settings[i]->replaces && !*settings[i]->text && text_equal(name, "args"))
+            continue;
         result = add_word(job, settings[i], err);
         strv_add(&words, settings[i]->text);
         if (i + 1 < count && settings[i + 1]->origin.file == settings[i]->origin.file &&

@@ -2,9 +2,11 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "job/bounds.h"
 #include "job/recipe/command.h"
 #include "job/recipe/late.h"
 #include "job/recipe/lookup.h"
+#include "job/recipe/slips.h"
 #include "job/recipe/sources.h"
 #include "job/variables.h"
 
@@ -102,7 +104,8 @@ static int add_parameter(struct job *job, const struct parameter *parameter, boo
     size_t count = view_select(view, parameter->name, &settings);
     const struct setting *setting = count ? settings[count - 1] : NULL;
     free(settings);
-    if (!setting && enforces && parameter->is_required)
+    bool is_blank = !setting || (setting->layer == LAYER_FLAGS && !*setting->text);
+    if (is_blank && enforces && parameter->is_required)
         return fail_at(parameter->origin, err, "%s is required%s%.300s%s; give --set %s=VALUE",
                        parameter->name, parameter->help ? " (" : "",
                        parameter->help ? parameter->help : "", parameter->help ? ")" : "",
@@ -112,6 +115,8 @@ static int add_parameter(struct job *job, const struct parameter *parameter, boo
     /* A value that cannot be made is a fault only where it is used, unless it has choices. */
     if (result < 0 && parameter->choices.count)
         return -1;
+    if (value && variable_is_secret(parameter->name))
+        strv_add(&job->secrets, value);
     if (setting && recipe_find_parameter(view->recipe, parameter->name) == parameter)
         sources_note(job, setting->name,
                      sources_mask(setting, value && !strstr(setting->text, "${env.")
@@ -157,6 +162,8 @@ static int fill(struct job *job, const struct strv *operands, bool follow_dashes
         strv_add_all(&job->command, operands);
     if (launches && command_compose(job, operands, follow_dashes, err) < 0)
         return -1;
+    for (size_t i = 0; i < job->source_count; i++)
+        text_mask_values(&job->sources[i].value, &job->secrets);
     return finish(job, err);
 }
 
@@ -185,6 +192,15 @@ static void list_roles(const struct recipe *recipe, struct job *job)
     }
 }
 
+/* A port that the top of the file gives is the first role's, and the others count on from it. */
+static void separate_ports(struct job *job)
+{
+    uint32_t next = job->master_port;
+    for (size_t i = 0; job->master_port && i < job->role_count; i++)
+        if (job->roles[i].master_port == job->master_port && next <= MAX_PORT)
+            job->roles[i].master_port = next++;
+}
+
 int compose_job(const struct recipe *recipe, const struct strv *operands, bool follow_dashes,
                 struct job *job, struct error *err)
 {
@@ -205,5 +221,8 @@ int compose_job(const struct recipe *recipe, const struct strv *operands, bool f
         if (open_view(recipe, role, &job->warnings, err) < 0 ||
             fill(role, operands, follow_dashes, err) < 0)
             return -1;
-    return fill(job, operands, follow_dashes, err);
+    if (fill(job, operands, follow_dashes, err) < 0)
+        return -1;
+    separate_ports(job);
+    return slips_check(job, err);
 }

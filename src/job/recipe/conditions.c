@@ -1,5 +1,7 @@
 #include "job/recipe/conditions.h"
 
+#include "base/env.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "job/recipe/lookup.h"
 
@@ -45,11 +47,25 @@ static int check_test(const struct recipe *recipe, const struct test *test, stru
     return result;
 }
 
+/* A profile is known by its name, also where its path was given. */
+static bool is_file_of_site(const char *path, const char *site)
+{
+    const char *name = path_last_name(path);
+    return text_starts_with(name, site) &&
+           (text_equal(name + strlen(site), ".yaml") || text_equal(name + strlen(site), ".yml"));
+}
+
 static bool matches(const char *name, const char *value, const char *wanted)
 {
-    bool is_gpu = text_equal(value, "cuda") || text_equal(value, "rocm");
-    return text_equal(value ? value : "", wanted) ||
-           (is_gpu && text_equal(name, "accelerator") && text_equal(wanted, "gpu"));
+    bool truth = false;
+    value = value ? value : "";
+    if (text_equal(name, "accelerator") && text_equal(wanted, "gpu") &&
+        (text_equal(value, "cuda") || text_equal(value, "rocm")))
+        return true;
+    if ((text_equal(wanted, "true") || text_equal(wanted, "false")) && text_to_truth(value, &truth))
+        return truth == text_equal(wanted, "true");
+    return text_equal(value, wanted) ||
+           (text_equal(name, "site") && is_file_of_site(value, wanted));
 }
 
 /* Returns 1 if it passes, 0 if not, or -1. */
@@ -79,17 +95,21 @@ static int weigh(const struct view *view, const struct condition *condition, str
     return result;
 }
 
-/* People expect it to test the hardware, which has not been seen yet. */
+/* People expect it to test the plan, which has not been made yet. */
 static void warn_of_auto(const struct view *view, const struct test *test, struct strv *warnings)
 {
+    static const char *const derived[] = {"accelerator",    "engine",  "nodes", "ranks",
+                                          "ranks-per-node", "threads", NULL};
+    const struct option *option = recipe_find_option(test->name);
     char *value = NULL;
-    if (!text_equal(test->name, "accelerator") || strv_contains(&test->values, "auto") ||
+    if (!option || !env_name_matches(option->name, derived) ||
+        strv_contains(&test->values, "auto") || strv_contains(&test->values, "") ||
         lookup_name(view, test->name, (struct need){0}, &value, &(struct error){""}) < 0)
         return;
-    char *text = str_format("%s:%u tests accelerator, which is auto, so it fails whatever the "
-                            "hosts have; give --accelerator",
-                            test->origin.file, test->origin.line);
-    if (text_equal(value, "auto") && !strv_contains(warnings, text))
+    char *text = str_format(
+        "%s:%u tests %s, which is %s, so it fails whatever the hosts have; give --%s",
+        test->origin.file, test->origin.line, test->name, value ? "auto" : "not set", option->name);
+    if ((!value || text_equal(value, "auto")) && !strv_contains(warnings, text))
         strv_add(warnings, text);
     free(text);
     free(value);

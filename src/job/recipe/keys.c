@@ -75,6 +75,25 @@ static int read_option(struct section section, const struct option *option, cons
     return 0;
 }
 
+/* In a value of several lines, the place of a word's formula, whose faults are told with it. */
+static struct origin locate(struct section section, struct origin origin, const char *word)
+{
+    const char *formula = strstr(word, "${");
+    const char *line = section.recipe->texts[section.layer].data;
+    size_t length = formula ? strcspn(formula, "}") + 1 : 0;
+    for (unsigned number = 1; formula && line; number++) {
+        const char *end = strchrnul(line, '\n');
+        const char *found =
+            number < origin.line ? NULL : memmem(line, (size_t)(end - line), formula, length);
+        if (found)
+            return number == origin.line
+                       ? origin
+                       : (struct origin){origin.file, number, (unsigned)(found - line) + 1};
+        line = *end ? end + 1 : NULL;
+    }
+    return origin;
+}
+
 static int read_words(struct section section, const struct node *key, const struct node *value)
 {
     struct setting setting = {.name = key->text, .replaces = text_equal(key->text, "command")};
@@ -85,11 +104,14 @@ static int read_words(struct section section, const struct node *key, const stru
         return read_items(section, setting, value);
     struct strv words = {0};
     int result = section_expect(section, value, NODE_TEXT, key->text);
+    if (result == 0 && !*value->text && !setting.replaces)
+        section_add(section, (struct setting){key->text, value->text, .replaces = true}, value);
     if (result == 0 && template_split(value->text, &words, section.err) < 0)
         result = fail_at(value->origin, section.err, "%s", section.err->text);
     for (size_t i = 0; i < words.count && result == 0; i++, setting.replaces = false) {
         setting.text = words.items[i];
-        section_add(section, setting, value);
+        section_add(section, setting,
+                    &(struct node){.origin = locate(section, value->origin, setting.text)});
     }
     strv_free(&words);
     return result;

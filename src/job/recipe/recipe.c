@@ -29,11 +29,11 @@ void recipe_add_flag(struct recipe *recipe, const struct option *option, const c
     free(name);
 }
 
-static const char *find_role(const struct recipe *recipe, const char *name)
+const char *recipe_find_role(const struct recipe *recipe, const char *name)
 {
-    for (size_t i = 0; i < recipe->roles.count; i++)
-        if (text_equal(recipe->roles.items[i], name))
-            return recipe->roles.items[i];
+    for (size_t i = 0; i < recipe->declaration_count; i++)
+        if (text_equal(recipe->declarations[i].role, name))
+            return recipe->declarations[i].role;
     return NULL;
 }
 
@@ -47,9 +47,15 @@ static int assign(struct recipe *recipe, const char *role, char *name, char *val
     if (option)
         recipe_add_flag(recipe, option, value, role);
     else if (is_parameter || text_equal(name, "args"))
-        recipe_add(recipe,
-                   (struct setting){
-                       name, value, NULL, is_parameter, is_parameter, LAYER_FLAGS, role, 0, {0}});
+        recipe_add(recipe, (struct setting){name,
+                                            value,
+                                            NULL,
+                                            is_parameter,
+                                            is_parameter || !*value,
+                                            LAYER_FLAGS,
+                                            role,
+                                            0,
+                                            {0}});
     else
         return recipe_refuse_name(recipe, "there is no parameter or option", name, err);
     return 0;
@@ -63,7 +69,7 @@ int recipe_add_assignment(struct recipe *recipe, const char *assignment, struct 
     char *dot = strchr(copy, '.');
     if (dot)
         *dot = '\0';
-    const char *role = dot ? find_role(recipe, copy) : NULL;
+    const char *role = dot ? recipe_find_role(recipe, copy) : NULL;
     int result =
         dot && !role
             ? fail(err, "the job has no role '%.80s'; 'rankrun -f JOB --help' lists them", copy)

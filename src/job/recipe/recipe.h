@@ -77,6 +77,8 @@ void recipe_add_flag(struct recipe *recipe, const struct option *option, const c
 int recipe_add_assignment(struct recipe *recipe, const char *assignment, struct error *err);
 void recipe_free(struct recipe *recipe);
 
+/* Of those that the job file declares. */
+const char *recipe_find_role(const struct recipe *recipe, const char *name);
 const struct parameter *recipe_find_parameter(const struct recipe *recipe, const char *name);
 /* Fails with the nearest parameter or option, after "`what` 'NAME'". */
 int recipe_refuse_name(const struct recipe *recipe, const char *what, const char *name,

@@ -80,6 +80,11 @@ static int check_name(struct section section, const struct node *key)
 static int read_trait(struct section section, struct parameter *parameter, const struct node *key,
                       const struct node *value)
 {
+    static const char *const traits[] = {"default", "choices", "required", "help", NULL};
+    if (!env_name_matches(key->text, traits))
+        return fail_at(key->origin, section.err,
+                       "unknown key '%.80s'; a parameter has default, choices, required and help",
+                       key->text);
     if (text_equal(key->text, "choices"))
         return section_read_texts(section, value, "choices", &parameter->choices);
     if (section_expect(section, value, NODE_TEXT, key->text) < 0)
@@ -89,10 +94,6 @@ static int read_trait(struct section section, struct parameter *parameter, const
     else if (text_equal(key->text, "required") &&
              !text_to_truth(value->text, &parameter->is_required))
         return fail_at(value->origin, section.err, "required takes true or false");
-    else if (!text_equal(key->text, "required") && !text_equal(key->text, "default"))
-        return fail_at(key->origin, section.err,
-                       "unknown key '%.80s'; a parameter has default, choices, required and help",
-                       key->text);
     return 0;
 }
 

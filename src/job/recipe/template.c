@@ -1,6 +1,8 @@
 #include "job/recipe/template.h"
 
 #include "base/text.h"
+#include "job/recipe/quoting.h"
+#include "job/recipe/recipe.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -12,7 +14,7 @@ struct expansion {
     struct buffer out;
     struct buffer preamble; /* for a shell: the variables that hold the values */
     bool for_shell;
-    char quote; /* that the shell would be within */
+    struct quoting quoting;
 };
 
 static bool is_inert(const char *value)
@@ -20,10 +22,18 @@ static bool is_inert(const char *value)
     for (const char *at = value; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("_./:=,+@%~-", *at))
             return false;
-    return true;
+    return *value != '\0';
 }
 
-/* Whatever we get wrong about its quoting, a shell does not run what a variable holds. */
+/* Where a shell expects a number, it runs what a subscript holds, however that was quoted. */
+static bool has_live_subscript(const char *value)
+{
+    const char *bracket = strchr(value, '[');
+    return bracket && strpbrk(bracket, "$`");
+}
+
+/* But for that, whatever we get wrong about its quoting, a shell does not run what a variable
+ * holds. */
 static void add_value(struct expansion *expansion, const char *value)
 {
     if (!expansion->for_shell || is_inert(value)) {
@@ -34,8 +44,9 @@ static void add_value(struct expansion *expansion, const char *value)
     buffer_printf(&expansion->preamble, "rankrun_%zu=", number);
     text_add_quoted(&expansion->preamble, value);
     buffer_add_text(&expansion->preamble, "; ");
-    const char *escape = expansion->quote == '\'' ? "'" : "";
-    const char *quote = expansion->quote == '"' ? "" : "\"";
+    char within = quoting_innermost(&expansion->quoting);
+    const char *escape = within == '\'' ? "'" : "";
+    const char *quote = within == '"' ? "" : "\"";
     buffer_printf(&expansion->out, "%s%s${rankrun_%zu}%s%s", escape, quote, number, quote, escape);
 }
 
@@ -46,13 +57,9 @@ static size_t add_literal(struct expansion *expansion, const char *at)
         buffer_add_text(&expansion->out, "${");
         return strlen("$${");
     }
-    size_t length = *at == '\\' && expansion->quote != '\'' && at[1] && at[1] != '$' ? 2 : 1;
-    if (*at == expansion->quote)
-        expansion->quote = 0;
-    else if (!expansion->quote && (*at == '\'' || *at == '"'))
-        expansion->quote = *at;
-    buffer_add(&expansion->out, at, length);
-    return length;
+    quoting_follow(&expansion->quoting, *at);
+    buffer_add(&expansion->out, at, 1);
+    return 1;
 }
 
 static int add_formula(struct expansion *expansion, const char **at, struct formula_scope scope,
@@ -64,14 +71,21 @@ static int add_formula(struct expansion *expansion, const char **at, struct form
     char *formula = str_slice(*at + 2, (size_t)(close - *at - 2));
     char *value = NULL;
     int result = formula_evaluate(formula, scope, &value, err);
+    if (result == 0 && expansion->for_shell && has_live_subscript(value))
+        result =
+            fail(err, "a shell might run the value, as it has $ or ` after [; pass it in env:");
     if (result < 0)
-        error_set(err, "in ${%.100s}: %s", formula, err->text);
+        error_set(err, "in ${%.100s}: %s%s", formula, err->text,
+                  strchr(formula, '-') && recipe_find_option(formula)
+                      ? "; write an option's name with _ for -"
+                      : "");
     if (result == 0)
         add_value(expansion, value);
     if (expansion->out.length + expansion->preamble.length > LONGEST_RESULT)
         result =
             fail(err, "the value grows beyond %d bytes; check the parameters that it is made of",
                  LONGEST_RESULT);
+    quoting_follow(&expansion->quoting, '}');
     *at = close + 1;
     free(value);
     free(formula);
@@ -94,6 +108,7 @@ int template_expand(const char *text, bool for_shell, struct formula_scope scope
     if (outcome == 0)
         *result = str_format("%s%s", buffer_text(&expansion.preamble), buffer_text(&expansion.out));
     buffer_free(&expansion.preamble);
+    quoting_free(&expansion.quoting);
     buffer_free(&expansion.out);
     return outcome;
 }
@@ -126,10 +141,25 @@ static const char *read_word(const char *at, struct buffer *word)
     return quote ? NULL : at;
 }
 
-static bool is_for_a_shell(const char *word, size_t length)
+static bool names_variable(const char *word, size_t length)
 {
-    return strspn(word, "|&;<>") >= length || text_starts_with(word, "2>") ||
-           text_starts_with(word, "$(");
+    for (size_t i = 0; i + 1 < length && !strchr("'\"\\", word[i]); i++)
+        if (word[i] == '$' && isalpha((unsigned char)word[i + 1]))
+            return true;
+    return false;
+}
+
+/* What to write in place of a word that only a shell would understand, or NULL. */
+static const char *advise(const char *word, size_t length, bool is_first)
+{
+    if (strspn(word, "|&;<") >= length || *word == '>' || text_starts_with(word, "2>") ||
+        text_starts_with(word, "$("))
+        return "use log: or sh -c '...'";
+    if (*word == '#')
+        return "move the comment out of the value";
+    if (names_variable(word, length))
+        return "write ${env.NAME}";
+    return !is_first && text_starts_with(word, "~/") ? "write ${env.HOME}" : NULL;
 }
 
 /* A backslash at the end of a line joins it to the next; YAML may have folded that end to a space.
@@ -151,11 +181,12 @@ int template_split(const char *text, struct strv *words, struct error *err)
         if (!end)
             return fail(
                 err, "a quote in %.40s is never closed; close it, or give the words as a list", at);
-        if (is_for_a_shell(at, (size_t)(end - at)))
+        const char *advice = advise(at, (size_t)(end - at), words->count == 1);
+        if (advice)
             return fail(err,
                         "no shell reads the command, so %.*s would be a plain argument; quote it "
-                        "if you mean that, or use log: or sh -c '...'",
-                        (int)min_size((size_t)(end - at), 40), at);
+                        "if you mean that, or %s",
+                        (int)min_size((size_t)(end - at), 40), at, advice);
         at = skip_gap(end);
     }
     return 0;

@@ -1,0 +1,59 @@
+#include "job/recipe/slips.h"
+
+#include "base/text.h"
+#include "job/recipe/view.h"
+
+#include <stdlib.h>
+
+static const struct setting *find_command(const struct job *job)
+{
+    const struct setting **settings = NULL;
+    const struct setting *first = view_select(job->view, "command", &settings) ? *settings : NULL;
+    free(settings);
+    return first;
+}
+
+static int check_command_is_used(const struct job *job, struct error *err)
+{
+    const struct setting *command = job->role_count ? find_command(job) : NULL;
+    for (size_t i = 0; command && i < job->role_count; i++)
+        if (find_command(&job->roles[i]) == command)
+            return 0;
+    return command
+               ? fail_at(
+                     command->origin, err,
+                     "only roles run, and none of them has this command; make it a role of its own")
+               : 0;
+}
+
+static bool is_mentioned(const struct recipe *recipe, const char *name)
+{
+    for (size_t i = 0; i < recipe->count; i++)
+        if (strstr(recipe->settings[i].text, name))
+            return true;
+    return false;
+}
+
+/* A site serves many jobs, so a parameter that this one lacks is no error. */
+static void warn_of_misspelling(struct job *job, const struct parameter *parameter)
+{
+    const struct recipe *recipe = job->view->recipe;
+    struct suggestion suggestion = {.typed = parameter->name};
+    for (size_t i = 0; i < recipe->parameter_count; i++)
+        if (recipe->parameters[i].origin.file == recipe->files[LAYER_JOB])
+            suggestion_offer(&suggestion, recipe->parameters[i].name);
+    if (suggestion.best && !text_equal(suggestion.best, parameter->name) &&
+        !is_mentioned(recipe, parameter->name))
+        strv_printf(&job->warnings, "%s:%u: nothing uses the parameter %s; did you mean %s?",
+                    parameter->origin.file, parameter->origin.line, parameter->name,
+                    suggestion.best);
+}
+
+int slips_check(struct job *job, struct error *err)
+{
+    const struct recipe *recipe = job->view->recipe;
+    for (size_t i = 0; i < recipe->parameter_count; i++)
+        if (recipe->parameters[i].origin.file == recipe->files[LAYER_SITE])
+            warn_of_misspelling(job, &recipe->parameters[i]);
+    return check_command_is_used(job, err);
+}
