@@ -49,6 +49,7 @@ int main(int argc, char **argv)
     if (argc == 2)
         await_stop();
     numbers[LENGTH - 1] = rank + 1;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): that is what MPI_IN_PLACE is
     MPI_Allreduce(MPI_IN_PLACE, numbers, LENGTH, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     printf("rank %d of %d sum %d\n", rank, size, numbers[LENGTH - 1]);
     MPI_Finalize();
