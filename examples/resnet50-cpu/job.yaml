@@ -35,6 +35,9 @@ env:
   I_MPI_DEBUG: 5
   HOROVOD_FUSION_THRESHOLD: 134217728
 
+bench:
+  vary: {nodes: [1, 2]}
+
 when:
   - if: {small: true}
     command: ${job_dir}/small_resnet50.py

@@ -35,6 +35,19 @@ env:
   HOROVOD_FUSION_THRESHOLD: 67108864
   HOROVOD_NUM_NCCL_STREAMS: 2
 
+bench: # DLPerf's method
+  case:
+    - {nodes: 1, devices: "0"}
+    - {nodes: 1, devices: "0,1,2,3"}
+    - {nodes: 1, devices: "0,1,2,3,4,5,6,7"}
+    - {nodes: 2, devices: "0,1,2,3,4,5,6,7"}
+    - {nodes: 4, devices: "0,1,2,3,4,5,6,7"}
+  repeat: 5
+  pause: 20s
+  skip: 20
+  method: clock
+  batch: batch
+
 when:
   - if: {dtype: fp32}
     args: --dtype float32 --input-layout NHWC --fuse-bn-relu 0 --fuse-bn-add-relu 0
@@ -48,3 +61,7 @@ when:
     accelerator: cpu
     devices:
     params: {batch: 2, iterations: 6}
+    bench:
+      case:
+      vary: {nodes: [1, 2]}
+      pause: 0

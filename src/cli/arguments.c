@@ -90,7 +90,7 @@ static int apply(const struct option *option, char *value, struct arguments *arg
                  struct error *err)
 {
     int result = option_apply(option, &arguments->job, value, err);
-    if (recipe_find_option(option->name))
+    if (option->is_of_bench || recipe_find_option(option->name))
         recipe_add_flag(&arguments->recipe, option, value, NULL);
     if (option->may_hold_secret)
         blank_out(option, value);
@@ -110,8 +110,11 @@ static int parse_option(char ***words, struct arguments *arguments, struct error
         return fail(err, "%s is a key of a role in a job file; from here, give --set ROLE.%s=VALUE",
                     option->name, option->name);
     if (!option_serves(option, job->verb))
-        return fail(err, "--%s is not an option of 'rankrun %s', only of: %s", option->name,
-                    job->verb, option->verbs);
+        return fail(err, "--%s is not an option of 'rankrun %s', only of: %s%s", option->name,
+                    job->verb, option->verbs ? option->verbs : "those that use hosts",
+                    option->is_of_bench && text_equal(job->verb, "submit")
+                        ? "; write 'rankrun submit bench'"
+                        : "");
     if (option->kind == OPTION_FLAG)
         return value ? fail(err, "--%s takes no value", option->name)
                      : apply(option, (char[]){"true"}, arguments, err);
@@ -124,7 +127,7 @@ int arguments_parse(char **words, struct arguments *arguments, struct error *err
 {
     struct job *job = &arguments->job;
     /* Its operands are no program, so options may follow them. */
-    bool may_mix = text_equal(job->verb, "sync");
+    bool may_mix = text_equal(job->verb, "sync") || text_equal(job->verb, "report");
     while (*words && !job->module && !text_equal(*words, "--")) {
         bool is_option = **words == '-' && (*words)[1];
         if (!is_option && !may_mix)

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/job_help.h"
 #include "control/submission.h"
@@ -22,6 +23,10 @@ const struct command commands[] = {
     {"sync", "Copy directories to the same path on every host: sync DIR...", command_sync},
     {"check", "Test what would break the job, and name the odd host.", command_check},
     {"exec", "Run a command once on each host, and fold like outputs.", command_exec},
+    {"bench",
+     "Run a job over cases and repeats, and report how it scales. 'submit bench' queues that.",
+     command_bench},
+    {"report", "Make tables and plots of sweeps, runs and logs: report PATH...", command_report},
     {"schema", "Print the JSON Schema of job files, for editors.", command_schema},
     {"help", "Print this help.", command_help},
     {"version", "Print the version.", command_version},
@@ -59,7 +64,8 @@ int command_with_job(const struct invocation *invocation, job_fn *perform, void 
     int status = arguments_parse(invocation->words, &arguments, &err);
     if (status == 0 && job->help && !job->file)
         status = command_help(&(struct invocation){.words = (char *[]){NULL}});
-    else if (status == 0 && (job->file || job->site || job->assignments.count))
+    else if (status == 0 &&
+             (job->file || job->site || job->assignments.count || text_equal(job->verb, "bench")))
         status = perform_with_files(&arguments, perform, context, &err);
     else if (status == 0)
         status = job_finish(job, &err) < 0 ? -1 : perform(job, context, &err);

@@ -28,6 +28,8 @@ int command_trust(const struct invocation *invocation);
 int command_sync(const struct invocation *invocation);
 int command_check(const struct invocation *invocation);
 int command_exec(const struct invocation *invocation);
+int command_bench(const struct invocation *invocation);
+int command_report(const struct invocation *invocation);
 int command_schema(const struct invocation *invocation);
 int command_help(const struct invocation *invocation);
 int command_version(const struct invocation *invocation);

@@ -16,7 +16,8 @@ static const char introduction[] =
     "  rankrun -n 2 train.py\n"
     "  rankrun -H 'node[1-4]:8' --venv ~/venv train.py --lr 0.1\n"
     "  rankrun submit -N 4 --time 8h --slurm-arg=--gres=gpu:8 train.py\n"
-    "  rankrun -f job.yaml --site frontier --set batch=256\n";
+    "  rankrun -f job.yaml --site frontier --set batch=256\n"
+    "  rankrun bench -f job.yaml --vary nodes=1,2,4 --repeat 5\n";
 
 static const char closing[] =
     "\n"

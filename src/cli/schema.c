@@ -59,6 +59,22 @@ static json_t *describe_parameter(void)
                      "boolean", "help", reference("value"));
 }
 
+static json_t *describe_bench(void)
+{
+    json_t *keys = json_object();
+    for (const struct option *option = options; option->name; option++) {
+        if (!option->is_of_bench)
+            continue;
+        json_t *forms = list_forms(option);
+        if (text_equal(option->name, "case"))
+            json_array_append_new(forms, json_pack("{s:s, s:o}", "type", "array", "items",
+                                                   map_of(reference("value"))));
+        json_object_set_new(keys, option->name, describe(forms, option->help));
+    }
+    return json_pack("{s:[s, s], s:b, s:o}", "type", "object", "null", "additionalProperties",
+                     false, "properties", keys);
+}
+
 static json_t *describe_keys(void)
 {
     json_t *keys = json_pack(
@@ -78,6 +94,9 @@ static json_t *describe_keys(void)
         "roles",
         describe(map_of(reference("job")),
                  "Partial jobs that run together, each a world of its own."));
+    json_object_set_new(
+        keys, "bench",
+        describe(describe_bench(), "What 'rankrun bench' varies, and how it measures."));
     for (const struct option *option = options; option->name; option++)
         if (recipe_find_option(option->name))
             json_object_set_new(keys, option->name, describe(list_forms(option), option->help));

@@ -1,6 +1,7 @@
 /* rankrun submit */
 #include "base/file.h"
 #include "base/text.h"
+#include "bench/sweep/sweep.h"
 #include "cli/commands.h"
 #include "control/submission.h"
 #include "record/json.h"
@@ -42,20 +43,25 @@ static void warn_if_missing(const struct job *job)
 
 static int submit(const struct job *job, void *context, struct error *err)
 {
-    warn_if_missing(job);
+    bool is_sweep = text_equal(job->verb, "bench");
+    if (!is_sweep)
+        warn_if_missing(job);
     struct submission submission;
-    int status = submission_make(&submission, job, context, err);
+    int status = (is_sweep ? sweep_submit : submission_make)(&submission, job, context, err);
     if (status == 0)
         status = print_submission(&submission, job->json);
     submission_free(&submission);
     return status;
 }
 
-int command_submit(const struct invocation *invocation)
+int command_submit(const struct invocation *given)
 {
+    struct invocation invocation = *given;
+    if (text_equal(*invocation.words, "bench"))
+        invocation.verb = *invocation.words++;
     struct strv words = {0};
-    strv_add_array(&words, invocation->words); /* before secrets are blanked out of them */
-    int status = command_with_job(invocation, submit, &words);
+    strv_add_array(&words, invocation.words); /* before secrets are blanked out of them */
+    int status = command_with_job(&invocation, submit, &words);
     strv_free(&words);
     return status;
 }

@@ -60,7 +60,7 @@ static void warn_of_ssh_in_allocation(struct mission *mission)
                     mission->allocation.name);
 }
 
-static bool wants_allocation(const struct job *job)
+bool mission_wants_allocation(const struct job *job)
 {
     for (size_t i = 0; i < job->role_count; i++)
         if (text_equal(job->roles[i].engine, engine_slurm.name))
@@ -105,7 +105,7 @@ static int settle_allocation(struct mission *mission, const struct strv *env, bo
         return -1;
     mission->stays_in_step = step_tasks == 1 && job->nodes <= 1 && !job_names_hosts(job) &&
                              !text_equal(job->engine, engine_slurm.name);
-    if (scheduler == SCHEDULER_NONE && wants_allocation(job) && !job->topology)
+    if (scheduler == SCHEDULER_NONE && mission_wants_allocation(job) && !job->topology)
         return obtain_allocation(mission, ignore_hangup, err);
     if (getenv(SUBMITTED_VARIABLE))
         mission->time_limit = request_own_time_limit(job, true);
@@ -124,8 +124,8 @@ static int read_allocation(struct mission *mission, struct error *err)
         return 0;
     struct strv env = {0};
     strv_add_array(&env, environ);
-    if (job->topology && wants_allocation(job) && allocation_scheduler(&env) == SCHEDULER_NONE &&
-        !job_names_hosts(job)) {
+    if (job->topology && mission_wants_allocation(job) &&
+        allocation_scheduler(&env) == SCHEDULER_NONE && !job_names_hosts(job)) {
         strv_add(&env, "SLURM_JOB_ID=to be obtained");
         strv_printf(&env, "SLURM_JOB_NODELIST=node[1-%zu]", max_size(job->nodes, 1));
     }
@@ -213,7 +213,7 @@ static int prepare_roles(struct mission *mission, struct error *err)
     return 0;
 }
 
-int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
+int mission_reserve(struct mission *mission, const struct job *job, bool ignore_hangup,
                     struct error *err)
 {
     *mission = (struct mission){.job = job, .time_limit = NEVER, .parts = mission, .part_count = 1};
@@ -223,6 +223,13 @@ int mission_prepare(struct mission *mission, const struct job *job, bool ignore_
     int status = settle_allocation(mission, &env, ignore_hangup, err);
     strv_free(&env);
     mission->request = mission->lease.request;
+    return status;
+}
+
+int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
+                    struct error *err)
+{
+    int status = mission_reserve(mission, job, ignore_hangup, err);
     if (status == 0 && job->role_count)
         status = prepare_roles(mission, err);
     size_t known_warnings = mission->warnings.count;

@@ -32,6 +32,11 @@ struct mission {
  * mission is to be freed in any case. */
 int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
                     struct error *err);
+/* Only its first part, which settles the allocation and the time limit. Later missions are within
+ * these. */
+int mission_reserve(struct mission *mission, const struct job *job, bool ignore_hangup,
+                    struct error *err);
+bool mission_wants_allocation(const struct job *job);
 void mission_free(struct mission *mission);
 
 /* The parts of a plan's input that the mission knows. */

@@ -2,6 +2,7 @@
 
 #include "agent/keeper.h"
 #include "base/process.h"
+#include "base/status.h"
 #include "control/interrupts.h"
 #include "control/launch.h"
 #include "control/narrator.h"
@@ -22,6 +23,7 @@
 
 struct run {
     const struct mission *mission;
+    struct run_result *result; /* NULL unless it is one of a series */
 
     struct loop *loop;
     struct console *console;
@@ -38,6 +40,7 @@ struct run {
     millis timer_deadline;
     millis time_suspended;
     bool was_signalled;
+    int stop_status;
     bool stop_waiting;
 };
 
@@ -50,6 +53,9 @@ static millis run_clock(const struct run *run)
 static void report(void *context, const struct run_event *event)
 {
     struct run *run = context;
+    if (!run->stop_status && (event->kind == EVENT_SIGNAL || event->kind == EVENT_TIME_UP))
+        run->stop_status =
+            event->kind == EVENT_SIGNAL ? STATUS_SIGNAL_BASE + (int)event->index : STATUS_TIME_UP;
     supervisor_handle(run->supervisor, event, run_clock(run));
 }
 
@@ -236,7 +242,12 @@ static void print_result(const struct run *run, const struct verdict *verdict)
 {
     const struct job *job = run->mission->job;
     char *text = job->json && !job->plan_only ? run_record_json(&run->record) : NULL;
-    if (job->plan_only && verdict->outcome.status == RUN_SUCCEEDED) {
+    bool has_plan = job->plan_only && verdict->outcome.status == RUN_SUCCEEDED;
+    if (run->result) {
+        run->result->has_succeeded = verdict->outcome.status == RUN_SUCCEEDED;
+        if (has_plan)
+            planning_append(run->launches, run->launch_count, true, &run->result->plan);
+    } else if (has_plan) {
         struct buffer plans = {0};
         planning_append(run->launches, run->launch_count, job->json, &plans);
         buffer_add_text(&plans, "\n");
@@ -345,14 +356,22 @@ static void tear_down(struct run *run)
     loop_destroy(run->loop);
 }
 
-int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err)
+int run_mission_in_series(const struct mission *mission, bool ignore_hangup,
+                          struct run_result *result, struct error *err)
 {
-    struct run run = {.mission = mission, .timer_deadline = NEVER};
+    struct run run = {.mission = mission, .result = result, .timer_deadline = NEVER};
     int status = set_up(&run, ignore_hangup, err);
     if (status == 0) {
         supervise(&run);
         status = conclude(&run);
     }
+    if (result)
+        result->stop_status = run.stop_status;
     tear_down(&run);
     return status;
+}
+
+int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err)
+{
+    return run_mission_in_series(mission, ignore_hangup, NULL, err);
 }

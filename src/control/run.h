@@ -5,3 +5,13 @@
 
 /* Returns the job's exit status, or -1 with the error set if nothing could be started. */
 int run_mission(const struct mission *mission, bool ignore_hangup, struct error *err);
+
+struct run_result {
+    struct buffer plan; /* as JSON, if the job is only to be planned */
+    bool has_succeeded;
+    int stop_status; /* unless 0, what told it to stop applies to the runs after it too */
+};
+
+/* For one of several runs in this process. A plan is not printed. */
+int run_mission_in_series(const struct mission *mission, bool ignore_hangup,
+                          struct run_result *result, struct error *err);

@@ -63,6 +63,12 @@ static void keep_job_files(const struct job *job, const char *directory)
     }
 }
 
+/* A sweep is resumed by submitting it again. */
+static bool is_sweep(const struct job *job)
+{
+    return text_equal(job->verb, "bench");
+}
+
 static void add_assignment(struct buffer *script, const char *name, const char *value)
 {
     buffer_printf(script, "%s=", name);
@@ -83,14 +89,14 @@ static char *write_script(const struct submission *submission, const struct job 
     add_assignment(&script, "export " SUBMITTED_VARIABLE, submission->run_id);
     buffer_printf(&script,
                   "for rr_file in \"$rr_directory/" COPY_NAME "\" \"$rr_own\" \"$rr_named\"; do\n"
-                  "    \"$rr_file\" version >/dev/null 2>&1 && exec \"$rr_file\" run --run-dir "
+                  "    \"$rr_file\" version >/dev/null 2>&1 && exec \"$rr_file\" %s --run-dir "
                   "\"$rr_directory\" %s\n"
                   "done\n"
                   "echo \"rankrun: $(uname -n) can run neither $rr_own nor its copy in "
                   "$rr_directory; put one "
                   "on a shared file system, or give --agent-path\" >&2\n"
                   "exit 125\n",
-                  line);
+                  is_sweep(job) ? "bench" : "run", line);
     free(line);
     free(own);
     return buffer_take(&script);
@@ -127,7 +133,7 @@ static int claim_directory(struct submission *submission, const struct job *job,
     char *here = get_current_dir_name();
     submission->run_directory = path_join(here ? here : ".", directory.path);
     free(here);
-    bool is_taken = faccessat(directory.lock_fd, COPY_NAME, F_OK, 0) == 0;
+    bool is_taken = !is_sweep(job) && faccessat(directory.lock_fd, COPY_NAME, F_OK, 0) == 0;
     run_dir_close(&directory);
     return is_taken ? fail(err,
                            "the run directory %s belongs to a job that was submitted before; give "

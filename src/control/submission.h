@@ -1,4 +1,5 @@
-/* Queues a job with sbatch. The batch script runs the same command line with "rankrun run". */
+/* Queues a job with sbatch. The batch script runs the same command line with "rankrun run", or
+ * "rankrun bench". */
 #pragma once
 
 #include "job/job.h"

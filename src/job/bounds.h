@@ -10,4 +10,6 @@ enum {
     MAX_HOST_NAME = 255,
     MAX_HOSTFILE_BYTES = 64 << 20,
     MAX_PORT = 65535,
+    MAX_REPEATS = 10000,
+    MAX_CASES = 10000,
 };

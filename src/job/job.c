@@ -112,6 +112,8 @@ static int check_operands(const struct job *job, struct error *err)
         {"run", "no program to run; try 'rankrun -n 2 train.py', or 'rankrun help'"},
         {"submit", "no program to run; try 'rankrun submit -N 2 train.py', or 'rankrun help'"},
         {"exec", "no command to run; try 'rankrun exec -H node1,node2 uptime'"},
+        {"report", "nothing to report on; try 'rankrun report logs', with a sweep, a run or a "
+                   "directory of logs"},
         {"sync", "no directory to copy; try 'rankrun sync -H node1,node2 .'"},
     };
     for (size_t i = 0; i < COUNT_OF(needs); i++)

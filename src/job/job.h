@@ -15,10 +15,24 @@ struct job_source {
     unsigned line;
 };
 
+/* How a figure is made of a log. */
+struct measuring {
+    char *metric;
+    char *unit;
+    char *reader;
+    char *skip;
+    char *scope;
+    char *method;
+    char *batch;
+    bool lower_is_better;
+    bool keep_partial;
+};
+
 /* A count of 0 and a NULL string mean that the option was not given. */
 struct job {
     struct strv command; /* with a module, only its arguments */
     char *module;
+    bool has_dashes;  /* the command line's operands follow "--" or a module */
     const char *verb; /* which of rankrun's commands it is for */
     bool plan_only;
     bool is_rehearsal; /* a plan, for which MPI's launcher is run too */
@@ -111,6 +125,17 @@ struct job {
     bool pull;
     char *into;
     struct strv paths;
+
+    struct strv varied;
+    struct strv cases;
+    uint32_t repeat;
+    millis pause;
+    bool fresh;
+    struct measuring measuring;
+    char *format;
+    struct strv outputs;
+    char *baseline;
+    char *max_slowdown;
 
     bool help;
 

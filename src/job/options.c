@@ -14,7 +14,10 @@
 #define CHOICE(field) .kind = OPTION_CHOICE, .offset = offsetof(struct job, field)
 #define LIST(field) .kind = OPTION_LIST, .offset = offsetof(struct job, field)
 
-#define LAUNCHING "run plan submit check"
+#define LAUNCHING "run plan submit check bench"
+#define EVERYWHERE LAUNCHING " trust sync exec report"
+#define OF_BENCH .group = "For bench", .verbs = "bench", .is_of_bench = true
+#define OF_REPORT .group = "For bench and report", .verbs = "bench report", .is_of_bench = true
 
 // clang-format off
 const struct option options[] = {
@@ -214,25 +217,28 @@ const struct option options[] = {
     {.group = "Output", .name = "run-dir", .value_name = "DIR",
      TEXT(run_dir),
      .verbs = LAUNCHING,
-     .help = "Keep run.json and the ranks' logs in DIR."},
+     .help = "Keep run.json and the ranks' logs in DIR. For bench, it holds the whole sweep."},
     {.group = "Output", .name = "json",
-     FLAG(json),
+     FLAG(json), .verbs = EVERYWHERE,
      .help = "Print the run's record, or the command's result, as JSON. Ranks' stdout goes to "
              "stderr."},
     {.group = "Output", .name = "quiet", .short_name = "-q",
-     FLAG(quiet),
+     FLAG(quiet), .verbs = EVERYWHERE,
      .help = "Of rankrun's own words, print only errors."},
     {.group = "Output", .name = "verbose", .short_name = "-v",
      FLAG(verbose),
      .help = "Also print the plan, and what setup printed."},
     {.group = "Output", .name = "help", .short_name = "-h",
-     FLAG(help),
+     FLAG(help), .verbs = EVERYWHERE,
      .help = "Print this list."},
     {.group = "Files", .name = "file", .short_name = "-f", .value_name = "JOB", TEXT(file),
+     .verbs = EVERYWHERE,
      .help = "A job file. With --help, list its parameters."},
     {.group = "Files", .name = "site", .value_name = "NAME|FILE", TEXT(site),
+     .verbs = EVERYWHERE,
      .help = "A site profile: the settings of one cluster."},
     {.group = "Files", .name = "set", .value_name = "NAME=VALUE", LIST(assignments),
+     .verbs = EVERYWHERE,
      .check = value_check_assignment, .may_hold_secret = true,
      .help = "Set a parameter or an option; ROLE.NAME sets it for one role."},
 
@@ -260,6 +266,50 @@ const struct option options[] = {
     {.group = "For check", .name = "path", .value_name = "PATH", LIST(paths), .verbs = "check",
      .check = value_check_one_line,
      .help = "A file or directory that must be present and alike on every host."},
+
+    {OF_BENCH, .name = "vary", .value_name = "NAME=A,B", LIST(varied),
+     .check = value_check_assignment,
+     .help = "Run with each value of a parameter, an option or env.NAME. Several make a product."},
+    {OF_BENCH, .name = "case", .value_name = "A=1,B=2", LIST(cases),
+     .check = value_check_assignment,
+     .help = "Run with this combination."},
+    {OF_BENCH, .name = "repeat", .value_name = "N", COUNT(repeat, MAX_REPEATS), .preset = "3",
+     .help = "Runs of each case."},
+    {OF_BENCH, .name = "pause", DURATION(pause),
+     .help = "Wait so long between runs."},
+    {OF_BENCH, .name = "fresh", FLAG(fresh),
+     .help = "Begin a new sweep, and do not resume this command's unfinished one."},
+
+    {OF_REPORT, .name = "metric", .value_name = "REGEX", TEXT(measuring.metric),
+     .help = "Read the number in this expression's first group."},
+    {OF_REPORT, .name = "lower-is-better", FLAG(measuring.lower_is_better),
+     .help = "That number is a time, not a rate."},
+    {OF_REPORT, .name = "unit", .value_name = "TEXT", TEXT(measuring.unit),
+     .check = value_check_one_line,
+     .help = "What to call the figure's unit."},
+    {OF_REPORT, .name = "reader", CHOICE(measuring.reader),
+     .value_name = "tf_cnn|horovod|mxnet|timehistory|mlperf|json|keras|tqdm",
+     .help = "Read these lines, instead of the first kind that a log has."},
+    {OF_REPORT, .name = "scope", .value_name = "job|rank", CHOICE(measuring.scope),
+     .help = "Whether a sample is for the whole job, or for one rank and to be added up."},
+    {OF_REPORT, .name = "skip", .value_name = "N", TEXT(measuring.skip),
+     .check = value_check_whole_number,
+     .help = "Leave out each run's first N samples, instead of a tenth and at least one."},
+    {OF_REPORT, .name = "method", .value_name = "mean|clock", CHOICE(measuring.method),
+     .help = "Take the mean of the printed rates, or go by the lines' times as DLPerf does."},
+    {OF_REPORT, .name = "batch", .value_name = "N|PARAMETER", TEXT(measuring.batch),
+     .help = "For clock: the batch of each device, where neither log nor name gives it."},
+    {OF_REPORT, .name = "keep-partial", FLAG(measuring.keep_partial),
+     .help = "Count logs that seem cut short."},
+    {OF_REPORT, .name = "format", .value_name = "table|markdown|csv|json|svg|html", CHOICE(format),
+     .help = "What to print, instead of a table."},
+    {OF_REPORT, .name = "output", .short_name = "-o", .value_name = "FILE", LIST(outputs),
+     .help = "Also write FILE: .md, .csv, .json, .svg, .html or .txt."},
+    {OF_REPORT, .name = "baseline", .value_name = "PATH", TEXT(baseline),
+     .help = "Compare each case with its namesake there."},
+    {OF_REPORT, .name = "max-slowdown", .value_name = "PERCENT", TEXT(max_slowdown),
+     .check = value_check_percentage,
+     .help = "Exit with 1 if a case is really slower than the baseline, and by more than this."},
     {0},
 };
 // clang-format on

@@ -19,7 +19,7 @@ struct option {
     const char *value_name;
     const char *group;
     const char *help;
-    const char *verbs;  /* the commands that take it, between spaces; NULL for all */
+    const char *verbs;  /* the commands that take it, between spaces; NULL for all that use hosts */
     const char *preset; /* the default, as a user would type it */
     int (*check)(const char *value, struct error *err);
     size_t offset; /* in struct job */
@@ -27,6 +27,7 @@ struct option {
     enum option_kind kind;
     uint32_t most;
     bool may_hold_secret;
+    bool is_of_bench; /* in a file it stands under "bench:", so its name is free for a parameter */
     bool passes_through; /* its values are another program's arguments */
 };
 
@@ -38,3 +39,5 @@ int option_apply(const struct option *option, struct job *job, const char *value
                  struct error *err);
 void option_release(const struct option *option, struct job *job);
 bool option_serves(const struct option *option, const char *verb);
+/* The option of that name under "bench:", or NULL. */
+const struct option *option_find_of_bench(const char *name);

@@ -135,6 +135,22 @@ int value_check_assignment(const char *value, struct error *err)
                                                : fail(err, "expected NAME=VALUE, as in batch=64");
 }
 
+int value_check_whole_number(const char *value, struct error *err)
+{
+    return text_to_number(value, 0, UINT32_MAX, &(uint32_t){0})
+               ? 0
+               : fail(err, "expected a whole number");
+}
+
+int value_check_percentage(const char *value, struct error *err)
+{
+    char *end = NULL;
+    bool is_in_range = isdigit((unsigned char)*value) && strtod(value, &end) < 100;
+    return is_in_range && (!*end || text_equal(end, "%"))
+               ? 0
+               : fail(err, "expected a percentage below 100, as in 5 or 2.5%%");
+}
+
 int value_check_mount(const char *value, struct error *err)
 {
     struct strv parts = {0};
@@ -224,9 +240,19 @@ void option_release(const struct option *option, struct job *job)
 
 bool option_serves(const struct option *option, const char *verb)
 {
+    if (!option->verbs)
+        return !text_equal(verb, "report");
     struct strv verbs = {0};
-    strv_add_words(&verbs, option->verbs ? option->verbs : verb);
+    strv_add_words(&verbs, option->verbs);
     bool serves = strv_contains(&verbs, verb);
     strv_free(&verbs);
     return serves;
+}
+
+const struct option *option_find_of_bench(const char *name)
+{
+    for (const struct option *option = options; option->name; option++)
+        if (option->is_of_bench && text_equal(option->name, name))
+            return option;
+    return NULL;
 }

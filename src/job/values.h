@@ -17,6 +17,8 @@ int value_check_rank_list(const char *value, struct error *err);
 int value_check_time_limit(const char *value, struct error *err);
 int value_check_address(const char *value, struct error *err);
 int value_check_assignment(const char *value, struct error *err);
+int value_check_whole_number(const char *value, struct error *err);
+int value_check_percentage(const char *value, struct error *err);
 int value_check_mount(const char *value, struct error *err);
 
 /* Reads "0,4-7", "all" or "none" into one flag per rank. `chosen` may be NULL. */

@@ -20,7 +20,7 @@ char *run_id_create(void)
     return id;
 }
 
-static char *usual_place(const char *run_id)
+char *run_dir_usual_place(const char *run_id)
 {
     const char *state = getenv("XDG_STATE_HOME");
     const char *home = getenv("HOME");
@@ -49,7 +49,7 @@ static int claim(struct run_dir *directory, mode_t mode, struct error *err)
 int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
                  struct error *err)
 {
-    *directory = (struct run_dir){wanted ? str_copy(wanted) : usual_place(run_id), -1};
+    *directory = (struct run_dir){wanted ? str_copy(wanted) : run_dir_usual_place(run_id), -1};
     if (!directory->path)
         return fail(
             err,

@@ -13,6 +13,8 @@ struct run_dir {
 
 /* The caller frees it: the time in UTC, then a random part. */
 char *run_id_create(void);
+/* NULL if there is no home for it. The caller frees it. */
+char *run_dir_usual_place(const char *run_id);
 /* `wanted` is --run-dir, or NULL for a new directory in the usual place. */
 int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
                  struct error *err);

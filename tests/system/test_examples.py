@@ -248,15 +248,24 @@ def test_segnet_trains(remote):
     assert_loss_falls(job, 4)
 
 
+def sweep(site, options):
+    """Over one host and two, as the job file says."""
+    job = train(site, ["bench", "--json", "--repeat", 1, *options])
+    cases = json.loads(job.out)["cases"]
+    assert [(case["nodes"], case["failed"]) for case in cases] == [(1, 0), (2, 0)]
+    assert cases[1]["speedup"] == pytest.approx(cases[1]["median"] / cases[0]["median"])
+    return job
+
+
 @pytest.mark.full
-def test_resnet50_trains_under_horovodrun(remote):
-    train(remote, small(remote, "resnet50-mxnet", *HOROVOD_ON_TWO_HOSTS))
+def test_resnet50_is_swept_under_horovodrun(remote):
+    sweep(remote, small(remote, "resnet50-mxnet", *HOROVOD_ON_TWO_HOSTS))
     log = remote.directory / "logs/ngc/mxnet/resnet50/bz2/2n1g/r50_b2_fp32_1.log"
     assert_two_ranks_have_a_throughput(log.read_text())
 
 
 @pytest.mark.full
-def test_resnet50_trains_under_intel_mpi_in_apptainer(remote):
+def test_resnet50_is_swept_under_intel_mpi_in_apptainer(remote):
     """Horovod is built for MPICH, whose interface Intel's library has."""
     profile = remote.write(
         "lab.yaml",
@@ -267,9 +276,11 @@ def test_resnet50_trains_under_intel_mpi_in_apptainer(remote):
         """,
     )
     options = ["--site", profile, *HOROVOD_ON_TWO_HOSTS, *APPTAINER, *INTEL_MPI]
-    job = train(remote, small(remote, "resnet50-cpu", *options))
-    assert "Intel(R) MPI Library" in job.out
-    assert_two_ranks_have_a_throughput(job.out)
+    job = sweep(remote, small(remote, "resnet50-cpu", *options))
+    (path,) = job.run_dir.glob("02-*/run-1")
+    text = "".join(log.read_text() for log in path.glob("rank-*.log"))
+    assert "Intel(R) MPI Library" in text
+    assert_two_ranks_have_a_throughput(text)
 
 
 @pytest.mark.full

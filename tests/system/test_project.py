@@ -16,6 +16,7 @@ LAYERS = [
     "record",
     "control",
     "prepare",
+    "bench",
     "cli",
 ]
 

@@ -81,17 +81,32 @@ static int add_value(struct job *job, const struct setting *setting, struct erro
     return result < 0 ? -1 : 0;
 }
 
+/* A sweep's own job says only how to sweep. What is run is composed anew for each case. */
+static bool is_sweep(const struct job *job)
+{
+    return text_equal(job->verb, "bench");
+}
+
+static bool has_use_for(const struct job *job, const struct option *option)
+{
+    if (is_sweep(job))
+        return option->is_of_bench || text_equal(option->group, "Output");
+    return option_serves(option, job->verb) && !(job->role && text_equal(option->name, "log")) &&
+           (launches_files_command(job) || !text_equal(option->name, "module"));
+}
+
 static int add_option(struct job *job, const struct option *option, struct error *err)
 {
-    bool is_idle =
-        !option_serves(option, job->verb) || (job->role && text_equal(option->name, "log"));
-    if (is_idle || (text_equal(option->name, "module") && !launches_files_command(job)))
+    if (!has_use_for(job, option))
         return 0;
     const struct setting **settings = NULL;
-    size_t count = view_select(job->view, option->name, &settings);
+    char *name = recipe_name_option(option);
+    size_t count = view_select(job->view, name, &settings);
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)
-        result = add_value(job, settings[i], err);
+        if (!is_sweep(job) || option->is_of_bench || settings[i]->layer == LAYER_FLAGS)
+            result = add_value(job, settings[i], err);
+    free(name);
     free(settings);
     return result;
 }
@@ -152,7 +167,7 @@ static int fill(struct job *job, const struct strv *operands, bool follow_dashes
     bool launches = launches_files_command(job) && job->role_count == 0;
     for (const struct parameter *own = recipe->parameters;
          own < recipe->parameters + recipe->parameter_count; own++)
-        if ((!own->role || text_equal(own->role, job->role)) &&
+        if (!is_sweep(job) && (!own->role || text_equal(own->role, job->role)) &&
             add_parameter(job, own, launches, err) < 0)
             return -1;
     for (const struct option *option = options; option->name; option++)
@@ -204,6 +219,7 @@ static void separate_ports(struct job *job)
 int compose_job(const struct recipe *recipe, const struct strv *operands, bool follow_dashes,
                 struct job *job, struct error *err)
 {
+    job->has_dashes = follow_dashes;
     for (size_t i = 0; i < recipe->count; i++)
         if (recipe->settings[i].layer == LAYER_JOB &&
             lookup_check(recipe, &recipe->settings[i], err) < 0)

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "job/recipe/bench_keys.h"
 #include "job/recipe/section.h"
 #include "job/recipe/template.h"
 
@@ -196,8 +197,8 @@ static int read_roles(struct section section, const struct node *key, const stru
 
 static int refuse_key(struct section section, const struct node *key)
 {
-    static const char *const others[] = {"command", "args",  "params",
-                                         "when",    "roles", "description"};
+    static const char *const others[] = {"command", "args",        "params", "when",
+                                         "roles",   "description", "bench"};
     struct suggestion suggestion = {.typed = key->text};
     const struct option *respelt = recipe_find_option(key->text);
     for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -208,6 +209,10 @@ static int refuse_key(struct section section, const struct node *key)
     if (recipe_find_parameter(section.recipe, key->text))
         return fail_at(key->origin, section.err,
                        "%s is a parameter; put it under params:", key->text);
+    if (option_find_of_bench(key->text))
+        return fail_at(key->origin, section.err,
+                       "%s is no key here; put it under bench:, or under params: if it is your own",
+                       key->text);
     if (respelt || suggestion.best)
         return fail_at(key->origin, section.err, "unknown key '%.80s'; did you mean %s?", key->text,
                        respelt ? respelt->name : suggestion.best);
@@ -228,6 +233,8 @@ static int read_key(struct section section, const struct node *key, const struct
         return read_cases(section, value);
     if (text_equal(key->text, "roles"))
         return read_roles(section, key, value);
+    if (text_equal(key->text, "bench"))
+        return bench_keys_read(section, key, value);
     if (text_equal(key->text, "description")) {
         if (section.layer == LAYER_JOB && !section.role && !section.guard && value->text)
             str_replace(&section.recipe->description, text_trimmed(value->text));

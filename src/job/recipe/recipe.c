@@ -17,10 +17,15 @@ void recipe_add(struct recipe *recipe, struct setting setting)
     recipe->settings[recipe->count++] = setting;
 }
 
+char *recipe_name_option(const struct option *option)
+{
+    return str_format("%s%s", option->is_of_bench ? "bench." : "", option->name);
+}
+
 void recipe_add_flag(struct recipe *recipe, const struct option *option, const char *value,
                      const char *role)
 {
-    char *name = str_copy(option->name);
+    char *name = recipe_name_option(option);
     char *text = str_copy(value);
     recipe_add(recipe, (struct setting){name, text, option,
                                         .replaces = option->kind != OPTION_LIST || !*value,
@@ -136,7 +141,8 @@ int recipe_refuse_name(const struct recipe *recipe, const char *what, const char
     for (const char *const *planned = planned_names; *planned; planned++)
         strv_add(&known, *planned);
     for (const struct option *option = options; option->name; option++)
-        strv_add_owned(&known, respell(option->name, '-', '_'));
+        if (!option->is_of_bench)
+            strv_add_owned(&known, respell(option->name, '-', '_'));
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < known.count; i++)
         suggestion_offer(&suggestion, known.items[i]);
@@ -158,7 +164,9 @@ const struct option *recipe_find_option(const char *name)
     while (option->name && !text_equal(option->name, key))
         option++;
     free(key);
-    return option->name && !env_name_matches(option->name, only_flags) ? option : NULL;
+    return option->name && !option->is_of_bench && !env_name_matches(option->name, only_flags)
+               ? option
+               : NULL;
 }
 
 bool recipe_is_planned_name(const char *name)

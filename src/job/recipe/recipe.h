@@ -83,8 +83,10 @@ const struct parameter *recipe_find_parameter(const struct recipe *recipe, const
 /* Fails with the nearest parameter or option, after "`what` 'NAME'". */
 int recipe_refuse_name(const struct recipe *recipe, const char *what, const char *name,
                        struct error *err);
-/* The option of this name, which may have _ for -. NULL for one that a file cannot set. */
+/* The option of this name, which may have _ for -. NULL unless it is a key of a job. */
 const struct option *recipe_find_option(const char *name);
+/* The name of its settings. The caller frees it. */
+char *recipe_name_option(const struct option *option);
 bool recipe_is_planned_name(const char *name);
 /* Whether the option holds for the whole run, so that a role cannot have its own. */
 bool recipe_is_run_wide(const struct option *option);

@@ -61,6 +61,7 @@ static bool are_rivals(const char *a, const char *b)
         {"mpi", "no-mpi"},
         {"quiet", "verbose"},
         {"command", "module"},
+        {"bench.metric", "bench.reader"},
     };
     for (size_t i = 0; i < COUNT_OF(pairs) * 2; i++)
         if (text_equal(a, pairs[i / 2][i % 2]) && text_equal(b, pairs[i / 2][1 - (i % 2)]))
@@ -77,8 +78,8 @@ static bool have_one_key(const struct setting *a, const struct setting *b)
 static bool cancels(const struct setting *strong, const struct setting *weak)
 {
     /* Whoever names hosts means those, and not those too. */
-    static const char *const wholes[] = {"hosts", "hostfile", NULL};
-    static const char *const maps[] = {"env", "ssh-option", NULL};
+    static const char *const wholes[] = {"hosts", "hostfile", "bench.case", NULL};
+    static const char *const maps[] = {"env", "ssh-option", "bench.vary", NULL};
     bool is_same = text_equal(strong->name, weak->name);
     if (is_same && strong->replaces)
         return true;

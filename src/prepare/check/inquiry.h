@@ -12,7 +12,8 @@
  * the paths.
  */
 void inquiry_start_inside(struct crew *crew, size_t host, const struct strv *paths);
-/* Of the host: driver, mpi, memory and available in kB, and busy for each process on a device. */
+/* Of the host: cpu, gpu, kernel, driver, mpi, memory and available in kB, and busy for each process
+ * on a device. */
 void inquiry_start_outside(struct crew *crew, size_t host, bool has_mpi);
 /* Waits, and adds to each host's answers. */
 void inquiry_gather(struct crew *crew, millis timeout, struct strv *answers);

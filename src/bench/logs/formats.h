@@ -1,0 +1,48 @@
+/* The kinds of line that hold a figure, and what each figure means. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Where a log has several, the first is read. */
+enum format_id {
+    FORMAT_PATTERN,
+    FORMAT_TF_CNN_TOTAL,
+    FORMAT_TF_CNN_STEP,
+    FORMAT_HOROVOD_TOTAL,
+    FORMAT_HOROVOD_STEP,
+    FORMAT_MXNET,
+    FORMAT_TIME_HISTORY,
+    FORMAT_MLPERF,
+    FORMAT_JSON,
+    FORMAT_KERAS,
+    FORMAT_TQDM,
+    FORMAT_COUNT,
+};
+
+struct format {
+    const char *reader; /* as --reader names it */
+    const char *lines;  /* what they are called in a report */
+    const char *unit;   /* NULL if each line says */
+    bool is_per_rank;
+    bool is_total;     /* the program's own figure for the run; the next format is its curve */
+    bool awaits_total; /* it makes no figure by itself */
+};
+
+extern const struct format formats[FORMAT_COUNT];
+
+#define NO_STEP UINT64_MAX
+enum { EPOCH_SHIFT = 40, LONGEST_TAG = 63 };
+
+/* What one line says. */
+struct sighting {
+    enum format_id format;
+    double value;
+    uint64_t step;             /* with the epoch above EPOCH_SHIFT; or NO_STEP */
+    uint32_t size;             /* the job's devices, or 0 */
+    bool is_per_rank;          /* although its format is not */
+    bool is_unfinished;        /* a bar short of its end */
+    bool is_provisional;       /* the next line may take its place */
+    uint64_t bar_length;       /* tells a training bar from the others */
+    char tag[LONGEST_TAG + 1]; /* a bar's unit, or a JSON key */
+};

@@ -1,0 +1,34 @@
+/* Cuts a log into plain lines, however it arrives. Each redrawing of a progress bar is a line. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NO_RANK UINT32_MAX
+enum { LONGEST_LINE = 64 << 10, MOST_LABELLED_RANKS = 1 << 20 };
+
+struct line {
+    const char *text; /* without colour codes and the launcher's label */
+    size_t length;
+    uint32_t rank;
+    bool has_weak_label; /* as in "[3] " or "3: ", which a program may print of its own accord */
+    bool may_be_cut;     /* the log ends here, without a line break */
+};
+
+/* The first three fields are filled in, and the others zero. */
+struct splitter {
+    void (*take)(void *context, const struct line *line);
+    void *context;
+    bool may_have_labels;
+    struct line line;
+    size_t length;
+    bool has_begun;
+    bool is_wide; /* UTF-16 */
+    bool is_redrawn;
+    char text[LONGEST_LINE + 1];
+};
+
+/* A NUL follows the bytes. A line that is too long is passed over. */
+void splitter_feed(struct splitter *splitter, const char *bytes, size_t length);
+void splitter_finish(struct splitter *splitter);

@@ -1,0 +1,49 @@
+/* All that one run's logs say of its speed. It takes lines, and does no I/O. */
+#pragma once
+
+#include "bench/logs/pattern.h"
+#include "bench/logs/records.h"
+
+struct sample {
+    double value;
+    double time; /* of day, in seconds; or NAN */
+    uint64_t step;
+    uint32_t rank;
+};
+
+/* The samples of one format, and one bar or key. */
+struct series {
+    struct sighting latest;
+    uint64_t latest_line;
+    struct sample *samples;
+    size_t count;
+};
+
+struct reading {
+    /* Filled in first: */
+    struct pattern *pattern; /* or NULL */
+    bool wants_times;
+    /* For each log in turn: */
+    uint32_t rank; /* whose it is, or NO_RANK if its labels are to say */
+    bool is_whole; /* the program is known to have finished */
+
+    struct series *series;
+    size_t series_count;
+    size_t latest_series;
+    struct mlperf mlperf;
+    uint64_t global_batch;
+    uint64_t line_count;
+    uint64_t crash_line; /* the last that tells of one */
+    const char *crash;
+    uint64_t excused_line;
+    bool has_weak_labels;
+    uint64_t lines_of_rank_0;
+    bool has_failed;
+    struct error *err;
+};
+
+/* For a splitter, whose context is the reading. */
+void reading_take(void *context, const struct line *line);
+/* The longest series of that format, or NULL. */
+struct series *reading_find(const struct reading *reading, enum format_id format);
+void reading_free(struct reading *reading);

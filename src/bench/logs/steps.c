@@ -1,0 +1,160 @@
+#include "bench/logs/steps.h"
+
+#include "base/mem.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define LAGGING_SHARE 0.9
+#define DAY_SECONDS 86400.0
+
+static bool is_sound(double value)
+{
+    return isfinite(value) && value >= 0;
+}
+
+/* Samples without a rank have the first slot. */
+static size_t slot_of(const struct sample *sample)
+{
+    return sample->rank == NO_RANK ? 0 : (size_t)sample->rank + 1;
+}
+
+static size_t count_slots(const struct series *series)
+{
+    size_t count = 1;
+    for (size_t i = 0; i < series->count; i++)
+        count = max_size(count, slot_of(&series->samples[i]) + 1);
+    return count;
+}
+
+static int by_step(const void *left, const void *right)
+{
+    const struct sample *a = left;
+    const struct sample *b = right;
+    return (a->step > b->step) - (a->step < b->step);
+}
+
+/* Lines tell the time of day, and a run may pass midnight. */
+static void unwrap_times(struct series *series)
+{
+    for (struct sample *sample = series->samples + 1; sample < series->samples + series->count;
+         sample++)
+        while (sample->time < sample[-1].time - (DAY_SECONDS / 2))
+            sample->time += DAY_SECONDS;
+}
+
+size_t steps_arrange(struct series *series)
+{
+    struct sample *samples = series->samples;
+    uint64_t *counts = mem_array(count_slots(series), sizeof *counts);
+    bool is_sorted = true;
+    for (size_t i = 0; i < series->count; i++) {
+        if (samples[i].step == NO_STEP)
+            samples[i].step = counts[slot_of(&samples[i])]++;
+        is_sorted = is_sorted && (i == 0 || samples[i - 1].step <= samples[i].step);
+    }
+    free(counts);
+    if (!is_sorted)
+        qsort(samples, series->count, sizeof *samples, by_step);
+    unwrap_times(series);
+    size_t steps = 0;
+    for (size_t i = 0; i < series->count; i++)
+        steps += i == 0 || samples[i - 1].step != samples[i].step;
+    return steps;
+}
+
+size_t steps_count_ranks(const struct series *series)
+{
+    bool *is_seen = mem_array(count_slots(series), sizeof *is_seen);
+    size_t count = 0;
+    for (size_t i = 0; i < series->count; i++) {
+        size_t slot = slot_of(&series->samples[i]);
+        count += slot && !is_seen[slot];
+        is_seen[slot] = true;
+    }
+    free(is_seen);
+    return count;
+}
+
+struct summary steps_summarise_samples(const struct series *series)
+{
+    double *values = mem_array(series->count, sizeof *values);
+    size_t count = 0;
+    for (size_t i = 0; i < series->count; i++)
+        if (is_sound(series->samples[i].value))
+            values[count++] = series->samples[i].value;
+    struct summary summary = statistics_summarise(values, count);
+    free(values);
+    return summary;
+}
+
+struct tally {
+    double sum;
+    size_t count;
+};
+
+static struct tally *tally_ranks(const struct series *series, size_t skipped, size_t slots)
+{
+    struct tally *tallies = mem_array(slots, sizeof *tallies);
+    const struct sample *samples = series->samples;
+    for (size_t i = 0, step = 0; i < series->count; i++) {
+        step += i && samples[i - 1].step != samples[i].step;
+        if (step >= skipped && is_sound(samples[i].value)) {
+            tallies[slot_of(&samples[i])].sum += samples[i].value;
+            tallies[slot_of(&samples[i])].count++;
+        }
+    }
+    return tallies;
+}
+
+struct laggard steps_find_laggard(const struct series *series, size_t skipped, bool lower_is_better)
+{
+    size_t slots = count_slots(series);
+    struct tally *tallies = tally_ranks(series, skipped, slots);
+    double *speeds = mem_array(slots, sizeof *speeds); /* the slowest first */
+    size_t count = 0;
+    uint32_t slowest = NO_RANK;
+    for (size_t slot = 1; slot < slots; slot++) {
+        if (tallies[slot].count == 0 || (lower_is_better && tallies[slot].sum == 0))
+            continue;
+        double mean = tallies[slot].sum / (double)tallies[slot].count;
+        double speed = lower_is_better ? 1 / mean : mean;
+        bool is_slowest = count == 0 || speed < speeds[0];
+        speeds[count++] = is_slowest ? speeds[0] : speed;
+        speeds[0] = is_slowest ? speed : speeds[0];
+        slowest = is_slowest ? (uint32_t)slot - 1 : slowest;
+    }
+    double share = count > 1 ? speeds[0] / statistics_median(speeds + 1, count - 1) : 1;
+    free(speeds);
+    free(tallies);
+    return (struct laggard){share < LAGGING_SHARE ? slowest : NO_RANK, share};
+}
+
+static struct sample merge(const struct sample *samples, size_t count, bool is_per_rank,
+                           double *values)
+{
+    struct sample merged = *samples;
+    size_t sound = 0;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        merged.time = samples[i].time > merged.time ? samples[i].time : merged.time;
+        if (is_sound(samples[i].value))
+            sum += values[sound++] = samples[i].value;
+    }
+    merged.value = is_per_rank && sound ? sum / (double)sound : statistics_median(values, sound);
+    return merged;
+}
+
+void steps_merge(struct series *series, bool is_per_rank)
+{
+    struct sample *samples = series->samples;
+    double *values = mem_array(series->count, sizeof *values);
+    size_t count = 0;
+    for (size_t first = 0, end = 0; first < series->count; first = end) {
+        while (end < series->count && samples[end].step == samples[first].step)
+            end++;
+        samples[count++] = merge(samples + first, end - first, is_per_rank, values);
+    }
+    series->count = count;
+    free(values);
+}

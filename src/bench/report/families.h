@@ -1,0 +1,10 @@
+/* Decides which of rankrun's own cases differ only in size, and so can be compared. */
+#pragma once
+
+#include "bench/report/study.h"
+
+/* Sets each one's family and its name, which begin with `prefix`. */
+void families_of_sweep(struct study_case *cases, size_t count, const char *prefix);
+/* The caller frees these. */
+char *families_of_run(const json_t *plan);
+char *families_name_run(const json_t *plan);

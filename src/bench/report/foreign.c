@@ -1,0 +1,140 @@
+#include "bench/report/foreign.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "bench/logs/measure.h"
+#include "bench/report/naming.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FEWEST_SAMPLES_SHARE 0.75
+
+struct log {
+    char *path;
+    char *whole_path;
+    struct naming naming;
+    struct figure figure;
+    const char *kind; /* what tells it from other cases in the directory */
+    size_t owner;     /* its case, or SIZE_MAX */
+};
+
+static int read_log(struct log *log, const struct log_folder *folder, const char *name,
+                    const struct measuring *measuring, struct error *err)
+{
+    char *here = get_current_dir_name();
+    log->path =
+        text_equal(folder->directory, ".") ? str_copy(name) : path_join(folder->directory, name);
+    log->whole_path = path_join(here ? here : "/", log->path);
+    str_replace(&log->whole_path, path_tidy(log->whole_path));
+    free(here);
+    const struct naming *naming = &log->naming;
+    log->naming = naming_read(log->whole_path);
+    log->kind = folder->are_chosen || naming->is_telling || naming->is_numbered ? naming->stem : "";
+    log->owner = SIZE_MAX;
+    uint32_t size = naming->extent.devices ? naming->extent.devices : naming->extent.ranks;
+    struct circumstances run = {naming->extent.ranks ? naming->extent.ranks : size, size,
+                                measuring->batch ? strtod(measuring->batch, NULL) : naming->batch};
+    int result = measure_log(log->path, measuring, run, &log->figure, err);
+    if (!size && log->figure.stated_size)
+        log->naming.extent.devices = log->figure.stated_size;
+    return result;
+}
+
+static bool are_repeats(const struct log *a, const struct log *b)
+{
+    bool read_alike = !b->figure.reader || (text_equal(a->figure.reader, b->figure.reader) &&
+                                            text_equal(a->figure.unit, b->figure.unit));
+    return text_equal(a->kind, b->kind) && read_alike &&
+           (!b->figure.reader || study_size(a->naming.extent) == study_size(b->naming.extent));
+}
+
+static size_t open_case(struct study *study, const struct log *log)
+{
+    char *identity = str_format("%.*s%s", (int)(path_last_name(log->whole_path) - log->whole_path),
+                                log->whole_path, log->kind);
+    char *family = naming_without_size(identity);
+    struct study_case *own = study_add_case(
+        study, str_copy(*log->kind ? log->kind : path_last_name(log->path)), family, NULL);
+    own->extent = log->naming.extent;
+    if (own->extent.nodes)
+        strv_printf(&own->params, "nodes=%u", own->extent.nodes);
+    if (own->extent.devices)
+        strv_printf(&own->params, "devices=%u", own->extent.devices);
+    if (log->naming.batch)
+        strv_printf(&own->params, "batch=%u", log->naming.batch);
+    if (log->naming.dtype)
+        strv_printf(&own->params, "dtype=%s", log->naming.dtype);
+    free(identity);
+    return study->count - 1;
+}
+
+/* Those without a figure come last, to join the case that they would have belonged to. */
+static void deal_out(struct study *study, struct log *logs, size_t count, bool are_chosen)
+{
+    for (int has_reader = 1; has_reader >= 0; has_reader--) {
+        for (struct log *log = logs; log < logs + count; log++) {
+            if ((log->figure.reader != NULL) != has_reader ||
+                !(has_reader || are_chosen || naming_promises_log(path_last_name(log->path)) ||
+                  text_ends_with(log->path, ".gz")))
+                continue;
+            const struct log *peer = logs;
+            while (peer < logs + count && !(peer->owner != SIZE_MAX && are_repeats(peer, log)))
+                peer++;
+            log->owner = peer < logs + count ? peer->owner : open_case(study, log);
+        }
+    }
+}
+
+/* A log may just stop, with no word of why. Only its repeats show that. */
+static void reject_short_runs(struct study_case *own)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < own->run_count; i++)
+        if (!own->runs[i].figure.problem)
+            most = max_size(most, own->runs[i].figure.step_count);
+    for (size_t i = 0; i < own->run_count; i++) {
+        struct figure *figure = &own->runs[i].figure;
+        /* A bar is redrawn by the clock, so a faster run has fewer. */
+        if (!figure->is_own_total && !text_equal(figure->reader, "tqdm") &&
+            (double)figure->step_count < FEWEST_SAMPLES_SHARE * (double)most)
+            figure_reject(figure, str_format("it was cut short: it has %zu samples, and a repeat "
+                                             "has %zu; --keep-partial counts it anyway",
+                                             figure->step_count, most));
+    }
+}
+
+static void name_case(struct study_case *own, const char *title, bool is_alone)
+{
+    if (*title)
+        str_replace(&own->name, is_alone ? str_copy(title) : str_format("%s/%s", title, own->name));
+    own->family_name = naming_without_size(own->name);
+}
+
+int foreign_add_logs(struct study *study, struct log_folder folder,
+                     const struct measuring *measuring, struct error *err)
+{
+    struct log *logs = mem_array(folder.names->count, sizeof *logs);
+    size_t first = study->count;
+    size_t count = 0;
+    int result = 0;
+    for (; count < folder.names->count && result == 0; count++)
+        result = read_log(&logs[count], &folder, folder.names->items[count], measuring, err);
+    deal_out(study, logs, count, folder.are_chosen);
+    for (struct log *log = logs; log < logs + count; log++) {
+        if (log->owner == SIZE_MAX)
+            figure_free(&log->figure);
+        else
+            study_add_run(&study->cases[log->owner], log->path, log->figure);
+        free(log->path);
+        free(log->whole_path);
+        free(log->naming.stem);
+    }
+    for (size_t i = first; i < study->count; i++) {
+        if (!measuring->keep_partial)
+            reject_short_runs(&study->cases[i]);
+        name_case(&study->cases[i], folder.title, study->count - first == 1);
+    }
+    free(logs);
+    return result;
+}

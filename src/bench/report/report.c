@@ -1,0 +1,154 @@
+#include "bench/report/report.h"
+
+#include "base/file.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "bench/logs/measure.h"
+#include "bench/report/data.h"
+#include "bench/report/gather.h"
+#include "bench/report/html.h"
+#include "bench/report/plots.h"
+#include "bench/report/scaling.h"
+#include "bench/report/table.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+
+#define USUAL_TOLERANCE 0.05
+
+static const struct style {
+    const char *name;
+    const char *ending;
+    void (*add)(const struct study *study, struct buffer *out);
+} styles[] = {
+    {"table", ".txt", table_add_text}, {"markdown", ".md", table_add_markdown},
+    {"csv", ".csv", data_add_csv},     {"json", ".json", data_add_json},
+    {"svg", ".svg", plots_add_svg},    {"html", ".html", html_add_page},
+};
+
+/* By one or the other. */
+static const struct style *find_style(const char *name, const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(styles); i++)
+        if (path ? text_ends_with(path, styles[i].ending) : text_equal(name, styles[i].name))
+            return &styles[i];
+    return NULL;
+}
+
+int report_check(const struct job *job, struct error *err)
+{
+    for (size_t i = 0; i < job->outputs.count; i++) {
+        const char *path = job->outputs.items[i];
+        if (!find_style(NULL, path))
+            return fail(err,
+                        "--output '%.200s': its ending says what to write; use .md, .csv, .json, "
+                        ".svg, .html or .txt",
+                        path);
+        if (text_equal(path_last_name(path), SWEEP_FILE) ||
+            text_equal(path_last_name(path), RUN_FILE))
+            return fail(
+                err, "--output '%.200s': that is the name of rankrun's own record; choose another",
+                path);
+    }
+    if (job->json && job->format && !text_equal(job->format, "json"))
+        return fail(err, "--json and --format both say what to print; keep one, and write the "
+                         "other with -o FILE");
+    if (job->max_slowdown && !job->baseline)
+        return fail(err, "--max-slowdown has no use without --baseline; add that, or drop it");
+    if (job->baseline && !path_exists(job->baseline))
+        return fail(err, "cannot read the baseline %s: %s; check the path", job->baseline,
+                    strerror(errno));
+    return measure_check(&job->measuring, err);
+}
+
+static int compare_with_baseline(const struct job *job, struct study *study, struct error *err)
+{
+    struct study baseline = {0};
+    struct strv paths = {0};
+    strv_add(&paths, job->baseline);
+    /* Both are read in one way, which is the new sweep's. */
+    struct measuring measuring = stored_merge_measuring(
+        &job->measuring, json_object_get(json_array_get(study->sweeps, 0), "measuring"));
+    int result = gather_study(&paths, &measuring, &baseline, err);
+    if (result == 0) {
+        scaling_work_out(&baseline);
+        result = scaling_compare(
+            study, &baseline,
+            job->max_slowdown ? strtod(job->max_slowdown, NULL) / 100 : USUAL_TOLERANCE, err);
+    }
+    strv_free(&paths);
+    study_free(&baseline);
+    return result;
+}
+
+static bool was_read(const struct study *study, const char *path)
+{
+    char *real = realpath(path, NULL);
+    bool is_log = false;
+    for (const struct study_case *own = study->cases; real && own < study->cases + study->count;
+         own++) {
+        for (size_t i = 0; i < own->run_count && !is_log; i++) {
+            char *log = realpath(own->runs[i].path, NULL);
+            is_log = text_equal(log, real);
+            free(log);
+        }
+    }
+    free(real);
+    return is_log;
+}
+
+static int write_output(const struct study *study, const char *path, struct error *err)
+{
+    if (was_read(study, path))
+        return fail(err, "--output '%.200s' is one of the logs; choose another name", path);
+    struct buffer text = {0};
+    char *copy = str_copy(path);
+    find_style(NULL, path)->add(study, &text);
+    path_make_directories(dirname(copy), 0777);
+    int result = file_replace(path, text.data, text.length) < 0
+                     ? fail(err, "cannot write %s: %s; choose another place", path, strerror(errno))
+                     : 0;
+    free(copy);
+    buffer_free(&text);
+    return result;
+}
+
+static int judge(const struct job *job, const struct study *study, size_t *failed,
+                 struct error *err)
+{
+    size_t sound = 0;
+    *failed = 0;
+    for (size_t i = 0; i < study->count; i++) {
+        sound += study->cases[i].summary.count;
+        *failed += study->cases[i].run_count - study->cases[i].summary.count;
+    }
+    if (sound == 0) {
+        error_set(err, "no run has a figure");
+        return STATUS_OWN_FAILURE;
+    }
+    if (!job->max_slowdown || study->setbacks.count == 0)
+        return 0;
+    error_set(err, "%s%s", study->setbacks.items[0],
+              study->setbacks.count > 1 ? ", and there is more" : "");
+    return 1;
+}
+
+int report_make(const struct job *job, const struct strv *paths, struct buffer *result,
+                size_t *failed, struct error *err)
+{
+    struct study study = {0};
+    int status = gather_study(paths, &job->measuring, &study, err);
+    if (status == 0) {
+        scaling_work_out(&study);
+        status = job->baseline ? compare_with_baseline(job, &study, err) : 0;
+        const char *usual = job->json ? "json" : "table";
+        find_style(job->format ? job->format : usual, NULL)->add(&study, result);
+    }
+    for (size_t i = 0; i < job->outputs.count && status == 0; i++)
+        status = write_output(&study, job->outputs.items[i], err);
+    if (status == 0)
+        status = judge(job, &study, failed, err);
+    study_free(&study);
+    return status;
+}

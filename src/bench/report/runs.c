@@ -1,0 +1,167 @@
+#include "bench/report/runs.h"
+
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "bench/logs/measure.h"
+#include "bench/report/families.h"
+#include "job/bounds.h"
+#include "record/json.h"
+#include "record/run_dir.h"
+
+#include <stdlib.h>
+
+static char *explain_failure(const json_t *record)
+{
+    const char *status = stored_text(record, "status");
+    const char *message = stored_text(json_object_get(record, "cause"), "message");
+    if (text_equal(status, "running"))
+        return str_copy("it is still running, or its rankrun was killed");
+    if (text_equal(status, "stopped"))
+        return str_copy("it was stopped");
+    return text_equal(status, "succeeded") ? NULL : str_copy(*message ? message : "it failed");
+}
+
+static char *find_host(const json_t *plan, const char *role, uint32_t number)
+{
+    const json_t *ranks = json_object_get(plan, "ranks");
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        const json_t *rank = json_array_get(ranks, i);
+        if (json_integer_value(json_object_get(rank, "rank")) == number &&
+            text_equal(stored_text(rank, "role"), role ? role : ""))
+            return str_copy(stored_text(rank, "host"));
+    }
+    return NULL;
+}
+
+static double find_batch(const struct measuring *measuring, const json_t *plan)
+{
+    const json_t *settings = json_object_get(plan, "settings");
+    const char *batch = measuring->batch ? measuring->batch : "";
+    for (size_t i = 0; i < json_array_size(settings); i++)
+        if (text_equal(stored_text(json_array_get(settings, i), "name"), measuring->batch))
+            batch = stored_text(json_array_get(settings, i), "value");
+    return strtod(batch, NULL);
+}
+
+static int measure_role(const char *directory, const json_t *plan, const char *role,
+                        const struct measuring *measuring, struct figure *figure, struct error *err)
+{
+    struct extent extent = stored_extent(plan, role);
+    char *place = role ? str_format("%s/" RUN_DIR_ROLES "/%s", directory, path_last_name(role))
+                       : str_copy(directory);
+    int result = measure_ranks(
+        place, measuring,
+        (struct circumstances){extent.ranks, study_size(extent), find_batch(measuring, plan)},
+        figure, err);
+    free(place);
+    return result;
+}
+
+/* Of several roles, the first that prints a figure is measured. */
+int runs_measure(const char *directory, const json_t *record, const struct measuring *measuring,
+                 struct study_case *owner, struct error *err)
+{
+    const json_t *plan = json_object_get(record, "plan");
+    const json_t *roles = json_object_get(plan, "roles");
+    struct figure figure = figure_lacking(explain_failure(record));
+    size_t tries = figure.problem ? 0 : max_size(json_array_size(roles), 1);
+    const char *role = NULL;
+    for (size_t i = 0; i < tries && !figure.reader; i++) {
+        figure_free(&figure);
+        role = json_string_value(json_object_get(json_array_get(roles, i), "name"));
+        if (measure_role(directory, plan, role, measuring, &figure, err) < 0)
+            return -1;
+    }
+    struct measured_run *run = study_add_run(owner, directory, figure);
+    if (figure.laggard.rank != NO_RANK)
+        run->lagging_host = find_host(plan, role, figure.laggard.rank);
+    if (figure.reader || !owner->extent.ranks)
+        owner->extent = stored_extent(plan, figure.reader ? role : NULL);
+    return 0;
+}
+
+int runs_add_run(struct study *study, size_t first, const char *directory, const char *name,
+                 const struct measuring *measuring, struct error *err)
+{
+    json_t *record = stored_load(directory, RUN_FILE, err);
+    if (!record)
+        return -1;
+    const json_t *plan = json_object_get(record, "plan");
+    struct extent extent = stored_extent(plan, NULL);
+    char *family = families_of_run(plan);
+    struct study_case *owner = study->cases + first;
+    while (
+        owner < study->cases + study->count &&
+        !(text_equal(owner->family, family) && memcmp(&owner->extent, &extent, sizeof extent) == 0))
+        owner++;
+    if (owner == study->cases + study->count)
+        owner = study_add_case(study, str_copy(name), str_copy(family), families_name_run(plan));
+    int result = runs_measure(directory, record, measuring, owner, err);
+    owner->extent = extent;
+    free(family);
+    json_decref(record);
+    return result;
+}
+
+/* A run that was interrupted has not failed: the sweep will make it again. */
+static int add_repeat(const char *directory, const struct measuring *measuring,
+                      struct study_case *owner, struct error *err)
+{
+    bool exists = stored_exists(directory, RUN_FILE);
+    json_t *record = exists ? stored_load(directory, RUN_FILE, err) : NULL;
+    const char *status = stored_text(record, "status");
+    int result = 0;
+    if (exists && !record)
+        study_add_run(owner, directory, figure_lacking(str_copy(err->text)));
+    else if (text_equal(status, "succeeded") || text_equal(status, "failed"))
+        result = runs_measure(directory, record, measuring, owner, err);
+    else
+        owner->pending++;
+    json_decref(record);
+    return result;
+}
+
+static uint32_t read_count(const json_t *object, const char *key, size_t most)
+{
+    return (uint32_t)min_size((size_t)json_integer_value(json_object_get(object, key)), most);
+}
+
+static int add_sweeps_case(struct study *study, const char *directory, const char *prefix,
+                           json_t *entry, const struct measuring *measuring, struct error *err)
+{
+    struct study_case *owner =
+        study_add_case(study, str_format("%s%s", prefix, stored_text(entry, "name")), NULL, NULL);
+    owner->extent = (struct extent){read_count(entry, "nodes", MAX_HOSTS),
+                                    read_count(entry, "ranks", MAX_RANKS),
+                                    read_count(entry, "devices", UINT32_MAX)};
+    stored_read_params(entry, &owner->params);
+    int result = 0;
+    for (size_t repeat = 1; repeat <= read_count(entry, "repeats", MAX_REPEATS) && result == 0;
+         repeat++) {
+        char *place = stored_run_directory(directory, entry, repeat);
+        result = add_repeat(place, measuring, owner, err);
+        free(place);
+    }
+    return result;
+}
+
+int runs_add_sweep(struct study *study, const char *directory, const char *prefix,
+                   const struct measuring *measuring, struct error *err)
+{
+    json_t *sweep = stored_load(directory, SWEEP_FILE, err);
+    if (!sweep)
+        return -1;
+    struct measuring merged =
+        stored_merge_measuring(measuring, json_object_get(sweep, "measuring"));
+    const json_t *cases = json_object_get(sweep, "cases");
+    size_t first = study->count;
+    int result = 0;
+    for (size_t i = 0; i < json_array_size(cases) && result == 0; i++)
+        result = add_sweeps_case(study, directory, prefix, json_array_get(cases, i), &merged, err);
+    families_of_sweep(study->cases + first, study->count - first, prefix);
+    study->sweeps = study->sweeps ? study->sweeps : json_array();
+    json_object_set_new(sweep, "path", json_text(directory));
+    json_array_append_new(study->sweeps, sweep);
+    return result;
+}

@@ -1,0 +1,165 @@
+#include "bench/report/scaling.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define NOISY_SPREAD 0.05
+
+static const struct comparison no_comparison = {NAN, {NAN, NAN}};
+
+static bool are_one_kind(const struct figure *a, const struct figure *b)
+{
+    return text_equal(a->unit, b->unit) && text_equal(a->reader, b->reader) &&
+           a->lower_is_better == b->lower_is_better;
+}
+
+static void flag_laggard(struct study_case *own)
+{
+    const struct measured_run *worst = NULL;
+    size_t count = 0;
+    for (const struct measured_run *run = own->runs; run < own->runs + own->run_count; run++)
+        if (!run->figure.problem && run->figure.laggard.rank != NO_RANK &&
+            (!worst || run->figure.laggard.share < worst->figure.laggard.share))
+            worst = run;
+    for (size_t i = 0; worst && i < own->run_count; i++)
+        count += !own->runs[i].figure.problem &&
+                 own->runs[i].figure.laggard.rank == worst->figure.laggard.rank;
+    if (worst)
+        strv_printf(&own->flags, "rank %u%s%s lags by %.0f%% in %zu of %zu",
+                    worst->figure.laggard.rank, worst->lagging_host ? " on " : "",
+                    worst->lagging_host ? worst->lagging_host : "",
+                    100 * (1 - worst->figure.laggard.share), count, own->summary.count);
+}
+
+static void summarise(struct study_case *own)
+{
+    double *values = mem_array(own->run_count, sizeof *values);
+    size_t count = 0;
+    size_t unsound = 0;
+    for (size_t i = 0; i < own->run_count; i++) {
+        struct figure *figure = &own->runs[i].figure;
+        if (!figure->problem && own->typical && !are_one_kind(figure, own->typical))
+            figure_reject(
+                figure,
+                str_format("its figure is from %s, and its repeats' from %s; choose with --reader",
+                           figure->reader, own->typical->reader));
+        if (figure->problem)
+            continue;
+        own->typical = own->typical ? own->typical : figure;
+        values[count++] = figure->value;
+        unsound += figure->unsound_count;
+    }
+    own->summary = statistics_summarise(values, count);
+    own->speedup = own->change = no_comparison;
+    own->efficiency = own->baseline_median = NAN;
+    if (own->summary.spread > NOISY_SPREAD)
+        strv_add(&own->flags, "noisy");
+    flag_laggard(own);
+    if (unsound)
+        strv_printf(&own->flags, "%zu sample%s left out as no number", unsound,
+                    text_plural(unsound));
+    if (own->pending)
+        strv_printf(&own->flags, "%zu not run yet", own->pending);
+    free(values);
+}
+
+static struct comparison compare(const struct study_case *own, const struct study_case *other)
+{
+    bool is_time = own->typical->lower_is_better;
+    const struct summary *top = is_time ? &other->summary : &own->summary;
+    const struct summary *bottom = is_time ? &own->summary : &other->summary;
+    return (struct comparison){top->median / bottom->median,
+                               own == other ? no_comparison.interval
+                                            : statistics_ratio_interval(top, bottom)};
+}
+
+/* An insertion sort keeps the order in which families, and cases of one size, were met. */
+static void arrange(struct study *study)
+{
+    struct study_case *cases = study->cases;
+    for (size_t i = 1; i < study->count; i++) {
+        struct study_case moved = cases[i];
+        size_t place = i;
+        while (place && !text_equal(cases[place - 1].family, moved.family))
+            place--;
+        if (place == 0)
+            continue;
+        while (place && text_equal(cases[place - 1].family, moved.family) &&
+               study_size(cases[place - 1].extent) > study_size(moved.extent))
+            place--;
+        memmove(cases + place + 1, cases + place, (i - place) * sizeof moved);
+        cases[place] = moved;
+    }
+}
+
+static bool can_be_compared(const struct study_case *a, const struct study_case *b)
+{
+    return a->typical && b->typical && study_size(a->extent) && study_size(b->extent) &&
+           text_equal(a->family, b->family) && are_one_kind(a->typical, b->typical) &&
+           text_equal(study_size_noun(a->extent), study_size_noun(b->extent));
+}
+
+void scaling_work_out(struct study *study)
+{
+    arrange(study);
+    for (struct study_case *own = study->cases; own < study->cases + study->count; own++) {
+        summarise(own);
+        for (const struct study_case *other = study->cases; other <= own && !own->base; other++)
+            own->base = can_be_compared(own, other) ? other : NULL;
+        if (!own->base)
+            continue;
+        own->speedup = compare(own, own->base);
+        own->efficiency =
+            own->speedup.ratio * study_size(own->base->extent) / study_size(own->extent);
+    }
+}
+
+static struct study_case *find_namesake(const struct study *study, const struct study *baseline,
+                                        const struct study_case *old)
+{
+    for (size_t i = 0; i < study->count; i++)
+        if (text_equal(study->cases[i].name, old->name))
+            return &study->cases[i];
+    return study->count == 1 && baseline->count == 1 ? study->cases : NULL;
+}
+
+/* A slowdown is real if its interval leaves out no change. Without one, its size must do. */
+static void weigh_change(struct study *study, struct study_case *own, const struct study_case *old,
+                         double tolerance)
+{
+    if (!own || !own->typical) {
+        strv_printf(&study->setbacks, "%s has a figure only in the baseline", old->name);
+    } else if (!are_one_kind(own->typical, old->typical) ||
+               study_size(own->extent) != study_size(old->extent)) {
+        strv_printf(&study->setbacks, "%s has another size or kind of figure in the baseline",
+                    old->name);
+    } else {
+        own->baseline_median = old->summary.median;
+        own->change = compare(own, old);
+        own->is_slower = own->change.ratio < 1 - tolerance && !(own->change.interval.high >= 1);
+    }
+    if (own && own->is_slower) {
+        strv_add(&own->flags, "slower");
+        strv_printf(&study->setbacks, "%s is %.1f%% slower than the baseline", own->name,
+                    100 * (1 - own->change.ratio));
+    }
+}
+
+int scaling_compare(struct study *study, const struct study *baseline, double tolerance,
+                    struct error *err)
+{
+    size_t pairs = 0;
+    for (const struct study_case *old = baseline->cases; old < baseline->cases + baseline->count;
+         old++) {
+        struct study_case *own = find_namesake(study, baseline, old);
+        if (old->typical)
+            weigh_change(study, own, old, tolerance);
+        pairs += own && old->typical;
+    }
+    study->has_baseline = true;
+    return pairs ? 0
+                 : fail(err, "no case has a figure and the same name in the baseline; compare the "
+                             "names in 'rankrun report' of each");
+}

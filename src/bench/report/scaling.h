@@ -1,0 +1,11 @@
+/* Works out each case's figures, and compares cases. */
+#pragma once
+
+#include "bench/report/study.h"
+
+/* Also puts the cases of a family together, the smallest first. */
+void scaling_work_out(struct study *study);
+/* Both are worked out. `tolerance` is the share by which a case may be slower. Fails if no case has
+ * a namesake. */
+int scaling_compare(struct study *study, const struct study *baseline, double tolerance,
+                    struct error *err);

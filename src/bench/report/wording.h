@@ -1,0 +1,18 @@
+/* Numbers and sentences, as every kind of report has them. */
+#pragma once
+
+#include "bench/report/study.h"
+
+struct number_text {
+    char text[64];
+};
+
+/* Each is empty for NAN. */
+struct number_text wording_figure(double value);
+struct number_text wording_percentage(double share);
+struct number_text wording_size(struct extent extent);
+
+/* What was read and how, a sentence each. */
+void wording_add_methods(const struct study *study, struct strv *sentences);
+/* The runs that count in no figure, and the setbacks against the baseline. */
+void wording_add_problems(const struct study *study, struct strv *sentences);

@@ -1,0 +1,26 @@
+/* The little statistics that a report needs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct summary {
+    size_t count;
+    double least;
+    double median;
+    double most;
+    double mean;
+    double spread; /* the sample's standard deviation over its mean; NAN for a single value */
+};
+
+struct interval {
+    double low; /* NAN if there is none */
+    double high;
+};
+
+/* Both reorder the values, which are finite. Without any, they give NAN. */
+double statistics_median(double *values, size_t count);
+struct summary statistics_summarise(double *values, size_t count);
+
+/* Where the ratio of two figures lies, with 95% confidence. It takes two values of each. */
+struct interval statistics_ratio_interval(const struct summary *top, const struct summary *bottom);

@@ -1,0 +1,35 @@
+/* The files of a run or a sweep, as bench writes them and report reads them. */
+#pragma once
+
+#include "job/job.h"
+
+#include <jansson.h>
+
+#define SWEEP_FILE "sweep.json"
+#define RUN_FILE "run.json"
+
+/* How large a run is, by its plan. */
+struct extent {
+    uint32_t nodes;
+    uint32_t ranks;
+    uint32_t devices;
+};
+
+bool stored_exists(const char *directory, const char *name);
+/* Returns NULL with the error set, also for a format that is newer than ours. */
+json_t *stored_load(const char *directory, const char *name, struct error *err);
+int stored_save(const char *directory, const char *name, const json_t *value, struct error *err);
+
+/* "" where there is no such text. */
+const char *stored_text(const json_t *object, const char *key);
+/* Of one role, or with NULL of all. */
+struct extent stored_extent(const json_t *plan, const char *role);
+/* Adds NAME=VALUE for each. */
+void stored_read_params(const json_t *sweeps_case, struct strv *assignments);
+json_t *stored_describe_params(const struct strv *assignments);
+/* Where a sweep keeps a repeat of one of its cases, counted from 1. The caller frees it. */
+char *stored_run_directory(const char *sweep, const json_t *sweeps_case, size_t repeat);
+
+json_t *stored_describe_measuring(const struct measuring *measuring);
+/* What is given, and for the rest what the sweep was run with. It borrows from both. */
+struct measuring stored_merge_measuring(const struct measuring *given, const json_t *described);

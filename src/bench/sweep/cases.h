@@ -1,0 +1,17 @@
+/* The cases of a sweep, from --vary and --case. */
+#pragma once
+
+#include "job/job.h"
+
+/* Each is a list of NAME=VALUE. */
+struct cases {
+    struct strv *items;
+    size_t count;
+};
+
+/* What is varied, times each chosen case.  They are to be freed even after a failure. */
+int cases_list(const struct strv *varied, const struct strv *chosen, struct cases *cases,
+               struct error *err);
+void cases_free(struct cases *cases);
+/* The caller frees it. */
+char *cases_name(const struct strv *assignments);

@@ -1,0 +1,14 @@
+/* Digests by which a sweep knows its job again. */
+#pragma once
+
+#include "job/recipe/recipe.h"
+
+#include <jansson.h>
+
+/* An object with a digest for each part of the job that could change its speed. */
+json_t *fingerprint_job(const struct job *job);
+/* The parts that differ, between commas; or NULL. The caller frees it. */
+char *fingerprint_difference(json_t *a, json_t *b);
+/* Of where bench was started, and of what its command line says of the job and the cases. The
+ * caller frees it. */
+char *fingerprint_command(const struct job *sweep);

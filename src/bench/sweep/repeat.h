@@ -1,0 +1,13 @@
+/* Makes one run of a sweep, in an ordinary run directory. */
+#pragma once
+
+#include "bench/sweep/schedule.h"
+#include "bench/sweep/stint.h"
+
+/* Whether it ran to an end, good or bad. One that started no rank is worth another try. */
+bool repeat_is_done(const char *directory);
+/* Returns 0 even if the run fails, or the exit status if the sweep is to stop, or -1. */
+int repeat_run(const struct stint *stint, struct turn turn, const char *directory,
+               struct error *err);
+/* Its figure or its failure, in words. The caller frees it. */
+char *repeat_describe(const struct stint *stint, const char *directory);

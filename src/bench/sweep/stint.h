@@ -1,0 +1,36 @@
+/* One sitting of a sweep: what its planning and its runs share. */
+#pragma once
+
+#include "bench/sweep/cases.h"
+#include "bench/sweep/ledger.h"
+#include "control/run.h"
+#include "job/recipe/variant.h"
+
+struct stint {
+    const struct job *sweep;
+    bool ignore_hangup;
+    struct cases cases;
+    struct variant *variants; /* one for each case, under a run id that never changes */
+    size_t variant_count;
+    struct job widest;
+    struct ledger ledger;
+    struct mission reservation; /* has only the allocation */
+    millis deadline;
+};
+
+/* Makes every case's job, and opens the ledger, but contacts no host. It must not move, and is to
+ * be closed even after a failure. */
+int stint_open(struct stint *stint, const struct job *sweep, const struct strv *words,
+               struct error *err);
+void stint_close(struct stint *stint);
+
+/* These return as mission_prepare does. */
+int stint_reserve(struct stint *stint, struct error *err);
+/* Within the reservation. The job loses what has gone into that. */
+int stint_prepare(const struct stint *stint, struct job *job, struct mission *mission,
+                  struct error *err);
+/* Returns as run_mission does. */
+int stint_launch(const struct stint *stint, struct mission *mission, struct run_result *result,
+                 struct error *err);
+
+PRINTF_LIKE(2) void stint_say(const struct stint *stint, const char *format, ...);

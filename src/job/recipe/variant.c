@@ -1,0 +1,54 @@
+#include "job/recipe/variant.h"
+
+#include "base/env.h"
+#include "base/text.h"
+#include "job/recipe/compose.h"
+#include "job/recipe/view.h"
+
+#include <stdlib.h>
+
+static int assign(struct recipe *recipe, const char *assignment, struct error *err)
+{
+    /* Two flags would name the hosts of both. */
+    static const char *const wholes[] = {"hosts", "hostfile", NULL};
+    if (env_name_matches(assignment, wholes))
+        for (const char *const *name = wholes; *name; name++)
+            recipe_add_flag(recipe, recipe_find_option(*name), "", NULL);
+    char *text = text_starts_with(assignment, "env.")
+                     ? str_format("env=%s", assignment + strlen("env."))
+                     : str_copy(assignment);
+    int result = recipe_add_assignment(recipe, text, err);
+    free(text);
+    return result;
+}
+
+int variant_compose(struct variant *variant, const struct job *original,
+                    const struct strv *assignments, const char *run_id, struct error *err)
+{
+    const struct recipe *source = original->view->recipe;
+    struct recipe *recipe = &variant->recipe;
+    *variant = (struct variant){
+        .run_id = str_copy(run_id), .recipe = *source, .borrowed_count = source->count};
+    recipe->settings = NULL;
+    for (size_t i = 0; i < source->count; i++) {
+        recipe->settings = mem_grow(recipe->settings, i, sizeof *recipe->settings);
+        recipe->settings[i] = source->settings[i];
+    }
+    job_init(&variant->job, "run", variant->run_id);
+    variant->job.file = original->file ? str_copy(original->file) : NULL;
+    for (size_t i = 0; i < assignments->count; i++)
+        if (assign(recipe, assignments->items[i], err) < 0)
+            return -1;
+    return compose_job(recipe, &original->command, original->has_dashes, &variant->job, err);
+}
+
+void variant_free(struct variant *variant)
+{
+    job_free(&variant->job);
+    for (size_t i = variant->borrowed_count; i < variant->recipe.count; i++) {
+        free(variant->recipe.settings[i].name);
+        free(variant->recipe.settings[i].text);
+    }
+    free(variant->recipe.settings);
+    free(variant->run_id);
+}
