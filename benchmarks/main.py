@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import engines
+import measuring
 import one_host
 import over_ssh
 import placement
@@ -24,6 +25,7 @@ BENCHMARKS = {
         one_host.footprint,
         placement.planning,
         placement.job_file,
+        measuring.measuring,
         placement.training,
     )
 }

@@ -17,6 +17,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 enum { CHILD_STACK_SIZE = 64 << 10 };
 
@@ -155,6 +158,10 @@ pid_t process_spawn(const struct spawn *spawn)
     struct birth birth = {spawn, 0};
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (spawn->as_sibling ? CLONE_PARENT : 0);
     pid_t pid = clone(start_child, stack + sizeof stack, flags, &birth);
+#ifdef __SANITIZE_ADDRESS__
+    /* The child's frames never returned, so their guards are still up. */
+    __asan_unpoison_memory_region(stack, sizeof stack);
+#endif
     if (pid < 0 || !birth.failure)
         return pid;
     waitpid(pid, NULL, 0);

@@ -72,10 +72,8 @@ def test_a_sweep_is_recorded_and_can_be_read_again(here):
     assert (
         cases_of(here.run("report", "s", "--json", "--reader", "json"))["ranks=2"]["median"] == 14
     )
-    (run,) = cases_of(
-        here.run("report", "--json", "s/01-ranks-1/run-1", "s/02-ranks-2/run-1")
-    ).keys() - {"s/01-ranks-1/run-1"}
-    assert run == "s/02-ranks-2/run-1"
+    runs = cases_of(here.run("report", "--json", "s/01-ranks-1/run-1", "s/02-ranks-2/run-1"))
+    assert [case["speedup"] for case in runs.values()] == [1, 2]
 
 
 def test_runs_of_one_job_are_compared_by_size(here):

@@ -150,6 +150,7 @@ def test_stopping_one_run_spares_the_connection_that_another_shares(own):
     assert own.lab.logins("node2") == 1
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("own", [65], indirect=True)
 def test_65_hosts_with_one_login_each(own):
     options = ["--ssh-persist", "0", "--agent-path", own.binary, "--label", "none"]

@@ -146,6 +146,22 @@ static int add_directory(struct search *search, const char *path, bool is_alone)
     return result;
 }
 
+/* The directories that all names begin with tell none apart. */
+static void shorten_names(struct study *study)
+{
+    const char *first = study->count ? study->cases->name : "";
+    size_t shared = strcspn(first, "="); /* a parameter's value may be a path too */
+    for (const struct study_case *own = study->cases; own < study->cases + study->count; own++)
+        while (shared && (first[shared - 1] != '/' || strncmp(own->name, first, shared) != 0 ||
+                          strncmp(own->family_name, first, shared - 1) != 0))
+            shared--;
+    for (struct study_case *own = study->cases; own < study->cases + study->count; own++) {
+        str_replace(&own->name, str_copy(own->name + shared));
+        str_replace(&own->family_name,
+                    str_copy(own->family_name + min_size(shared, strlen(own->family_name))));
+    }
+}
+
 int gather_study(const struct strv *paths, const struct measuring *measuring, struct study *study,
                  struct error *err)
 {
@@ -163,6 +179,8 @@ int gather_study(const struct strv *paths, const struct measuring *measuring, st
         else
             result = add_files(&search, paths->items + i, study->count > 0);
     }
+    if (result == 0 && paths->count > 1)
+        shorten_names(study);
     json_decref(search.visited);
     return result;
 }

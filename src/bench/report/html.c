@@ -21,13 +21,15 @@ static const char style[] =
     "system-ui,sans-serif;color:var(--ink);background:var(--paper);max-width:1000px;margin:2rem "
     "auto;padding:0 1rem}"
     "h1{font-size:1.6rem}h2{font-size:1.15rem;margin-top:2.2rem}"
-    ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-variant-numeric:"
+    ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-size:14px;font-variant-"
+    "numeric:"
     "tabular-nums}"
     "th,td{padding:.35rem .6rem;border-bottom:1px solid var(--rule);text-align:left}"
     "th{color:var(--faint);font-weight:600}.number{text-align:right;white-space:nowrap}.flag{color:"
     "var(--flag)}"
     ".charts{display:flex;flex-wrap:wrap;gap:.5rem "
     "1rem;align-items:flex-start}.chart{max-width:100%;height:auto}"
+    "#cases td:first-child{overflow-wrap:anywhere;min-width:9rem}"
     "ul{padding-left:1.2rem}li,dd{overflow-wrap:anywhere}dt,.hint{color:var(--faint)}"
     "dl{display:grid;grid-template-columns:fit-content(30%) 1fr;gap:.3rem 1.2rem}dd{margin:0}\n";
 
