@@ -106,7 +106,7 @@ static int parse_option(char ***words, struct arguments *arguments, struct error
     const struct option *option = find_option(word, &value);
     if (!option)
         return refuse_unknown(word, err);
-    if (text_equal(option->group, "Roles"))
+    if (text_equal(option->group, GROUP_ROLES))
         return fail(err, "%s is a key of a role in a job file; from here, give --set ROLE.%s=VALUE",
                     option->name, option->name);
     if (!option_serves(option, job->verb))

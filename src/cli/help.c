@@ -31,7 +31,7 @@ static void add_option(struct buffer *page, const struct option *option)
     struct buffer text = {0};
     if (option->short_name)
         buffer_printf(&term, "%s, ", option->short_name);
-    buffer_printf(&term, text_equal(option->group, "Roles") ? "%s:" : "--%s", option->name);
+    buffer_printf(&term, text_equal(option->group, GROUP_ROLES) ? "%s:" : "--%s", option->name);
     if (option->value_name)
         buffer_printf(&term, " %s", option->value_name);
     buffer_add_text(&text, option->help);

@@ -8,6 +8,7 @@
 #include "control/narrator.h"
 #include "control/planning.h"
 #include "control/submission.h"
+#include "job/identity.h"
 #include "record/run_dir.h"
 #include "record/run_record.h"
 
@@ -332,6 +333,7 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
                                       .parts = run->mission->parts,
                                       .run = supervisor_state(run->supervisor)};
     run->record = (struct run_record){.run_id = run->mission->job->run_id,
+                                      .job_digest = identity_digest(job),
                                       .controller_host = engine_this_host(),
                                       .directory = run->directory.path,
                                       .allocation = run->mission->allocation.name};
@@ -345,6 +347,7 @@ static void tear_down(struct run *run)
     for (size_t i = 0; i < run->launch_count; i++)
         launch_destroy(run->launches[i]);
     free(run->launches);
+    free(run->record.job_digest);
     buffer_free(&run->record.plan);
     record_file_destroy(run->record_file);
     run_dir_close(&run->directory);

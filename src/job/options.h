@@ -3,6 +3,15 @@
 
 #include "job/job.h"
 
+/* The groups that have a meaning beyond the help. Those of one command's options start with "For".
+ */
+#define GROUP_ALLOCATION "Slurm allocation"
+#define GROUP_SUPERVISION "Supervision"
+#define GROUP_OUTPUT "Output"
+#define GROUP_FILES "Files"
+#define GROUP_ROLES "Roles"
+#define GROUP_FOR "For "
+
 enum option_kind {
     OPTION_FLAG,     /* bool */
     OPTION_COUNT,    /* uint32_t, from 1 to `most` */
@@ -41,3 +50,5 @@ void option_release(const struct option *option, struct job *job);
 bool option_serves(const struct option *option, const char *verb);
 /* The option of that name under "bench:", or NULL. */
 const struct option *option_find_of_bench(const char *name);
+/* Adds its values in the job, as texts. */
+void option_list_values(const struct option *option, const struct job *job, struct strv *values);

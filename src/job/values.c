@@ -238,6 +238,22 @@ void option_release(const struct option *option, struct job *job)
         strv_free(field);
 }
 
+void option_list_values(const struct option *option, const struct job *job, struct strv *values)
+{
+    const void *field = (const char *)job + option->offset;
+    if (option->kind == OPTION_LIST)
+        strv_add_all(values, field);
+    else if (option->kind == OPTION_FLAG && *(const bool *)field)
+        strv_add(values, "true");
+    else if (option->kind == OPTION_COUNT && *(const uint32_t *)field)
+        strv_printf(values, "%u", *(const uint32_t *)field);
+    else if (option->kind == OPTION_DURATION && *(const millis *)field)
+        strv_add(values, duration_format(*(const millis *)field).text);
+    else if ((option->kind == OPTION_TEXT || option->kind == OPTION_CHOICE) &&
+             *(char *const *)field)
+        strv_add(values, *(char *const *)field);
+}
+
 bool option_serves(const struct option *option, const char *verb)
 {
     if (!option->verbs)

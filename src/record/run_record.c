@@ -49,6 +49,7 @@ char *run_record_json(const struct run_record *record)
         describe_cause(verdict), "run_dir", json_text(record->directory), "allocation",
         json_text(record->allocation), "controller", "host", json_text(record->controller_host),
         "pid", getpid());
+    json_object_set_new(head, "job_digest", json_text(record->job_digest));
     struct buffer out = {0};
     json_append_open(&out, head, "plan");
     buffer_add(&out, record->plan.data, record->plan.length);

@@ -9,6 +9,7 @@
 
 struct run_record {
     const char *run_id;
+    char *job_digest;
     const char *controller_host;
     const char *directory;  /* may be NULL */
     const char *allocation; /* likewise */

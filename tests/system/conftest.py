@@ -22,7 +22,18 @@ def pytest_generate_tests(metafunc):
         )
 
 
+def is_quick(item):
+    """It needs no cluster of its own and no framework, and one file stands for the engines."""
+    if {"own", "four", "slurm_with", "remote"} & set(item.fixturenames):
+        return False
+    if "site" in item.fixturenames and item.callspec.params["site"] != "local":
+        return item.path.name == "test_same_job.py"
+    return item.path.name != "test_training.py"
+
+
 def pytest_collection_modifyitems(items):
+    if os.environ.get("TEST_QUICK"):
+        items[:] = filter(is_quick, items)
     items[:] = [item for item in items if IS_FULL or not item.get_closest_marker("full")]
 
 

@@ -81,11 +81,13 @@ def test_runs_of_one_job_are_compared_by_size(here):
     for name, ranks in (("a", 1), ("b", 2), ("c", 2)):
         here.run("-n", ranks, "--run-dir", f"runs/{name}", "./train")
     here.run("--run-dir", "runs/d", "./train", "other")
+    here.run("--run-dir", "runs/e", "-e", "FACTOR=2", "./train")
     cases = cases_of(here.run("report", "--json", "runs"))
     assert {name: (case["runs"], case["base"]) for name, case in cases.items()} == {
         "a": ([10], "a"),
         "b": ([20, 20], "a"),
         "d": ([10], "d"),
+        "e": ([20], "e"),
     }
 
 
@@ -168,6 +170,29 @@ def test_a_named_sweep_grows_but_does_not_change(here):
         in bench(here, *options, "-e", "FACTOR=2", "--vary", "ranks=3", status=125).err
     )
     assert "--fresh does not delete" in bench(here, *options, "--fresh", status=125).err
+
+
+def test_a_sweep_keeps_its_way_of_reading(here):
+    bench(here, "--run-dir", "s", "--metric", r": (\d)", "--repeat", 1)
+    job = bench(here, "--run-dir", "s", "--skip", 2, "--repeat", 2, "--json")
+    assert cases_of(job)["default"]["runs"] == [1, 1]
+
+
+def test_a_program_that_is_edited_meanwhile_stops_the_sweep(here):
+    here.write("train.sh", "echo '{\"ips\": 1}'; echo : >>train.sh")
+    assert (
+        "differs in the program's file"
+        in here.run("bench", "sh", "-c", "sh train.sh", status=125).err
+    )
+
+
+def test_the_order_of_parameters_means_nothing(here):
+    first = ["--case", "ranks=1,env.A=1,env.B=2", "--case", "env.B=2,env.A=1,ranks=2"]
+    assert [
+        case["speedup"]
+        for case in cases_of(bench(here, *first, "--run-dir", "s", "--json")).values()
+    ] == [1, 2]
+    assert "+0.0%" in bench(here, "--case", "env.B=2,ranks=1,env.A=1", "--baseline", "s").out
 
 
 JOB = """

@@ -201,6 +201,31 @@ def test_only_figures_of_one_rank_are_added_up(here):
     assert read(here, own, "--metric", r"speed (\S+)", "--scope", "rank")["median"] == 33
 
 
+def test_evaluation_is_not_taken_for_training(here):
+    bars = [
+        BAR.format(name=name, done=n, total=3, rate=f"{rate}it/s")
+        for name, rate in (("Map", 900), ("Epoch 1", 20), ("val", 50), ("other", 7))
+        for n in (1, 2, 3)
+    ]
+    assert read(here, "\n".join(bars) + "\n")["median"] == 20
+    keras = "100/100 [===] - 50s 500ms/step - loss: 1\n" * 2 + "1/1 [===] - 0s 30ms/step\n" * 5
+    assert read(here, keras)["median"] == 2
+    lines = '{"mode": "train", "throughput": 1}\n{"mode":"val","throughput":9}\n' * 3
+    assert read(here, lines)["median"] == 1
+
+
+def test_only_names_that_were_given_tell_the_size(here):
+    here.write("8gpu-box/a/gpus_2.log", GOOD)
+    here.write("8gpu-box/a/gpus_4.log", time_history([1, 40]))
+    here.write("8gpu-box/a/b.log", GOOD)
+    here.cwd = here.directory / "8gpu-box/a"
+    assert [(case["size"], case["flags"]) for case in report(here, ".")] == [
+        (None, []),
+        (2, []),
+        (4, ["beyond the ideal: check the sizes"]),
+    ]
+
+
 def test_a_lagging_rank_and_a_noisy_case_are_flagged(here):
     steps = of_ranks(25, 25, 20, 26, line=lambda step, rate: TF_CNN.format(step=step, rate=rate))
     assert read(here, steps + "[0] total images/sec: 80\n")["flags"] == [
@@ -252,6 +277,7 @@ GOOD = time_history([1, 10, 10, 10, 10])
         (mllog("run_start", 1) + GOOD + mllog("run_stop", 9, status="aborted"), "says aborted"),
         (GOOD.replace(" 10.00 ", " nan "), "all zero, or no numbers"),
         (GOOD.replace(" 10.00 ", " 0.00 "), "all zero, or no numbers"),
+        (GOOD + time_history([1, 30, 30, 30]), "several runs"),
     ],
     ids=lambda value: (
         value if isinstance(value, str) and " " in value[:12] and len(value) < 40 else ""
@@ -278,12 +304,16 @@ def test_a_bad_run_counts_in_no_figure(here, text, words):
         (BAR.format(name="a", done=1, total=3, rate="1it/s"), [], "last bar is unfinished"),
         (mllog("run_start", 1) + mllog("run_stop", 9, status="aborted"), [], "says aborted"),
         ("speed 12", ["--metric", r"speed (\d+)"], "no line matches"),
+        ("total images/sec: 10\ntotal images/sec: 80\n", [], "several runs"),
+        (f"total images/sec: 10\n{TF_CNN.format(step=1, rate=25)}\n", [], "follow its last total"),
+        (GOOD, ["--lower-is-better"], "goes with --metric"),
+        (GOOD, ["--method", "clock", "--batch", "typo"], "needs the batch"),
         (GOOD, ["--skip", 5], "--skip leaves none"),
         (GOOD, ["--reader", "keras"], "no line suits"),
         (GOOD.split("\n", 1)[1], ["--method", "clock"], "needs the batch"),
         ('{"throughput": 1}\n' * 3, ["--method", "clock"], "needs lines with the time"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_without_a_figure_it_fails(here, text, options, words):
     case = read(here, text, *options, status=125)
@@ -361,7 +391,8 @@ def test_a_log_may_be_a_pipe(here):
         ([99, 100, 101], 0, "+0.0%"),
         ([79, 80, 81], 1, "1n1g is 20.0% slower than the baseline"),
         ([96, 97, 98], 0, "-3.0%"),
-        ([50, 80, 140], 0, "noisy"),
+        ([50, 80, 140], 0, "perhaps slower"),
+        ([50, 40], 1, "55.0% slower"),
         ([80], 1, "20.0% slower"),
     ],
 )

@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from harness import REPO, TOOLS
+from harness import PATIENCE, REPO, TOOLS
 
 TORCH = ["--venv", TOOLS / "torch"]
 
@@ -30,7 +30,8 @@ def test_the_rank_that_raises_is_named_not_its_victims(site):
             dist.all_reduce(torch.ones(8))
         """,
     )
-    job = site.run(*site.ranks(4), *TORCH, "train.py", status=1)
+    job = site.start(*site.ranks(4), *TORCH, "train.py")
+    assert job.process.wait(PATIENCE) in (1, 134), "PyTorch may abort on its way out"
     cause = job.record["cause"]
     assert (cause["rank"], cause["host"]) == (2, site.host_of(2, 4))
     assert any("ValueError: bad batch" in line for line in cause["last_lines"])

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "bench/logs/scan.h"
 
 #include <ctype.h>
@@ -46,6 +47,7 @@ static bool read_keras(const char *at, uint64_t steps, struct sighting *sighting
     /* Both are rounded to whole numbers, so the larger is the more exact. */
     sighting->value = printed > (double)seconds ? 1 / step_time : (double)steps / (double)seconds;
     sighting->format = FORMAT_KERAS;
+    sighting->seconds = (double)steps / sighting->value;
     sighting->is_provisional = seconds == 0;
     return true;
 }
@@ -91,6 +93,30 @@ static bool read_tqdm(const char *at, struct sighting *sighting)
            (*at == ']' || *at == ',');
 }
 
+/* The description ends at the line's last ": " before the bar. Returns whether the bar may be of
+ * training. */
+static bool read_title(const struct line *line, const char *bracket, struct sighting *sighting)
+{
+    static const char *const others[] = {"val",     "eval",    "test",  "predict",  "sanity",
+                                         "map",     "filter",  "load",  "download", "fetch",
+                                         "generat", "tokeniz", "saving"};
+    size_t length = 0;
+    char letters[LONGEST_TITLE + 1] = "";
+    for (const char *at = line->text; at < bracket; at++) {
+        if (at[0] == ':' && at[1] == ' ') {
+            memcpy(sighting->title, letters, length);
+            sighting->title[length] = '\0';
+            length = 0;
+        } else if (isalpha((unsigned char)*at) && length < LONGEST_TITLE) {
+            letters[length++] = (char)tolower((unsigned char)*at);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (text_starts_with(sighting->title, others[i]))
+            return false;
+    return true;
+}
+
 bool bars_recognise(const struct line *line, const char *slash, struct sighting *sighting)
 {
     const char *before = slash;
@@ -103,7 +129,7 @@ bool bars_recognise(const struct line *line, const char *slash, struct sighting 
     sighting->bar_length = length;
     sighting->is_unfinished = done < length;
     if (after[1] == '[' && scan_is_digit(after[2]))
-        return read_tqdm(after + 2, sighting);
+        return read_tqdm(after + 2, sighting) && read_title(line, after, sighting);
     return done == length && read_keras(after, length, sighting);
 }
 
@@ -112,5 +138,5 @@ bool bars_recognise_endless(const struct line *line, const char *slash, struct s
     enum { LONGEST_STRETCH = 64 };
     size_t stretch = min_size((size_t)(slash - line->text), LONGEST_STRETCH);
     const char *bracket = memrchr(slash - stretch, '[', stretch);
-    return bracket && read_tqdm(bracket + 1, sighting);
+    return bracket && read_tqdm(bracket + 1, sighting) && read_title(line, bracket, sighting);
 }

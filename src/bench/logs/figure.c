@@ -7,6 +7,9 @@
 
 enum { LONGEST_CURVE = 300, WARM_UP_SHARE = 10 };
 #define PARTIAL_REMEDY "; --keep-partial counts it anyway"
+#define SEVERAL_RUNS                                                                               \
+    "it seems to hold several runs, which differ in speed; give each a log of its own"
+#define WIDEST_ESTIMATES 1.5
 
 struct making {
     struct reading *reading;
@@ -91,9 +94,17 @@ static void take_total(struct making *making, struct series *totals)
     figure->laggard = steps_find_laggard(totals, 0, false);
     buffer_add_text(&making->method,
                     ", which is for the whole job; where ranks each print one, their median");
-    struct series *steps = reading_find(making->reading, totals->latest.format + 1);
+    if (making->measuring->skip || making->measuring->method)
+        buffer_add_text(&making->method, ". --skip and --method do not apply to it");
+    bool is_foreign = !making->reading->is_whole;
+    if (is_foreign && figure->samples.most > WIDEST_ESTIMATES * figure->samples.least)
+        figure_reject(figure, str_copy(SEVERAL_RUNS));
+    struct series *steps = reading_find(making->reading, formats[totals->latest.format].steps);
     if (!steps)
         return;
+    if (is_foreign && steps->latest_line > totals->latest_line && !making->measuring->keep_partial)
+        figure_reject(figure,
+                      str_copy("it was cut short: steps follow its last total" PARTIAL_REMEDY));
     doubt_labels(making, steps);
     steps_arrange(steps);
     if (steps_count_ranks(steps) > 1)
@@ -134,9 +145,10 @@ static void time_by_clock(struct making *making, const struct series *series)
     if (series->latest.step == NO_STEP || !(seconds > 0))
         figure_reject(figure, str_copy("--method clock needs lines with the time and the step, as "
                                        "MXNet's and TimeHistory's are; drop it"));
-    else if (batch == 0)
-        figure_reject(figure, str_copy("--method clock needs the batch and the job's size; give "
-                                       "--batch, and name the directory like 4n8g"));
+    else if (batch == 0 || (making->measuring->batch && !(run->batch > 0)))
+        figure_reject(
+            figure, str_copy("--method clock needs the batch and the job's size; give "
+                             "--batch a number or a parameter, and name the directory like 4n8g"));
     else
         figure->value = batch * steps / seconds;
 }
@@ -224,11 +236,14 @@ static void take_series(struct making *making, struct series *series)
     struct figure *figure = &making->figure;
     if (latest->format == FORMAT_JSON)
         buffer_printf(&making->method, " with %s", latest->tag);
-    else if (latest->bar_length)
+    if (*latest->title)
+        buffer_printf(&making->method, " titled %s", latest->title);
+    if (latest->bar_length)
         buffer_printf(&making->method, " of %llu steps", (unsigned long long)latest->bar_length);
     char *interruption = making->measuring->keep_partial || format->is_total
                              ? NULL
                              : find_interruption(making->reading, series);
+    bool is_mixed = !making->reading->is_whole && steps_hold_another_run(series);
     if (format->awaits_total)
         figure_reject(figure,
                       str_format("it was cut short: it has %s, but no total", format->lines));
@@ -236,6 +251,8 @@ static void take_series(struct making *making, struct series *series)
         take_total(making, series);
     else
         take_mean(making, series);
+    if (is_mixed)
+        figure_reject(figure, str_copy(SEVERAL_RUNS));
     if (interruption)
         figure_reject(figure, str_format("%s" PARTIAL_REMEDY, interruption));
     free(interruption);
@@ -285,6 +302,9 @@ struct figure figure_make(struct reading *reading, const struct measuring *measu
     else
         take_time_to_train(&making);
     figure->method = buffer_take(&making.method);
+    if (measuring->lower_is_better && !figure->lower_is_better)
+        figure_reject(figure,
+                      str_copy("its figure is a rate; --lower-is-better goes with --metric"));
     if (!(figure->value > 0) || isinf(figure->value))
         figure_reject(figure, str_copy("its samples are all zero, or no numbers"));
     return *figure;

@@ -3,10 +3,12 @@
 // clang-format off
 const struct format formats[FORMAT_COUNT] = {
     [FORMAT_PATTERN]       = {"metric", "the matches of --metric", .unit = ""},
-    [FORMAT_TF_CNN_TOTAL]  = {"tf_cnn", "tf_cnn_benchmarks' total", "images/s", .is_total = true},
+    [FORMAT_TF_CNN_TOTAL]  = {"tf_cnn", "tf_cnn_benchmarks' total", "images/s",
+                              .is_total = true, .steps = FORMAT_TF_CNN_STEP},
     [FORMAT_TF_CNN_STEP]   = {"tf_cnn", "tf_cnn_benchmarks' steps", "images/s",
                               .is_per_rank = true, .awaits_total = true},
-    [FORMAT_HOROVOD_TOTAL] = {"horovod", "Horovod's total", "images/s", .is_total = true},
+    [FORMAT_HOROVOD_TOTAL] = {"horovod", "Horovod's total", "images/s",
+                              .is_total = true, .steps = FORMAT_HOROVOD_STEP},
     [FORMAT_HOROVOD_STEP]  = {"horovod", "Horovod's iterations", "images/s",
                               .is_per_rank = true, .awaits_total = true},
     [FORMAT_MXNET]         = {"mxnet", "MXNet's Speed lines", .unit = "samples/s"},

@@ -25,24 +25,27 @@ struct format {
     const char *lines;  /* what they are called in a report */
     const char *unit;   /* NULL if each line says */
     bool is_per_rank;
-    bool is_total;     /* the program's own figure for the run; the next format is its curve */
-    bool awaits_total; /* it makes no figure by itself */
+    bool is_total;        /* the program's own figure for the run */
+    enum format_id steps; /* then, the lines that lead up to it */
+    bool awaits_total;    /* it makes no figure by itself */
 };
 
 extern const struct format formats[FORMAT_COUNT];
 
 #define NO_STEP UINT64_MAX
-enum { EPOCH_SHIFT = 40, LONGEST_TAG = 63 };
+enum { EPOCH_SHIFT = 40, LONGEST_TAG = 63, LONGEST_TITLE = 31 };
 
 /* What one line says. */
 struct sighting {
     enum format_id format;
     double value;
-    uint64_t step;             /* with the epoch above EPOCH_SHIFT; or NO_STEP */
-    uint32_t size;             /* the job's devices, or 0 */
-    bool is_per_rank;          /* although its format is not */
-    bool is_unfinished;        /* a bar short of its end */
-    bool is_provisional;       /* the next line may take its place */
-    uint64_t bar_length;       /* tells a training bar from the others */
-    char tag[LONGEST_TAG + 1]; /* a bar's unit, or a JSON key */
+    uint64_t step;                 /* with the epoch above EPOCH_SHIFT; or NO_STEP */
+    uint32_t size;                 /* the job's devices, or 0 */
+    bool is_per_rank;              /* although its format is not */
+    bool is_unfinished;            /* a bar short of its end */
+    bool is_provisional;           /* the next line may take its place */
+    uint64_t bar_length;           /* tells a training bar from the others */
+    double seconds;                /* that it stands for, or 0 */
+    char title[LONGEST_TITLE + 1]; /* the letters of a bar's description */
+    char tag[LONGEST_TAG + 1];     /* a bar's unit, or a JSON key */
 };

@@ -14,7 +14,8 @@ static bool belongs(const struct series *series, const struct sighting *sighting
 {
     return series->latest.format == sighting->format &&
            series->latest.bar_length == sighting->bar_length &&
-           strcmp(series->latest.tag, sighting->tag) == 0;
+           strcmp(series->latest.tag, sighting->tag) == 0 &&
+           strcmp(series->latest.title, sighting->title) == 0;
 }
 
 static struct series *series_for(struct reading *reading, const struct sighting *sighting)
@@ -50,6 +51,7 @@ static void add_sample(struct reading *reading, const struct line *line,
         (struct sample){sighting->value, reading->wants_times ? scan_time_of_day(line->text) : NAN,
                         sighting->step, rank};
     series->latest = *sighting;
+    series->seconds += sighting->seconds;
     series->latest_line = reading->line_count;
     reading->has_weak_labels =
         reading->has_weak_labels || (reading->rank == NO_RANK && line->has_weak_label);
@@ -143,12 +145,17 @@ void reading_take(void *context, const struct line *given)
         add_sample(reading, &line, &sighting);
 }
 
+static double weigh(const struct series *series)
+{
+    return series->seconds > 0 ? series->seconds : (double)series->count;
+}
+
 struct series *reading_find(const struct reading *reading, enum format_id format)
 {
     struct series *longest = NULL;
     for (size_t i = 0; i < reading->series_count; i++)
         if (reading->series[i].latest.format == format &&
-            (!longest || reading->series[i].count > longest->count))
+            (!longest || weigh(&reading->series[i]) > weigh(longest)))
             longest = &reading->series[i];
     return longest;
 }

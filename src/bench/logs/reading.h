@@ -15,6 +15,7 @@ struct sample {
 struct series {
     struct sighting latest;
     uint64_t latest_line;
+    double seconds;
     struct sample *samples;
     size_t count;
 };
@@ -44,6 +45,6 @@ struct reading {
 
 /* For a splitter, whose context is the reading. */
 void reading_take(void *context, const struct line *line);
-/* The longest series of that format, or NULL. */
+/* The series of that format that took longest, or else has most samples, or NULL. */
 struct series *reading_find(const struct reading *reading, enum format_id format);
 void reading_free(struct reading *reading);

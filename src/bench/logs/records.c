@@ -70,6 +70,21 @@ static bool read_pair(const struct line *line, const char *within, struct sighti
     return scan_number(&at, &sighting->value) && *at && strchr(",} \"'", *at);
 }
 
+/* As in "mode": "val". */
+static bool names_evaluation(const char *text)
+{
+    static const char *const modes[] = {"val", "valid", "validation", "eval", "test"};
+    for (const char *colon = text; (colon = strchr(colon, ':')); colon++) {
+        const char *value = colon + 1 + (colon[1] == ' ');
+        for (size_t i = 0; is_quote(*value) && i < COUNT_OF(modes); i++) {
+            const char *at = value + 1;
+            if (scan_text(&at, modes[i]) && is_quote(*at))
+                return true;
+        }
+    }
+    return false;
+}
+
 bool records_recognise(const struct line *line, struct sighting *sighting)
 {
     static const char *const signs[] = {"_per_sec", "throughput", "_ips\"", ".ips\"", "\"ips\""};
@@ -80,7 +95,7 @@ bool records_recognise(const struct line *line, struct sighting *sighting)
                 continue;
             sighting->format = FORMAT_JSON;
             sighting->is_per_rank = text_holds_any(sighting->tag, shares);
-            return true;
+            return !names_evaluation(line->text);
         }
     }
     return false;

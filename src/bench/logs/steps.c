@@ -7,6 +7,7 @@
 
 #define LAGGING_SHARE 0.9
 #define DAY_SECONDS 86400.0
+#define ALIKE_RATIO 1.1
 
 static bool is_sound(double value)
 {
@@ -32,6 +33,31 @@ static int by_step(const void *left, const void *right)
     const struct sample *a = left;
     const struct sample *b = right;
     return (a->step > b->step) - (a->step < b->step);
+}
+
+static double median_of(const struct sample *samples, size_t count)
+{
+    return steps_summarise_samples(
+               &(struct series){.samples = (struct sample *)samples, .count = count})
+        .median;
+}
+
+bool steps_hold_another_run(const struct series *series)
+{
+    enum { FEWEST_STEPS = 3 }; /* one rank's first line may come after another's second */
+    const struct sample *samples = series->samples;
+    uint64_t furthest = samples->step;
+    size_t steps = 1;
+    for (size_t i = 1; i < series->count; i++) {
+        if (steps >= FEWEST_STEPS && samples[i].step == samples->step &&
+            samples[i].rank == samples->rank) {
+            double ratio = median_of(samples, i) / median_of(samples + i, series->count - i);
+            return ratio > ALIKE_RATIO || ratio < 1 / ALIKE_RATIO;
+        }
+        steps += samples[i].step > furthest;
+        furthest = samples[i].step > furthest ? samples[i].step : furthest;
+    }
+    return false;
 }
 
 /* Lines tell the time of day, and a run may pass midnight. */

@@ -9,6 +9,8 @@ struct laggard {
     double share;  /* of the other ranks' speed */
 };
 
+/* Whether its steps begin anew, and at another speed, as in a log that was appended to. */
+bool steps_hold_another_run(const struct series *series);
 /* Numbers the samples that have no step, and puts all in order. Returns how many steps there are.
  */
 size_t steps_arrange(struct series *series);

@@ -3,15 +3,9 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "job/identity.h"
 
 #include <stdlib.h>
-
-static bool is_size_option(const char *name)
-{
-    static const char *const names[] = {"ranks",   "nodes",   "ranks-per-node", "hosts", "hostfile",
-                                        "exclude", "devices", "replicas",       NULL};
-    return env_name_matches(name, names);
-}
 
 static bool differ_only_in(const struct study_case *a, const struct study_case *b, const char *name)
 {
@@ -22,15 +16,33 @@ static bool differ_only_in(const struct study_case *a, const struct study_case *
     return are_alike;
 }
 
+bool families_match_params(const struct study_case *a, const struct study_case *b)
+{
+    return a->params.count && differ_only_in(a, b, "");
+}
+
+/* A model that takes more ranks is another model, not a larger job. */
+static bool is_count(const struct study_case *own, const char *name)
+{
+    const char *value = env_text(&own->params, name);
+    return *value && !value[strspn(value, "0123456789,")];
+}
+
+static int alphabetically(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
 /* A job's own parameter may give the size too. More ranks on the same sockets are no more hardware.
  */
 static bool gives_size(const struct study_case *cases, size_t count, const char *name)
 {
-    if (is_size_option(name) || text_equal(name, "ranks-per-socket"))
-        return is_size_option(name);
+    if (identity_is_size(name) || text_equal(name, "ranks-per-socket"))
+        return identity_is_size(name);
     for (const struct study_case *a = cases; a < cases + count; a++)
         for (const struct study_case *b = cases; b < a; b++)
-            if (study_size(a->extent) != study_size(b->extent) && differ_only_in(a, b, name))
+            if (study_size(a->extent) != study_size(b->extent) && is_count(a, name) &&
+                differ_only_in(a, b, name))
                 return true;
     return false;
 }
@@ -48,6 +60,8 @@ void families_of_sweep(struct study_case *cases, size_t count, const char *prefi
                 strv_add(&others, own->params.items[i]);
             free(name);
         }
+        if (others.count)
+            qsort(others.items, others.count, sizeof *others.items, alphabetically);
         char *text = strv_join(&others, ",");
         own->family = str_format("sweep %s%s", prefix, text);
         own->family_name = str_format("%s%s", prefix, text);
@@ -62,26 +76,14 @@ static const json_t *first_words(const json_t *plan)
     return json_object_get(json_array_get(json_object_get(plan, "ranks"), 0), "argv");
 }
 
-/* A job file's settings say what the job is, whatever its size has made of the words. */
-char *families_of_run(const json_t *plan)
+/* An older record has no digest, and then the first rank's words must do. */
+char *families_of_run(const json_t *record)
 {
-    static const char *const idle[] = {"run-dir", "log", "quiet", "verbose", "json", NULL};
-    const json_t *settings = json_object_get(plan, "settings");
-    const json_t *words = first_words(plan);
-    struct buffer family = {0};
-    bool has_command = false;
-    buffer_add_text(&family, "run ");
-    for (size_t i = 0; i < json_array_size(settings); i++) {
-        const char *name = stored_text(json_array_get(settings, i), "name");
-        has_command = has_command || text_equal(name, "command");
-        if (!is_size_option(name) && !env_name_matches(name, idle))
-            buffer_printf(&family, "%s=%s\n", name,
-                          stored_text(json_array_get(settings, i), "value"));
-    }
-    for (size_t i = 0; !has_command && i < json_array_size(words); i++)
-        if (json_is_string(json_array_get(words, i)))
-            buffer_printf(&family, "%s\n", json_string_value(json_array_get(words, i)));
-    return buffer_take(&family);
+    char *words = json_dumps(first_words(json_object_get(record, "plan")), 0);
+    const char *digest = stored_text(record, "job_digest");
+    char *family = str_format("run %s", *digest || !words ? digest : words);
+    free(words);
+    return family;
 }
 
 char *families_name_run(const json_t *plan)

@@ -6,5 +6,7 @@
 /* Sets each one's family and its name, which begin with `prefix`. */
 void families_of_sweep(struct study_case *cases, size_t count, const char *prefix);
 /* The caller frees these. */
-char *families_of_run(const json_t *plan);
+char *families_of_run(const json_t *record);
 char *families_name_run(const json_t *plan);
+/* Whether they have the same parameters, in any order. */
+bool families_match_params(const struct study_case *a, const struct study_case *b);

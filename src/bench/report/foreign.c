@@ -29,7 +29,13 @@ static int read_log(struct log *log, const struct log_folder *folder, const char
     str_replace(&log->whole_path, path_tidy(log->whole_path));
     free(here);
     const struct naming *naming = &log->naming;
-    log->naming = naming_read(log->whole_path);
+    /* Of the directories that the user did not name, only the log's own may tell its size. */
+    const char *own = log->whole_path + strlen(log->whole_path);
+    for (int slashes = 0; own > log->whole_path && slashes < 2;)
+        slashes += *--own == '/';
+    char *told = str_format("%s%s", folder->directory, own);
+    log->naming = naming_read(told);
+    free(told);
     log->kind = folder->are_chosen || naming->is_telling || naming->is_numbered ? naming->stem : "";
     log->owner = SIZE_MAX;
     uint32_t size = naming->extent.devices ? naming->extent.devices : naming->extent.ranks;
@@ -104,10 +110,13 @@ static void reject_short_runs(struct study_case *own)
     }
 }
 
-static void name_case(struct study_case *own, const char *title, bool is_alone)
+static void name_case(struct study_case *own, const struct log_folder *folder, bool is_alone)
 {
+    const char *title = folder->title;
     if (*title)
         str_replace(&own->name, is_alone ? str_copy(title) : str_format("%s/%s", title, own->name));
+    else if (own->run_count > 1 && text_equal(own->name, path_last_name(own->runs->path)))
+        str_replace(&own->name, str_copy(path_last_name(folder->directory)));
     own->family_name = naming_without_size(own->name);
 }
 
@@ -133,7 +142,7 @@ int foreign_add_logs(struct study *study, struct log_folder folder,
     for (size_t i = first; i < study->count; i++) {
         if (!measuring->keep_partial)
             reject_short_runs(&study->cases[i]);
-        name_case(&study->cases[i], folder.title, study->count - first == 1);
+        name_case(&study->cases[i], &folder, study->count - first == 1);
     }
     free(logs);
     return result;

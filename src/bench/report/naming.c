@@ -127,14 +127,44 @@ static void find_stem(const char *name, struct naming *naming)
     naming->stem = str_slice(name, length);
 }
 
+/* Makes single words of gpus_8 and bs-32, whose numbers are not those of repeats. The caller frees
+ * it. */
+static char *join_counts(const char *text)
+{
+    static const char *const before[] = {"gpus", "nodes", "ranks", NULL};
+    static const char *const after[] = {"np", "bs", "batch", NULL};
+    struct buffer joined = {0};
+    for (const char *at = text; *at;) {
+        size_t length = max_size(word_length(at), 1);
+        char *word = lower_word(at);
+        const char *number = at + length + 1;
+        int digits =
+            at[length] && strchr("_-=", at[length]) && strspn(number, DIGITS) == word_length(number)
+                ? (int)word_length(number)
+                : 0;
+        digits = env_name_matches(word, before) || env_name_matches(word, after) ? digits : 0;
+        if (digits && env_name_matches(word, before))
+            buffer_printf(&joined, "%.*s%s", digits, number, word);
+        else if (digits)
+            buffer_printf(&joined, "%s%.*s", word, digits, number);
+        else
+            buffer_add(&joined, at, length);
+        at = digits ? number + digits : at + length;
+        free(word);
+    }
+    return buffer_take(&joined);
+}
+
 struct naming naming_read(const char *path)
 {
     struct naming naming = {0};
     struct strv names = {0};
-    strv_add_split(&names, path, '/');
+    char *joined = join_counts(path);
+    strv_add_split(&names, joined, '/');
     for (size_t i = 0; i < names.count; i++)
         naming.is_telling = read_name(names.items[i], &naming);
-    find_stem(path_last_name(path), &naming);
+    find_stem(path_last_name(joined), &naming);
+    free(joined);
     strv_free(&names);
     return naming;
 }
@@ -142,7 +172,8 @@ struct naming naming_read(const char *path)
 char *naming_without_size(const char *text)
 {
     struct buffer rest = {0};
-    for (const char *at = text; *at;) {
+    char *joined = join_counts(text);
+    for (const char *at = joined; *at;) {
         size_t length = max_size(word_length(at), 1);
         char *word = lower_word(at);
         if (!read_size(word, &(struct extent){0}))
@@ -154,6 +185,7 @@ char *naming_without_size(const char *text)
         at += length;
         free(word);
     }
+    free(joined);
     return buffer_take(&rest);
 }
 

@@ -89,7 +89,7 @@ int runs_add_run(struct study *study, size_t first, const char *directory, const
         return -1;
     const json_t *plan = json_object_get(record, "plan");
     struct extent extent = stored_extent(plan, NULL);
-    char *family = families_of_run(plan);
+    char *family = families_of_run(record);
     struct study_case *owner = study->cases + first;
     while (
         owner < study->cases + study->count &&

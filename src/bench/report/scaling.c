@@ -1,11 +1,13 @@
 #include "bench/report/scaling.h"
 
 #include "base/text.h"
+#include "bench/report/families.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #define NOISY_SPREAD 0.05
+#define SUSPICIOUS_EFFICIENCY 1.25
 
 static const struct comparison no_comparison = {NAN, {NAN, NAN}};
 
@@ -113,6 +115,8 @@ void scaling_work_out(struct study *study)
         own->speedup = compare(own, own->base);
         own->efficiency =
             own->speedup.ratio * study_size(own->base->extent) / study_size(own->extent);
+        if (own->efficiency > SUSPICIOUS_EFFICIENCY)
+            strv_add(&own->flags, "beyond the ideal: check the sizes");
     }
 }
 
@@ -122,10 +126,20 @@ static struct study_case *find_namesake(const struct study *study, const struct 
     for (size_t i = 0; i < study->count; i++)
         if (text_equal(study->cases[i].name, old->name))
             return &study->cases[i];
+    for (size_t i = 0; study->sweeps && i < study->count; i++)
+        if (families_match_params(&study->cases[i], old))
+            return &study->cases[i];
     return study->count == 1 && baseline->count == 1 ? study->cases : NULL;
 }
 
-/* A slowdown is real if its interval leaves out no change. Without one, its size must do. */
+static double best_against_worst(const struct study_case *own, const struct study_case *old)
+{
+    return own->typical->lower_is_better ? old->summary.most / own->summary.least
+                                         : own->summary.most / old->summary.least;
+}
+
+/* A slowdown is real if its interval leaves out no change, or if it holds for every pair of runs.
+ */
 static void weigh_change(struct study *study, struct study_case *own, const struct study_case *old,
                          double tolerance)
 {
@@ -138,7 +152,11 @@ static void weigh_change(struct study *study, struct study_case *own, const stru
     } else {
         own->baseline_median = old->summary.median;
         own->change = compare(own, old);
-        own->is_slower = own->change.ratio < 1 - tolerance && !(own->change.interval.high >= 1);
+        bool seems_slower = own->change.ratio < 1 - tolerance;
+        own->is_slower = seems_slower && (own->change.interval.high < 1 ||
+                                          best_against_worst(own, old) < 1 - tolerance);
+        if (seems_slower && !own->is_slower)
+            strv_add(&own->flags, "perhaps slower: repeat more");
     }
     if (own && own->is_slower) {
         strv_add(&own->flags, "slower");

@@ -61,7 +61,15 @@ static void add_comparison(struct strv *row, struct comparison comparison,
     free(high);
 }
 
-static void fill_row(const struct study_case *own, struct strv *row)
+static bool is_compared(const struct study *study, const struct study_case *own)
+{
+    for (size_t i = 0; own->base && i < study->count; i++)
+        if (study->cases[i].base == own->base && &study->cases[i] != own)
+            return true;
+    return false;
+}
+
+static void fill_row(const struct study_case *own, bool has_peers, struct strv *row)
 {
     const struct summary *summary = &own->summary;
     strv_add(row, own->name);
@@ -73,8 +81,9 @@ static void fill_row(const struct study_case *own, struct strv *row)
     strv_add(row, own->typical ? wording_figure(summary->median).text : "none");
     strv_add(row, own->typical ? own->typical->unit : "");
     strv_add(row, wording_percentage(summary->spread).text);
-    add_comparison(row, own->speedup, describe_ratio);
-    strv_add(row, wording_percentage(own->efficiency).text);
+    add_comparison(row, has_peers ? own->speedup : (struct comparison){NAN, {NAN, NAN}},
+                   describe_ratio);
+    strv_add(row, wording_percentage(has_peers ? own->efficiency : NAN).text);
     strv_add(row, wording_figure(own->baseline_median).text);
     add_comparison(row, own->change, describe_change);
     strv_add_owned(row, strv_join(&own->flags, "; "));
@@ -88,7 +97,7 @@ static struct table table_make(const struct study *study,
     strv_add_array(table.rows, headings);
     for (size_t i = 0; i < study->count; i++) {
         struct strv *row = &table.rows[i + 1];
-        fill_row(&study->cases[i], row);
+        fill_row(&study->cases[i], is_compared(study, &study->cases[i]), row);
         for (size_t column = 0; column < COLUMN_COUNT; column++) {
             struct buffer cell = {0};
             escape(&cell, row->items[column]);

@@ -34,7 +34,7 @@ static int split(const char *text, struct strv *pieces, struct error *err)
 static int add_assignment(struct strv *assignments, const char *entry, const char *value,
                           struct error *err)
 {
-    static const char *const unmeasured[] = {"Output", "Files", "For *", NULL};
+    static const char *const unmeasured[] = {GROUP_OUTPUT, GROUP_FILES, (GROUP_FOR "*"), NULL};
     char *name = str_slice(entry, env_name_length(entry));
     str_replace(&name, text_trimmed(name));
     const struct option *option = recipe_find_option(name);

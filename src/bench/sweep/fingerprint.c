@@ -4,6 +4,8 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "bench/stored.h"
+#include "job/identity.h"
 #include "job/recipe/view.h"
 #include "job/variables.h"
 
@@ -11,69 +13,63 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { DIGESTED_BYTES = 1 << 20 };
+enum { DIGESTED_BYTES = 256 << 10 };
 
-static bool could_change_speed(const struct option *option)
+static void add_file(struct strv *parts, const struct job *job, const char *name)
 {
-    static const char *const groups[] = {"Output", "Supervision", "Files", "For *", NULL};
-    static const char *const names[] = {"time",       "account", "exclude",     "ssh-*",
-                                        "agent-path", "link-*",  "master-port", NULL};
-    return !env_name_matches(option->group, groups) && !env_name_matches(option->name, names);
-}
-
-/* A token that was renewed is no change. */
-static void add_text(json_t *parts, const char *name, const char *text)
-{
-    struct buffer both = {0};
-    const char *before = json_string_value(json_object_get(parts, name));
-    buffer_printf(&both, "%s%s", before ? before : "", text);
-    text_mask_secrets(&both);
-    json_object_set_new(parts, name,
-                        json_sprintf("%016" PRIx64, digest_bytes(both.data, both.length)));
-    buffer_free(&both);
-}
-
-static void add_program(json_t *parts, const struct job *job, const char *word)
-{
-    char *path = path_join(job->chdir ? job->chdir : ".", word);
+    char *path = path_join(job->chdir ? job->chdir : ".", name);
     char *digest = path_is_file(path) ? digest_file(path, DIGESTED_BYTES) : NULL;
     if (digest)
-        add_text(parts, "the program's file", digest);
+        identity_add(parts, "the program's file", digest);
     free(digest);
     free(path);
 }
 
-static void add_job(json_t *parts, const struct job *job)
+static void add_module(struct strv *parts, const struct job *job, const char *module)
 {
-    for (const struct job_source *source = job->sources; source < job->sources + job->source_count;
-         source++) {
-        const struct option *option = recipe_find_option(source->name);
-        if (!option || could_change_speed(option))
-            add_text(parts, source->name, source->value);
-    }
+    char *name = str_copy(module);
+    for (char *dot = name; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    str_replace(&name, str_format("%s.py", name));
+    add_file(parts, job, name);
+    free(name);
+}
+
+/* As far as this machine has them: the program, and the scripts that its words name. */
+static void add_files(struct strv *parts, const struct job *job)
+{
     struct strv words = {0};
-    arguments_add_masked(&words, &job->command);
-    for (size_t i = 0; i < words.count; i++) {
-        add_text(parts, "command", words.items[i]);
-        if (i == 0 || text_ends_with(words.items[i], ".py") ||
-            text_ends_with(words.items[i], ".sh"))
-            add_program(parts, job, words.items[i]);
+    for (size_t i = 0; i < job->command.count; i++)
+        strv_add_words(&words, job->command.items[i]);
+    if (job->module) {
+        add_module(parts, job, job->module);
+    } else if (job->command.count) {
+        const char *program = job->command.items[0];
+        char *found = strchr(program, '/') || !getenv("PATH")
+                          ? NULL
+                          : path_search(getenv("PATH"), (const char *[]){program, NULL});
+        add_file(parts, job, found ? found : program);
+        free(found);
+    }
+    for (size_t i = 1; i < words.count; i++) {
+        if (text_equal(words.items[i - 1], "-m"))
+            add_module(parts, job, words.items[i]);
+        else if (text_ends_with(words.items[i], ".py") || text_ends_with(words.items[i], ".sh"))
+            add_file(parts, job, words.items[i]);
     }
     strv_free(&words);
-    /* What the sources leave unsaid, so as to keep it secret. */
-    for (size_t i = 0; i < job->env.count; i++)
-        add_text(parts, "env", job->env.items[i]);
-    for (size_t i = 0; i < job->setup.count; i++)
-        add_text(parts, "setup", job->setup.items[i]);
 }
 
 json_t *fingerprint_job(const struct job *job)
 {
-    json_t *parts = json_object();
-    add_job(parts, job);
+    struct strv parts = {0};
+    identity_add_job(&parts, job);
+    add_files(&parts, job);
     for (size_t i = 0; i < job->role_count; i++)
-        add_job(parts, &job->roles[i]);
-    return parts;
+        add_files(&parts, &job->roles[i]);
+    json_t *object = stored_describe_params(&parts);
+    strv_free(&parts);
+    return object;
 }
 
 static void list_unmatched(json_t *object, const json_t *other, struct strv *names)
@@ -108,7 +104,7 @@ char *fingerprint_command(const struct job *sweep)
     for (const struct setting *own = recipe->settings; own < recipe->settings + recipe->count;
          own++)
         if (own->layer == LAYER_FLAGS &&
-            (!own->option || could_change_speed(own->option) ||
+            (!own->option || identity_counts_option(own->option) ||
              env_name_matches(own->option->name, choosers) || text_equal(own->name, "site")))
             buffer_printf(&text, "%s=%s\n", own->name, own->text);
     text_mask_secrets(&text);

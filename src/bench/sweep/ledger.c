@@ -133,10 +133,9 @@ static void keep_files(const char *directory, const struct recipe *recipe)
 
 int ledger_save(const struct ledger *ledger, const struct job *sweep, struct error *err)
 {
-    json_t *measuring = stored_describe_measuring(&sweep->measuring);
-    if (json_object_size(measuring))
-        json_object_set(ledger->record, "measuring", measuring);
-    json_decref(measuring);
+    struct measuring measuring =
+        stored_merge_measuring(&sweep->measuring, json_object_get(ledger->record, "measuring"));
+    json_object_set_new(ledger->record, "measuring", stored_describe_measuring(&measuring));
     keep_files(ledger->directory.path, sweep->view->recipe);
     return stored_save(ledger->directory.path, SWEEP_FILE, ledger->record, err);
 }

@@ -25,7 +25,7 @@ static int enter_plan(struct stint *stint, size_t index, json_t *plan, struct er
     json_object_set_new(entry, "repeats", json_integer((json_int_t)repeats));
     json_object_set(entry, "engine", json_object_get(plan, "engine"));
     json_object_set(entry, "settings", json_object_get(plan, "settings"));
-    json_object_set_new(entry, "fingerprint", fingerprint_job(&stint->variants[index].job));
+
     free(change);
     json_decref(before);
     json_decref(shape);
@@ -48,6 +48,8 @@ static int survey(struct stint *stint, struct mission *mission, json_t **plan, s
 static int plan_case(struct stint *stint, size_t index, struct strv *asked, struct error *err)
 {
     struct job *job = &stint->variants[index].job;
+    json_object_set_new(ledger_case(&stint->ledger, &stint->cases.items[index]), "fingerprint",
+                        fingerprint_job(job));
     job->plan_only = true;
     for (size_t i = 0; i < job->role_count; i++)
         job->roles[i].plan_only = true;

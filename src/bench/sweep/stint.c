@@ -57,8 +57,7 @@ static int compose_cases(struct stint *stint, struct error *err)
     return result;
 }
 
-/* Also a case that is not asked for this time shows whether the job is the same. */
-static int check_unchanged(const struct stint *stint, json_t *entry, struct error *err)
+int stint_check_unchanged(const struct stint *stint, json_t *entry, struct error *err)
 {
     struct strv assignments = {0};
     struct variant variant;
@@ -86,9 +85,10 @@ int stint_open(struct stint *stint, const struct job *sweep, const struct strv *
         widest_job(stint->variants, stint->variant_count, &stint->widest, err) < 0 ||
         ledger_open(&stint->ledger, sweep, words, err) < 0)
         return -1;
+    /* Also a case that is not asked for this time shows whether the job is the same. */
     const json_t *entries = json_object_get(stint->ledger.record, "cases");
     for (size_t i = 0; i < json_array_size(entries); i++)
-        if (check_unchanged(stint, json_array_get(entries, i), err) < 0)
+        if (stint_check_unchanged(stint, json_array_get(entries, i), err) < 0)
             return -1;
     return 0;
 }

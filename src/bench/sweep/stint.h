@@ -24,6 +24,9 @@ int stint_open(struct stint *stint, const struct job *sweep, const struct strv *
                struct error *err);
 void stint_close(struct stint *stint);
 
+/* Whether the job is still what that case of the ledger was begun with. */
+int stint_check_unchanged(const struct stint *stint, json_t *entry, struct error *err);
+
 /* These return as mission_prepare does. */
 int stint_reserve(struct stint *stint, struct error *err);
 /* Within the reservation. The job loses what has gone into that. */

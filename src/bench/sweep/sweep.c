@@ -91,6 +91,22 @@ static struct turn *list_turns(struct stint *stint, struct headway *headway)
     return turns;
 }
 
+/* An earlier command may have asked for more than this one. */
+static bool has_every_run(const struct ledger *ledger)
+{
+    const json_t *entries = json_object_get(ledger->record, "cases");
+    bool has_all = true;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        char *last =
+            stored_run_directory(ledger->directory.path, entry,
+                                 (size_t)json_integer_value(json_object_get(entry, "repeats")));
+        has_all = has_all && stored_exists(last, RUN_FILE);
+        free(last);
+    }
+    return has_all;
+}
+
 static int save(struct stint *stint, bool is_finished, struct error *err)
 {
     json_object_set_new(stint->ledger.record, "finished", json_boolean(is_finished));
@@ -120,6 +136,9 @@ static int take_turns(struct stint *stint, const struct turn *turns, struct head
               text_plural(headway->total), stint->ledger.directory.path);
     for (size_t i = 0; i < count && status == 0; i++) {
         status = rest(stint, i ? stint->sweep->pause : 0);
+        if (status == 0)
+            status = stint_check_unchanged(
+                stint, ledger_case(&stint->ledger, &stint->cases.items[turns[i].case_index]), err);
         if (status == 0)
             status = take_turn(stint, turns[i], headway, err);
     }
@@ -167,11 +186,13 @@ int sweep_run(const struct job *sweep, const struct strv *words, bool ignore_han
     stint.ignore_hangup = ignore_hangup;
     struct turn *turns = status == 0 ? list_turns(&stint, &headway) : NULL;
     if (status == 0 && headway.done == headway.total)
-        stint_say(&stint, "every run is in %s already", stint.ledger.directory.path);
+        stint_say(&stint, "the runs that are asked for are in %s already",
+                  stint.ledger.directory.path);
     else if (status == 0)
         status = take_turns(&stint, turns, &headway, err);
     if (status == 0)
-        status = save(&stint, true, err) < 0 ? -1 : report(&stint, result, err);
+        status =
+            save(&stint, has_every_run(&stint.ledger), err) < 0 ? -1 : report(&stint, result, err);
     free(turns);
     free(headway.paces);
     stint_close(&stint);

@@ -90,7 +90,7 @@ static bool is_sweep(const struct job *job)
 static bool has_use_for(const struct job *job, const struct option *option)
 {
     if (is_sweep(job))
-        return option->is_of_bench || text_equal(option->group, "Output");
+        return option->is_of_bench || text_equal(option->group, GROUP_OUTPUT);
     return option_serves(option, job->verb) && !(job->role && text_equal(option->name, "log")) &&
            (launches_files_command(job) || !text_equal(option->name, "module"));
 }

@@ -56,7 +56,7 @@ static int read_option(struct section section, const struct option *option, cons
     if (section.role && recipe_is_run_wide(option))
         return fail_at(key->origin, section.err,
                        "%s holds for the whole job; move it out of the role", key->text);
-    if (!section.role && text_equal(option->group, "Roles"))
+    if (!section.role && text_equal(option->group, GROUP_ROLES))
         return fail_at(key->origin, section.err, "%s is for a role; move it into one", key->text);
     bool names_site = text_equal(option->name, "site");
     if (names_site && (section.layer == LAYER_SITE || section.guard ||

@@ -35,6 +35,7 @@ class Site:
         self.sanitizer_env = {
             f"{name}_OPTIONS": f"log_path={self.directory}/sanitizer" for name in ("ASAN", "UBSAN")
         }
+        self.sanitizer_env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"  # for libfaketime
         for node in lab.nodes if lab else []:
             exports = "".join(
                 f"export {name}={value}\n" for name, value in self.sanitizer_env.items()
