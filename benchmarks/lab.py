@@ -8,19 +8,28 @@ from pathlib import Path
 
 from launchers import RANKRUN, REPO
 
+CLUSTER = REPO / "tests/lab/cluster"
 TOOLS = REPO / "build/tools"
 STAND_INS = REPO / "tests/stand-ins"
 
 
-def cluster(lab: Path, *words: str) -> str:
-    env = {
+def environment(lab: Path) -> dict[str, str]:
+    return {
         "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
         "LAB_DIR": str(lab),
         "LAB_SSHD": str(TOOLS / "sshd"),
         "LAB_SLURM": str(TOOLS / "slurm"),
         "LAB_EXPOSE": f"{TOOLS}:{STAND_INS}",
     }
-    return subprocess.check_output([REPO / "tests/lab/cluster", *words], env=env, text=True)
+
+
+def cluster(lab: Path, *words: str) -> str:
+    return subprocess.check_output([CLUSTER, *words], env=environment(lab), text=True)
+
+
+def start_on_head(lab: Path, script: str) -> subprocess.Popen[bytes]:
+    words = [str(CLUSTER), "on", "trainer@head", "bash", "-c", script]
+    return subprocess.Popen(words, env=environment(lab), stderr=subprocess.DEVNULL)
 
 
 @contextlib.contextmanager

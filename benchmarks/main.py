@@ -6,11 +6,13 @@ import tempfile
 from pathlib import Path
 
 import engines
+import faults
 import measuring
 import one_host
 import over_ssh
 import placement
 import preparing
+import restarting
 from launchers import LAUNCHERS, REPO, Row
 
 BENCHMARKS = {
@@ -21,6 +23,8 @@ BENCHMARKS = {
         engines.engines,
         preparing.preparing,
         one_host.failure,
+        restarting.restarting,
+        faults.faults,
         one_host.output,
         one_host.footprint,
         placement.planning,

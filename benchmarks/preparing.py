@@ -56,7 +56,7 @@ def compare_sync(lab: Path, is_first: bool) -> Row:
     return Row(
         f"sync 20,000 files to 16 hosts, {'the first time' if is_first else 'unchanged'}",
         {"rankrun": milliseconds(took["rankrun"])},
-        f"{took['loop'] / took['rankrun']:.2f}x faster than a loop's {took['loop']:.1f} s",
+        f"{took['loop'] / took['rankrun']:.2f}x the speed of a loop, at {took['loop']:.1f} s",
     )
 
 

@@ -3,6 +3,7 @@
 #include "agent/echoes.h"
 #include "agent/ending.h"
 #include "agent/errands.h"
+#include "agent/inspection.h"
 #include "agent/keeper.h"
 #include "agent/preparation.h"
 #include "agent/ranks.h"
@@ -30,6 +31,7 @@ struct agent {
     struct ranks *ranks;
     struct ending *ending;
     struct errands *errands;
+    struct inspection *inspection;
     struct echoes *echoes;
     struct event *leaving_timer;
     pid_t keeper;
@@ -43,6 +45,7 @@ struct agent {
 static void stop(struct agent *agent, int number)
 {
     preparation_abandon(&agent->preparation);
+    inspection_cancel(agent->inspection);
     ending_begin(agent->ending, number, agent->preparation.briefing.grace);
 }
 
@@ -140,6 +143,13 @@ static void on_message(void *context, struct message *message)
     case MSG_STOP:
         obey_signal(agent, message);
         break;
+    case MSG_INSPECT:
+        if (!ending_has_begun(agent->ending))
+            inspection_begin(agent->inspection, &agent->preparation.context, message->inspect);
+        break;
+    case MSG_ABORT:
+        inspection_abort_frozen(agent->inspection);
+        break;
     case MSG_KILL:
         ending_kill_now(agent->ending);
         break;
@@ -224,6 +234,7 @@ static void on_child_ended(void *context, pid_t pid, int wait_status)
 {
     struct agent *agent = context;
     preparation_note_exit(&agent->preparation, pid, wait_status);
+    inspection_note_exit(agent->inspection, pid, wait_status);
     if (ranks_include(agent->ranks, pid))
         await_slurms_sweep(agent, wait_status);
     ranks_note_exit(agent->ranks, pid, wait_status);
@@ -238,6 +249,7 @@ static void on_cleared(void *context, size_t leftovers, const char *survivors)
 {
     struct agent *agent = context;
     ranks_close_streams(agent->ranks);
+    preparation_vacate(&agent->preparation);
     struct cleared cleared = {(uint32_t)leftovers, survivors ? str_copy(survivors) : NULL};
     channel_send(agent->channel, &(struct message){.type = MSG_CLEARED, .cleared = cleared});
     free(cleared.survivors);
@@ -253,6 +265,7 @@ static void serve(struct agent *agent, struct seal *seal)
     agent->errands = errands_create(agent->loop, agent->channel);
     agent->echoes = echoes_create(agent->loop, deliver, agent);
     agent->ranks = ranks_create(agent->loop, agent->channel);
+    agent->inspection = inspection_create(agent->loop, agent->channel, agent->ranks);
     agent->ending = ending_create(agent->loop, agent->ranks, on_cleared, agent);
     agent->leaving_timer = loop_timer(agent->loop, on_leaving, agent);
     preparation_init(&agent->preparation, agent->loop, agent->channel);
@@ -264,6 +277,7 @@ static void serve(struct agent *agent, struct seal *seal)
 
     event_release(&agent->leaving_timer);
     echoes_destroy(agent->echoes);
+    inspection_destroy(agent->inspection);
     errands_destroy(agent->errands);
     preparation_free(&agent->preparation);
     ending_destroy(agent->ending);

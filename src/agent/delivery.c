@@ -96,16 +96,11 @@ void deliver_stop(const struct pids *children, int number, struct pids *told)
     family_free(&family);
 }
 
-static bool catches(const struct relative *member, int number)
-{
-    return member->caught >> (number - 1) & 1;
-}
-
 /* A shell with an EXIT trap catches every fatal signal, only to die of it afterwards. */
 static bool handles(const struct relative *member, int number)
 {
-    return catches(member, number) &&
-           !(catches(member, SIGVTALRM) && process_is_shell(member->pid));
+    return relative_catches(member, number) &&
+           !(relative_catches(member, SIGVTALRM) && process_is_shell(member->pid));
 }
 
 static void notify(pid_t child, int number, const struct family *family)

@@ -26,7 +26,10 @@ enum {
     FIELD_GROUP = 5,
     FIELD_SESSION = 6,
     FIELD_FLAGS = 9,
+    FIELD_USER_TICKS = 14,
+    FIELD_SYSTEM_TICKS = 15,
     FIELD_BORN = 22,
+    FIELD_RESIDENT = 24,
     FIELD_CAUGHT = 34
 };
 
@@ -48,6 +51,8 @@ static bool parse_stat(char *text, struct relative *process)
     process->group = (pid_t)fields[FIELD_GROUP];
     process->session = (pid_t)fields[FIELD_SESSION];
     process->born = fields[FIELD_BORN];
+    process->cpu_ticks = fields[FIELD_USER_TICKS] + fields[FIELD_SYSTEM_TICKS];
+    process->resident_pages = fields[FIELD_RESIDENT];
     process->is_exiting = fields[FIELD_FLAGS] & FLAG_EXITING;
     process->caught = fields[FIELD_CAUGHT];
     return true;
@@ -127,16 +132,31 @@ bool process_is_exiting(pid_t pid)
     return read_process(pid, &process) && process.is_exiting;
 }
 
-bool process_is_shell(pid_t pid)
+bool relative_catches(const struct relative *relative, int number)
 {
-    static const char *const shells[] = {"sh",   "bash", "dash", "ash",  "busybox", "zsh", "zsh-*",
-                                         "ksh*", "mksh", "csh",  "tcsh", "fish",    NULL};
+    return relative->caught >> (number - 1) & 1;
+}
+
+static bool runs_one_of(pid_t pid, const char *const *names)
+{
     char link[32];
     char program[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/%d/exe", pid);
     const char *slash =
         readlink(link, program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
-    return slash && env_name_matches(slash + 1, shells);
+    return slash && env_name_matches(slash + 1, names);
+}
+
+bool process_is_shell(pid_t pid)
+{
+    static const char *const shells[] = {"sh",   "bash", "dash", "ash",  "busybox", "zsh", "zsh-*",
+                                         "ksh*", "mksh", "csh",  "tcsh", "fish",    NULL};
+    return runs_one_of(pid, shells);
+}
+
+bool process_is_python(pid_t pid)
+{
+    return runs_one_of(pid, (const char *const[]){"python*", "platform-python*", NULL});
 }
 
 ino_t process_pipe(pid_t pid, int fd)

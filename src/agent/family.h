@@ -13,6 +13,8 @@ struct relative {
     pid_t session;
     unsigned long long born;   /* tells it from a later process with the same id */
     unsigned long long caught; /* signals 1 to 31 that it has a handler for, as bits from 0 */
+    unsigned long long cpu_ticks;
+    unsigned long long resident_pages;
     bool is_exiting;
     char state;
     char name[16];
@@ -28,9 +30,11 @@ void family_add(struct family *family, const struct relative *process);
 void family_free(struct family *family);
 /* Does nothing if the process has been replaced since the scan. */
 void relative_signal(const struct relative *relative, int number);
+bool relative_catches(const struct relative *relative, int number);
 /* True from the start of its death, which can take seconds, until it is reaped. */
 bool process_is_exiting(pid_t pid);
 bool process_is_shell(pid_t pid);
+bool process_is_python(pid_t pid);
 /* Identifies the pipe behind a process's descriptor; 0 if it is no pipe. */
 ino_t process_pipe(pid_t pid, int fd);
 /* Sends SIGKILL to every descendant. Processes may fork meanwhile, so callers repeat it. */

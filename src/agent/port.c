@@ -8,21 +8,15 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 /* Below 20000 live the services people know by number; 29400 to 29599 are torchrun's habit. */
 enum { LOWEST_PORT = 20000, HIGHEST_PORT = 29399, FEWEST_CHOICES = 1000, MOST_TRIES = 200 };
 
 static int claim(uint32_t number)
 {
-    struct sockaddr_un name = {.sun_family = AF_UNIX};
-    int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "rankrun-port-%u", number);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-    if (fd >= 0 && bind(fd, (struct sockaddr *)&name, size) < 0)
-        fd_close(&fd);
-    return fd;
+    char name[32];
+    snprintf(name, sizeof name, "rankrun-port-%u", number);
+    return socket_claim_name(name);
 }
 
 static bool try_port(struct port *port, uint32_t number, bool reuse)

@@ -6,6 +6,7 @@
 #include "agent/vitals.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/socket.h"
 #include "base/status.h"
 #include "machine/machine.h"
 
@@ -19,6 +20,7 @@ void preparation_init(struct preparation *preparation, struct loop *loop, struct
         .channel = channel,
         .anchors = anchors_create(loop, channel),
         .port = {.socket_fd = -1, .claim_fd = -1},
+        .tenancy_fd = -1,
     };
 }
 
@@ -128,13 +130,24 @@ static void find_program(struct preparation *preparation)
         follow_search(preparation, program_find(context, &err), &err);
 }
 
+/* After a cut network, the agent of an earlier attempt may not have noticed yet. */
+static int claim_tenancy(struct preparation *preparation, struct error *err)
+{
+    const char *name = preparation->briefing.tenancy;
+    if (name && (preparation->tenancy_fd = socket_claim_name(name)) < 0)
+        return fail(err, "ranks of the attempt before are still there; they end within "
+                         "--lost-timeout and --grace");
+    return 0;
+}
+
 void preparation_begin(struct preparation *preparation, struct briefing *briefing)
 {
     preparation->briefing = *briefing;
     *briefing = (struct briefing){0};
     bool has_setup = preparation->briefing.setup.count > 0;
     struct error err;
-    if (context_begin(&preparation->context, &preparation->briefing, &err) < 0 ||
+    if (claim_tenancy(preparation, &err) < 0 ||
+        context_begin(&preparation->context, &preparation->briefing, &err) < 0 ||
         (has_setup && setup_start(&preparation->setup, &preparation->context, &err) < 0))
         refuse(preparation, STATUS_OWN_FAILURE, &err);
     else if (!has_setup)
@@ -179,10 +192,16 @@ void preparation_stop_listening(struct preparation *preparation)
     fd_close(&preparation->port.socket_fd);
 }
 
-void preparation_free(struct preparation *preparation)
+void preparation_vacate(struct preparation *preparation)
 {
     preparation_stop_listening(preparation);
     fd_close(&preparation->port.claim_fd);
+    fd_close(&preparation->tenancy_fd);
+}
+
+void preparation_free(struct preparation *preparation)
+{
+    preparation_vacate(preparation);
     anchors_destroy(preparation->anchors);
     container_free(&preparation->container);
     free(preparation->setup_output);

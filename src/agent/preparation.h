@@ -18,6 +18,7 @@ struct preparation {
     struct anchors *anchors;
     struct port port;
     struct probes *probes;
+    int tenancy_fd;
     bool ready;
 };
 
@@ -30,4 +31,6 @@ void preparation_note_exit(struct preparation *preparation, pid_t pid, int wait_
 void preparation_abandon(struct preparation *preparation);
 /* Frees the master port for rank 0. */
 void preparation_stop_listening(struct preparation *preparation);
+/* No process is left, so the next attempt may have the host and the port. */
+void preparation_vacate(struct preparation *preparation);
 void preparation_free(struct preparation *preparation);

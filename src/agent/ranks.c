@@ -33,6 +33,7 @@ struct ranks {
     size_t count;
     size_t alive;
     struct inlet input;
+    struct lookout *lookout; /* once a rank has started */
     int hcl_fd;
     bool asked;
     bool forced;
@@ -54,6 +55,7 @@ void ranks_destroy(struct ranks *ranks)
     for (size_t i = 0; i < ranks->count; i++)
         free(ranks->items[i]);
     free(ranks->items);
+    lookout_destroy(ranks->lookout);
     fd_close(&ranks->hcl_fd);
     free(ranks);
 }
@@ -144,6 +146,8 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
     ranks->items = mem_grow(ranks->items, ranks->count, sizeof(struct rank *));
     ranks->items[ranks->count++] = rank;
 
+    if (!ranks->lookout)
+        ranks->lookout = lookout_create(ranks->loop, ranks->channel, context);
     if (start->hcl_config)
         offer_hcl_config(ranks, start);
     if (context->container_prefix)
@@ -158,6 +162,7 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
         .kept_fds = wiring.items,
         .kept_fd_count = wiring.count,
         .death_signal = SIGKILL, /* the last defence, when agent and keeper are both killed */
+        .may_be_traced = true,   /* by py-spy */
         .cpus = start->cpus.items,
         .cpu_count = start->cpus.count,
         .memory_node = start->memory_node == NO_NUMA ? NULL : &start->memory_node,
@@ -188,9 +193,13 @@ void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status)
         ranks->any_failed = ranks->any_failed || wait_status != 0;
         for (size_t stream = 0; stream < STREAM_COUNT; stream++)
             outlet_drain(&rank->outlets[stream]);
-        struct ended ended = {rank->number, (uint32_t)wait_status, rank->was_asked,
-                              rank->was_asked && ranks->forced, NULL};
+        struct ended ended = {.rank = rank->number,
+                              .wait_status = (uint32_t)wait_status,
+                              .was_asked = rank->was_asked,
+                              .was_forced = rank->was_asked && ranks->forced};
+        lookout_explain_end(ranks->lookout, &ended);
         channel_send(ranks->channel, &(struct message){.type = MSG_ENDED, .ended = ended});
+        free(ended.memory_kill);
         return;
     }
 }
@@ -246,10 +255,15 @@ void ranks_close_streams(struct ranks *ranks)
 
 bool ranks_include(const struct ranks *ranks, pid_t pid)
 {
+    return ranks_number_of(ranks, pid) != NO_RANK;
+}
+
+uint32_t ranks_number_of(const struct ranks *ranks, pid_t pid)
+{
     for (size_t i = 0; i < ranks->count; i++)
         if (ranks->items[i]->pid == pid)
-            return true;
-    return false;
+            return ranks->items[i]->number;
+    return NO_RANK;
 }
 
 size_t ranks_alive(const struct ranks *ranks)

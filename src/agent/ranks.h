@@ -3,6 +3,7 @@
 
 #include "agent/anchors.h"
 #include "agent/delivery.h"
+#include "agent/lookout.h"
 #include "link/channel.h"
 
 struct ranks;
@@ -27,6 +28,8 @@ void ranks_cut_loose(struct ranks *ranks);
 void ranks_close_streams(struct ranks *ranks);
 
 bool ranks_include(const struct ranks *ranks, pid_t pid);
+/* Of a living rank. */
+uint32_t ranks_number_of(const struct ranks *ranks, pid_t pid);
 size_t ranks_alive(const struct ranks *ranks);
 bool ranks_all_succeeded(const struct ranks *ranks);
 void ranks_list_alive(const struct ranks *ranks, struct pids *pids);

@@ -59,6 +59,23 @@ struct duration_text duration_format(millis duration)
     return out;
 }
 
+struct duration_text duration_round(millis duration)
+{
+    struct duration_text out;
+    long long minutes = (duration + (MINUTE / 2)) / MINUTE;
+    if (duration < 10 * SECOND)
+        snprintf(out.text, sizeof out.text, "%.1fs", (double)duration / SECOND);
+    else if (duration < 2 * MINUTE)
+        snprintf(out.text, sizeof out.text, "%llds", (long long)(duration / SECOND));
+    else if (duration >= 3 * DAY)
+        snprintf(out.text, sizeof out.text, "%lldd", (long long)(duration / DAY));
+    else if (minutes < 60)
+        snprintf(out.text, sizeof out.text, "%lldm", minutes);
+    else
+        snprintf(out.text, sizeof out.text, "%lldh%02dm", minutes / 60, (int)(minutes % 60));
+    return out;
+}
+
 millis clock_now(void)
 {
     struct timespec now;

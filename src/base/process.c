@@ -128,6 +128,8 @@ static void become_child(const struct spawn *spawn)
     setsid();
     if (spawn->death_signal)
         prctl(PR_SET_PDEATHSIG, spawn->death_signal);
+    if (spawn->may_be_traced)
+        prctl(PR_SET_PTRACER, getppid());
     if (arrange_fds(spawn) < 0)
         return;
     apply_limits(spawn->limits);

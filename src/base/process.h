@@ -29,6 +29,7 @@ struct spawn {
     size_t kept_fd_count;
     int death_signal;     /* sent to it when we die, or 0 */
     bool as_sibling;      /* it becomes our parent's child, and no descendant of ours */
+    bool may_be_traced;   /* by our other children, where only ancestors may otherwise */
     const uint32_t *cpus; /* to bind it to, if `cpu_count` is not 0 */
     size_t cpu_count;
     const uint32_t *memory_node;         /* to prefer, or NULL */

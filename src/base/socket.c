@@ -78,6 +78,18 @@ static struct sockaddr_un name_of(const char *path)
     return name;
 }
 
+int socket_claim_name(const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = min_size(strlen(name), sizeof address.sun_path - 1);
+    memcpy(address.sun_path + 1, name, length);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address,
+                        (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
 int socket_listen_at(const char *path)
 {
     struct sockaddr_un name = name_of(path);

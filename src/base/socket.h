@@ -14,6 +14,8 @@ uint32_t socket_port(int fd);
 int socket_start_connecting(const char *address, uint32_t port, const char **problem);
 void socket_send_promptly(int fd);
 
+/* Holds a name, in no file system, for as long as the descriptor is open. */
+int socket_claim_name(const char *name);
 int socket_listen_at(const char *path);
 /* It blocks. */
 int socket_connect_to(const char *path);

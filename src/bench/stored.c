@@ -57,12 +57,6 @@ int stored_save(const char *directory, const char *name, const json_t *value, st
     return result;
 }
 
-const char *stored_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 /* A device that ranks share counts once. */
 struct extent stored_extent(const json_t *plan, const char *role)
 {
@@ -72,11 +66,11 @@ struct extent stored_extent(const json_t *plan, const char *role)
     for (size_t i = 0; i < json_array_size(ranks); i++) {
         const json_t *rank = json_array_get(ranks, i);
         const json_t *devices = json_object_get(rank, "devices");
-        if (role && !text_equal(stored_text(rank, "role"), role))
+        if (role && !text_equal(json_text_at(rank, "role"), role))
             continue;
-        if (!json_object_get(hosts, stored_text(rank, "host")))
-            json_object_set_new(hosts, stored_text(rank, "host"), json_object());
-        json_t *seen = json_object_get(hosts, stored_text(rank, "host"));
+        if (!json_object_get(hosts, json_text_at(rank, "host")))
+            json_object_set_new(hosts, json_text_at(rank, "host"), json_object());
+        json_t *seen = json_object_get(hosts, json_text_at(rank, "host"));
         size_t before = json_object_size(seen);
         for (size_t device = 0; device < json_array_size(devices); device++)
             json_object_set_new(seen, json_string_value(json_array_get(devices, device)),
@@ -94,7 +88,7 @@ void stored_read_params(const json_t *sweeps_case, struct strv *assignments)
     json_t *params = json_object_get(sweeps_case, "params");
     for (void *at = json_object_iter(params); at; at = json_object_iter_next(params, at))
         strv_printf(assignments, "%s=%s", json_object_iter_key(at),
-                    stored_text(params, json_object_iter_key(at)));
+                    json_text_at(params, json_object_iter_key(at)));
 }
 
 json_t *stored_describe_params(const struct strv *assignments)
@@ -110,8 +104,8 @@ json_t *stored_describe_params(const struct strv *assignments)
 
 char *stored_run_directory(const char *sweep, const json_t *sweeps_case, size_t repeat)
 {
-    return str_format("%s/%s/run-%zu", sweep, path_last_name(stored_text(sweeps_case, "directory")),
-                      repeat);
+    return str_format("%s/%s/run-%zu", sweep,
+                      path_last_name(json_text_at(sweeps_case, "directory")), repeat);
 }
 
 /* The option's field in the struct, or NULL if it has none there. */

@@ -3,10 +3,10 @@
 
 #include "job/job.h"
 
-#include <jansson.h>
+#include "record/json.h"
+#include "record/run_dir.h"
 
 #define SWEEP_FILE "sweep.json"
-#define RUN_FILE "run.json"
 
 /* How large a run is, by its plan. */
 struct extent {
@@ -20,8 +20,6 @@ bool stored_exists(const char *directory, const char *name);
 json_t *stored_load(const char *directory, const char *name, struct error *err);
 int stored_save(const char *directory, const char *name, const json_t *value, struct error *err);
 
-/* "" where there is no such text. */
-const char *stored_text(const json_t *object, const char *key);
 /* Of one role, or with NULL of all. */
 struct extent stored_extent(const json_t *plan, const char *role);
 /* Adds NAME=VALUE for each. */

@@ -103,7 +103,9 @@ static int parse_option(char ***words, struct arguments *arguments, struct error
     const struct job *job = &arguments->job;
     char *word = *(*words)++;
     char *value = NULL;
-    const struct option *option = find_option(word, &value);
+    const struct option *option = find_option(
+        text_equal(job->verb, "logs") && text_equal(word, "-f") ? (char[]){"--follow"} : word,
+        &value);
     if (!option)
         return refuse_unknown(word, err);
     if (text_equal(option->group, GROUP_ROLES))
@@ -127,7 +129,8 @@ int arguments_parse(char **words, struct arguments *arguments, struct error *err
 {
     struct job *job = &arguments->job;
     /* Its operands are no program, so options may follow them. */
-    bool may_mix = text_equal(job->verb, "sync") || text_equal(job->verb, "report");
+    static const char *const mixers[] = {"sync", "report", "ps", "logs", "stop", "prune", NULL};
+    bool may_mix = env_name_matches(job->verb, mixers);
     while (*words && !job->module && !text_equal(*words, "--")) {
         bool is_option = **words == '-' && (*words)[1];
         if (!is_option && !may_mix)

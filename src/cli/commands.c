@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/job_help.h"
+#include "control/detach.h"
 #include "control/submission.h"
 #include "job/recipe/compose.h"
 #include "job/recipe/files.h"
@@ -23,6 +24,10 @@ const struct command commands[] = {
     {"sync", "Copy directories to the same path on every host: sync DIR...", command_sync},
     {"check", "Test what would break the job, and name the odd host.", command_check},
     {"exec", "Run a command once on each host, and fold like outputs.", command_exec},
+    {"ps", "List runs, or show one's ranks: ps [RUN]", command_ps},
+    {"logs", "Print a run's output: logs [RUN]", command_logs},
+    {"stop", "End a run as SIGTERM would, and wait for that: stop [RUN]", command_stop},
+    {"prune", "Delete old run directories.", command_prune},
     {"bench",
      "Run a job over cases and repeats, and report how it scales. 'submit bench' queues that.",
      command_bench},
@@ -84,7 +89,10 @@ static int perform_mission(const struct job *job, void *context, struct error *e
 {
     const struct mission_command *command = context;
     struct mission mission;
-    int status = mission_prepare(&mission, job, command->invocation->hangup_was_ignored, err);
+    int status = 0;
+    if (job->detach && !getenv(SUBMITTED_VARIABLE) && !detach_begin(&status, err))
+        return status;
+    status = mission_prepare(&mission, job, command->invocation->hangup_was_ignored, err);
     *err->text = status ? *err->text : '\0';
     if (status == 0)
         status = command->perform(&mission, command->invocation, err);

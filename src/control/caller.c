@@ -109,6 +109,8 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
         .master_port = job->master_port,
         .grace = job->grace,
         .lost_timeout = job->lost_timeout,
+        .progress_file = copy_or_null(job->progress_file),
+        .progress_interval = job_progress_interval(job),
     };
     strv_add_all(&briefing->setup, &job->setup);
     strv_add_all(&briefing->mounts, &job->mounts);

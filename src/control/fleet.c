@@ -17,6 +17,7 @@ struct member {
     bool engine_finished;
     bool dismissed;
     bool worried;
+    bool fell_silent;
 };
 
 struct fleet {
@@ -88,6 +89,7 @@ static void on_silence(void *context, millis silence)
     if (member->dismissed)
         return;
     if (silence >= timeout) {
+        member->fell_silent = true;
         report_lost(member, str_format("no word from it for %s (--lost-timeout); it may be down or "
                                        "cut off",
                                        duration_format(timeout).text));
@@ -209,6 +211,17 @@ void fleet_dismiss(struct fleet *fleet, size_t agent)
     channel_close(member->channel);
     if (!member->channel && fleet->engine_state && fleet->engine->cancel)
         fleet->engine->cancel(fleet->engine_state, agent);
+}
+
+void fleet_give_up(struct fleet *fleet, size_t agent)
+{
+    fleet->members[agent].fell_silent = true;
+    fleet_dismiss(fleet, agent);
+}
+
+bool fleet_fell_silent(const struct fleet *fleet, size_t agent)
+{
+    return fleet->members[agent].fell_silent;
 }
 
 bool fleet_has_finished(const struct fleet *fleet)

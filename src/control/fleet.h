@@ -28,6 +28,9 @@ void fleet_send(struct fleet *fleet, size_t agent, const struct message *message
 void fleet_flush(struct fleet *fleet);
 void fleet_broadcast(struct fleet *fleet, const struct message *message);
 bool fleet_is_linked(const struct fleet *fleet, size_t agent);
+/* Whether it was given up while its link was open, so that its ranks may be running still. */
+bool fleet_fell_silent(const struct fleet *fleet, size_t agent);
+void fleet_give_up(struct fleet *fleet, size_t agent);
 /* Closes the link, which makes the agent exit, or gives up on starting it. */
 void fleet_dismiss(struct fleet *fleet, size_t agent);
 /* The agent stays for now, but its loss is no longer news. */

@@ -81,7 +81,10 @@ static bool is_null_device(int fd)
 
 struct input *input_create(struct loop *loop, struct fleet *fleet, struct console *console)
 {
-    int fd = is_null_device(STDIN_FILENO) ? -1 : start_copying();
+    static int copy = -1; /* each attempt reads on from where the last has stopped */
+    if (copy < 0 && !is_null_device(STDIN_FILENO))
+        copy = start_copying();
+    int fd = copy < 0 ? -1 : fcntl(copy, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
     struct input *input = mem_array(1, sizeof *input);

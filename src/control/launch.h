@@ -15,8 +15,12 @@ struct launch_setting {
     const struct mission *mission;
     const char *run_directory; /* or NULL */
     size_t index;              /* the supervisor's */
+    uint32_t attempt;
+    const struct numbers
+        *shape; /* the ranks of each host in the first attempt; empty during that */
     void (*report)(void *context, const struct run_event *event);
-    void (*surveyed)(void *context); /* it can be planned */
+    void (*surveyed)(void *context);  /* it can be planned */
+    void (*inspected)(void *context); /* every agent has answered */
     void *context;
 };
 
@@ -45,6 +49,24 @@ void launch_adopt_plan(struct launch *launch, struct plan *plan);
 void launch_refuse(struct launch *launch, const char *problem);
 /* Only once it is planned. */
 struct plan_heading launch_heading(const struct launch *launch);
+
+/* Asks the agents of the living ranks what those are doing. */
+void launch_inspect(struct launch *launch, struct inspect request,
+                    const struct launch_state *state);
+bool launch_is_inspected(const struct launch *launch);
+/* Ends the asking. Returns how many ranks are frozen. */
+size_t launch_close_inspection(struct launch *launch, const struct launch_state *state);
+/* One for each rank, described; or NULL before any inspection. */
+const struct posture *launch_postures(struct launch *launch);
+/* The monotonic time of its last sign of progress, or of a rank's last output; 0 for none. */
+millis launch_last_active(const struct launch *launch);
+millis launch_last_output(const struct launch *launch, size_t rank);
+
+/* NULL until it is planned. */
+const struct plan *launch_plan(const struct launch *launch);
+/* What is wrong with that host, or NULL. */
+const char *launch_host_problem(const struct launch *launch, size_t host);
+bool launch_has_silent_host(const struct launch *launch);
 
 /* Says what deserves a remark at the end, short of the verdict. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);

@@ -12,6 +12,7 @@ struct relay {
     struct rank_logs *logs;
     uint32_t window;
     uint32_t *owed; /* STREAM_COUNT per rank */
+    millis last_active;
     bool is_withholding;
     bool log_error_reported;
 };
@@ -34,6 +35,7 @@ static void repay(struct relay *relay, uint32_t rank, uint32_t stream)
 void relay_output(struct relay *relay, const struct output *output)
 {
     rank_logs_write(relay->logs, output);
+    relay->last_active = rank_logs_last_written(relay->logs, output->rank);
     console_write(relay->console, &(struct output){relay->plan->ranks_before + output->rank,
                                                    output->stream, output->bytes});
     relay->owed[((size_t)output->rank * STREAM_COUNT) + output->stream] +=
@@ -46,6 +48,7 @@ void relay_resume(struct relay *relay)
     if (!relay->is_withholding)
         return;
     relay->is_withholding = false;
+    relay->last_active = clock_now();
     for (uint32_t rank = 0; rank < relay->plan->world_size; rank++)
         for (uint32_t stream = 0; stream < STREAM_COUNT; stream++)
             repay(relay, rank, stream);
@@ -82,6 +85,7 @@ struct relay *relay_create(struct loop *loop, const struct plan *plan, struct fl
         .plan = plan,
         .fleet = fleet,
         .console = console,
+        .last_active = clock_now(),
         .window =
             (uint32_t)max_size(min_size(ALL_WINDOWS / streams, WIDEST_WINDOW), NARROWEST_WINDOW),
         .owed = mem_array(streams, sizeof *relay->owed),
@@ -102,6 +106,11 @@ void relay_destroy(struct relay *relay)
 uint32_t relay_window(const struct relay *relay)
 {
     return relay->window;
+}
+
+millis relay_last_active(const struct relay *relay)
+{
+    return relay->is_withholding ? clock_now() : relay->last_active;
 }
 
 struct rank_logs *relay_logs(const struct relay *relay)

@@ -16,5 +16,7 @@ uint32_t relay_window(const struct relay *relay);
 void relay_output(struct relay *relay, const struct output *output);
 /* To be called when the console may have room again. */
 void relay_resume(struct relay *relay);
+/* When a rank last wrote, or may have been kept from it by a slow reader. */
+millis relay_last_active(const struct relay *relay);
 struct rank_logs *relay_logs(const struct relay *relay);
 void relay_report_losses(const struct relay *relay);

@@ -22,6 +22,7 @@ struct host {
 struct hosts {
     struct host *items;
     size_t count;
+    size_t spare_count;       /* the last so many get no rank */
     struct strv ignored_keys; /* settings of other launchers that mean nothing here */
 };
 
@@ -32,6 +33,9 @@ int hosts_finish(struct hosts *hosts, struct error *err);
 void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct strv *unknown);
 /* Keeps the hosts whose flag is set. */
 void hosts_keep(struct hosts *hosts, const bool *keep);
+/* The first spare takes the place and the slots of a working host; or a spare just goes. Nothing is
+ * freed, so this is for a list that borrows its hosts. */
+void hosts_retire(struct hosts *hosts, size_t index);
 void hosts_free(struct hosts *hosts);
 
 /* Finds hosts by name. It borrows them, and is void once they change. */

@@ -106,6 +106,15 @@ static int check_launch(const struct job *job, struct error *err)
     return 0;
 }
 
+static int check_supervision(const struct job *job, struct error *err)
+{
+    if (job->spares && !job->restarts)
+        return fail(err, "--spares has no use without --restarts; add that, or drop it");
+    if (job->progress_file && !job->hang_timeout)
+        return fail(err, "--progress-file has no use without --hang-timeout; add that, or drop it");
+    return 0;
+}
+
 static int check_operands(const struct job *job, struct error *err)
 {
     static const char *const needs[][2] = {
@@ -178,7 +187,8 @@ int job_finish(struct job *job, struct error *err)
     if (job->host_lists.count && job->hostfiles.count)
         return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
                          "--exclude or --nodes");
-    if (check_order(job, err) < 0 || check_placement(job, err) < 0 || check_launch(job, err) < 0)
+    if (check_order(job, err) < 0 || check_placement(job, err) < 0 || check_launch(job, err) < 0 ||
+        check_supervision(job, err) < 0)
         return -1;
     return job->master_addr ? tidy_master_addr(job, err) : 0;
 }
@@ -200,6 +210,11 @@ void job_free(struct job *job)
     free(job->late);
     free(job->sources);
     free(job->roles);
+}
+
+millis job_progress_interval(const struct job *job)
+{
+    return job->progress_file ? min_millis((job->hang_timeout / 8) + 1, 30 * SECOND) : 0;
 }
 
 bool job_names_hosts(const struct job *job)

@@ -101,6 +101,13 @@ struct job {
     millis start_timeout;
     millis lost_timeout;
     millis grace;
+    uint32_t restarts;
+    millis restart_delay;
+    uint32_t spares;
+    millis host_wait;
+    millis hang_timeout;
+    char *progress_file;
+    bool detach;
 
     char *label;
     char *show_ranks;
@@ -137,6 +144,13 @@ struct job {
     char *baseline;
     char *max_slowdown;
 
+    bool all;
+    bool stacks;
+    bool follow;
+    char *log_ranks;
+    uint32_t tail;
+    millis older_than;
+
     bool help;
 
     const char *run_id;
@@ -162,6 +176,8 @@ void job_free(struct job *job);
 
 /* The role that this one waits for, or SIZE_MAX. */
 size_t job_find_forerunner(const struct job *job, size_t role);
+/* How often the progress file is looked at; 0 without one. */
+millis job_progress_interval(const struct job *job);
 bool job_names_hosts(const struct job *job);
 bool job_uses_ipus(const struct job *job);
 /* Whether an option asks for accelerators that rankrun itself places. */

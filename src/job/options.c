@@ -16,6 +16,7 @@
 
 #define LAUNCHING "run plan submit check bench"
 #define EVERYWHERE LAUNCHING " trust sync exec report"
+#define OF_RUNS " ps logs stop prune"
 #define OF_BENCH .group = GROUP_FOR "bench", .verbs = "bench", .is_of_bench = true
 #define OF_REPORT                                                                                  \
     .group = GROUP_FOR "bench and report", .verbs = "bench report", .is_of_bench = true
@@ -202,6 +203,23 @@ const struct option options[] = {
     {.group = GROUP_SUPERVISION, .name = "grace",
      DURATION(grace), .preset = "30s",
      .help = "Time between asking ranks to stop and killing them."},
+    {.group = GROUP_SUPERVISION, .name = "hang-timeout", DURATION(hang_timeout),
+     .help = "End the job, and name a suspect, once no rank has printed for so long."},
+    {.group = GROUP_SUPERVISION, .name = "progress-file", .value_name = "FILE",
+     TEXT(progress_file),
+     .help = "A change to this file or directory shows too that the job is not hung."},
+    {.group = GROUP_SUPERVISION, .name = "restarts", .value_name = "N",
+     COUNT(restarts, MAX_RESTARTS), .may_be_zero = true,
+     .help = "After a failure, start all ranks again, up to N times."},
+    {.group = GROUP_SUPERVISION, .name = "restart-delay", DURATION(restart_delay), .preset = "1s",
+     .help = "The pause after a second quick failure in a row. It doubles with each further one."},
+    {.group = GROUP_SUPERVISION, .name = "spares", .value_name = "N",
+     COUNT(spares, MAX_HOSTS), .may_be_zero = true,
+     .help = "Hold back the last N hosts, to replace one that is lost or keeps failing."},
+    {.group = GROUP_SUPERVISION, .name = "host-wait", DURATION(host_wait), .preset = "10m",
+     .help = "How long a restart waits for a host that no spare replaces."},
+    {.group = GROUP_SUPERVISION, .name = "detach", FLAG(detach), .verbs = "run",
+     .help = "Return once the ranks have started, and let the job survive logout."},
 
     {.group = GROUP_OUTPUT, .name = "label", .value_name = "rank|host|none",
      CHOICE(label),
@@ -209,7 +227,7 @@ const struct option options[] = {
      .help = "Start lines with [RANK], [HOST:RANK] or nothing. A lone rank has no label."},
     {.group = GROUP_OUTPUT, .name = "show-ranks", .value_name = "LIST",
      TEXT(show_ranks),
-     .verbs = LAUNCHING, .check = value_check_rank_list,
+     .verbs = LAUNCHING " logs", .check = value_check_rank_list,
      .help = "Show only these ranks (0,4-7), or none. Logs keep them all."},
     {.group = GROUP_OUTPUT, .name = "log", .value_name = "FILE",
      TEXT(log),
@@ -220,17 +238,17 @@ const struct option options[] = {
      .verbs = LAUNCHING,
      .help = "Keep run.json and the ranks' logs in DIR. For bench, it holds the whole sweep."},
     {.group = GROUP_OUTPUT, .name = "json",
-     FLAG(json), .verbs = EVERYWHERE,
+     FLAG(json), .verbs = EVERYWHERE " ps stop",
      .help = "Print the run's record, or the command's result, as JSON. Ranks' stdout goes to "
              "stderr."},
     {.group = GROUP_OUTPUT, .name = "quiet", .short_name = "-q",
-     FLAG(quiet), .verbs = EVERYWHERE,
+     FLAG(quiet), .verbs = EVERYWHERE OF_RUNS,
      .help = "Of rankrun's own words, print only errors."},
     {.group = GROUP_OUTPUT, .name = "verbose", .short_name = "-v",
      FLAG(verbose),
      .help = "Also print the plan, and what setup printed."},
     {.group = GROUP_OUTPUT, .name = "help", .short_name = "-h",
-     FLAG(help), .verbs = EVERYWHERE,
+     FLAG(help), .verbs = EVERYWHERE OF_RUNS,
      .help = "Print this list."},
     {.group = GROUP_FILES, .name = "file", .short_name = "-f", .value_name = "JOB", TEXT(file),
      .verbs = EVERYWHERE,
@@ -257,8 +275,8 @@ const struct option options[] = {
 
     {.group = GROUP_FOR "sync", .name = "delete", FLAG(deletes), .verbs = "sync",
      .help = "Delete the files that the source lacks, but for excluded ones."},
-    {.group = GROUP_FOR "sync", .name = "dry-run", FLAG(dry_run), .verbs = "sync",
-     .help = "List what would be copied and deleted, and change nothing."},
+    {.group = GROUP_FOR "sync", .name = "dry-run", FLAG(dry_run), .verbs = "sync prune",
+     .help = "List what would be copied and deleted, and change nothing. Also for prune."},
     {.group = GROUP_FOR "sync", .name = "pull", FLAG(pull), .verbs = "sync",
      .help = "Copy from the hosts, into a folder for each."},
     {.group = GROUP_FOR "sync", .name = "into", .value_name = "DIR", TEXT(into), .verbs = "sync",
@@ -267,6 +285,24 @@ const struct option options[] = {
     {.group = GROUP_FOR "check", .name = "path", .value_name = "PATH", LIST(paths), .verbs = "check",
      .check = value_check_one_line,
      .help = "A file or directory that must be present and alike on every host."},
+
+    {.group = GROUP_FOR "ps", .name = "all", .short_name = "-a", FLAG(all), .verbs = "ps",
+     .help = "List every run, and not only the live ones and the latest."},
+    {.group = GROUP_FOR "ps", .name = "stacks", FLAG(stacks), .verbs = "ps",
+     .help = "Show where each rank's Python is. It needs py-spy on the hosts."},
+
+    {.group = GROUP_FOR "logs", .name = "follow", FLAG(follow), .verbs = "logs",
+     .help = "Go on until the run ends. Here -f means this."},
+    {.group = GROUP_FOR "logs", .name = "rank", .value_name = "LIST", TEXT(log_ranks),
+     .verbs = "logs", .check = value_check_rank_list,
+     .help = "Only these ranks (0,4-7)."},
+    {.group = GROUP_FOR "logs", .name = "tail", .value_name = "N", COUNT(tail, MAX_TAIL),
+     .verbs = "logs",
+     .help = "Begin with each rank's last N lines."},
+
+    {.group = GROUP_FOR "prune", .name = "older-than", DURATION(older_than), .least = 1,
+     .verbs = "prune",
+     .help = "Delete the runs that ended so long ago, as in 30d."},
 
     {OF_BENCH, .name = "vary", .value_name = "NAME=A,B", LIST(varied),
      .check = value_check_assignment,

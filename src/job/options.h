@@ -36,6 +36,7 @@ struct option {
     enum option_kind kind;
     uint32_t most;
     bool may_hold_secret;
+    bool may_be_zero; /* though it is a count */
     bool is_of_bench; /* in a file it stands under "bench:", so its name is free for a parameter */
     bool passes_through; /* its values are another program's arguments */
 };

@@ -213,8 +213,9 @@ int option_apply(const struct option *option, struct job *job, const char *value
         *(bool *)field = true;
         break;
     case OPTION_COUNT:
-        if (!text_to_number(value, 1, option->most, field))
-            return fail(err, "expected a whole number from 1 to %u", option->most);
+        if (!text_to_number(value, !option->may_be_zero, option->most, field))
+            return fail(err, "expected a whole number from %d to %u", !option->may_be_zero,
+                        option->most);
         break;
     case OPTION_DURATION:
         return read_duration(option, value, field, err);
@@ -256,8 +257,9 @@ void option_list_values(const struct option *option, const struct job *job, stru
 
 bool option_serves(const struct option *option, const char *verb)
 {
+    static const char *const hostless[] = {"report", "ps", "logs", "stop", "prune", NULL};
     if (!option->verbs)
-        return !text_equal(verb, "report");
+        return !env_name_matches(verb, hostless);
     struct strv verbs = {0};
     strv_add_words(&verbs, option->verbs);
     bool serves = strv_contains(&verbs, verb);

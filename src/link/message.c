@@ -31,6 +31,9 @@ static void describe_briefing(struct wire *wire, struct briefing *briefing)
     wire_millis(wire, &briefing->grace);
     wire_millis(wire, &briefing->lost_timeout);
     wire_flag(wire, &briefing->link_can_be_cut);
+    wire_optional_text(wire, &briefing->progress_file);
+    wire_millis(wire, &briefing->progress_interval);
+    wire_optional_text(wire, &briefing->tenancy);
 }
 
 static void describe_probe(struct wire *wire, struct probe *probe)
@@ -76,6 +79,28 @@ static void describe_ended(struct wire *wire, struct ended *ended)
     wire_flag(wire, &ended->was_asked);
     wire_flag(wire, &ended->was_forced);
     wire_optional_text(wire, &ended->start_error);
+    wire_optional_text(wire, &ended->memory_kill);
+    wire_flag(wire, &ended->is_own_kill);
+}
+
+static void describe_view(struct wire *wire, void *item)
+{
+    struct rank_view *view = item;
+    wire_number(wire, &view->rank);
+    wire_number(wire, &view->state);
+    wire_number(wire, &view->cpu_percent);
+    wire_number(wire, &view->memory_mb);
+    wire_optional_text(wire, &view->program);
+    wire_optional_text(wire, &view->stack);
+    wire_optional_text(wire, &view->lack);
+    wire_flag(wire, &view->is_frozen);
+}
+
+static void describe_inspected(struct wire *wire, struct inspected *inspected)
+{
+    wire_number(wire, &inspected->id);
+    inspected->views = wire_array(wire, inspected->views, &inspected->count,
+                                  sizeof *inspected->views, describe_view);
 }
 
 static void describe_wiring(struct wire *wire, struct message *message)
@@ -156,6 +181,13 @@ static void describe(struct wire *wire, struct message *message)
         wire_number(wire, &message->signal.number);
         wire_flag(wire, &message->signal.by_scheduler);
         break;
+    case MSG_INSPECT:
+        wire_number(wire, &message->inspect.id);
+        wire_number(wire, &message->inspect.depth);
+        break;
+    case MSG_INSPECTED:
+        describe_inspected(wire, &message->inspected);
+        break;
     case MSG_ENDED:
         describe_ended(wire, &message->ended);
         break;
@@ -202,4 +234,10 @@ void message_free(struct message *message)
 void briefing_free(struct briefing *briefing)
 {
     describe_briefing(&(struct wire){.mode = WIRE_FREE}, briefing);
+}
+
+void rank_view_free(struct rank_view *view)
+{
+    describe_view(&(struct wire){.mode = WIRE_FREE}, view);
+    *view = (struct rank_view){0};
 }

@@ -26,6 +26,10 @@ enum message_type {
     MSG_INPUT_TAKEN, /* agent: so many bytes have been passed on */
     MSG_SIGNAL,      /* controller: pass this signal on */
     MSG_AWAY,        /* controller: I am being suspended, so my silence means nothing */
+    MSG_PROGRESS,    /* agent: the progress file has changed */
+    MSG_INSPECT,     /* controller: look at your ranks */
+    MSG_INSPECTED,   /* agent */
+    MSG_ABORT,       /* controller: have the frozen ranks print their stacks, which ends them */
     MSG_ENDED,       /* agent: a rank has ended, and what it wrote has been sent */
     MSG_RELEASE,     /* controller: let that rank's anchor exit */
     MSG_SCHEDULED,   /* agent: Slurm has sent this signal */
@@ -70,6 +74,9 @@ struct briefing {
     millis grace;
     millis lost_timeout;
     bool link_can_be_cut; /* if not, the controller's silence is never a reason to stop */
+    char *progress_file;
+    millis progress_interval;
+    char *tenancy; /* a name that the agent of only one attempt may hold; NULL without restarts */
 };
 
 struct ready {
@@ -149,12 +156,43 @@ struct credit {
     uint32_t amount;
 };
 
+enum inspection_depth {
+    INSPECT_VITALS,
+    INSPECT_STACKS,
+    INSPECT_HANG, /* a rank whose stack cannot be read is frozen, to await MSG_ABORT */
+};
+
+struct inspect {
+    uint32_t id;
+    uint32_t depth;
+};
+
+/* A living rank. The texts may be NULL. */
+struct rank_view {
+    uint32_t rank;
+    uint32_t state;       /* of its main process, as /proc has it */
+    uint32_t cpu_percent; /* of all its processes */
+    uint32_t memory_mb;
+    char *program;
+    char *stack; /* as py-spy printed it */
+    char *lack;  /* why a Python has none */
+    bool is_frozen;
+};
+
+struct inspected {
+    uint32_t id;
+    struct rank_view *views;
+    size_t count;
+};
+
 struct ended {
     uint32_t rank;
     uint32_t wait_status;
     bool was_asked;    /* it had been told to stop */
     bool was_forced;   /* and was killed for not stopping */
     char *start_error; /* NULL if it ran */
+    char *memory_kill; /* what shows that the kernel was killing for memory just then, or NULL */
+    bool is_own_kill;  /* and that it was among this job's processes */
 };
 
 struct cleared {
@@ -182,6 +220,8 @@ struct message {
         struct wired wired;
         uint32_t released;        /* a rank, or EVERY_RANK */
         struct signalling signal; /* MSG_SIGNAL, MSG_STOP and MSG_SCHEDULED */
+        struct inspect inspect;
+        struct inspected inspected;
         struct ended ended;
         char *reason; /* MSG_LEAVING */
         struct cleared cleared;
@@ -193,3 +233,4 @@ void message_encode(const struct message *message, struct buffer *out);
 int message_decode(const struct frame *frame, struct message *message, struct error *err);
 void message_free(struct message *message);
 void briefing_free(struct briefing *briefing);
+void rank_view_free(struct rank_view *view);

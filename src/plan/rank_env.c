@@ -22,6 +22,7 @@ const char *const watched_variables[] = {
     "TORCH_NCCL_ASYNC_ERROR_HANDLING",
     "PYTHONUNBUFFERED",
     "CUDA_VISIBLE_DEVICES",
+    "PYTHONFAULTHANDLER",
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
@@ -77,7 +78,7 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
     add_number(env, "MASTER_PORT", input->network->master_port);
     add_text(env, "TORCHELASTIC_RUN_ID", input->run_id);
     add_number(env, "TORCHELASTIC_RESTART_COUNT", input->attempt);
-    add_number(env, "TORCHELASTIC_MAX_RESTARTS", 0);
+    add_number(env, "TORCHELASTIC_MAX_RESTARTS", input->job->restarts);
     /* With True, rank 0 would wait for a store that nobody hosts. */
     add_text(env, "TORCHELASTIC_USE_AGENT_STORE", "False");
     /* The traceback reaches the rank's log anyway, and no file is left on the host. */
@@ -197,6 +198,8 @@ void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
         add_srun_identity(plan, rank, env);
     if (plan->input.has_mpi)
         derive_mpi(plan, rank, env);
+    if (plan->input.job->hang_timeout)
+        offer(plan, rank, "PYTHONFAULTHANDLER", "1", env);
     for (size_t i = 0; i < COUNT_OF(switched_on); i++)
         if (is_open(plan, rank, switched_on[i], false))
             add_number(env, switched_on[i], 1);

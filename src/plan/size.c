@@ -13,6 +13,11 @@ struct sizing {
     uint32_t *counts;
 };
 
+static size_t count_working(const struct hosts *hosts)
+{
+    return hosts->count - hosts->spare_count;
+}
+
 /* What the options or the slots put on a host; 0 if they do not say. */
 static uint32_t capacity(const struct sizing *sizing, size_t host)
 {
@@ -130,8 +135,8 @@ int size_count_ranks(const struct job *job, const struct hosts *hosts,
     if (size_check_options(job, err) < 0)
         return -1;
     memset(counts, 0, hosts->count * sizeof *counts);
-    struct sizing sizing = {job, hosts->items, rooms, job->nodes ? job->nodes : hosts->count,
-                            counts};
+    struct sizing sizing = {job, hosts->items, rooms,
+                            job->nodes ? job->nodes : count_working(hosts), counts};
     if (job->ranks && place_total(&sizing, err) < 0)
         return -1;
     for (size_t i = 0; !job->ranks && i < sizing.host_count; i++)
@@ -144,7 +149,7 @@ int size_count_ranks(const struct job *job, const struct hosts *hosts,
 static int check_allocation(const struct job *job, const struct hosts *hosts,
                             const char *allocation, struct error *err)
 {
-    size_t used = job->nodes ? job->nodes : hosts->count;
+    size_t used = job->nodes ? job->nodes : count_working(hosts);
     if (used > hosts->count)
         return fail(err,
                     "-N asks for %u hosts, but %s has %zu%s; lower -N, or get a larger allocation",
@@ -164,12 +169,19 @@ static int check_allocation(const struct job *job, const struct hosts *hosts,
 int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *allocation,
                       struct error *err)
 {
+    size_t needed = max_size(job->nodes, 1) + job->spares;
+    if (job->spares && hosts->count < needed)
+        return fail(err,
+                    "with --spares %u the job needs %zu hosts, but it has %zu; add hosts, or hold "
+                    "back fewer",
+                    job->spares, needed, hosts->count);
+    hosts->spare_count = job->spares;
     if (allocation && check_allocation(job, hosts, allocation, err) < 0)
         return -1;
     /* With one socket each, the job needs the most hosts that it could. Whether they suffice only
      * their real sockets can tell. */
     struct job cautious = *job;
-    size_t host_count = job->nodes ? job->nodes : hosts->count;
+    size_t host_count = job->nodes ? job->nodes : count_working(hosts);
     if (job->ranks_per_socket && job->ranks > job->ranks_per_socket * host_count)
         cautious.ranks = 0;
     struct host_room *rooms = mem_array(hosts->count, sizeof *rooms);
@@ -179,7 +191,7 @@ int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *al
         rooms[i].sockets = 1;
     int result = size_count_ranks(&cautious, hosts, rooms, counts, err);
     for (size_t i = 0; i < hosts->count; i++)
-        keep[i] = counts[i] > 0;
+        keep[i] = counts[i] > 0 || i >= count_working(hosts);
     if (result == 0)
         hosts_keep(hosts, keep);
     free(keep);

@@ -135,10 +135,12 @@ int console_add_ranks(struct console *console, struct plan *const *plans, size_t
     size_t largest = 0;
     for (size_t i = 0; i < count; i++)
         largest = max_size(largest, plans[i]->world_size);
+    list = console->job->detach ? "none" : list;
     bool *chosen = mem_array(largest, sizeof *chosen);
     int result = value_read_rank_list(list, (uint32_t)largest, chosen, err) < 0
                      ? fail(err, "--show-ranks '%s': %s", list, err->text)
                      : open_planned_log(console, plans[0], err);
+    free(console->shown);
     console->shown =
         mem_array(plans[count - 1]->ranks_before + plans[count - 1]->world_size, sizeof *chosen);
     for (size_t i = 0; i < count; i++)

@@ -13,7 +13,7 @@ struct console *console_create(struct loop *loop, const struct job *job,
                                void (*changed)(void *context), void *context, struct error *err);
 void console_destroy(struct console *console);
 /* Fails if --show-ranks names a rank that no plan has. From here on, ranks are counted through all
- * the plans. */
+ * the plans. Each attempt calls it anew. */
 int console_add_ranks(struct console *console, struct plan *const *plans, size_t count,
                       struct error *err);
 

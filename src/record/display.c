@@ -37,16 +37,22 @@ struct display *display_create(struct loop *loop, int fd, void (*changed)(void *
     return display;
 }
 
+static void forget_ranks(struct display *display)
+{
+    screen_free(&display->screen);
+    display->screen = (struct screen){.is_terminal = display->screen.is_terminal};
+    for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
+        buffer_free(&display->sources[i].held);
+    free(display->sources);
+    strv_free(&display->labels);
+}
+
 void display_destroy(struct display *display)
 {
     if (!display)
         return;
     event_release(&display->refresh_timer);
-    screen_free(&display->screen);
-    for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
-        buffer_free(&display->sources[i].held);
-    free(display->sources);
-    strv_free(&display->labels);
+    forget_ranks(display);
     if (sink_destroy(display->sink))
         free(display);
 }
@@ -71,6 +77,10 @@ static char *make_label(const struct plan *plan, uint32_t rank, bool is_alone, b
 
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count)
 {
+    if (display->labels.count) {
+        display_flush(display);
+        forget_ranks(display);
+    }
     for (size_t i = 0; i < count; i++)
         for (uint32_t rank = 0; rank < plans[i]->world_size; rank++)
             strv_add_owned(&display->labels,

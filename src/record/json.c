@@ -54,3 +54,9 @@ void json_append_open(struct buffer *out, json_t *object, const char *key)
     out->length--;
     buffer_printf(out, ", \"%s\": ", key);
 }
+
+const char *json_text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}

@@ -11,6 +11,8 @@ enum { JSON_FORMAT = 1 };
 /* NULL becomes null. JSON cannot hold bytes that are not UTF-8, so they become \xNN. */
 json_t *json_text(const char *text);
 json_t *json_texts(const struct strv *texts);
+/* "" where the object has no such text. */
+const char *json_text_at(const json_t *object, const char *key);
 /* Appends what json_text would give. */
 void json_append_text(struct buffer *out, const char *text);
 /* Appends the value and releases it. */

@@ -143,6 +143,11 @@ static json_t *describe_head(const struct plan_heading *heading)
         "warnings", json_texts(&plan->warnings), "hcl_config",
         hcl_config ? json_loads(hcl_config, 0, NULL) : NULL);
     free(hcl_config);
+    json_t *spares = json_array();
+    const struct hosts *hosts = plan->input.hosts;
+    for (size_t i = hosts->count - hosts->spare_count; i < hosts->count; i++)
+        json_array_append_new(spares, json_text(hosts->items[i].label));
+    json_object_set_new(head, "spares", spares);
     if (plan->input.job->view)
         json_object_set_new(head, "settings", describe_sources(plan->input.job));
     return head;

@@ -152,6 +152,8 @@ static void add_hosts(struct buffer *out, const struct plan *plan)
     char **texts = mem_array(hosts->count, sizeof *texts);
     for (size_t host = 0; host < plan->hosts_used; host++)
         texts[host] = describe_host(plan, host);
+    for (size_t host = hosts->count - hosts->spare_count; host < hosts->count; host++)
+        texts[host] = str_copy("held back as a spare");
     struct host_group *groups = NULL;
     size_t count = host_groups_make(hosts, (const char *const *)texts, &groups);
     for (size_t i = 0; i < count; i++) {

@@ -3,13 +3,14 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "record/sink.h"
+#include "supervise/symptoms.h"
 
 #include <stdlib.h>
 
 /* The streams are kept apart, or a buffered stdout, flushed at exit, would push out the traceback.
  */
 static const size_t tail_sizes[STREAM_COUNT] = {[STREAM_OUT] = 1536, [STREAM_ERR] = 4096};
-enum { MAIN_LINES = 13, SIDE_LINES = 3 };
+enum { MAIN_LINES = 13, SIDE_LINES = 3, LINES_AFTER_EXCEPTION = 4 };
 #define STALE_AFTER SECOND
 
 struct rank_log {
@@ -80,6 +81,12 @@ bool rank_logs_are_drained(struct rank_logs *logs)
     return !logs->sink || sink_is_empty(logs->sink);
 }
 
+millis rank_logs_last_written(const struct rank_logs *logs, size_t rank)
+{
+    const millis *times = logs->ranks[rank].last_written;
+    return times[STREAM_OUT] > times[STREAM_ERR] ? times[STREAM_OUT] : times[STREAM_ERR];
+}
+
 int rank_logs_error(const struct rank_logs *logs, size_t *lost_bytes)
 {
     int error = 0;
@@ -102,7 +109,7 @@ const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, e
 
 /* A full tail starts in the middle of a line, which is left out unless it is the only one. */
 static void add_whole_lines(const struct rank_log *log, enum stream stream, size_t most,
-                            struct strv *lines)
+                            bool prefers_traceback, struct strv *lines)
 {
     struct buffer view = log->tails[stream];
     char *first_break =
@@ -111,15 +118,25 @@ static void add_whole_lines(const struct rank_log *log, enum stream stream, size
         view.length -= (size_t)(first_break - view.data);
         view.data = first_break;
     }
-    text_last_lines(&view, most, lines);
+    struct strv all = {0};
+    text_last_lines(&view, SIZE_MAX, &all);
+    /* What libraries print on the way out must not push the traceback off the screen. */
+    size_t exception = prefers_traceback ? symptoms_find_exception(&all) : SIZE_MAX;
+    size_t end = exception == SIZE_MAX ? all.count
+                                       : min_size(all.count, exception + 1 + LINES_AFTER_EXCEPTION);
+    for (size_t i = end - min_size(end, most); i < end; i++)
+        strv_add(lines, all.items[i]);
+    strv_free(&all);
 }
 
-void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines)
+void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, bool prefers_traceback,
+                          struct strv *lines)
 {
     /* The error is on stderr, unless that has long been quiet, as behind a wrapper's 2>&1. */
     const struct rank_log *log = &logs->ranks[rank];
     bool errors_are_stale =
         log->last_written[STREAM_ERR] + STALE_AFTER < log->last_written[STREAM_OUT];
-    add_whole_lines(log, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, lines);
-    add_whole_lines(log, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, lines);
+    add_whole_lines(log, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, false, lines);
+    add_whole_lines(log, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, prefers_traceback,
+                    lines);
 }

@@ -14,6 +14,8 @@ void rank_logs_destroy(struct rank_logs *logs);
 void rank_logs_write(struct rank_logs *logs, const struct output *output);
 bool rank_logs_have_room(struct rank_logs *logs);
 bool rank_logs_are_drained(struct rank_logs *logs);
+/* By the monotonic clock; 0 if it has written nothing. */
+millis rank_logs_last_written(const struct rank_logs *logs, size_t rank);
 /* The first errno of any file, or 0. Adds up the bytes that did not reach the files. */
 int rank_logs_error(const struct rank_logs *logs, size_t *lost_bytes);
 
@@ -21,4 +23,5 @@ int rank_logs_error(const struct rank_logs *logs, size_t *lost_bytes);
 const char *rank_logs_path(const struct rank_logs *logs, size_t rank);
 const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, enum stream stream);
 /* Adds what a person would want to see of a rank that failed. */
-void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines);
+void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, bool prefers_traceback,
+                          struct strv *lines);

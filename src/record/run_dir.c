@@ -66,3 +66,32 @@ void run_dir_close(struct run_dir *directory)
         fd_close(&directory->lock_fd);
     str_replace(&directory->path, NULL);
 }
+
+void run_dir_register(const struct run_dir *directory, const char *run_id)
+{
+    char *home = run_dir_usual_place("");
+    char *link = run_dir_usual_place(run_id);
+    char *real = realpath(directory->path, NULL);
+    /* A submitted job may be there already. */
+    if (home && real && path_make_directories(home, 0700) == 0)
+        (void)!symlink(real, link);
+    free(real);
+    free(link);
+    free(home);
+}
+
+void run_dir_unregister(const char *run_id)
+{
+    char *link = run_dir_usual_place(run_id);
+    if (link)
+        unlink(link);
+    free(link);
+}
+
+bool run_dir_is_held(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_held = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    fd_close(&fd);
+    return is_held;
+}

@@ -3,6 +3,11 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
+#define RUN_FILE "run.json"
+/* What rankrun itself says, once it has detached. */
+#define RUN_DIR_OWN_LOG "rankrun.log"
 /* Within it, each role has a directory for its logs. */
 #define RUN_DIR_ROLES "roles"
 
@@ -19,3 +24,9 @@ char *run_dir_usual_place(const char *run_id);
 int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
                  struct error *err);
 void run_dir_close(struct run_dir *directory);
+/* Puts a link to it in the usual place, so that ps finds it; or removes that. Failing is no harm.
+ */
+void run_dir_register(const struct run_dir *directory, const char *run_id);
+void run_dir_unregister(const char *run_id);
+/* Whether a controller on this machine holds it. */
+bool run_dir_is_held(const char *path);

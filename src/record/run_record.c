@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "record/json.h"
+#include "record/run_dir.h"
 #include "record/sink.h"
 
 #include <stdlib.h>
@@ -20,6 +21,8 @@ static json_t *describe_cause(const struct verdict *verdict)
     static const char *const kinds[] = {
         [CAUSE_EXIT] = "exit",
         [CAUSE_SIGNAL] = "signal",
+        [CAUSE_OUT_OF_MEMORY] = "oom",
+        [CAUSE_HANG] = "hang",
         [CAUSE_LEFT_EARLY] = "left-early",
         [CAUSE_HOST_LOST] = "host-lost",
         [CAUSE_LAUNCHER_LOST] = "host-lost",
@@ -28,11 +31,36 @@ static json_t *describe_cause(const struct verdict *verdict)
     if (!verdict || verdict->outcome.cause == CAUSE_NONE)
         return json_null();
     size_t rank = verdict->outcome.rank;
-    return json_pack("{s:s, s:o, s:o, s:o, s:b, s:o, s:s*}", "kind", kinds[verdict->outcome.cause],
-                     "rank", rank == NOBODY ? json_null() : json_integer((json_int_t)rank), "host",
+    return json_pack("{s:s, s:o, s:o, s:o, s:b, s:o, s:s*, s:o, s:s?, s:o, s:s?, s:i}", "kind",
+                     kinds[verdict->outcome.cause], "rank",
+                     rank == NOBODY ? json_null() : json_integer((json_int_t)rank), "host",
                      json_text(verdict->host), "message", json_text(verdict->message), "guess",
                      verdict->outcome.is_guess, "last_lines", json_texts(&verdict->last_lines),
-                     "role", verdict->role);
+                     "role", verdict->role, "devices", json_text(verdict->devices), "detail",
+                     verdict->detail, "exception", json_text(verdict->exception), "remedy",
+                     verdict->remedy, "alike", (int)verdict->alike_count);
+}
+
+void run_record_add_failure(struct run_record *record, const struct verdict *verdict)
+{
+    enum { MOST_KEPT = 20 };
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    record->history = record->history ? record->history : json_array();
+    json_array_append_new(record->history,
+                          json_pack("{s:i, s:o, s:i, s:o}", "attempt", record->attempts - 1,
+                                    "ended", describe_time(now), "exit_code",
+                                    verdict->outcome.exit_code, "cause", describe_cause(verdict)));
+    if (json_array_size(record->history) > MOST_KEPT)
+        json_array_remove(record->history, 0);
+}
+
+void run_record_free(struct run_record *record)
+{
+    free(record->job_digest);
+    free(record->command);
+    json_decref(record->history);
+    buffer_free(&record->plan);
 }
 
 char *run_record_json(const struct run_record *record)
@@ -50,6 +78,11 @@ char *run_record_json(const struct run_record *record)
         json_text(record->allocation), "controller", "host", json_text(record->controller_host),
         "pid", getpid());
     json_object_set_new(head, "job_digest", json_text(record->job_digest));
+    json_object_set_new(head, "command", json_text(record->command));
+    json_object_set_new(head, "world_size",
+                        record->world_size ? json_integer(record->world_size) : json_null());
+    json_object_set_new(head, "history",
+                        record->history ? json_incref(record->history) : json_array());
     struct buffer out = {0};
     json_append_open(&out, head, "plan");
     buffer_add(&out, record->plan.data, record->plan.length);
@@ -80,7 +113,7 @@ struct record_file *record_file_create(struct loop *loop, const char *directory,
     if (!directory)
         return NULL;
     struct record_file *file = mem_array(1, sizeof *file);
-    file->target.path = path_join(directory, "run.json");
+    file->target.path = path_join(directory, RUN_FILE);
     file->target.is_replaced = true;
     file->sink = sink_create(loop, on_sink_changed, file);
     file->console = console;

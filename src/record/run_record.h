@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "record/console.h"
+#include "record/json.h"
 #include "record/verdict.h"
 
 #include <time.h>
@@ -13,6 +14,9 @@ struct run_record {
     const char *controller_host;
     const char *directory;  /* may be NULL */
     const char *allocation; /* likewise */
+    char *command;          /* fit to be shown */
+    uint32_t world_size;    /* 0 until there is a plan */
+    json_t *history;        /* why the latest attempts failed, or NULL */
     struct timespec started;
     struct timespec ended;
     uint32_t attempts;
@@ -20,6 +24,8 @@ struct run_record {
     const struct verdict *verdict; /* NULL while it runs */
 };
 
+void run_record_add_failure(struct run_record *record, const struct verdict *verdict);
+void run_record_free(struct run_record *record);
 /* One line. The caller frees it. */
 char *run_record_json(const struct run_record *record);
 

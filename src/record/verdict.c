@@ -4,6 +4,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "job/grouping.h"
+#include "record/fates.h"
+#include "record/standstill.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -37,8 +39,8 @@ static const char *signal_hint(int number)
 {
     switch (number) {
     case SIGKILL:
-        return ", which rankrun did not send; as a guess, the host ran out of memory, or someone "
-               "killed it";
+        return ", which rankrun did not send; the kernel counts no kill for memory, so as a guess, "
+               "a person or a daemon did";
     case SIGSEGV:
         return " (segmentation fault)";
     case SIGBUS:
@@ -51,23 +53,60 @@ static const char *signal_hint(int number)
     }
 }
 
+static void add_rank(struct buffer *out, const struct verdict *verdict)
+{
+    buffer_printf(out, "rank %zu on %s", verdict->outcome.rank, verdict->host);
+    if (verdict->devices)
+        buffer_printf(out, " (device %s)", verdict->devices);
+}
+
+static void add_error(struct buffer *out, const struct verdict *verdict, const struct rank_end *end)
+{
+    if (end->ailment && end->ailment->words)
+        buffer_printf(out, ", %s", end->ailment->words);
+    else if (verdict->exception)
+        buffer_printf(out, ", having raised %.100s", verdict->exception);
+}
+
+static void describe_end(struct buffer *out, const struct verdict *verdict,
+                         const struct evidence *evidence)
+{
+    const struct rank_end *end = &evidence->launch->ranks[verdict->outcome.rank].end;
+    const char *kill = evidence->memory_kills[verdict->outcome.agent];
+    if (end->was_killed_for_memory) {
+        buffer_printf(out, "was killed by the kernel, for lack of memory: %s", kill);
+        return;
+    }
+    buffer_add_text(out, signal_describe_end(end->wait_status).text);
+    if (kill && end->wait_status == SIGKILL)
+        buffer_printf(
+            out, ", which rankrun did not send; as a guess, it was for lack of memory: %s", kill);
+    else if (WIFSIGNALED(end->wait_status))
+        buffer_add_text(out, signal_hint(WTERMSIG(end->wait_status)));
+    add_error(out, verdict, end);
+}
+
 static void describe_rank_cause(struct buffer *out, const struct verdict *verdict,
                                 const struct evidence *evidence)
 {
     const struct outcome *outcome = &verdict->outcome;
-    int status = evidence->launch->ranks[outcome->rank].end.wait_status;
-    buffer_printf(out, "rank %zu on %s ", outcome->rank, verdict->host);
+    const struct rank_end *end = &evidence->launch->ranks[outcome->rank].end;
+    add_rank(out, verdict);
+    buffer_add_text(out, " ");
     if (outcome->cause == CAUSE_START) {
         buffer_printf(out, "could not start: %s", evidence->host_problems[outcome->agent]);
         return;
     }
-    if (evidence->launch->ranks[outcome->rank].end.was_asked) {
-        buffer_add_text(out, "printed an error of its own, while others only lost their "
-                             "connections; naming it is a guess, as rankrun had to stop it");
+    if (end->was_asked && !end->was_killed_for_memory) {
+        buffer_add_text(out,
+                        end->symptom == SYMPTOM_OWN_ERROR
+                            ? "printed an error of its own while others only lost their connections"
+                            : "was lost to its peers, but complained of none");
+        add_error(out, verdict, end);
+        buffer_add_text(out, "; naming it is a guess, as rankrun had to stop it");
         return;
     }
-    buffer_add_text(out, signal_describe_end(status).text);
-    buffer_add_text(out, WIFSIGNALED(status) ? signal_hint(WTERMSIG(status)) : "");
+    describe_end(out, verdict, evidence);
     if (outcome->cause == CAUSE_LEFT_EARLY && evidence->launch->lost_launcher)
         buffer_add_text(
             out, ", and then MPI's launcher gave up; as a guess, it did not call MPI_Finalize");
@@ -78,6 +117,21 @@ static void describe_rank_cause(struct buffer *out, const struct verdict *verdic
     else if (outcome->is_guess)
         buffer_add_text(
             out, "; it failed first, but blames a lost connection, so naming it is only a guess");
+}
+
+static void describe_hang(struct buffer *out, const struct verdict *verdict,
+                          const struct evidence *evidence)
+{
+    const struct outcome *outcome = &verdict->outcome;
+    buffer_printf(out, "the job hung, with no sign of progress for %s (--hang-timeout); ",
+                  duration_format(evidence->hang_timeout).text);
+    if (outcome->rank == NOBODY) {
+        buffer_add_text(out, "no rank stands out");
+        return;
+    }
+    buffer_add_text(out, "the suspect is ");
+    add_rank(out, verdict);
+    buffer_printf(out, ", %s", evidence->postures[outcome->rank].words);
 }
 
 static void describe_stop(struct buffer *out, const struct outcome *outcome,
@@ -98,6 +152,8 @@ static void describe_cause(struct buffer *out, const struct verdict *verdict,
     const struct outcome *outcome = &verdict->outcome;
     if (outcome->status == RUN_STOPPED) {
         describe_stop(out, outcome, evidence);
+    } else if (outcome->cause == CAUSE_HANG) {
+        describe_hang(out, verdict, evidence);
     } else if (outcome->cause == CAUSE_LAUNCHER_LOST) {
         buffer_add_text(
             out,
@@ -113,76 +169,6 @@ static void describe_cause(struct buffer *out, const struct verdict *verdict,
     }
 }
 
-enum fate {
-    FATE_FINISHED,
-    FATE_ALSO_FAILED,
-    FATE_CONSEQUENCE,
-    FATE_STOPPED,
-    FATE_FORCED,
-    FATE_UNHEARD,
-    FATE_COUNT
-};
-
-static enum fate fate_of(const struct rank_state *rank)
-{
-    if (!rank->order)
-        return FATE_UNHEARD;
-    if (rank->end.wait_status == 0)
-        return FATE_FINISHED;
-    if (rank->end.was_forced)
-        return FATE_FORCED;
-    if (rank_failed_by_itself(rank))
-        return FATE_ALSO_FAILED;
-    return rank->end.symptom == SYMPTOM_BLAMES_PEER ? FATE_CONSEQUENCE : FATE_STOPPED;
-}
-
-static void describe_fate(struct buffer *out, enum fate fate, const struct verdict *verdict,
-                          const struct evidence *evidence)
-{
-    static const char *const words[FATE_COUNT] = {
-        [FATE_FINISHED] = "exited with status 0",
-        [FATE_ALSO_FAILED] = "failed after it, perhaps as a consequence",
-        [FATE_CONSEQUENCE] = "failed as a consequence, having lost a peer",
-        [FATE_UNHEARD] =
-            "no word of the end; a host that loses its link or its agent ends its own ranks",
-    };
-    if (fate == FATE_FORCED && evidence->launch->was_killed)
-        buffer_add_text(out, "killed at your request");
-    else if (fate == FATE_FORCED)
-        buffer_printf(out,
-                      "killed with SIGKILL, still running after the grace period of %s (--grace)",
-                      duration_format(evidence->grace).text);
-    else if (fate == FATE_STOPPED && verdict->outcome.status == RUN_STOPPED)
-        buffer_add_text(out, "ended with a status other than 0");
-    else if (fate == FATE_STOPPED && verdict->outcome.is_guess)
-        buffer_add_text(out,
-                        "stopped by rankrun, with no complaint of a lost peer, so worth a look");
-    else if (fate == FATE_STOPPED)
-        buffer_add_text(out, "stopped by rankrun, as a consequence");
-    else
-        buffer_add_text(out, words[fate]);
-}
-
-static void add_other_ranks(struct buffer *out, size_t named, const struct verdict *verdict,
-                            const struct evidence *evidence)
-{
-    const struct launch_state *launch = evidence->launch;
-    uint32_t *ranks = mem_array(launch->rank_count, sizeof *ranks);
-    for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
-        size_t count = 0;
-        for (uint32_t rank = 0; rank < launch->rank_count; rank++)
-            if (rank != named && fate_of(&launch->ranks[rank]) == fate)
-                ranks[count++] = rank;
-        if (count == 0)
-            continue;
-        buffer_printf(out, "\n  rank%s ", text_plural(count));
-        text_add_ranges(out, ranks, count);
-        buffer_add_text(out, ": ");
-        describe_fate(out, fate, verdict, evidence);
-    }
-    free(ranks);
-}
-
 static void add_last_lines(struct buffer *out, const struct strv *lines)
 {
     buffer_add_text(out, lines->count ? "\n  its last lines:" : "\n  it printed nothing");
@@ -190,23 +176,19 @@ static void add_last_lines(struct buffer *out, const struct strv *lines)
         buffer_printf(out, "\n  | %s", lines->items[i]);
 }
 
-/* In a stopped run, a rank that ended of something other than the signal may have failed to save.
- */
-static size_t name_failed_saver(struct buffer *out, const struct verdict *verdict,
-                                const struct evidence *evidence)
+static void add_hang(struct buffer *out, struct verdict *verdict, const struct evidence *evidence)
 {
-    for (size_t i = 0; i < evidence->launch->rank_count; i++) {
-        const struct rank_state *rank = &evidence->launch->ranks[i];
-        enum fate fate = fate_of(rank);
-        if ((fate != FATE_STOPPED && fate != FATE_ALSO_FAILED) ||
-            rank_exit_code(rank) == STATUS_SIGNAL_BASE + verdict->outcome.stop_signal)
-            continue;
-        buffer_printf(out, "\n  rank %zu on %s then %s", i,
-                      evidence->hosts->items[rank->agent].label,
-                      signal_describe_end(rank->end.wait_status).text);
-        return i;
+    size_t suspect = verdict->outcome.rank;
+    if (suspect != NOBODY)
+        standstill_list_frames(&evidence->postures[suspect], &verdict->last_lines);
+    buffer_add_text(out, verdict->last_lines.count ? "\n  its stack:" : "");
+    for (size_t i = 0; i < verdict->last_lines.count; i++)
+        buffer_printf(out, "\n  | %s", verdict->last_lines.items[i]);
+    if (suspect != NOBODY && verdict->last_lines.count == 0) {
+        rank_logs_last_lines(evidence->logs, suspect, false, &verdict->last_lines);
+        add_last_lines(out, &verdict->last_lines);
     }
-    return NOBODY;
+    standstill_add_groups(out, evidence->postures, evidence->launch->rank_count, suspect);
 }
 
 static char *compose_report(struct verdict *verdict, const struct evidence *evidence)
@@ -218,15 +200,20 @@ static char *compose_report(struct verdict *verdict, const struct evidence *evid
         buffer_add_text(&out, "\n  ");
         text_add_indented(&out, evidence->engine_words, "    ");
     }
-    size_t named =
-        outcome->status == RUN_STOPPED ? name_failed_saver(&out, verdict, evidence) : outcome->rank;
+    size_t named = outcome->status == RUN_STOPPED ? fates_name_failed_saver(&out, verdict, evidence)
+                                                  : outcome->rank;
     bool rank_ran = named != NOBODY && outcome->cause != CAUSE_START;
-    if (rank_ran) {
-        rank_logs_last_lines(evidence->logs, named, &verdict->last_lines);
+    if (outcome->cause == CAUSE_HANG) {
+        add_hang(&out, verdict, evidence);
+    } else if (rank_ran) {
+        if (outcome->status == RUN_STOPPED)
+            rank_logs_last_lines(evidence->logs, named, true, &verdict->last_lines);
         add_last_lines(&out, &verdict->last_lines);
     }
-    if (outcome->status != RUN_SUCCEEDED)
-        add_other_ranks(&out, named, verdict, evidence);
+    if (verdict->remedy)
+        buffer_printf(&out, "\n  to try: %s", verdict->remedy);
+    if (outcome->status != RUN_SUCCEEDED && outcome->cause != CAUSE_HANG)
+        fates_add_others(&out, named, verdict, evidence);
     if (outcome->cause != CAUSE_START || named != NOBODY)
         add_host_problems(&out, evidence, rank_ran ? NOBODY : outcome->agent);
     if (verdict->role && evidence->has_other_roles && evidence->launch->rank_count)
@@ -244,6 +231,59 @@ static bool any_host_problem(const struct evidence *evidence)
     return false;
 }
 
+bool verdict_is_alike(const struct verdict *verdict, const struct evidence *evidence, size_t rank)
+{
+    const struct outcome *outcome = &verdict->outcome;
+    const struct rank_state *ranks = evidence->launch->ranks;
+    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG &&
+           rank_failed_like(&ranks[rank], &ranks[outcome->rank]);
+}
+
+static char *list_devices(const struct plan *plan, size_t rank)
+{
+    struct job_devices devices = plan_devices_of(plan, (uint32_t)rank);
+    struct buffer list = {0};
+    for (size_t i = 0; i < devices.count; i++)
+        buffer_printf(&list, "%s%s", i ? "," : "", devices.items[i].id);
+    return devices.count ? buffer_take(&list) : NULL;
+}
+
+static void examine_rank(struct verdict *verdict, const struct evidence *evidence)
+{
+    const struct rank_end *end = &evidence->launch->ranks[verdict->outcome.rank].end;
+    bool has_own_error = end->symptom == SYMPTOM_OWN_ERROR && end->signature;
+    rank_logs_last_lines(evidence->logs, verdict->outcome.rank, has_own_error,
+                         &verdict->last_lines);
+    size_t exception = has_own_error ? symptoms_find_exception(&verdict->last_lines) : SIZE_MAX;
+    if (exception != SIZE_MAX)
+        verdict->exception = symptoms_name_exception(verdict->last_lines.items[exception]);
+    if (end->was_killed_for_memory) {
+        verdict->detail = "memory-kill";
+        verdict->remedy =
+            "use fewer ranks or data loader workers on a host, or ask for more memory";
+    } else if (end->ailment) {
+        verdict->detail = end->ailment->name;
+        verdict->remedy = end->ailment->remedy;
+    } else if (has_own_error) {
+        verdict->detail = "exception";
+    }
+    for (size_t rank = 0; rank < evidence->launch->rank_count; rank++)
+        verdict->alike_count +=
+            rank == verdict->outcome.rank || verdict_is_alike(verdict, evidence, rank);
+}
+
+void verdict_create_stop(struct verdict *verdict, int exit_code)
+{
+    *verdict = (struct verdict){
+        .outcome = {
+            .status = RUN_STOPPED, .exit_code = exit_code, .rank = NOBODY, .agent = NOBODY}};
+    verdict->message =
+        str_format("stopped by %s before the next attempt",
+                   exit_code == STATUS_TIME_UP ? "the time limit"
+                                               : signal_name(exit_code - STATUS_SIGNAL_BASE).text);
+    verdict->report = str_copy(verdict->message);
+}
+
 void verdict_create(struct verdict *verdict, struct outcome outcome,
                     const struct evidence *evidence)
 {
@@ -252,6 +292,10 @@ void verdict_create(struct verdict *verdict, struct outcome outcome,
         verdict->host = str_copy(evidence->hosts->items[outcome.agent].label);
     if (outcome.status == RUN_SUCCEEDED && !any_host_problem(evidence))
         return;
+    if (outcome.rank != NOBODY)
+        verdict->devices = list_devices(evidence->plan, outcome.rank);
+    if (outcome.rank != NOBODY && outcome.cause != CAUSE_START && outcome.cause != CAUSE_HANG)
+        examine_rank(verdict, evidence);
     struct buffer message = {0};
     verdict->role = outcome.status == RUN_FAILED ? evidence->role : NULL;
     if (verdict->role)
@@ -267,6 +311,8 @@ void verdict_create(struct verdict *verdict, struct outcome outcome,
 void verdict_free(struct verdict *verdict)
 {
     free(verdict->host);
+    free(verdict->devices);
+    free(verdict->exception);
     free(verdict->message);
     strv_free(&verdict->last_lines);
     free(verdict->report);

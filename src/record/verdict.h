@@ -2,8 +2,10 @@
 #pragma once
 
 #include "job/hosts.h"
+#include "plan/plan.h"
 #include "record/rank_logs.h"
 #include "supervise/outcome.h"
+#include "supervise/postures.h"
 
 /* All borrowed, and all about the outcome's launch. */
 struct evidence {
@@ -15,19 +17,32 @@ struct evidence {
     const char *plan_problem;     /* or NULL */
     const struct rank_logs *logs; /* NULL if no rank started */
     const char *engine_words;     /* what the launcher or scheduler said of the end, or NULL */
+    const struct plan *plan;      /* or NULL */
+    char *const
+        *memory_kills; /* per host, what the kernel says of killing; NULL where it says nothing */
+    const struct posture *postures; /* per rank, after a hang */
+    millis hang_timeout;
     millis grace;
     millis time_limit;
 };
 
 struct verdict {
     struct outcome outcome;
-    char *host;       /* of the cause, or NULL */
-    const char *role; /* likewise; borrowed */
-    char *message;    /* the cause alone */
+    char *host;         /* of the cause, or NULL */
+    const char *role;   /* likewise; borrowed */
+    char *message;      /* the cause alone */
+    char *devices;      /* of the rank, between commas; or NULL */
+    const char *detail; /* a name for the cause, finer than its kind; or NULL */
+    char *exception;    /* its type, or NULL */
+    const char *remedy; /* or NULL */
+    size_t alike_count; /* the ranks that failed so, the named one among them */
     struct strv last_lines;
     char *report; /* all that the user should read, or NULL after a plain success */
 };
 
 void verdict_create(struct verdict *verdict, struct outcome outcome,
                     const struct evidence *evidence);
+/* For a stop that came between two attempts. */
+void verdict_create_stop(struct verdict *verdict, int exit_code);
+bool verdict_is_alike(const struct verdict *verdict, const struct evidence *evidence, size_t rank);
 void verdict_free(struct verdict *verdict);

@@ -16,6 +16,15 @@ bool rank_failed_by_itself(const struct rank_state *rank)
            rank->end.symptom != SYMPTOM_BLAMES_PEER;
 }
 
+bool rank_failed_like(const struct rank_state *rank, const struct rank_state *other)
+{
+    const struct rank_end *end = &rank->end;
+    bool has_said_so = end->signature && end->symptom == SYMPTOM_OWN_ERROR;
+    return rank->order && end->wait_status && end->signature == other->end.signature &&
+           end->symptom != SYMPTOM_BLAMES_PEER &&
+           (has_said_so || (!end->was_asked && end->wait_status == other->end.wait_status));
+}
+
 /* MPI libraries may crash at the loss of a peer, but none reacts with SIGKILL or MPI_Abort. */
 static bool rank_is_no_victim(const struct rank_state *rank)
 {
@@ -48,12 +57,61 @@ size_t outcome_find_deserter(const struct launch_state *launch)
     return earliest(launch, rank_left_quietly);
 }
 
+static bool rank_never_complained(const struct rank_state *rank)
+{
+    return rank->order && rank->end.was_asked && rank->end.symptom != SYMPTOM_BLAMES_PEER;
+}
+
+/* The only rank, on that host or with NOBODY on any, that has lost no peer. */
+static size_t find_only_silent(const struct launch_state *launch, size_t agent)
+{
+    size_t found = NOBODY;
+    for (size_t i = 0; i < launch->rank_count; i++) {
+        if (!rank_never_complained(&launch->ranks[i]) ||
+            (agent != NOBODY && launch->ranks[i].agent != agent))
+            continue;
+        if (found != NOBODY)
+            return NOBODY;
+        found = i;
+    }
+    return found;
+}
+
+/* One that lingers in a "finally", or sleeps until its peers time out, has printed nothing yet. */
+static size_t find_lingerer(const struct launch_state *launch)
+{
+    size_t found = find_only_silent(launch, NOBODY);
+    size_t accuser = NOBODY;
+    for (size_t i = 0; i < launch->rank_count; i++)
+        if (launch->ranks[i].end.accused &&
+            (accuser == NOBODY || launch->ranks[i].order < launch->ranks[accuser].order))
+            accuser = i;
+    /* That may be a victim that was slow to exit, and then its own accusation leads on. */
+    for (size_t steps = 0; found == NOBODY && accuser != NOBODY && steps < launch->agent_count;
+         steps++) {
+        size_t agent = launch->ranks[accuser].end.accused - 1;
+        found = find_only_silent(launch, agent);
+        for (accuser = 0; accuser < launch->rank_count && !(launch->ranks[accuser].agent == agent &&
+                                                            launch->ranks[accuser].end.accused);)
+            accuser++;
+        accuser = accuser < launch->rank_count ? accuser : NOBODY;
+    }
+    return found;
+}
+
+static enum cause_kind cause_of(const struct rank_end *end)
+{
+    if (end->never_ran)
+        return CAUSE_START;
+    if (end->was_killed_for_memory || (end->ailment && end->ailment->is_lack_of_memory))
+        return CAUSE_OUT_OF_MEMORY;
+    return WIFSIGNALED(end->wait_status) && !end->was_asked ? CAUSE_SIGNAL : CAUSE_EXIT;
+}
+
 static void blame_rank(struct outcome *outcome, const struct launch_state *launch, size_t index)
 {
     const struct rank_state *rank = &launch->ranks[index];
-    outcome->cause = WIFSIGNALED(rank->end.wait_status) ? CAUSE_SIGNAL : CAUSE_EXIT;
-    if (rank->end.never_ran)
-        outcome->cause = CAUSE_START;
+    outcome->cause = cause_of(&rank->end);
     outcome->rank = index;
     outcome->agent = rank->agent;
     outcome->exit_code = rank_exit_code(rank);
@@ -103,8 +161,10 @@ static void weigh_rank_failure(struct outcome *outcome, const struct launch_stat
     /* Neither of these ended with a status that tells anything, so the job keeps the victim's. */
     size_t deserter = outcome_find_deserter(launch);
     size_t suspect = deserter != NOBODY ? deserter : earliest(launch, rank_showed_own_error);
+    suspect = suspect != NOBODY ? suspect : find_lingerer(launch);
     if (suspect != NOBODY) {
-        outcome->cause = suspect == deserter ? CAUSE_LEFT_EARLY : CAUSE_EXIT;
+        outcome->cause =
+            suspect == deserter ? CAUSE_LEFT_EARLY : cause_of(&launch->ranks[suspect].end);
         outcome->rank = suspect;
         outcome->agent = launch->ranks[suspect].agent;
     }
@@ -165,6 +225,10 @@ struct outcome outcome_weigh(const struct run_state *run)
         break;
     case TROUBLE_LAUNCHER:
         weigh_lost_launcher(&outcome, launch);
+        break;
+    case TROUBLE_HANG:
+        outcome.cause = CAUSE_HANG;
+        outcome.exit_code = STATUS_TIME_UP;
         break;
     case TROUBLE_START:
         weigh_refusals(&outcome, launch);

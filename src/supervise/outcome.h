@@ -9,6 +9,8 @@ enum cause_kind {
     CAUSE_NONE,
     CAUSE_EXIT,
     CAUSE_SIGNAL,
+    CAUSE_OUT_OF_MEMORY,
+    CAUSE_HANG,
     CAUSE_LEFT_EARLY,
     CAUSE_HOST_LOST,
     CAUSE_LAUNCHER_LOST,
@@ -31,5 +33,7 @@ struct outcome outcome_weigh(const struct run_state *run);
 /* As a shell reports it. */
 int rank_exit_code(const struct rank_state *rank);
 bool rank_failed_by_itself(const struct rank_state *rank);
+/* Whether it had the same error as the other, even if it was then stopped. */
+bool rank_failed_like(const struct rank_state *rank, const struct rank_state *other);
 /* The first rank that exited with 0 unasked, or NOBODY. */
 size_t outcome_find_deserter(const struct launch_state *launch);

@@ -12,6 +12,10 @@ struct rank_end {
     bool was_asked;  /* it had been told to stop */
     bool was_forced; /* and was killed for not stopping */
     enum symptom symptom;
+    const struct ailment *ailment; /* or NULL */
+    uint64_t signature;            /* of its error, or 0 */
+    bool was_killed_for_memory;
+    size_t accused; /* the agent, from 1, at whose address it lost a peer; or 0 */
 };
 
 struct rank_state {
@@ -70,6 +74,7 @@ struct trouble {
         TROUBLE_RANK,
         TROUBLE_AGENT,
         TROUBLE_LAUNCHER,
+        TROUBLE_HANG,
         TROUBLE_SIGNAL,
         TROUBLE_TIME
     } kind;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define WEIGHING_TIME SECOND
+#define DUMPING_TIME (3 * SECOND)
 /* Beyond the grace period. An agent gives up on an unkillable process a little sooner. */
 #define CLEARING_TIME (10 * SECOND)
 
@@ -244,6 +245,12 @@ static void on_rank_ended(struct supervisor *supervisor, struct launch_state *la
 
     bool failed = rank->end.wait_status != 0;
     bool all_ended = launch->ranks_ended == launch->rank_count;
+    if (supervisor->run.trouble.kind ==
+        TROUBLE_HANG) { /* SIGTERM would cut the others' stacks short */
+        if (all_ended)
+            stop(supervisor, launch, SIGTERM);
+        return;
+    }
     if (failed)
         note_trouble(supervisor,
                      (struct trouble){TROUBLE_RANK, event->launch, event->index, false});
@@ -287,6 +294,19 @@ static void on_time_up(struct supervisor *supervisor)
     stop_all(supervisor, SIGTERM);
 }
 
+static void on_hang(struct supervisor *supervisor, size_t dumping)
+{
+    struct run_state *run = &supervisor->run;
+    if (run->trouble.kind != TROUBLE_NONE)
+        return;
+    for (size_t i = 0; i < run->launch_count; i++) {
+        if (run->launches[i].phase != PHASE_RUNNING)
+            continue;
+        note_trouble(supervisor, (struct trouble){TROUBLE_HANG, i, 0, false});
+        enter(&run->launches[i], PHASE_WEIGHING, supervisor->now + (dumping ? DUMPING_TIME : 0));
+    }
+}
+
 /* After MPI_Abort the launcher ends a moment before the rank that called it. */
 static void on_launcher_ended(struct supervisor *supervisor, struct launch_state *launch)
 {
@@ -296,7 +316,8 @@ static void on_launcher_ended(struct supervisor *supervisor, struct launch_state
                      (struct trouble){TROUBLE_LAUNCHER, index_of(supervisor, launch), 0, false});
         stop_all(supervisor, SIGTERM);
     }
-    if (launch->phase != PHASE_RUNNING && launch->phase != PHASE_WEIGHING)
+    if ((launch->phase != PHASE_RUNNING && launch->phase != PHASE_WEIGHING) ||
+        supervisor->run.trouble.kind == TROUBLE_HANG)
         return;
     launch->lost_launcher = true;
     bool is_explained = outcome_find_deserter(launch) != NOBODY;
@@ -350,6 +371,9 @@ void supervisor_handle(struct supervisor *supervisor, const struct run_event *ev
         break;
     case EVENT_RANK_ENDED:
         on_rank_ended(supervisor, launch, event);
+        break;
+    case EVENT_HANG:
+        on_hang(supervisor, event->index);
         break;
     case EVENT_SIGNAL:
         on_signal(supervisor, (int)event->index, event->by_scheduler);

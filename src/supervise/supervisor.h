@@ -18,6 +18,7 @@ struct run_event {
         EVENT_PLAN_WAS_ALL, /* no rank is to start */
         EVENT_RANK_ENDED,   /* with `end` */
         EVENT_LAUNCHER_ENDED,
+        EVENT_HANG,    /* `index` is how many ranks are printing their stacks */
         EVENT_SIGNAL,  /* a request to stop; `index` is the signal; with `by_scheduler` */
         EVENT_TIME_UP, /* the job's time limit is at hand */
         EVENT_TIME,

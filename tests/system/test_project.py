@@ -17,6 +17,7 @@ LAYERS = [
     "control",
     "prepare",
     "bench",
+    "runs",
     "cli",
 ]
 

@@ -3,8 +3,10 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
+import pytest
 from harness import wait_for
 
 # Counts to `ticks` in a file, twenty times a second, and prints too.
@@ -86,10 +88,32 @@ def test_no_place_for_a_run_directory(site):
     assert "runs without logs" in job.err
 
 
-def test_a_short_outage(own):
+@pytest.mark.full
+def test_a_console_that_is_blocked_for_a_minute(remote):
+    script = "[ $RANK = 0 ] && exec seq 1000000; for i in $(seq 60); do sleep 1; done; touch waited"
+    job = remote.start(
+        *remote.ranks(2),
+        "--hang-timeout",
+        10,
+        "--lost-timeout",
+        10,
+        "sh",
+        "-c",
+        script,
+        stdout=subprocess.PIPE,
+    )
+    while not (remote.directory / "waited").exists():
+        assert job.is_running(), job.err
+        time.sleep(0.1)
+    assert job.process.stdout.read().count(b"\n") == 1000000
+    assert job.wait().err == ""
+
+
+@pytest.mark.parametrize("seconds", [3, pytest.param(20, marks=pytest.mark.full)])
+def test_a_short_outage(own, seconds):
     job = start_ticker(own, "--ssh-persist", "0").wait_for_output("up", 2)
     own.lab.cluster("cut", "node2")
-    let_ranks_run(own, 3)
+    let_ranks_run(own, seconds)
     own.lab.cluster("heal", "node2")
     finish(own, job)
     assert job.out.count("[1] tick") == (own.directory / "ticks-1").read_text().count("tick")

@@ -1,6 +1,11 @@
 """Promise 5: the last screen says why."""
 
+import os
 import re
+from pathlib import Path
+
+import pytest
+from harness import wait_for
 
 # Prints Gloo's message in place of running Gloo; test_training.py has the real thing.
 VICTIM = "echo 'RuntimeError: [gloo/pair.cc] Connection closed by peer' >&2; exit 1"
@@ -23,7 +28,9 @@ def test_rank_host_cause_and_last_lines(site):
     )
     job = site.run(*site.ranks(4), "--show-ranks", "0", "-q", "train.py", status=1)
     screen, host = verdict(job), site.host_of(3, 4)
-    assert screen.startswith(f"rankrun: rank 3 on {host} exited with status 1\n")
+    assert screen.startswith(
+        f"rankrun: rank 3 on {host} exited with status 1, having raised ValueError\n"
+    )
     assert "  | ValueError: bad batch\n" in screen
     assert "ranks 0-2: stopped by rankrun, as a consequence" in screen
     assert str(job.run_dir / "rank-3.log") in screen
@@ -31,6 +38,7 @@ def test_rank_host_cause_and_last_lines(site):
     cause = job.record["cause"]
     assert (cause["kind"], cause["rank"], cause["host"], cause["guess"]) == ("exit", 3, host, False)
     assert cause["last_lines"][-1] == "ValueError: bad batch"
+    assert (cause["detail"], cause["exception"], cause["alike"]) == ("exception", "ValueError", 1)
 
 
 def test_an_unexplained_kill_is_not_called_out_of_memory_for_certain(site):
@@ -83,3 +91,130 @@ def test_a_crashed_host(own):
     own.lab.cluster("crash", "node2")
     assert verdict(job.wait(125)).startswith("rankrun: lost host node2: no word from it for 3s")
     assert "ranks 2-3: no word of the end" in verdict(job)
+
+
+@pytest.mark.parametrize(
+    ("error", "kind", "detail", "words"),
+    [
+        (
+            "RuntimeError('CUDA out of memory. Tried to allocate 2 GiB')",
+            "oom",
+            "device-memory",
+            "out of device memory",
+        ),
+        ("MemoryError()", "oom", "host-memory", "out of the host's memory"),
+        (
+            "RuntimeError('CUDA error: uncorrectable ECC error')",
+            "exit",
+            "device-fault",
+            "--exclude",
+        ),
+        ("OSError(28, 'No space left on device')", "exit", "disk-full", "to try: make room"),
+        ("KeyError('out of memory')", "exit", "exception", "having raised KeyError"),
+    ],
+)
+def test_known_errors_have_a_name_and_a_remedy(here, error, kind, detail, words):
+    """The messages, and an id in CUDA_VISIBLE_DEVICES, stand in for a GPU."""
+    job = here.run(
+        "python3", "-c", f"raise {error}", env={"CUDA_VISIBLE_DEVICES": "GPU-aa"}, status=1
+    )
+    cause = job.record["cause"]
+    assert (cause["kind"], cause["detail"], cause["devices"]) == (kind, detail, "GPU-aa")
+    assert words in verdict(job)
+    assert "(device GPU-aa) exited" in cause["message"]
+
+
+def test_an_error_that_was_survived_is_not_the_cause(here):
+    script = "echo CUDA out of memory, retrying >&2; kill -SEGV $$"
+    cause = here.run("sh", "-c", script, status=139).record["cause"]
+    assert (cause["kind"], cause["detail"]) == ("signal", None)
+
+
+def test_the_traceback_outlasts_what_follows_it(here):
+    script = "import atexit, os; atexit.register(os.system, 'seq 60 >&2'); raise KeyError(7)"
+    assert "  | KeyError: 7\n" in verdict(here.run("python3", "-c", script, status=1))
+
+
+def test_of_chained_exceptions_the_first_counts(here):
+    here.write(
+        "train.py",
+        """
+        import sys
+        errors = [ValueError("own"), RuntimeError("[gloo] Connection closed by peer")]
+        try:
+            raise errors[int(sys.argv[1])]
+        finally:
+            raise errors[1 - int(sys.argv[1])]
+    """,
+    )
+    assert [here.run("train.py", first, status=1).record["cause"]["guess"] for first in (0, 1)] == [
+        False,
+        True,
+    ]
+
+
+def test_ranks_that_fail_alike_are_shown_once(here):
+    here.write(
+        "train.py",
+        """
+        import atexit, glob, os, time
+        @atexit.register
+        def await_the_others():
+            open(f"raised-{os.environ['RANK']}", "w").close()
+            while len(glob.glob("raised-*")) < 3:
+                time.sleep(0.01)
+        raise ValueError(f"no shard {os.environ['RANK']}")
+    """,
+    )
+    job = here.run("-n", 3, "train.py", status=1)
+    assert verdict(job).count("ValueError: no shard") == 1
+    assert "failed alike, so the cause is in the job" in verdict(job)
+    assert job.record["cause"]["alike"] == 3
+
+
+def test_a_rank_that_lingers_without_a_word_is_the_suspect(here):
+    script = f"[ $RANK = 2 ] && exec sleep 600; touch $RANK; until [ -e 0 -a -e 1 ]; do :; done; {VICTIM}"
+    job = here.run("-n", 3, "sh", "-c", script, status=1)
+    assert (job.record["cause"]["rank"], job.record["cause"]["guess"]) == (2, True)
+    assert "was lost to its peers, but complained of none" in verdict(job)
+
+
+def test_among_silent_ranks_the_peers_address_decides(remote):
+    victim = VICTIM.replace("by peer", "by peer [10.77.0.3]:4711")
+    job = remote.run(
+        "-H", "node[1-3]", "sh", "-c", f"[ $RANK = 0 ] || exec sleep 600; {victim}", status=1
+    )
+    assert job.record["cause"]["host"] == "node3"
+
+
+@pytest.fixture
+def small_cgroup():
+    """Below the one that the tests run in, so that its limits hold too."""
+    groups = dict(
+        line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()
+    )
+    mount, limit = ("memory", "memory.limit_in_bytes") if "memory" in groups else ("", "memory.max")
+    path = Path(f"/sys/fs/cgroup/{mount}{groups[mount]}/rankrun-test-{os.getpid()}")
+    try:
+        path.mkdir()
+        (path / limit).write_text("300M")
+    except OSError as error:
+        if path.exists():
+            path.rmdir()
+        pytest.skip(f"cannot limit a cgroup's memory: {error}")
+    for swap in ("memory.swappiness", "memory.swap.max"):
+        if (path / swap).exists():
+            (path / swap).write_text("0")
+    yield path
+    wait_for(lambda: not (path / "cgroup.procs").read_text())
+    path.rmdir()
+
+
+def test_the_kernels_kill_for_memory_is_named_with_its_evidence(small_cgroup, here):
+    enter = ["sh", "-c", f'echo $$ >{small_cgroup}/cgroup.procs; exec "$@"', "sh"]
+    script = "import os, time; os.environ['RANK'] == '1' and b'x' * 10**9; time.sleep(600)"
+    cause = here.run("-n", 2, "python3", "-c", script, wrapper=enter, status=137).record["cause"]
+    assert (cause["kind"], cause["rank"], cause["detail"]) == ("oom", 1, "memory-kill")
+    assert "under a limit of 315 MB" in cause["message"]
+    cause = here.run("sh", "-c", "kill -KILL $$", wrapper=enter, status=137).record["cause"]
+    assert cause["kind"] == "signal", "an earlier kill is no evidence"

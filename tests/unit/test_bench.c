@@ -138,7 +138,7 @@ TEST(the_time_left_goes_by_each_cases_own_pace)
     struct pace paces[] = {{2, 1, 10}, {1, 1, 50}, {3, 0, 0}};
     assert_int_equal(schedule_time_left(paces, 3, 1), 20 + 50 + 90 + 5);
     assert_true(schedule_time_left(paces + 2, 1, 1) == NEVER);
-    assert_string_equal(schedule_describe(200 * MINUTE).text, "3h20m");
+    assert_string_equal(duration_round(200 * MINUTE).text, "3h20m");
 }
 
 RUN_TESTS(cmocka_unit_test(the_median_is_that_of_the_sorted_values),

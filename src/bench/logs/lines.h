@@ -1,11 +1,12 @@
 /* Cuts a log into plain lines, however it arrives. Each redrawing of a progress bar is a line. */
 #pragma once
 
+#include "link/message.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define NO_RANK UINT32_MAX
 enum { LONGEST_LINE = 64 << 10, MOST_LABELLED_RANKS = 1 << 20 };
 
 struct line {

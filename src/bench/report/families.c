@@ -80,7 +80,7 @@ static const json_t *first_words(const json_t *plan)
 char *families_of_run(const json_t *record)
 {
     char *words = json_dumps(first_words(json_object_get(record, "plan")), 0);
-    const char *digest = stored_text(record, "job_digest");
+    const char *digest = json_text_at(record, "job_digest");
     char *family = str_format("run %s", *digest || !words ? digest : words);
     free(words);
     return family;

@@ -58,7 +58,7 @@ static void add_pairs(json_t *object, struct buffer *text)
 {
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
         buffer_printf(text, "%s%s: %s", text->length ? "; " : "", json_object_iter_key(at),
-                      stored_text(object, json_object_iter_key(at)));
+                      json_text_at(object, json_object_iter_key(at)));
 }
 
 /* Hosts that are alike share a line. */
@@ -70,14 +70,14 @@ static void add_hosts(const json_t *hosts, struct buffer *out)
         struct buffer text = {0};
         add_pairs(json_object_get(host, "hardware"), &text);
         add_pairs(json_object_get(host, "software"), &text);
-        const char *others = stored_text(kinds, buffer_text(&text));
+        const char *others = json_text_at(kinds, buffer_text(&text));
         json_object_set_new(
             kinds, buffer_text(&text),
-            json_sprintf("%s%s%s", others, *others ? ", " : "", stored_text(host, "name")));
+            json_sprintf("%s%s%s", others, *others ? ", " : "", json_text_at(host, "name")));
         buffer_free(&text);
     }
     for (void *at = json_object_iter(kinds); at; at = json_object_iter_next(kinds, at)) {
-        add_element(out, "dt", stored_text(kinds, json_object_iter_key(at)));
+        add_element(out, "dt", json_text_at(kinds, json_object_iter_key(at)));
         add_element(out, "dd", json_object_iter_key(at));
     }
     json_decref(kinds);
@@ -90,7 +90,7 @@ static void add_sweep(const json_t *sweep, struct buffer *out)
     buffer_add_text(out, "<h2>What it ran on</h2>\n<dl>\n");
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         add_element(out, "dt", keys[i][0]);
-        add_element(out, "dd", stored_text(sweep, keys[i][1]));
+        add_element(out, "dd", json_text_at(sweep, keys[i][1]));
     }
     add_hosts(json_object_get(sweep, "hosts"), out);
     buffer_add_text(out, "</dl>\n");

@@ -13,8 +13,8 @@
 
 static char *explain_failure(const json_t *record)
 {
-    const char *status = stored_text(record, "status");
-    const char *message = stored_text(json_object_get(record, "cause"), "message");
+    const char *status = json_text_at(record, "status");
+    const char *message = json_text_at(json_object_get(record, "cause"), "message");
     if (text_equal(status, "running"))
         return str_copy("it is still running, or its rankrun was killed");
     if (text_equal(status, "stopped"))
@@ -28,8 +28,8 @@ static char *find_host(const json_t *plan, const char *role, uint32_t number)
     for (size_t i = 0; i < json_array_size(ranks); i++) {
         const json_t *rank = json_array_get(ranks, i);
         if (json_integer_value(json_object_get(rank, "rank")) == number &&
-            text_equal(stored_text(rank, "role"), role ? role : ""))
-            return str_copy(stored_text(rank, "host"));
+            text_equal(json_text_at(rank, "role"), role ? role : ""))
+            return str_copy(json_text_at(rank, "host"));
     }
     return NULL;
 }
@@ -39,8 +39,8 @@ static double find_batch(const struct measuring *measuring, const json_t *plan)
     const json_t *settings = json_object_get(plan, "settings");
     const char *batch = measuring->batch ? measuring->batch : "";
     for (size_t i = 0; i < json_array_size(settings); i++)
-        if (text_equal(stored_text(json_array_get(settings, i), "name"), measuring->batch))
-            batch = stored_text(json_array_get(settings, i), "value");
+        if (text_equal(json_text_at(json_array_get(settings, i), "name"), measuring->batch))
+            batch = json_text_at(json_array_get(settings, i), "value");
     return strtod(batch, NULL);
 }
 
@@ -110,7 +110,7 @@ static int add_repeat(const char *directory, const struct measuring *measuring,
 {
     bool exists = stored_exists(directory, RUN_FILE);
     json_t *record = exists ? stored_load(directory, RUN_FILE, err) : NULL;
-    const char *status = stored_text(record, "status");
+    const char *status = json_text_at(record, "status");
     int result = 0;
     if (exists && !record)
         study_add_run(owner, directory, figure_lacking(str_copy(err->text)));
@@ -131,7 +131,7 @@ static int add_sweeps_case(struct study *study, const char *directory, const cha
                            json_t *entry, const struct measuring *measuring, struct error *err)
 {
     struct study_case *owner =
-        study_add_case(study, str_format("%s%s", prefix, stored_text(entry, "name")), NULL, NULL);
+        study_add_case(study, str_format("%s%s", prefix, json_text_at(entry, "name")), NULL, NULL);
     owner->extent = (struct extent){read_count(entry, "nodes", MAX_HOSTS),
                                     read_count(entry, "ranks", MAX_RANKS),
                                     read_count(entry, "devices", UINT32_MAX)};

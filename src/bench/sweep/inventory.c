@@ -75,14 +75,14 @@ static int enter(struct ledger *ledger, json_t *host, struct error *err)
     json_t *hosts = json_object_get(ledger->record, "hosts");
     for (size_t i = 0; i < json_array_size(hosts); i++) {
         const json_t *known = json_array_get(hosts, i);
-        if (!text_equal(stored_text(known, "name"), stored_text(host, "name")) ||
-            !text_equal(stored_text(known, "context"), stored_text(host, "context")))
+        if (!text_equal(json_text_at(known, "name"), json_text_at(host, "name")) ||
+            !text_equal(json_text_at(known, "context"), json_text_at(host, "context")))
             continue;
         char *change = fingerprint_difference(json_object_get(known, "software"),
                                               json_object_get(host, "software"));
         if (change)
             str_replace(&change, str_format("%s has another version of %s",
-                                            stored_text(host, "name"), change));
+                                            json_text_at(host, "name"), change));
         int result = change ? ledger_refuse_change(ledger, change, err) : 0;
         free(change);
         json_decref(host);

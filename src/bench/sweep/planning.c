@@ -18,7 +18,7 @@ static int enter_plan(struct stint *stint, size_t index, json_t *plan, struct er
     char *change = json_object_get(before, "ranks") ? fingerprint_difference(before, entry) : NULL;
     if (change)
         str_replace(&change, str_format("%s now has another number of %s",
-                                        stored_text(entry, "name"), change));
+                                        json_text_at(entry, "name"), change));
     int result = change ? ledger_refuse_change(&stint->ledger, change, err) : 0;
     size_t repeats = max_size((size_t)json_integer_value(json_object_get(entry, "repeats")),
                               stint->sweep->repeat);

@@ -21,7 +21,7 @@ static json_t *load_record(const char *directory)
 bool repeat_is_done(const char *directory)
 {
     json_t *record = load_record(directory);
-    const char *status = stored_text(record, "status");
+    const char *status = json_text_at(record, "status");
     bool is_done = text_equal(status, "succeeded") ||
                    (text_equal(status, "failed") &&
                     json_integer_value(json_object_get(record, "attempts")) > 0);

@@ -1,7 +1,5 @@
 #include "bench/sweep/schedule.h"
 
-#include <stdio.h>
-
 struct turn schedule_turn(size_t number, size_t case_count)
 {
     size_t round = number / case_count;
@@ -24,19 +22,4 @@ millis schedule_time_left(const struct pace *paces, size_t case_count, millis pa
         left += (millis)paces[i].left * ((known->spent / (millis)known->timed) + pause);
     }
     return left > 0 ? left : 0;
-}
-
-struct duration_text schedule_describe(millis duration)
-{
-    struct duration_text out;
-    long long minutes = (duration + (MINUTE / 2)) / MINUTE;
-    if (duration < 10 * SECOND)
-        snprintf(out.text, sizeof out.text, "%.1fs", (double)duration / SECOND);
-    else if (duration < 2 * MINUTE)
-        snprintf(out.text, sizeof out.text, "%llds", (long long)(duration / SECOND));
-    else if (minutes < 60)
-        snprintf(out.text, sizeof out.text, "%lldm", minutes);
-    else
-        snprintf(out.text, sizeof out.text, "%lldh%02dm", minutes / 60, (int)(minutes % 60));
-    return out;
 }

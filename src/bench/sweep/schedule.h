@@ -23,5 +23,3 @@ struct pace {
 
 /* A case that has not been timed is taken to be like the others. NEVER if none has. */
 millis schedule_time_left(const struct pace *paces, size_t case_count, millis pause);
-/* No more exact than a guess is: 42s, 7m, 3h20m. */
-struct duration_text schedule_describe(millis duration);

@@ -56,7 +56,7 @@ static int take_turn(struct stint *stint, struct turn turn, struct headway *head
     millis left = schedule_time_left(headway->paces, stint->cases.count, stint->sweep->pause);
     stint_say(stint, "run %zu of %zu: %s, repeat %zu%s%s%s", headway->done + 1, headway->total,
               name, turn.repeat, left == NEVER ? "" : "; about ",
-              left == NEVER ? "" : schedule_describe(left).text, left == NEVER ? "" : " left");
+              left == NEVER ? "" : duration_round(left).text, left == NEVER ? "" : " left");
     millis began = clock_now();
     int status = repeat_run(stint, turn, directory, err);
     millis spent = clock_now() - began;
@@ -65,7 +65,7 @@ static int take_turn(struct stint *stint, struct turn turn, struct headway *head
     headway->done += status == 0 || repeat_is_done(directory);
     if (status == 0 && !stint->sweep->quiet) {
         char *outcome = repeat_describe(stint, directory);
-        stint_say(stint, "  after %s, %s", schedule_describe(spent).text, outcome);
+        stint_say(stint, "  after %s, %s", duration_round(spent).text, outcome);
         free(outcome);
     }
     free(name);

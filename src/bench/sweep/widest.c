@@ -13,14 +13,9 @@ static bool are_alike(const struct strv *a, const struct strv *b)
     return a->count == b->count;
 }
 
-static bool is_same(const char *a, const char *b)
-{
-    return a == b || text_equal(a, b);
-}
-
 static bool ask_alike(const struct job *a, const struct job *b)
 {
-    return is_same(a->partition, b->partition) && is_same(a->account, b->account) &&
+    return text_equal(a->partition, b->partition) && text_equal(a->account, b->account) &&
            a->time == b->time && are_alike(&a->slurm_args, &b->slurm_args) &&
            are_alike(&a->host_lists, &b->host_lists) && are_alike(&a->hostfiles, &b->hostfiles);
 }

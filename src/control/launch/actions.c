@@ -102,7 +102,7 @@ static void abandon_agents(struct launch *launch, const struct launch_state *sta
             continue;
         launch_note_problem(launch, i,
                             str_copy("it never confirmed that its processes have ended"));
-        fleet_dismiss(launch->fleet, i);
+        fleet_give_up(launch->fleet, i);
     }
 }
 

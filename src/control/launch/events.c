@@ -2,8 +2,10 @@
 #include "control/launch/internal.h"
 
 #include "agent/keeper.h"
+#include "base/digest.h"
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 static bool runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
@@ -25,21 +27,40 @@ static void on_ready(struct launch *launch, size_t agent, struct ready *ready)
     launch_report(launch, (struct run_event){.kind = EVENT_AGENT_READY, .index = agent});
 }
 
+static size_t find_accused(const struct launch *launch, const struct buffer *errors)
+{
+    const struct strv *addresses = &launch->survey.network.addresses;
+    char *address = symptoms_find_peer(errors);
+    size_t host = 0;
+    while (address && host < addresses->count && !text_equal(addresses->items[host], address))
+        host++;
+    size_t accused = address && host < addresses->count ? host + 1 : 0;
+    free(address);
+    return accused;
+}
+
 static void on_rank_ended(struct launch *launch, size_t agent, const struct ended *ended)
 {
     const struct buffer *errors =
         rank_logs_tail(relay_logs(launch->relay), ended->rank, STREAM_ERR);
+    struct symptoms symptoms =
+        ended->wait_status ? symptoms_read(errors, (int)ended->wait_status) : (struct symptoms){0};
     struct rank_end end = {
         .wait_status = (int)ended->wait_status,
         .never_ran = ended->start_error != NULL,
         .was_asked = ended->was_asked,
         .was_forced = ended->was_forced,
-        .symptom =
-            ended->wait_status ? symptoms_read(errors, (int)ended->wait_status) : SYMPTOM_NONE,
+        .symptom = symptoms.symptom,
+        .ailment = symptoms.ailment,
+        .signature = symptoms.signature,
+        .was_killed_for_memory = ended->memory_kill && ended->is_own_kill,
+        .accused = symptoms.symptom == SYMPTOM_BLAMES_PEER ? find_accused(launch, errors) : 0,
     };
     if (launch->wiring)
         wiring_note_rank_ended(launch->wiring, ended->rank,
                                ended->wait_status == 0 && !ended->was_asked);
+    if (ended->memory_kill)
+        str_replace(&launch->memory_kills[agent], str_copy(ended->memory_kill));
     if (ended->start_error)
         launch_note_problem(launch, agent, str_copy(ended->start_error));
     launch_report(launch,
@@ -94,8 +115,16 @@ static void on_message(void *context, size_t agent, struct message *message)
             launch, survey_note_probe(&launch->survey, agent, &message->probed, &err), &err);
         break;
     case MSG_OUTPUT:
-        if (runs_rank(launch, agent, message->output.rank))
+        if (runs_rank(launch, agent, message->output.rank)) {
             relay_output(launch->relay, &message->output);
+            launch_note_dump(launch, &message->output);
+        }
+        break;
+    case MSG_PROGRESS:
+        launch->last_progress = clock_now();
+        break;
+    case MSG_INSPECTED:
+        launch_note_inspected(launch, agent, &message->inspected);
         break;
     case MSG_INPUT_TAKEN:
         input_resume(launch->input);
@@ -121,13 +150,26 @@ static void on_message(void *context, size_t agent, struct message *message)
     }
 }
 
+static char *name_tenancy(const struct launch *launch, size_t agent)
+{
+    const struct job *job = launch->job;
+    if (!job->restarts || launch->setting.whole->plan_only)
+        return NULL;
+    char *name = str_format("%s %s %s", job->run_id, job->role ? job->role : "",
+                            launch->hosts->items[agent].label);
+    str_replace(&name, str_format("rankrun-run-%016" PRIx64, digest_bytes(name, strlen(name))));
+    return name;
+}
+
 static void on_linked(void *context, size_t agent, bool can_be_cut)
 {
     struct launch *launch = context;
     struct briefing briefing = launch->setting.mission->briefing;
     briefing.link_can_be_cut = can_be_cut;
     briefing.reports_env = launch->wiring && launch->wiring->home_agent == agent;
+    briefing.tenancy = name_tenancy(launch, agent);
     survey_brief(&launch->survey, agent, &briefing);
+    free(briefing.tenancy);
 }
 
 static void on_lost(void *context, size_t agent, const char *reason)

@@ -7,6 +7,14 @@
 #include "control/relay.h"
 #include "control/survey.h"
 
+struct inspection_state {
+    uint32_t id;
+    bool *is_awaited; /* per agent */
+    size_t awaited_count;
+    struct posture *postures; /* per rank */
+    struct buffer *dumps;     /* likewise: what a frozen one has printed since */
+};
+
 struct launch {
     struct launch_setting setting;
     const struct job *job;
@@ -19,6 +27,9 @@ struct launch {
     struct relay *relay;   /* once ranks have started */
     struct input *input;
     char **host_problems;
+    char **memory_kills; /* per host */
+    struct inspection_state inspection;
+    millis last_progress;
     char *plan_problem;
     size_t leftovers;
     char *engine_words;
@@ -35,3 +46,7 @@ void launch_follow_proof(struct launch *launch, int verdict, struct error *err);
 void launch_proceed(struct launch *launch);
 
 struct fleet_handlers launch_handlers(struct launch *launch);
+
+void launch_note_inspected(struct launch *launch, size_t agent, struct inspected *inspected);
+void launch_note_dump(struct launch *launch, const struct output *output);
+void launch_free_inspection(struct launch *launch);

@@ -86,15 +86,53 @@ struct plan_input launch_plan_input(const struct launch *launch)
 {
     struct plan_input input = mission_plan_input(launch->setting.mission);
     input.facts = launch->survey.facts;
+    input.attempt = launch->setting.attempt;
     input.network = &launch->survey.network;
     return input;
+}
+
+/* A host that has come back with fewer devices, or a spare of another kind, would change the
+ * world's size. */
+static bool keeps_its_shape(struct launch *launch)
+{
+    const struct numbers *shape = launch->setting.shape;
+    bool keeps = true;
+    for (size_t i = 0; i < min_size(shape->count, launch->hosts->count); i++) {
+        uint32_t count = launch->plan->hosts[i].rank_count;
+        if (count != shape->items[i])
+            launch_note_problem(launch, i,
+                                str_format("it would get %u rank%s, in place of %u", count,
+                                           text_plural(count), shape->items[i]));
+        keeps = keeps && count == shape->items[i];
+    }
+    return keeps;
+}
+
+const struct plan *launch_plan(const struct launch *launch)
+{
+    return launch->plan;
+}
+
+const char *launch_host_problem(const struct launch *launch, size_t host)
+{
+    return launch->host_problems[host];
+}
+
+bool launch_has_silent_host(const struct launch *launch)
+{
+    for (size_t i = 0; launch->relay && i < launch->plan->hosts_used; i++)
+        if (fleet_fell_silent(launch->fleet, i))
+            return true;
+    return false;
 }
 
 void launch_adopt_plan(struct launch *launch, struct plan *plan)
 {
     const char *role = launch->job->role;
     launch->plan = plan;
-    for (size_t i = 0; i < plan->warnings.count; i++)
+    if (!keeps_its_shape(launch))
+        launch_refuse(launch, "a restart must not change the job's size");
+    for (size_t i = 0; i < plan->warnings.count && launch->setting.attempt == 0; i++)
         console_say(launch->setting.console, TONE_WARNING, "%s%s%s", role ? role : "",
                     role ? ": " : "", plan->warnings.items[i]);
     launch_proceed(launch);
@@ -116,6 +154,7 @@ struct launch *launch_start(struct launch_setting setting)
     launch->job = setting.mission->job;
     launch->hosts = &setting.mission->hosts;
     launch->host_problems = mem_array(launch->hosts->count, sizeof *launch->host_problems);
+    launch->memory_kills = mem_array(launch->hosts->count, sizeof *launch->memory_kills);
     struct engine_request request = {.loop = setting.loop,
                                      .job = launch->job,
                                      .hosts = launch->hosts,
@@ -134,14 +173,18 @@ struct launch *launch_start(struct launch_setting setting)
 
 void launch_destroy(struct launch *launch)
 {
+    launch_free_inspection(launch);
     wiring_destroy(launch->wiring);
     input_destroy(launch->input);
     relay_destroy(launch->relay);
     plan_destroy(launch->plan);
     survey_free(&launch->survey);
     fleet_destroy(launch->fleet);
-    for (size_t i = 0; i < launch->hosts->count; i++)
+    for (size_t i = 0; i < launch->hosts->count; i++) {
         free(launch->host_problems[i]);
+        free(launch->memory_kills[i]);
+    }
+    free(launch->memory_kills);
     free(launch->host_problems);
     free(launch->plan_problem);
     free(launch->engine_words);
@@ -220,6 +263,10 @@ struct evidence launch_evidence(struct launch *launch, const struct launch_state
         .plan_problem = launch->plan_problem,
         .logs = launch->relay ? relay_logs(launch->relay) : NULL,
         .engine_words = launch->engine_words,
+        .plan = launch->plan,
+        .memory_kills = launch->memory_kills,
+        .postures = outcome->cause == CAUSE_HANG ? launch_postures(launch) : NULL,
+        .hang_timeout = launch->job->hang_timeout,
         .grace = launch->job->grace,
         .time_limit = launch->job->time,
     };

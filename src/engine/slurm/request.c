@@ -100,14 +100,14 @@ static void add_gpus(const struct job *job, uint32_t per_node, struct strv *argv
 
 static void add_size(const struct job *job, const struct hosts *named, struct strv *argv)
 {
-    size_t nodes = job->nodes ? job->nodes : named->count;
+    size_t nodes = job->nodes ? job->nodes : named->count - min_size(job->spares, named->count);
     uint32_t per_node = job->ranks_per_node ? job->ranks_per_node : most_slots(named);
     if (!nodes && job->ranks && per_node)
         nodes = (job->ranks + per_node - 1) / per_node;
     if (nodes && job->ranks && !per_node) /* or Slurm would fill one node after the other */
         per_node = (uint32_t)((job->ranks + nodes - 1) / nodes);
-    if (nodes)
-        strv_printf(argv, "--nodes=%zu", nodes);
+    if (nodes || job->spares)
+        strv_printf(argv, "--nodes=%zu", max_size(nodes, 1) + job->spares);
     if (per_node)
         strv_printf(argv, "--ntasks-per-node=%u", per_node);
     else if (job->ranks)
@@ -130,7 +130,7 @@ static int add_hosts_and_size(const struct job *job, struct strv *argv, struct e
                      ? roster_gather(job, &(struct allocation){0}, "", &named, &warnings, err)
                      : roster_read_excluded(job, &excluded, err);
     if (named.count)
-        add_names(argv, "--nodelist", &named, job->nodes ? job->nodes : SIZE_MAX);
+        add_names(argv, "--nodelist", &named, job->nodes ? job->nodes + job->spares : SIZE_MAX);
     if (excluded.count)
         add_names(argv, "--exclude", &excluded, SIZE_MAX);
     add_size(job, &named, argv);
@@ -172,6 +172,8 @@ int request_add_flags(const struct job *job, bool is_batch, struct strv *argv, s
 {
     if (size_check_options(job, err) < 0)
         return -1;
+    if (job->spares && job->ranks && !job->nodes && !job->ranks_per_node && !job_names_hosts(job))
+        return fail(err, "Slurm can add --spares only to a number of nodes; give -N too");
     if (text_equal(job->engine, "local") && job->nodes > 1)
         return fail(err, "--engine local runs on one node, and -N asks for %u; drop one of them",
                     job->nodes);

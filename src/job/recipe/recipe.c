@@ -158,7 +158,8 @@ int recipe_refuse_name(const struct recipe *recipe, const char *what, const char
 
 const struct option *recipe_find_option(const char *name)
 {
-    static const char *const only_flags[] = {"file", "set", "help", NULL};
+    static const char *const only_flags[] = {"file",   "set",  "help", "all",        "stacks",
+                                             "follow", "rank", "tail", "older-than", NULL};
     char *key = respell(name, '_', '-');
     const struct option *option = options;
     while (option->name && !text_equal(option->name, key))

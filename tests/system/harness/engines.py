@@ -21,6 +21,7 @@ MPI_LOADERS = {"openmpi4": (), "openmpi5": OPEN_MPI_5, "mpich": MPICH, "intel-mp
 # Last on PATH, it leaves Python alone, and finds Open MPI. test_horovod.py has its MPICH.
 HOROVOD = ("--setup", f"PATH=$PATH:{TOOLS}/horovod/bin")
 APPTAINER = on_path("apptainer")
+PY_SPY = on_path("py-spy")
 POPLAR = ("--prepend", f"PATH={STAND_INS}")
 
 

@@ -47,7 +47,7 @@ class Job:
 
     @property
     def run_dir(self):
-        (only,) = (self.directory / "rankrun").iterdir()
+        (only,) = (path for path in (self.directory / "rankrun").iterdir() if not path.is_symlink())
         return only
 
     @property

@@ -1,57 +1,33 @@
-#include "control/run.h"
+/* A run from its beginning to its end: its console, its record, signals, and its attempts in turn.
+ */
+#include "control/run/internal.h"
 
 #include "agent/keeper.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "base/text.h"
+
 #include "control/interrupts.h"
-#include "control/launch.h"
-#include "control/narrator.h"
 #include "control/planning.h"
 #include "control/submission.h"
 #include "job/identity.h"
-#include "record/run_dir.h"
-#include "record/run_record.h"
+#include "job/variables.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 
-/* For engines and logs to finish before the verdict. They normally need a millisecond. */
-#define SETTLING_TIME (2 * SECOND)
 /* For a stalled reader, once we have been told to stop. Otherwise it may take as long as it likes.
  */
 #define PARTING_TIME (5 * SECOND)
 
-struct run {
-    const struct mission *mission;
-    struct run_result *result; /* NULL unless it is one of a series */
-
-    struct loop *loop;
-    struct console *console;
-    struct supervisor *supervisor;
-    struct launch **launches; /* in the supervisor's order */
-    size_t launch_count;
-    struct narrator narrator;
-    struct run_dir directory;
-    struct run_record record;
-    struct record_file *record_file;
-    struct event *timer;
-    struct event *limit_timer;
-    struct event *lease_watcher;
-    millis timer_deadline;
-    millis time_suspended;
-    bool was_signalled;
-    int stop_status;
-    bool stop_waiting;
-};
-
 /* Time spent under Ctrl-Z counts towards no deadline. */
-static millis run_clock(const struct run *run)
+millis run_clock(const struct run *run)
 {
     return clock_now() - run->time_suspended;
 }
 
-static void report(void *context, const struct run_event *event)
+void run_report(void *context, const struct run_event *event)
 {
     struct run *run = context;
     if (!run->stop_status && (event->kind == EVENT_SIGNAL || event->kind == EVENT_TIME_UP))
@@ -60,7 +36,7 @@ static void report(void *context, const struct run_event *event)
     supervisor_handle(run->supervisor, event, run_clock(run));
 }
 
-static void broadcast(const struct run *run, struct message message)
+void run_broadcast(const struct run *run, struct message message)
 {
     for (size_t i = 0; i < run->launch_count; i++)
         launch_broadcast(run->launches[i], &message);
@@ -71,22 +47,24 @@ static void suspend(struct run *run)
     console_say(run->console, TONE_NEWS,
                 "Ctrl-Z suspends rankrun but not the job: ranks keep "
                 "running, and wait only once their unread output piles up; resume with fg or bg");
-    broadcast(run, (struct message){.type = MSG_AWAY});
+    run_broadcast(run, (struct message){.type = MSG_AWAY});
     console_settle(run->console);
     run->time_suspended += interrupt_suspend();
-    broadcast(run, (struct message){.type = MSG_HEARTBEAT});
+    run->resumed = clock_now();
+    run_broadcast(run, (struct message){.type = MSG_HEARTBEAT});
 }
 
 static void on_time_up(EVENT_ARGS)
 {
-    report(context, &(struct run_event){.kind = EVENT_TIME_UP});
+    run_report(context, &(struct run_event){.kind = EVENT_TIME_UP});
 }
 
 static void on_lease_revoked(EVENT_ARGS)
 {
     struct run *run = context;
     event_del(run->lease_watcher);
-    report(run, &(struct run_event){.kind = EVENT_SIGNAL, .index = SIGTERM, .by_scheduler = true});
+    run_report(run,
+               &(struct run_event){.kind = EVENT_SIGNAL, .index = SIGTERM, .by_scheduler = true});
 }
 
 static void on_signal(void *context, int number, struct signal_origin origin)
@@ -97,18 +75,18 @@ static void on_signal(void *context, int number, struct signal_origin origin)
         suspend(run);
     } else if (number == SIGNAL_TIME_IS_SHORT) {
         if (by_scheduler)
-            report(run, &(struct run_event){.kind = EVENT_TIME_UP});
+            run_report(run, &(struct run_event){.kind = EVENT_TIME_UP});
     } else if (number == SIGUSR1 || number == SIGUSR2) {
-        broadcast(run,
-                  (struct message){.type = MSG_SIGNAL, .signal = {(uint32_t)number, by_scheduler}});
+        run_broadcast(
+            run, (struct message){.type = MSG_SIGNAL, .signal = {(uint32_t)number, by_scheduler}});
     } else {
         if (!run->was_signalled && number == SIGINT)
             interrupt_absorb_echo(number);
         run->was_signalled = true;
         run->stop_waiting = true;
-        report(run, &(struct run_event){.kind = EVENT_SIGNAL,
-                                        .index = (size_t)number,
-                                        .by_scheduler = by_scheduler});
+        run_report(run, &(struct run_event){.kind = EVENT_SIGNAL,
+                                            .index = (size_t)number,
+                                            .by_scheduler = by_scheduler});
     }
 }
 
@@ -131,10 +109,10 @@ static void on_timer(EVENT_ARGS)
     struct run *run = context;
     run->timer_deadline = NEVER;
     run->stop_waiting = true;
-    report(run, &(struct run_event){.kind = EVENT_TIME});
+    run_report(run, &(struct run_event){.kind = EVENT_TIME});
 }
 
-static void set_timer(struct run *run, millis deadline)
+void run_set_timer(struct run *run, millis deadline)
 {
     if (deadline == NEVER)
         event_del(run->timer);
@@ -143,48 +121,11 @@ static void set_timer(struct run *run, millis deadline)
     run->timer_deadline = deadline;
 }
 
-static void on_surveyed(void *context)
+void run_wait_until(struct run *run, bool (*condition)(const struct run *), millis longest)
 {
-    const struct run *run = context;
-    planning_advance(run->launches, run->launch_count, run->console);
-}
-
-/* The supervisor must know of all before any reports. */
-static void add_launches(struct run *run)
-{
-    const struct mission *mission = run->mission;
-    for (size_t i = 0; i < mission->part_count; i++)
-        supervisor_add_launch(run->supervisor, mission->parts[i].hosts.count,
-                              mission_cue(mission, i), run_clock(run));
-    run->launches = mem_array(mission->part_count, sizeof(struct launch *));
-    for (; run->launch_count < mission->part_count; run->launch_count++) {
-        run->launches[run->launch_count] = launch_start((struct launch_setting){
-            .loop = run->loop,
-            .console = run->console,
-            .whole = mission->job,
-            .mission = mission->job->role_count ? &mission->parts[run->launch_count] : mission,
-            .run_directory = run->directory.path,
-            .index = run->launch_count,
-            .report = report,
-            .surveyed = on_surveyed,
-            .context = run,
-        });
-    }
-}
-
-static void perform_actions(struct run *run)
-{
-    for (struct action action; supervisor_next_action(run->supervisor, &action);) {
-        struct launch *launch = run->launches[action.launch];
-        narrator_follow(&run->narrator, &action, run->directory.path);
-        launch_perform(launch, &action,
-                       &supervisor_state(run->supervisor)->launches[action.launch]);
-        if (action.kind == ACTION_START && run->record.attempts == 0) {
-            run->record.attempts++;
-            planning_append(run->launches, run->launch_count, true, &run->record.plan);
-            record_file_save(run->record_file, &run->record);
-        }
-    }
+    run_set_timer(run, longest == NEVER ? NEVER : run_clock(run) + longest);
+    for (run->stop_waiting = false; !run->stop_waiting && !condition(run);)
+        loop_turn(run->loop);
 }
 
 static void watch_allocation(struct run *run)
@@ -200,43 +141,12 @@ static void watch_allocation(struct run *run)
     }
 }
 
-static void supervise(struct run *run)
-{
-    record_file_save(run->record_file, &run->record);
-    add_launches(run);
-    watch_allocation(run);
-    narrator_begin(&run->narrator, run->loop);
-    for (perform_actions(run); !supervisor_is_done(run->supervisor); perform_actions(run)) {
-        set_timer(run, supervisor_deadline(run->supervisor));
-        loop_turn(run->loop);
-    }
-    narrator_end(&run->narrator);
-    for (size_t i = 0; i < run->launch_count; i++)
-        launch_wind_up(run->launches[i]);
-}
-
-static bool is_settled(const struct run *run)
-{
-    for (size_t i = 0; i < run->launch_count; i++)
-        if (!launch_has_finished(run->launches[i]) || !launch_logs_are_drained(run->launches[i]))
-            return false;
-    return true;
-}
-
 static bool is_written_out(const struct run *run)
 {
     for (size_t i = 0; i < run->launch_count; i++)
         if (!launch_logs_are_drained(run->launches[i]))
             return false;
     return record_file_is_saved(run->record_file) && console_is_drained(run->console);
-}
-
-/* A signal ends the wait too. */
-static void wait_until(struct run *run, bool (*condition)(const struct run *), millis longest)
-{
-    set_timer(run, longest == NEVER ? NEVER : run_clock(run) + longest);
-    for (run->stop_waiting = false; !run->stop_waiting && !condition(run);)
-        loop_turn(run->loop);
 }
 
 static void print_result(const struct run *run, const struct verdict *verdict)
@@ -261,9 +171,6 @@ static void print_result(const struct run *run, const struct verdict *verdict)
 
 static void announce(struct run *run, const struct verdict *verdict)
 {
-    console_flush(run->console);
-    for (size_t i = 0; i < run->launch_count; i++)
-        launch_remark(run->launches[i], &verdict->outcome);
     clock_gettime(CLOCK_REALTIME, &run->record.ended);
     run->record.verdict = verdict;
     record_file_save(run->record_file, &run->record);
@@ -274,19 +181,32 @@ static void announce(struct run *run, const struct verdict *verdict)
     run->record.verdict = NULL;
 }
 
-static int conclude(struct run *run)
+static int see_through(struct run *run)
 {
-    wait_until(run, is_settled, SETTLING_TIME);
-    const struct run_state *state = supervisor_state(run->supervisor);
-    struct outcome outcome = outcome_weigh(state);
-    struct evidence evidence =
-        launch_evidence(run->launches[outcome.launch], &state->launches[outcome.launch], &outcome);
     struct verdict verdict;
-    verdict_create(&verdict, outcome, &evidence);
+    record_file_save(run->record_file, &run->record);
+    watch_allocation(run);
+    for (attempt_make(run, &verdict); restart_prepare(run, &verdict); attempt_make(run, &verdict))
+        verdict_free(&verdict);
     announce(run, &verdict);
+    int status = verdict.outcome.exit_code;
     verdict_free(&verdict);
-    wait_until(run, is_written_out, run->was_signalled ? PARTING_TIME : NEVER);
-    return outcome.exit_code;
+    run_wait_until(run, is_written_out, run->was_signalled ? PARTING_TIME : NEVER);
+    return status;
+}
+
+static char *describe_command(const struct job *job)
+{
+    struct strv words = {0};
+    if (job->module)
+        strv_add_each(&words, "-m", job->module);
+    if (job->role_count && job->file)
+        strv_add_each(&words, "-f", job->file);
+    arguments_add_masked(&words, &job->command);
+    char *line = text_command_line(&words);
+    text_mask_values(&line, &job->secrets);
+    strv_free(&words);
+    return line;
 }
 
 /* Without its usual directory a job can still run; one that the user named must be honoured. */
@@ -297,9 +217,11 @@ static int open_directory(struct run *run, struct error *err)
     int result =
         job->plan_only ? 0 : run_dir_open(&run->directory, wanted, run->mission->job->run_id, err);
     free(wanted);
+    if (run->directory.path && job->run_dir)
+        run_dir_register(&run->directory, job->run_id);
     if (result == 0)
         return 0;
-    if (job->run_dir)
+    if (job->run_dir || job->detach)
         return fail(err, "%s; give --run-dir another", err->text);
     console_say(run->console, TONE_WARNING,
                 "%s; the job runs without logs, unless you give --run-dir", err->text);
@@ -322,18 +244,19 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
     if (!run->loop)
         return fail(err, "cannot make an event loop: %s", strerror(errno));
     run->timer = loop_timer(run->loop, on_timer, run);
-    run->supervisor = supervisor_create(job->start_timeout, job->grace);
+
     run->console = console_create(run->loop, job, on_console_changed, run, err);
     if (!run->console || open_directory(run, err) < 0)
         return -1;
     for (size_t i = 0; i < run->mission->warnings.count; i++)
         console_say(run->console, TONE_WARNING, "%s", run->mission->warnings.items[i]);
-    run->narrator = (struct narrator){.console = run->console,
-                                      .job = job,
-                                      .parts = run->mission->parts,
-                                      .run = supervisor_state(run->supervisor)};
+    lineup_make(&run->lineup, run->mission);
+    run->recovery.job = job;
+    watch_begin(run);
+    desk_open(run);
     run->record = (struct run_record){.run_id = run->mission->job->run_id,
                                       .job_digest = identity_digest(job),
+                                      .command = describe_command(job),
                                       .controller_host = engine_this_host(),
                                       .directory = run->directory.path,
                                       .allocation = run->mission->allocation.name};
@@ -344,15 +267,18 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
 
 static void tear_down(struct run *run)
 {
-    for (size_t i = 0; i < run->launch_count; i++)
-        launch_destroy(run->launches[i]);
-    free(run->launches);
-    free(run->record.job_digest);
-    buffer_free(&run->record.plan);
+    attempt_drop(run);
+    watch_end(run);
+    mailbox_close(&run->mailbox);
+    lineup_free(&run->lineup);
+    recovery_free(&run->recovery);
+    run_record_free(&run->record);
     record_file_destroy(run->record_file);
+    /* A sweep's runs are of interest to ps only while they last. */
+    if (run->result && run->directory.path)
+        run_dir_unregister(run->mission->job->run_id);
     run_dir_close(&run->directory);
     console_destroy(run->console);
-    supervisor_destroy(run->supervisor);
     event_release(&run->timer);
     event_release(&run->limit_timer);
     event_release(&run->lease_watcher);
@@ -364,10 +290,8 @@ int run_mission_in_series(const struct mission *mission, bool ignore_hangup,
 {
     struct run run = {.mission = mission, .result = result, .timer_deadline = NEVER};
     int status = set_up(&run, ignore_hangup, err);
-    if (status == 0) {
-        supervise(&run);
-        status = conclude(&run);
-    }
+    if (status == 0)
+        status = see_through(&run);
     if (result)
         result->stop_status = run.stop_status;
     tear_down(&run);

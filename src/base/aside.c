@@ -1,0 +1,90 @@
+#include "base/aside.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { STACK_SIZE = 256 << 10, READ_SIZE = 4096 };
+
+struct piece {
+    aside_work_fn *work;
+    struct strv words;
+    int fd;
+};
+
+static void discard(struct piece *piece)
+{
+    strv_free(&piece->words);
+    fd_close(&piece->fd);
+    free(piece);
+}
+
+static void *perform(void *argument)
+{
+    struct piece *piece = argument;
+    struct buffer result = {0};
+    piece->work(&piece->words, &result);
+    fd_write_all(piece->fd, result.data, result.length);
+    buffer_free(&result);
+    discard(piece);
+    return NULL;
+}
+
+static void start_thread(aside_work_fn *work, char *const *words, int fd)
+{
+    struct piece *piece = mem_array(1, sizeof *piece);
+    *piece = (struct piece){.work = work, .fd = fd};
+    strv_add_array(&piece->words, words);
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    if (pthread_create(&thread, &attributes, perform, piece) != 0)
+        discard(piece);
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void on_readable(EVENT_ARGS)
+{
+    struct aside *aside = context;
+    ssize_t got = read(event_fd, buffer_reserve(&aside->result, READ_SIZE), READ_SIZE);
+    if (got > 0) {
+        aside->result.length += (size_t)got;
+        return;
+    }
+    char *result = buffer_take(&aside->result);
+    aside_forget(aside);
+    aside->done(aside->context, result);
+    free(result);
+}
+
+void aside_start(struct aside *aside, struct loop *loop, aside_work_fn *work, char *const *words)
+{
+    int ends[2];
+    if (aside->readable || pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    aside->readable = loop_watcher(loop, ends[0], EV_READ, on_readable, aside);
+    event_add(aside->readable, NULL);
+    start_thread(work, words, ends[1]);
+}
+
+void aside_forget(struct aside *aside)
+{
+    watcher_close(&aside->readable);
+    buffer_free(&aside->result);
+}
+
+void aside_leave(aside_work_fn *work, char *const *words)
+{
+    start_thread(work, words, -1);
+}

@@ -1,0 +1,46 @@
+/* rankrun ps, logs, stop and prune */
+#include "cli/commands.h"
+#include "runs/listing.h"
+#include "runs/playback.h"
+#include "runs/pruning.h"
+#include "runs/stopping.h"
+
+typedef int result_fn(const struct job *job, struct buffer *result, struct error *err);
+
+static int print_result(const struct job *job, void *context, struct error *err)
+{
+    struct buffer result = {0};
+    int status = (*(result_fn **)context)(job, &result, err);
+    return command_conclude(&result, status, err);
+}
+
+static int command_with_result(const struct invocation *invocation, result_fn *make)
+{
+    return command_with_job(invocation, print_result, &make);
+}
+
+int command_ps(const struct invocation *invocation)
+{
+    return command_with_result(invocation, listing_make);
+}
+
+int command_stop(const struct invocation *invocation)
+{
+    return command_with_result(invocation, stopping_stop);
+}
+
+int command_prune(const struct invocation *invocation)
+{
+    return command_with_result(invocation, pruning_prune);
+}
+
+static int print_logs(const struct job *job, void *context, struct error *err)
+{
+    (void)context;
+    return playback_print(job, err);
+}
+
+int command_logs(const struct invocation *invocation)
+{
+    return command_with_job(invocation, print_logs, NULL);
+}

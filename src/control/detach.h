@@ -1,0 +1,12 @@
+/* --detach: the run goes on in a session of its own, and the caller waits only for its ranks to
+ * start. */
+#pragma once
+
+#include "job/job.h"
+
+/* Forks. Returns true in the child, which is to make the run. The parent passes on what that says
+ * until then, and sets *status: 0, the child's, or -1 with the error set. */
+bool detach_begin(int *status, struct error *err);
+bool detach_is_pending(void);
+/* Tells the caller which run it is. From here on, rankrun's words go to the run directory. */
+void detach_finish(const struct job *job, const char *directory);

@@ -1,0 +1,150 @@
+#include "control/run/internal.h"
+
+#include "base/status.h"
+#include "control/detach.h"
+#include "control/planning.h"
+
+#include <stdlib.h>
+
+/* For engines and logs to finish before the verdict. They normally need a millisecond. */
+#define SETTLING_TIME (2 * SECOND)
+
+static void on_surveyed(void *context)
+{
+    const struct run *run = context;
+    planning_advance(run->launches, run->launch_count, run->console);
+}
+
+/* The supervisor must know of all before any reports. */
+static void add_launches(struct run *run)
+{
+    const struct lineup *lineup = &run->lineup;
+    for (size_t i = 0; i < lineup->count; i++)
+        supervisor_add_launch(run->supervisor, lineup->parts[i].hosts.count,
+                              mission_cue(run->mission, i), run_clock(run));
+    run->launches = mem_array(lineup->count, sizeof(struct launch *));
+    for (; run->launch_count < lineup->count; run->launch_count++) {
+        run->launches[run->launch_count] = launch_start((struct launch_setting){
+            .loop = run->loop,
+            .console = run->console,
+            .whole = run->mission->job,
+            .mission = &lineup->parts[run->launch_count],
+            .run_directory = run->directory.path,
+            .index = run->launch_count,
+            .attempt = run->recovery.restarts,
+            .shape = &lineup->shapes[run->launch_count],
+            .report = run_report,
+            .surveyed = on_surveyed,
+            .inspected = watch_on_inspected,
+            .context = run,
+        });
+    }
+}
+
+static void note_start(struct run *run)
+{
+    struct run_record *record = &run->record;
+    run->ranks_started = clock_now();
+    for (size_t i = 0; i < run->launch_count && record->attempts == 0; i++) {
+        const struct plan *plan = launch_plan(run->launches[i]);
+        for (size_t host = 0; host < plan->hosts_used; host++)
+            numbers_add(&run->lineup.shapes[i], plan->hosts[host].rank_count);
+        record->world_size += plan->world_size;
+    }
+    record->attempts++;
+    record->plan.length = 0;
+    planning_append(run->launches, run->launch_count, true, &record->plan);
+    record_file_save(run->record_file, record);
+}
+
+static void perform_actions(struct run *run)
+{
+    for (struct action action; supervisor_next_action(run->supervisor, &action);) {
+        narrator_follow(&run->narrator, &action, run->directory.path);
+        launch_perform(run->launches[action.launch], &action,
+                       &supervisor_state(run->supervisor)->launches[action.launch]);
+        if (action.kind == ACTION_START && !run->ranks_started)
+            note_start(run);
+        if (action.kind == ACTION_START)
+            watch_ranks_started(run);
+    }
+}
+
+/* Whoever is told of the run must find its record, and have heard its warnings. */
+static void detach_if_due(const struct run *run, bool is_last_chance)
+{
+    if (run->ranks_started && detach_is_pending() &&
+        (is_last_chance ||
+         (record_file_is_saved(run->record_file) && console_is_drained(run->console))))
+        detach_finish(run->mission->job, run->directory.path);
+}
+
+static void supervise(struct run *run)
+{
+    narrator_begin(&run->narrator, run->loop);
+    for (perform_actions(run); !supervisor_is_done(run->supervisor); perform_actions(run)) {
+        detach_if_due(run, false);
+        run_set_timer(run, supervisor_deadline(run->supervisor));
+        loop_turn(run->loop);
+    }
+    narrator_end(&run->narrator);
+    watch_close_census(run);
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_wind_up(run->launches[i]);
+}
+
+static bool is_settled(const struct run *run)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        if (!launch_has_finished(run->launches[i]) || !launch_logs_are_drained(run->launches[i]))
+            return false;
+    return true;
+}
+
+static void weigh(struct run *run, struct verdict *verdict)
+{
+    const struct run_state *state = supervisor_state(run->supervisor);
+    struct outcome outcome = outcome_weigh(state);
+    if (outcome.cause == CAUSE_HANG)
+        watch_name_suspect(run, &outcome);
+    if (run->record.attempts && !run->ranks_started && outcome.agent != NOBODY)
+        outcome = (struct outcome){.status = RUN_FAILED,
+                                   .exit_code = STATUS_OWN_FAILURE,
+                                   .cause = CAUSE_HOST_LOST,
+                                   .launch = outcome.launch,
+                                   .rank = NOBODY,
+                                   .agent = outcome.agent};
+    struct evidence evidence =
+        launch_evidence(run->launches[outcome.launch], &state->launches[outcome.launch], &outcome);
+    verdict_create(verdict, outcome, &evidence);
+}
+
+void attempt_make(struct run *run, struct verdict *verdict)
+{
+    const struct job *job = run->mission->job;
+    run->supervisor = supervisor_create(job->start_timeout, job->grace);
+    run->narrator = (struct narrator){.console = run->console,
+                                      .job = job,
+                                      .parts = run->lineup.parts,
+                                      .run = supervisor_state(run->supervisor)};
+    add_launches(run);
+    supervise(run);
+    run_wait_until(run, is_settled, SETTLING_TIME);
+    detach_if_due(run, true);
+    weigh(run, verdict);
+    console_flush(run->console);
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_remark(run->launches[i], &verdict->outcome);
+}
+
+void attempt_drop(struct run *run)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        launch_destroy(run->launches[i]);
+    free(run->launches);
+    supervisor_destroy(run->supervisor);
+    run->launches = NULL;
+    run->supervisor = NULL;
+    run->launch_count = 0;
+    run->ranks_started = 0;
+}

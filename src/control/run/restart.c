@@ -1,0 +1,160 @@
+#include "control/run/internal.h"
+
+#include "agent/dock.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+void lineup_make(struct lineup *lineup, const struct mission *mission)
+{
+    size_t count = mission->part_count;
+    *lineup = (struct lineup){mem_array(count, sizeof *lineup->parts),
+                              mem_array(count, sizeof *lineup->shapes), count};
+    for (size_t i = 0; i < count; i++) {
+        const struct mission *source = mission->job->role_count ? &mission->parts[i] : mission;
+        struct mission *part = &lineup->parts[i];
+        *part = *source;
+        part->hosts.items = mem_array(source->hosts.count, sizeof(struct host));
+        memcpy(part->hosts.items, source->hosts.items, source->hosts.count * sizeof(struct host));
+        part->briefing.dock = source->briefing.dock ? str_copy(source->briefing.dock) : NULL;
+    }
+}
+
+void lineup_free(struct lineup *lineup)
+{
+    for (size_t i = 0; i < lineup->count; i++) {
+        free(lineup->parts[i].hosts.items);
+        free(lineup->parts[i].briefing.dock);
+        numbers_free(&lineup->shapes[i]);
+    }
+    free(lineup->parts);
+    free(lineup->shapes);
+}
+
+static void list_bad_hosts(const struct run *run, struct strv *labels)
+{
+    for (size_t i = 0; i < run->launch_count; i++)
+        for (size_t host = 0; host < run->lineup.parts[i].hosts.count; host++)
+            if (launch_host_problem(run->launches[i], host))
+                strv_add(labels, run->lineup.parts[i].hosts.items[host].label);
+}
+
+static bool can_retire(const struct lineup *lineup, const struct strv *bad)
+{
+    for (const struct mission *part = lineup->parts; part < lineup->parts + lineup->count; part++)
+        for (size_t i = 0; part->hosts.spare_count && i < part->hosts.count; i++)
+            if (strv_contains(bad, part->hosts.items[i].label))
+                return true;
+    return false;
+}
+
+/* From the end, so that bad spares go before any is called on. */
+static void retire_hosts(const struct run *run, struct hosts *hosts, const struct strv *bad)
+{
+    for (size_t i = hosts->count; i > 0 && hosts->spare_count; i--) {
+        const char *label = hosts->items[i - 1].label;
+        size_t first_spare = hosts->count - hosts->spare_count;
+        if (!strv_contains(bad, label))
+            continue;
+        if (i <= first_spare)
+            console_say(run->console, TONE_WARNING, "the spare %s takes the place of %s",
+                        hosts->items[first_spare].label, label);
+        else
+            console_say(run->console, TONE_WARNING, "%s is no longer fit to be a spare", label);
+        hosts_retire(hosts, i - 1);
+    }
+}
+
+static void line_up_anew(struct run *run, const struct strv *bad)
+{
+    attempt_drop(run);
+    for (struct mission *part = run->lineup.parts; part < run->lineup.parts + run->lineup.count;
+         part++) {
+        retire_hosts(run, &part->hosts, bad);
+        if (part->briefing.dock) /* a killed agent has left the old one behind */
+            str_replace(&part->briefing.dock, dock_choose_path());
+    }
+}
+
+/* A host whose link has closed may be giving its ranks their grace. Its next agent would see that,
+ * but a spare's cannot. */
+static bool may_have_old_ranks(const struct run *run, size_t launch, const struct strv *bad)
+{
+    const struct launch_state *state = &supervisor_state(run->supervisor)->launches[launch];
+    return launch_has_silent_host(run->launches[launch]) ||
+           (state->ranks_ended < state->rank_count && can_retire(&run->lineup, bad));
+}
+
+static struct next_step follow_failure(struct run *run, const struct verdict *verdict,
+                                       struct strv *bad)
+{
+    const struct job *job = run->mission->job;
+    bool is_everyones =
+        verdict->alike_count > 1 &&
+        verdict->alike_count ==
+            supervisor_state(run->supervisor)->launches[verdict->outcome.launch].rank_count;
+    struct setback setback = {clock_now() - run->ranks_started, is_everyones ? NULL : verdict->host,
+                              false};
+    for (size_t i = 0; i < run->launch_count; i++)
+        setback.may_have_old_ranks = setback.may_have_old_ranks || may_have_old_ranks(run, i, bad);
+    struct next_step step = recovery_after_failure(&run->recovery, setback);
+    if (!step.goes_on) {
+        console_say(run->console, TONE_NEWS, "no restart is left of %u (--restarts)",
+                    job->restarts);
+        return step;
+    }
+    if (step.shuns_host)
+        strv_add(bad, verdict->host);
+    run_record_add_failure(&run->record, verdict);
+    record_file_save(run->record_file, &run->record);
+    console_say(run->console, TONE_ERROR, "%s", verdict->report);
+    console_say(run->console, TONE_NEWS, "restart %u of %u%s%s", run->recovery.restarts,
+                job->restarts, step.delay ? ", in " : "",
+                step.delay ? duration_format(step.delay).text : "");
+    return step;
+}
+
+static struct next_step follow_false_start(struct run *run, const struct verdict *verdict,
+                                           const struct strv *bad)
+{
+    bool has_new_hosts = can_retire(&run->lineup, bad);
+    struct duration_text patience = duration_format(run->mission->job->host_wait);
+    struct next_step step =
+        recovery_after_false_start(&run->recovery, has_new_hosts, run_clock(run));
+    if (!step.goes_on)
+        console_say(run->console, TONE_NEWS, "giving up, having waited for %s (--host-wait)",
+                    patience.text);
+    else if (has_new_hosts)
+        console_say(run->console, TONE_WARNING, "%s", verdict->report);
+    else if (run->recovery.false_starts == 1)
+        console_say(run->console, TONE_WARNING, "%s\n  trying again for up to %s (--host-wait)",
+                    verdict->report, patience.text);
+    return step;
+}
+
+static bool is_told_to_stop(const struct run *run)
+{
+    return run->stop_status != 0;
+}
+
+bool restart_prepare(struct run *run, struct verdict *verdict)
+{
+    /* What cannot even start once is refused, and would be again. */
+    if (verdict->outcome.status != RUN_FAILED || !run->mission->job->restarts ||
+        run->record.attempts == 0 || run->stop_status)
+        return false;
+    struct strv bad = {0};
+    list_bad_hosts(run, &bad);
+    struct next_step step = run->ranks_started ? follow_failure(run, verdict, &bad)
+                                               : follow_false_start(run, verdict, &bad);
+    if (step.goes_on)
+        run_wait_until(run, is_told_to_stop, step.delay);
+    if (step.goes_on && run->stop_status) {
+        verdict_free(verdict);
+        verdict_create_stop(verdict, run->stop_status);
+    } else if (step.goes_on) {
+        line_up_anew(run, &bad);
+    }
+    strv_free(&bad);
+    return step.goes_on && !run->stop_status;
+}

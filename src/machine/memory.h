@@ -1,0 +1,15 @@
+/* What the kernel says of its killing for memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct memory_record {
+    uint64_t kills;
+    bool is_own;    /* they were in our cgroup; otherwise anywhere on the host */
+    uint64_t peak;  /* of the cgroup with the tightest limit; 0 if unknown */
+    uint64_t limit; /* 0 if there is none */
+};
+
+/* `root` is "", but in tests. The limit costs more to read. */
+struct memory_record memory_read(const char *root, bool wants_limit);

@@ -1,0 +1,189 @@
+#include "runs/listing.h"
+
+#include "base/status.h"
+#include "base/text.h"
+#include "record/mailbox.h"
+#include "runs/registry.h"
+
+#include <stdlib.h>
+
+#define ANSWER_PATIENCE (15 * SECOND)
+enum { LATEST_SHOWN = 10, LONGEST_COMMAND = 60 };
+
+/* The cells come row by row. Frees them. */
+static void add_table(struct buffer *out, struct strv *cells, size_t columns)
+{
+    size_t *widths = mem_array(columns, sizeof *widths);
+    for (size_t i = 0; i < cells->count; i++)
+        widths[i % columns] = max_size(widths[i % columns], strlen(cells->items[i]));
+    for (size_t i = 0; i < cells->count; i++) {
+        bool is_last = (i + 1) % columns == 0;
+        buffer_printf(out, "%-*s%s", is_last ? 0 : (int)widths[i % columns] + 2, cells->items[i],
+                      is_last ? "\n" : "");
+    }
+    free(widths);
+    strv_free(cells);
+}
+
+static void add_number(struct strv *cells, const json_t *object, const char *key, const char *unit)
+{
+    const json_t *number = json_object_get(object, key);
+    if (json_is_integer(number))
+        strv_printf(cells, "%lld%s", (long long)json_integer_value(number), unit);
+    else
+        strv_add(cells, "-");
+}
+
+static void add_run_row(const struct known_run *run, struct strv *cells)
+{
+    const json_t *record = run->record;
+    millis age = registry_age(run, "started");
+    bool has_length = registry_is_live(run) || *json_text_at(record, "ended");
+    const char *command = json_text_at(record, "command");
+    size_t length = min_size(strcspn(command, "\n"), LONGEST_COMMAND);
+    strv_add(cells, json_text_at(record, "run_id"));
+    strv_add(cells, run->status);
+    add_number(cells, record, "exit_code", "");
+    add_number(cells, record, "world_size", "");
+    add_number(cells, record, "attempts", "");
+    strv_printf(cells, "%s ago", duration_round(age).text);
+    strv_add(cells, has_length ? duration_round(age - registry_age(run, "ended")).text : "-");
+    strv_printf(cells, "%.*s%s", (int)length, command, command[length] ? "..." : "");
+}
+
+static json_t *describe_run(const struct known_run *run)
+{
+    json_t *object = json_copy(run->record);
+    json_object_set_new(object, "status", json_string(run->status));
+    json_object_set_new(object, "run_dir", json_text(run->directory));
+    return object;
+}
+
+static bool is_shown(const struct job *job, const struct known_runs *runs, size_t index)
+{
+    return job->all || registry_is_live(&runs->items[index]) || runs->count - index <= LATEST_SHOWN;
+}
+
+static void add_runs(const struct job *job, const struct known_runs *runs, struct buffer *out)
+{
+    struct strv cells = {0};
+    json_t *list = json_array();
+    strv_add_each(&cells, "RUN", "STATUS", "EXIT", "RANKS", "ATTEMPTS", "STARTED", "FOR",
+                  "COMMAND");
+    size_t columns = cells.count;
+    for (size_t i = 0; i < runs->count; i++) {
+        if (is_shown(job, runs, i)) {
+            add_run_row(&runs->items[i], &cells);
+            json_array_append_new(list, describe_run(&runs->items[i]));
+        }
+    }
+    if (job->json)
+        json_append(out, json_pack("{s:i, s:O}", "format", JSON_FORMAT, "runs", list));
+    else
+        add_table(out, &cells, columns);
+    buffer_add_text(out, job->json ? "\n" : "");
+    json_decref(list);
+    strv_free(&cells);
+}
+
+static void add_ranks(const json_t *ranks, struct buffer *out)
+{
+    struct strv cells = {0};
+    strv_add_each(&cells, "RANK", "HOST", "STATE", "CPU", "MEMORY", "LAST OUTPUT");
+    size_t columns = cells.count;
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        const json_t *rank = json_array_get(ranks, i);
+        const json_t *silence = json_object_get(rank, "silent_ms");
+        const char *role = json_text_at(rank, "role");
+        strv_printf(&cells, "%s%s%lld", role, *role ? ":" : "",
+                    (long long)json_integer_value(json_object_get(rank, "rank")));
+        strv_add(&cells, json_text_at(rank, "host"));
+        strv_add(&cells, json_text_at(rank, "state"));
+        add_number(&cells, rank, "cpu_percent", "%");
+        add_number(&cells, rank, "memory_mb", " MB");
+        strv_printf(&cells, "%s%s",
+                    json_is_integer(silence) ? duration_round(json_integer_value(silence)).text
+                                             : "none",
+                    json_is_integer(silence) ? " ago" : " yet");
+    }
+    buffer_add_text(out, "\n");
+    add_table(out, &cells, columns);
+}
+
+static void add_details(const struct job *job, const struct known_run *run, const json_t *answer,
+                        struct buffer *out)
+{
+    const json_t *history = json_object_get(run->record, "history");
+    const char *cause = json_text_at(json_object_get(run->record, "cause"), "message");
+    buffer_printf(out, "Run directory: %s\n", run->directory);
+    for (size_t i = 0; i < json_array_size(history); i++)
+        buffer_printf(
+            out, "Attempt %lld: %s\n",
+            (long long)json_integer_value(json_object_get(json_array_get(history, i), "attempt")),
+            json_text_at(json_object_get(json_array_get(history, i), "cause"), "message"));
+    if (*cause)
+        buffer_printf(out, "Cause: %s\n", cause);
+    if (json_array_size(json_object_get(answer, "ranks")))
+        add_ranks(json_object_get(answer, "ranks"), out);
+    else if (answer)
+        buffer_printf(out, "It is %s.\n", json_text_at(answer, "phase"));
+    if (job->stacks && *json_text_at(answer, "stacks"))
+        buffer_printf(out, "%s\n", json_text_at(answer, "stacks"));
+}
+
+static json_t *ask(const struct job *job, struct known_run *run)
+{
+    struct letter letter = letter_write(run->directory, job->stacks ? ASK_STACKS : ASK_RANKS);
+    for (millis end = clock_now() + ANSWER_PATIENCE;
+         letter.state <= LETTER_SENT && registry_is_live(run) && clock_now() < end;
+         registry_refresh(run, false))
+        letters_exchange(&letter, 1, SECOND / 4);
+    json_t *answer = json_loads(buffer_text(&letter.answer), 0, NULL);
+    letter_free(&letter);
+    return answer;
+}
+
+static int show_run(const struct job *job, const struct known_runs *runs, struct buffer *out,
+                    struct error *err)
+{
+    struct known_run *run = runs->items;
+    json_t *answer = ask(job, run);
+    if (job->json) {
+        json_t *object = describe_run(run);
+        json_object_del(answer, "stacks");
+        json_object_update(object, answer);
+        json_append(out, object);
+        buffer_add_text(out, "\n");
+    } else {
+        add_runs(job, runs, out);
+        add_details(job, run, answer, out);
+    }
+    bool was_answered = answer != NULL;
+    json_decref(answer);
+    if (was_answered || !(registry_is_live(run) || job->stacks))
+        return 0;
+    error_set(err, "%s",
+              registry_is_live(run)
+                  ? "its rankrun does not answer; it may be suspended, or another user's"
+                  : "only a live run has stacks to show");
+    return STATUS_OWN_FAILURE;
+}
+
+int listing_make(const struct job *job, struct buffer *result, struct error *err)
+{
+    struct known_runs runs;
+    struct buffer out = {0};
+    int status = 0;
+    if (job->command.count == 0 && !job->stacks) {
+        registry_list(&runs);
+        add_runs(job, &runs, &out);
+    } else {
+        status = registry_find(&job->command, job->stacks, &runs, err) < 0
+                     ? -1
+                     : show_run(job, &runs, &out, err);
+    }
+    text_add_printable(result, buffer_text(&out), out.length);
+    buffer_free(&out);
+    registry_free(&runs);
+    return status;
+}

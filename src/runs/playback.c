@@ -1,0 +1,189 @@
+#include "runs/playback.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "job/values.h"
+#include "record/notes.h"
+#include "record/run_dir.h"
+#include "record/screen.h"
+#include "runs/registry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 64 << 10, POLL_MS = 100, POLLS_BETWEEN_ASKING = 300 };
+
+struct track {
+    char *path;
+    char *label;
+    off_t offset;
+    struct source source;
+};
+
+struct playback {
+    struct track *tracks;
+    size_t count;
+    struct track own; /* what a detached rankrun has said */
+    struct screen screen;
+    int write_error;
+};
+
+/* Where the last so many lines begin. */
+static off_t find_tail(const char *path, size_t lines)
+{
+    char bytes[READ_SIZE];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    off_t end = fd < 0 ? 0 : lseek(fd, 0, SEEK_END) - 1; /* the final line break starts no line */
+    while (end > 0 && lines) {
+        size_t length = min_size((size_t)end, sizeof bytes);
+        if (pread(fd, bytes, length, end - (off_t)length) != (ssize_t)length)
+            break;
+        for (; length && lines; length--, end--)
+            lines -= bytes[length - 1] == '\n';
+    }
+    fd_close(&fd);
+    return lines ? 0 : end + 1;
+}
+
+static void add_track(struct playback *playback, const char *directory, const json_t *rank,
+                      const struct job *job)
+{
+    const char *role = path_last_name(json_text_at(rank, "role"));
+    long long number = json_integer_value(json_object_get(rank, "rank"));
+    struct track *track = &playback->tracks[playback->count++];
+    track->path = str_format("%s/%s%s/rank-%lld.log", directory, *role ? RUN_DIR_ROLES "/" : ".",
+                             role, number);
+    track->label = str_format("[%s%s%lld] ", role, *role ? ":" : "", number);
+    track->source.label = track->label;
+    track->offset = job->tail ? find_tail(track->path, job->tail) : 0;
+}
+
+static int choose_tracks(struct playback *playback, const struct known_run *run,
+                         const struct job *job, struct error *err)
+{
+    json_t *record = registry_load_with_plan(run);
+    const json_t *ranks = json_object_get(json_object_get(record, "plan"), "ranks");
+    size_t count = json_array_size(ranks);
+    const char *list = job->log_ranks ? job->log_ranks : job->show_ranks;
+    bool *chosen = mem_array(count, sizeof *chosen);
+    int result =
+        count && value_read_rank_list(list ? list : "all", (uint32_t)count, chosen, err) < 0
+            ? fail(err, "--rank '%s': %s", list, err->text)
+            : 0;
+    playback->tracks = mem_array(count, sizeof *playback->tracks);
+    for (size_t i = 0; i < count && result == 0; i++) {
+        size_t number =
+            (size_t)json_integer_value(json_object_get(json_array_get(ranks, i), "rank"));
+        if (number < count && chosen[number])
+            add_track(playback, run->directory, json_array_get(ranks, i), job);
+    }
+    if (playback->count == 1)
+        playback->tracks->source.label = "";
+    playback->screen = (struct screen){.is_terminal = fd_is_capable_terminal(STDOUT_FILENO),
+                                       .is_raw = playback->count == 1};
+    free(chosen);
+    json_decref(record);
+    return result;
+}
+
+static void write_out(struct playback *playback)
+{
+    struct buffer *out = &playback->screen.out;
+    if (fd_write_all(STDOUT_FILENO, out->data, out->length) < out->length)
+        playback->write_error = errno;
+    out->length = 0;
+}
+
+/* Only as far as it reaches now, or a rank that prints without end would keep the others from being
+ * read. */
+static void play(struct playback *playback, struct track *track)
+{
+    char bytes[READ_SIZE];
+    int fd = open(track->path, O_RDONLY | O_CLOEXEC);
+    off_t end = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+    for (ssize_t got = 0; track->offset < end && !playback->write_error &&
+                          (got = pread(fd, bytes, sizeof bytes, track->offset)) > 0;
+         track->offset += got) {
+        if (track == &playback->own)
+            fd_write_all(STDERR_FILENO, bytes, (size_t)got);
+        else
+            screen_add(&playback->screen, &track->source, bytes, (size_t)got);
+        write_out(playback);
+    }
+    fd_close(&fd);
+}
+
+static void play_all(struct playback *playback, bool is_last)
+{
+    for (size_t i = 0; i < playback->count; i++) {
+        play(playback, &playback->tracks[i]);
+        if (is_last)
+            screen_flush(&playback->screen);
+    }
+    if (!is_last && playback->screen.waiting_count)
+        screen_refresh(&playback->screen);
+    write_out(playback);
+    if (playback->own.path)
+        play(playback, &playback->own);
+}
+
+static void pause_and_refresh(struct known_run *run, unsigned *polls)
+{
+    poll(NULL, 0, POLL_MS);
+    registry_refresh(run, ++*polls % POLLS_BETWEEN_ASKING == 0);
+}
+
+static void tell_of_end(const struct known_run *run, const struct playback *playback)
+{
+    const char *cause = json_text_at(json_object_get(run->record, "cause"), "message");
+    if (text_equal(run->status, "dead") || text_equal(run->status, "silent"))
+        note_print(TONE_WARNING, "the run has no end on record, and its rankrun does not answer");
+    else if (*cause && playback->own.offset == 0)
+        note_print(TONE_ERROR, cause);
+}
+
+static int play_run(struct playback *playback, struct known_run *run, const struct job *job,
+                    struct error *err)
+{
+    unsigned polls = 0;
+    while (job->follow && registry_is_live(run) &&
+           json_integer_value(json_object_get(run->record, "attempts")) == 0)
+        pause_and_refresh(run, &polls);
+    if (choose_tracks(playback, run, job, err) < 0)
+        return -1;
+    playback->own.path = job->quiet ? NULL : path_join(run->directory, RUN_DIR_OWN_LOG);
+    for (; job->follow && registry_is_live(run) && !playback->write_error;
+         pause_and_refresh(run, &polls))
+        play_all(playback, false);
+    /* Its last words follow its record. */
+    while (job->follow && !playback->write_error && run_dir_is_held(run->directory))
+        poll(NULL, 0, POLL_MS);
+    play_all(playback, true);
+    if (playback->write_error && playback->write_error != EPIPE)
+        return fail(err, "cannot write to standard output: %s", strerror(playback->write_error));
+    if (!job->quiet && !playback->write_error)
+        tell_of_end(run, playback);
+    return 0;
+}
+
+int playback_print(const struct job *job, struct error *err)
+{
+    struct known_runs runs;
+    struct playback playback = {0};
+    int result = registry_find(&job->command, false, &runs, err) < 0
+                     ? -1
+                     : play_run(&playback, runs.items, job, err);
+    screen_free(&playback.screen);
+    for (size_t i = 0; i < playback.count; i++) {
+        free(playback.tracks[i].path);
+        free(playback.tracks[i].label);
+        buffer_free(&playback.tracks[i].source.held);
+    }
+    free(playback.tracks);
+    free(playback.own.path);
+    registry_free(&runs);
+    return result;
+}

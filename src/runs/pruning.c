@@ -1,0 +1,66 @@
+#include "runs/pruning.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "record/run_dir.h"
+#include "runs/registry.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum { OPEN_DIRECTORIES = 16 };
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)info;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+/* A run whose rankrun was killed has no end, so its first log tells how long it went on. */
+static millis find_age(const struct known_run *run)
+{
+    if (!text_equal(run->status, "dead"))
+        return registry_age(run, "ended");
+    struct stat info;
+    char *log = path_join(run->directory, "rank-0.log");
+    millis age = stat(log, &info) == 0 ? (time(NULL) - info.st_mtime) * SECOND
+                                       : registry_age(run, "started");
+    free(log);
+    return age;
+}
+
+/* Of a run with a --run-dir of the user's choosing, only our link to it goes. */
+int pruning_prune(const struct job *job, struct buffer *result, struct error *err)
+{
+    if (!job->older_than || job->command.count)
+        return fail(err, "'prune' takes only an age, as in 'rankrun prune --older-than 30d'");
+    struct known_runs runs;
+    registry_list(&runs);
+    size_t count = 0;
+    int status = 0;
+    for (const struct known_run *run = runs.items; run < runs.items + runs.count; run++) {
+        if (find_age(run) < job->older_than)
+            continue;
+        char *path = run_dir_usual_place(json_text_at(run->record, "run_id"));
+        if (job->dry_run)
+            buffer_printf(result, "%s\n", path);
+        if (!job->dry_run &&
+            nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0)
+            status = fail(err, "cannot delete all of %s: %s; check its permissions", path,
+                          strerror(errno));
+        else
+            count++;
+        free(path);
+    }
+    if (!job->quiet)
+        buffer_printf(result, "%s %zu of %zu run%s.\n", job->dry_run ? "Would prune" : "Pruned",
+                      count, runs.count, text_plural(runs.count));
+    registry_free(&runs);
+    return status;
+}

@@ -1,0 +1,8 @@
+/* rankrun prune */
+#pragma once
+
+#include "base/buffer.h"
+#include "job/job.h"
+
+/* Returns 0, or -1 with the error set. */
+int pruning_prune(const struct job *job, struct buffer *result, struct error *err);

@@ -1,0 +1,238 @@
+#include "runs/registry.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "engine/engine.h"
+#include "record/mailbox.h"
+#include "record/run_dir.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PING_PATIENCE (3 * SECOND)
+enum { READ_SIZE = 16 << 10, MOST_NAMED = 6 };
+
+/* The plan comes last, and may be a thousand times the rest. */
+static json_t *load_head(const char *directory)
+{
+    static const char sign[] = ", \"plan\": ";
+    char *path = path_join(directory, RUN_FILE);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct buffer text = {0};
+    char *plan = NULL;
+    for (ssize_t got = 0;
+         fd >= 0 && !plan && (got = read(fd, buffer_reserve(&text, READ_SIZE), READ_SIZE)) > 0;) {
+        size_t searched = text.length - min_size(text.length, sizeof sign);
+        text.length += (size_t)got;
+        plan = strstr(buffer_text(&text) + searched, sign);
+    }
+    if (plan)
+        memcpy(plan, "}", sizeof "}");
+    json_t *record = json_loads(buffer_text(&text), 0, NULL);
+    fd_close(&fd);
+    buffer_free(&text);
+    free(path);
+    if (*json_text_at(record, "run_id"))
+        return record;
+    json_decref(record);
+    return NULL;
+}
+
+json_t *registry_load_with_plan(const struct known_run *run)
+{
+    char *path = path_join(run->directory, RUN_FILE);
+    struct buffer text = {0};
+    file_read(path, SIZE_MAX / 2, &text);
+    json_t *record = json_loads(buffer_text(&text), 0, NULL);
+    buffer_free(&text);
+    free(path);
+    return record;
+}
+
+/* The lock is tried first: a run that ends in between has then written its last record. */
+static bool read_run(struct known_run *run)
+{
+    bool is_held = run_dir_is_held(run->directory);
+    json_t *record = load_head(run->directory);
+    if (!record)
+        return false;
+    json_decref(run->record);
+    run->record = record;
+    run->status = json_text_at(record, "status");
+    if (text_equal(run->status, "running") && !is_held)
+        run->status = text_equal(json_text_at(json_object_get(record, "controller"), "host"),
+                                 engine_this_host())
+                          ? "dead"
+                          : "silent";
+    return true;
+}
+
+/* A lock may not show on another host, nor on a file system without locks. */
+static void ask_the_doubtful(struct known_run *runs, size_t count)
+{
+    struct letter *letters = mem_array(count, sizeof *letters);
+    struct known_run **asked = mem_array(count, sizeof(struct known_run *));
+    size_t asked_count = 0;
+    for (struct known_run *run = runs; run < runs + count; run++) {
+        pid_t pid = (pid_t)json_integer_value(
+            json_object_get(json_object_get(run->record, "controller"), "pid"));
+        if (text_equal(run->status, "silent") ||
+            (text_equal(run->status, "dead") && pid > 0 && getpgid(pid) >= 0)) {
+            letters[asked_count] = letter_write(run->directory, ASK_PING);
+            asked[asked_count++] = run;
+        }
+    }
+    letters_exchange(letters, asked_count, PING_PATIENCE);
+    for (size_t i = 0; i < asked_count; i++) {
+        read_run(asked[i]);
+        if (letters[i].state == LETTER_ANSWERED &&
+            text_equal(json_text_at(asked[i]->record, "status"), "running")) {
+            asked[i]->status = "running";
+            asked[i]->is_known_by_asking = true;
+        }
+        letter_free(&letters[i]);
+    }
+    free(asked);
+    free(letters);
+}
+
+void registry_refresh(struct known_run *run, bool may_ask)
+{
+    bool was_unlocked_but_live = registry_is_live(run) && run->is_known_by_asking;
+    read_run(run);
+    if (may_ask)
+        ask_the_doubtful(run, 1);
+    else if (was_unlocked_but_live && text_equal(json_text_at(run->record, "status"), "running"))
+        run->status = "running";
+}
+
+bool registry_is_live(const struct known_run *run)
+{
+    return text_equal(run->status, "running");
+}
+
+static bool add_run(struct known_runs *runs, const char *directory)
+{
+    struct known_run run = {.directory = realpath(directory, NULL)};
+    /* A run that is just taking its lock has no record yet, and must not find ours. */
+    char *record = run.directory ? path_join(run.directory, RUN_FILE) : NULL;
+    bool is_run = record && path_is_file(record) && read_run(&run);
+    free(record);
+    if (!is_run) {
+        free(run.directory);
+        return false;
+    }
+    runs->items = mem_grow(runs->items, runs->count, sizeof run);
+    runs->items[runs->count++] = run;
+    return true;
+}
+
+static void free_run(struct known_run *run)
+{
+    free(run->directory);
+    json_decref(run->record);
+}
+
+static int oldest_first(const void *left, const void *right)
+{
+    return strcmp(json_text_at(((const struct known_run *)left)->record, "started"),
+                  json_text_at(((const struct known_run *)right)->record, "started"));
+}
+
+static bool fits(const char *id, const char *word)
+{
+    return !word || text_starts_with(id, word) || text_ends_with(id, word);
+}
+
+static void list_runs(struct known_runs *runs, const char *word)
+{
+    char *home = run_dir_usual_place("");
+    DIR *listing = home ? opendir(home) : NULL;
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        char *path = path_join(home, entry->d_name);
+        /* A linked directory may have been given to another run since. */
+        if (*entry->d_name != '.' && fits(entry->d_name, word) && add_run(runs, path) &&
+            !text_equal(json_text_at(runs->items[runs->count - 1].record, "run_id"), entry->d_name))
+            free_run(&runs->items[--runs->count]);
+        free(path);
+    }
+    if (listing)
+        closedir(listing);
+    free(home);
+    if (runs->count)
+        qsort(runs->items, runs->count, sizeof *runs->items, oldest_first);
+}
+
+void registry_list(struct known_runs *runs)
+{
+    *runs = (struct known_runs){0};
+    list_runs(runs, NULL);
+    ask_the_doubtful(runs->items, runs->count);
+}
+
+static void keep_only(struct known_runs *runs, bool (*is_kept)(const struct known_run *run))
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < runs->count; i++) {
+        if (is_kept ? is_kept(&runs->items[i]) : i + 1 == runs->count)
+            runs->items[kept++] = runs->items[i];
+        else
+            free_run(&runs->items[i]);
+    }
+    runs->count = kept;
+}
+
+static int refuse_to_guess(const struct known_runs *runs, struct error *err)
+{
+    struct buffer list = {0};
+    for (size_t i = runs->count - min_size(runs->count, MOST_NAMED); i < runs->count; i++)
+        buffer_printf(&list, "\n  %s  %.80s", json_text_at(runs->items[i].record, "run_id"),
+                      json_text_at(runs->items[i].record, "command"));
+    error_set(err, "that could be any of %zu runs; name one by its id, or by the end of that:%s",
+              runs->count, buffer_text(&list));
+    buffer_free(&list);
+    return -1;
+}
+
+int registry_find(const struct strv *operands, bool must_be_sure, struct known_runs *runs,
+                  struct error *err)
+{
+    *runs = (struct known_runs){0};
+    const char *word = operands->count ? operands->items[0] : NULL;
+    if (operands->count > 1 || text_equal(word, ""))
+        return fail(err, "expected one run, by its id or its directory; 'rankrun ps' lists them");
+    bool wants_latest = word ? text_equal(word, "latest") : !must_be_sure;
+    if (wants_latest || !word || !add_run(runs, word))
+        list_runs(runs, wants_latest ? NULL : word);
+    if (wants_latest)
+        keep_only(runs, NULL);
+    ask_the_doubtful(runs->items, runs->count);
+    if (!word && must_be_sure)
+        keep_only(runs, registry_is_live);
+    if (runs->count == 0 && word && !wants_latest)
+        return fail(err,
+                    "there is no run '%.200s'; 'rankrun ps' lists them, and a job that is still "
+                    "queued is Slurm's to show and to cancel",
+                    word);
+    if (runs->count == 0)
+        return fail(err, "there is no %srun; name its directory if it is elsewhere",
+                    must_be_sure ? "live " : "");
+    return runs->count > 1 ? refuse_to_guess(runs, err) : 0;
+}
+
+void registry_free(struct known_runs *runs)
+{
+    for (size_t i = 0; i < runs->count; i++)
+        free_run(&runs->items[i]);
+    free(runs->items);
+}
+
+millis registry_age(const struct known_run *run, const char *key)
+{
+    struct tm utc = {0};
+    bool is_time = strptime(json_text_at(run->record, key), "%Y-%m-%dT%H:%M:%S", &utc) != NULL;
+    return is_time ? (time(NULL) - timegm(&utc)) * SECOND : 0;
+}

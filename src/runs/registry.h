@@ -1,0 +1,36 @@
+/* Finds the user's runs, and tells which are really alive. */
+#pragma once
+
+#include "base/duration.h"
+#include "base/error.h"
+#include "record/json.h"
+
+struct known_run {
+    char *directory;
+    json_t *record; /* without its plan */
+    /* The record's; but one that says "running" may be "dead", or on another host "silent". */
+    const char *status;
+    bool is_known_by_asking; /* and not by its lock */
+};
+
+struct known_runs {
+    struct known_run *items; /* the oldest first */
+    size_t count;
+};
+
+/* Those in the usual place, or linked from there. */
+void registry_list(struct known_runs *runs);
+/* By the operands: a directory, an id or an end of one, or else the latest. With `must_be_sure`,
+ * none named means the only live one. The list has then that one alone, and is to be freed in any
+ * case. */
+int registry_find(const struct strv *operands, bool must_be_sure, struct known_runs *runs,
+                  struct error *err);
+void registry_free(struct known_runs *runs);
+
+bool registry_is_live(const struct known_run *run);
+/* Reads its record again. Only with `may_ask` is a run on another host asked whether it lives. */
+void registry_refresh(struct known_run *run, bool may_ask);
+/* The whole record, or NULL. */
+json_t *registry_load_with_plan(const struct known_run *run);
+/* How long ago a time of the record was. */
+millis registry_age(const struct known_run *run, const char *key);

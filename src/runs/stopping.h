@@ -1,0 +1,8 @@
+/* rankrun stop */
+#pragma once
+
+#include "base/buffer.h"
+#include "job/job.h"
+
+/* Returns 0, or -1 with the error set. */
+int stopping_stop(const struct job *job, struct buffer *result, struct error *err);

@@ -1,0 +1,33 @@
+/* Decides whether a failed job is started again, when, and on which hosts. */
+#pragma once
+
+#include "job/job.h"
+
+/* The first field is filled in, and the others zero. */
+struct recovery {
+    const struct job *job;
+    uint32_t restarts; /* so far */
+    unsigned quick_failures;
+    char *blamed_host;
+    unsigned false_starts;
+    millis waiting_since;
+};
+
+struct setback {
+    millis uptime;
+    const char *host;        /* that is to blame, or NULL */
+    bool may_have_old_ranks; /* on a host that cannot be asked */
+};
+
+struct next_step {
+    bool goes_on;
+    millis delay;
+    bool shuns_host; /* as it keeps being the cause */
+};
+
+/* After an attempt whose ranks had started. */
+struct next_step recovery_after_failure(struct recovery *recovery, struct setback setback);
+/* After a restart that started no rank, which does not count as one. */
+struct next_step recovery_after_false_start(struct recovery *recovery, bool has_new_hosts,
+                                            millis now);
+void recovery_free(struct recovery *recovery);

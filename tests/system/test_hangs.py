@@ -1,0 +1,135 @@
+"""--hang-timeout."""
+
+import subprocess
+
+import pytest
+from harness import TOOLS, wait_for
+from harness.engines import PY_SPY
+
+# A thread of rank 0 prints until the test has seen every rank in its place, however long that takes.
+STUCK = """
+    import os, threading, time
+    def chatter():
+        while not os.path.exists("quiet"):
+            print("starting")
+            time.sleep(0.1)
+    def wait_for_batch():
+        print("in place"); time.sleep(600)
+    def wait_for_peers():
+        print("in place"); time.sleep(600)
+    if os.environ["RANK"] == "0":
+        threading.Thread(target=chatter).start()
+    wait_for_batch() if os.environ["RANK"] == "2" else wait_for_peers()
+"""
+
+
+def hang(site, *options, script=STUCK, ranks=4, meanwhile=None):
+    site.write("train.py", script)
+    job = site.start(*site.ranks(ranks), "--hang-timeout", 2, *options).wait_for_output(
+        "in place", ranks
+    )
+    if meanwhile:
+        meanwhile(job)
+    site.write("quiet", "")
+    job.wait(124).assert_nothing_left()
+    return job.record["cause"], job.err[job.err.rindex("rankrun: ") :]
+
+
+@pytest.mark.launchers
+def test_the_odd_rank_is_named_with_its_line(site):
+    cause, screen = hang(site, "train.py")
+    assert (cause["kind"], cause["rank"], cause["host"], cause["guess"]) == (
+        "hang",
+        2,
+        site.host_of(2, 4),
+        True,
+    )
+    assert cause["message"].endswith("train.py:7 in wait_for_batch")
+    assert "train.py:9 in wait_for_peers" in next(
+        line for line in screen.splitlines() if "ranks 0-1,3" in line
+    )
+    assert not list(site.directory.glob("core*"))
+
+
+def test_with_py_spy_and_behind_a_script_the_ranks_may_still_save(here):
+    script = STUCK.replace(
+        "import os,",
+        "import signal; signal.signal(15, lambda *_: exit(print('saved'))); import os,",
+    )
+    cause, _ = hang(here, *PY_SPY, "sh", "-c", "python3 train.py; :", script=script)
+    assert cause["message"].endswith("train.py:7 in wait_for_batch")
+    assert here.jobs[-1].out.count("saved") == 4
+
+
+def test_a_stopped_rank_is_suspected_before_any_other(here):
+    cause, _ = hang(
+        here,
+        "train.py",
+        meanwhile=lambda job: subprocess.run(["kill", "-STOP", str(job.rank(3).pid)]),
+    )
+    assert cause["rank"] == 3
+    assert "stopped, by a signal or a debugger, at " in cause["message"]
+
+
+def test_of_two_real_ranks_the_one_outside_the_collective(here):
+    script = STUCK.replace(
+        "wait_for_batch() if",
+        "import torch.distributed as dist\n    dist.init_process_group('gloo')\n    wait_for_batch() if",
+    )
+    script = script.replace(
+        '== "2" else wait_for_peers()', '== "1" else dist.barrier(print("in place"))'
+    )
+    cause, screen = hang(here, "--venv", TOOLS / "torch", "train.py", script=script, ranks=2)
+    assert cause["rank"] == 1
+    assert "rank 0: in barrier, called at " in screen
+
+
+def test_a_host_that_does_not_answer_is_the_suspect(own):
+    own.write("train.py", STUCK)
+    job = own.start(*own.ranks(4), "--hang-timeout", 2, "--lost-timeout", 18, "train.py")
+    job.wait_for_output("in place", 4)
+    own.lab.cluster("cut", "node2")
+    own.write("quiet", "")
+    cause = job.wait(124).record["cause"]
+    assert (cause["host"], cause["message"].endswith("on a host that does not answer")) == (
+        "node2",
+        True,
+    )
+
+
+def test_where_all_are_alike_none_is_named(here):
+    job = here.run("-n", 3, "--hang-timeout", 0.2, "sleep", 600, status=124)
+    assert job.record["cause"]["rank"] is None
+    assert "no rank stands out\n  ranks 0-2: " in job.err
+
+
+def test_a_quiet_job_that_advances_its_file_is_left_alone(site):
+    script = "[ $RANK = 1 ] && for i in $(seq 50); do echo $i >step; sleep 0.1; done; touch done; sleep 600"
+    job = site.run(
+        *site.ranks(2),
+        "--hang-timeout",
+        2,
+        "--progress-file",
+        "step",
+        "sh",
+        "-c",
+        script.replace("; touch done", " && touch done"),
+        status=124,
+    )
+    assert (site.directory / "done").exists()
+    assert job.record["cause"]["kind"] == "hang"
+
+
+def test_a_stalled_reader_is_no_hang(here):
+    script = "(for i in $(seq 40); do sleep 0.1; done; touch waited) & seq 1000000; wait"
+    job = here.start("--hang-timeout", 2, "sh", "-c", script, stdout=subprocess.PIPE)
+    wait_for((here.directory / "waited").exists)
+    assert job.process.stdout.read().endswith(b"\n1000000\n")
+    job.wait(0)
+
+
+def test_a_hung_job_is_restarted(here):
+    job = here.run(
+        "--hang-timeout", 2, "--restarts", 1, "sh", "-c", "[ $RANKRUN_ATTEMPT = 1 ] || sleep 600"
+    )
+    assert [each["cause"]["kind"] for each in job.record["history"]] == ["hang"]

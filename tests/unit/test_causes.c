@@ -1,0 +1,114 @@
+#include "unit.h"
+
+#include "base/file.h"
+#include "machine/memory.h"
+#include "supervise/postures.h"
+#include "supervise/recovery.h"
+#include "supervise/stacks.h"
+
+#include <ftw.h>
+#include <stdio.h>
+
+/* A letter for each rank: w and v wait in two collectives, a and b are at two lines of their own, T
+ * is stopped, ? unheard and e ended. */
+static size_t find_suspect(const char *letters)
+{
+    static const char bearings[] = "?T e";
+    size_t count = strlen(letters);
+    struct posture *postures = mem_array(count, sizeof *postures);
+    for (size_t i = 0; i < count; i++) {
+        const char *odd = strchr(bearings, letters[i]);
+        postures[i].bearing = odd ? (enum bearing)(odd - bearings) : BEARING_ALIVE;
+        if (strchr("wv", letters[i]))
+            strv_add(&postures[i].frames,
+                     "/x/site-packages/torch/distributed/c10d.py:1 in barrier");
+        if (!odd)
+            strv_printf(&postures[i].frames, "train.py:%d in main", letters[i]);
+    }
+    postures_describe(postures, count);
+    size_t suspect = postures_find_suspect(postures, count);
+    postures_free(postures, count);
+    return suspect;
+}
+
+TEST(the_suspect_is_the_rank_that_the_others_wait_for)
+{
+    assert_int_equal(find_suspect("wa"), 1);
+    assert_int_equal(find_suspect("vwwaa"), 3);
+    assert_int_equal(find_suspect("wwvw"), 2);
+    assert_int_equal(find_suspect("aaba"), 2);
+    assert_int_equal(find_suspect("wwew"), 2);
+    assert_int_equal(find_suspect("ewwa"), 3);
+    assert_int_equal(find_suspect("awTTT"), 2);
+    assert_int_equal(find_suspect("aT??"), 2);
+    assert_int_equal(find_suspect("aabb"), SIZE_MAX);
+    assert_int_equal(find_suspect("wwww"), SIZE_MAX);
+}
+
+TEST(the_last_thread_of_a_dump_is_the_main_one)
+{
+    struct strv frames = {0};
+    stacks_read_faulthandler(
+        "  File \"old.py\", line 1, in caught\nFatal Python error: Aborted\n\nThread 0x2 (most "
+        "recent call first):\n  File \"a.py\", line 2 in pin\n\n"
+        "Current thread 0x1 (most recent call first):\n  File \"/usr/lib/python3/queue.py\", line "
+        "3 in get\n  File \"my train.py\", line 4 in <module>\n\nExtension modules: a\n",
+        &frames);
+    assert_text(stacks_summarise(&frames), "in get, called at my train.py:4 in <module>");
+    strv_free(&frames);
+}
+
+TEST(backing_off_ends_with_a_long_attempt_and_has_a_ceiling)
+{
+    struct job job = {
+        .restarts = 100, .restart_delay = SECOND, .grace = 30 * SECOND, .lost_timeout = MINUTE};
+    struct recovery recovery = {.job = &job};
+    struct next_step step = {0};
+    for (int i = 0; i < 80; i++)
+        step = recovery_after_failure(&recovery, (struct setback){0});
+    assert_true(step.goes_on && step.delay == 5 * MINUTE && !step.shuns_host);
+    step = recovery_after_failure(&recovery, (struct setback){HOUR, "a", false});
+    assert_true(step.delay == 0 && !step.shuns_host);
+    step = recovery_after_failure(&recovery, (struct setback){HOUR, "a", true});
+    assert_true(step.delay > job.grace && step.shuns_host);
+    recovery_free(&recovery);
+}
+
+static void put(const char *root, const char *directory, const char *name, const char *text)
+{
+    char *path = str_format("%s/%s", root, directory);
+    path_make_directories(path, 0700);
+    str_replace(&path, path_join(path, name));
+    file_replace(path, text, strlen(text));
+    free(path);
+}
+
+static int remove_entry(const char *path, const struct stat *info __attribute__((unused)),
+                        int kind __attribute__((unused)), struct FTW *place __attribute__((unused)))
+{
+    return remove(path);
+}
+
+/* These files stand in for a kernel with the second version of cgroups. */
+TEST(kills_are_the_own_cgroups_and_the_limit_the_tightest_above_it)
+{
+    char root[] = "/tmp/rankrun-test-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    put(root, "proc/self", "cgroup", "0::/job/step\n");
+    put(root, "proc", "vmstat", "a 1\noom_kill 9\n");
+    struct memory_record record = memory_read(root, true);
+    assert_true(record.kills == 9 && !record.is_own && record.limit == 0);
+    put(root, "sys/fs/cgroup/job/step", "memory.events", "oom 5\noom_kill 2\noom_group_kill 0\n");
+    put(root, "sys/fs/cgroup/job/step", "memory.max", "max\n");
+    put(root, "sys/fs/cgroup/job", "memory.events", "oom 5\noom_kill 3\n");
+    put(root, "sys/fs/cgroup/job", "memory.max", "1000\n");
+    put(root, "sys/fs/cgroup/job", "memory.peak", "999\n");
+    record = memory_read(root, true);
+    assert_true(record.kills == 2 && record.is_own && record.limit == 1000 && record.peak == 999);
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+RUN_TESTS(cmocka_unit_test(the_suspect_is_the_rank_that_the_others_wait_for),
+          cmocka_unit_test(the_last_thread_of_a_dump_is_the_main_one),
+          cmocka_unit_test(backing_off_ends_with_a_long_attempt_and_has_a_ceiling),
+          cmocka_unit_test(kills_are_the_own_cgroups_and_the_limit_the_tightest_above_it))
