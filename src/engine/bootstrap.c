@@ -81,6 +81,8 @@ static void add_shipping_script(struct bootstrap *bootstrap)
 {
     unsigned char hash[HASH_BYTES];
     char digits[(2 * HASH_BYTES) + 1];
+    /* Without this it takes the slowest of its implementations, and every launch waits for it. */
+    (void)!sodium_init();
     crypto_generichash(hash, sizeof hash, (const unsigned char *)bootstrap->binary.data,
                        bootstrap->binary.length, NULL, 0);
     sodium_bin2hex(digits, sizeof digits, hash, sizeof hash);

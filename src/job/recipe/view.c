@@ -53,7 +53,7 @@ void view_free(struct view *view)
 }
 
 /* Two ways to say one thing, of which only the stronger counts. */
-static bool are_rivals(const char *a, const char *b)
+static const char *find_rival(const char *name)
 {
     static const char *const pairs[][2] = {
         {"ranks-per-node", "ranks-per-socket"},
@@ -64,9 +64,9 @@ static bool are_rivals(const char *a, const char *b)
         {"bench.metric", "bench.reader"},
     };
     for (size_t i = 0; i < COUNT_OF(pairs) * 2; i++)
-        if (text_equal(a, pairs[i / 2][i % 2]) && text_equal(b, pairs[i / 2][1 - (i % 2)]))
-            return true;
-    return false;
+        if (text_equal(name, pairs[i / 2][i % 2]))
+            return pairs[i / 2][1 - (i % 2)];
+    return text_equal(name, "env") ? "unset" : NULL;
 }
 
 static bool have_one_key(const struct setting *a, const struct setting *b)
@@ -75,6 +75,7 @@ static bool have_one_key(const struct setting *a, const struct setting *b)
     return length == env_name_length(b->text) && strncmp(a->text, b->text, length) == 0;
 }
 
+/* The strong one has the weak one's name, or its rival's. */
 static bool cancels(const struct setting *strong, const struct setting *weak)
 {
     /* Whoever names hosts means those, and not those too. */
@@ -88,18 +89,19 @@ static bool cancels(const struct setting *strong, const struct setting *weak)
     if (is_same)
         return env_name_matches(weak->name, wholes) ||
                (env_name_matches(weak->name, maps) && have_one_key(strong, weak));
-    if (text_equal(strong->name, "unset") && text_equal(weak->name, "env"))
-        return have_one_key(strong, weak);
-    return *strong->text && are_rivals(strong->name, weak->name);
+    return text_equal(weak->name, "env") ? have_one_key(strong, weak) : *strong->text != '\0';
 }
 
 size_t view_select(const struct view *view, const char *name, const struct setting ***selected)
 {
     size_t count = 0;
     *selected = mem_array(view->count, sizeof(struct setting *));
+    const char *rival = find_rival(name);
     for (size_t i = 0; i < view->count; i++) {
         const struct setting *setting = view->order[i];
-        if (!view->holds[setting->guard])
+        bool is_named = *setting->name == *name && text_equal(setting->name, name);
+        if (!view->holds[setting->guard] ||
+            !(is_named || (rival && text_equal(setting->name, rival))))
             continue;
         size_t kept = 0;
         bool may_cancel =
@@ -108,7 +110,7 @@ size_t view_select(const struct view *view, const char *name, const struct setti
             if (!cancels(setting, (*selected)[weak]))
                 (*selected)[kept++] = (*selected)[weak];
         count = may_cancel ? kept : count;
-        if (text_equal(setting->name, name))
+        if (is_named)
             (*selected)[count++] = setting;
     }
     return count;
