@@ -129,7 +129,7 @@ void inspection_begin(struct inspection *inspection, const struct context *conte
 {
     struct pids alive = {0};
     struct family family = {0};
-    drop(inspection);
+    inspection_cancel(inspection);
     ranks_list_alive(inspection->ranks, &alive);
     family_scan(&family);
     inspection->request = request;

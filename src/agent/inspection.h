@@ -10,7 +10,7 @@ struct inspection *inspection_create(struct loop *loop, struct channel *channel,
                                      struct ranks *ranks);
 void inspection_destroy(struct inspection *inspection);
 
-/* The answer goes to the channel. One that is under way is dropped. */
+/* The answer goes to the channel. One that is under way is cancelled. */
 void inspection_begin(struct inspection *inspection, const struct context *context,
                       struct inspect request);
 /* Ignores a process that is not its own. */

@@ -1,16 +1,15 @@
 #include "agent/lookout.h"
 
 #include "base/aside.h"
+#include "base/changes.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "machine/memory.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+
 #include <sys/wait.h>
-#include <unistd.h>
 
 /* A large process takes many seconds to die, and a kill of last week explains nothing. */
 #define KILLS_INTERVAL (30 * SECOND)
@@ -35,18 +34,11 @@ static void on_kills_due(EVENT_ARGS)
     timer_start(lookout->kills_timer, KILLS_INTERVAL);
 }
 
-/* Opening it makes NFS ask its server, where stat may answer from a cache. */
 static void look_at_file(const struct strv *words, struct buffer *result)
 {
-    struct stat info;
-    int fd = open(words->items[0], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return;
-    if (fstat(fd, &info) == 0)
-        buffer_printf(result, "%lld.%ld %lld %llu", (long long)info.st_mtim.tv_sec,
-                      info.st_mtim.tv_nsec, (long long)info.st_size,
-                      (unsigned long long)info.st_ino);
-    close(fd);
+    enum { MOST_FILES = 10000 };
+    buffer_printf(result, "%llu",
+                  (unsigned long long)changes_read(words->items[0], MOST_FILES).token);
 }
 
 static void on_looked(void *context, const char *seen)

@@ -54,8 +54,9 @@ struct plan_heading launch_heading(const struct launch *launch);
 void launch_inspect(struct launch *launch, struct inspect request,
                     const struct launch_state *state);
 bool launch_is_inspected(const struct launch *launch);
-/* Ends the asking. Returns how many ranks are frozen. */
-size_t launch_close_inspection(struct launch *launch, const struct launch_state *state);
+/* Ends the asking. Returns whether every agent has answered, and adds up the frozen ranks. */
+bool launch_close_inspection(struct launch *launch, const struct launch_state *state,
+                             size_t *frozen);
 /* One for each rank, described; or NULL before any inspection. */
 const struct posture *launch_postures(struct launch *launch);
 /* The monotonic time of its last sign of progress, or of a rank's last output; 0 for none. */
@@ -66,6 +67,7 @@ millis launch_last_output(const struct launch *launch, size_t rank);
 const struct plan *launch_plan(const struct launch *launch);
 /* What is wrong with that host, or NULL. */
 const char *launch_host_problem(const struct launch *launch, size_t host);
+size_t launch_lost_log_bytes(const struct launch *launch);
 bool launch_has_silent_host(const struct launch *launch);
 
 /* Says what deserves a remark at the end, short of the verdict. */

@@ -35,7 +35,7 @@ void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct str
 void hosts_keep(struct hosts *hosts, const bool *keep);
 /* The first spare takes the place and the slots of a working host; or a spare just goes. Nothing is
  * freed, so this is for a list that borrows its hosts. */
-void hosts_retire(struct hosts *hosts, size_t index);
+void hosts_retire(struct hosts *hosts, size_t index, bool becomes_last_spare);
 void hosts_free(struct hosts *hosts);
 
 /* Finds hosts by name. It borrows them, and is void once they change. */

@@ -110,6 +110,7 @@ static void send_letter(struct letter *letter)
 {
     char *path = path_join(letter->box, letter->name);
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    letter->error = fd < 0 ? errno : 0;
     if (fd >= 0 || errno != ENOENT)
         letter->state = fd >= 0 ? LETTER_SENT : LETTER_REFUSED;
     fd_close(&fd);

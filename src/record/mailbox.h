@@ -32,6 +32,7 @@ struct letter {
     char *box;
     char *name;
     enum { LETTER_UNSENT, LETTER_SENT, LETTER_ANSWERED, LETTER_REFUSED } state;
+    int error; /* why it was refused */
     struct buffer answer;
 };
 

@@ -10,13 +10,14 @@
 /* The streams are kept apart, or a buffered stdout, flushed at exit, would push out the traceback.
  */
 static const size_t tail_sizes[STREAM_COUNT] = {[STREAM_OUT] = 1536, [STREAM_ERR] = 4096};
-enum { MAIN_LINES = 13, SIDE_LINES = 3, LINES_AFTER_EXCEPTION = 4 };
+enum { MAIN_LINES = 13, SIDE_LINES = 3, ENDING_LINES = 4, MANY_LINES = 15 };
 #define STALE_AFTER SECOND
 
 struct rank_log {
     struct target file;
     struct buffer tails[STREAM_COUNT];
     millis last_written[STREAM_COUNT];
+    size_t lines_since_error; /* on standard output, counted up to MANY_LINES */
 };
 
 struct rank_logs {
@@ -67,6 +68,13 @@ void rank_logs_write(struct rank_logs *logs, const struct output *output)
     buffer_add_tail(&log->tails[output->stream], output->bytes.data, output->bytes.length,
                     tail_sizes[output->stream]);
     log->last_written[output->stream] = clock_now();
+    const char *end = output->bytes.data + output->bytes.length;
+    for (const char *at = output->bytes.data;
+         at && log->lines_since_error < MANY_LINES && (at = memchr(at, '\n', (size_t)(end - at)));
+         at++)
+        log->lines_since_error++;
+    if (output->stream == STREAM_ERR)
+        log->lines_since_error = 0;
     if (logs->sink)
         sink_write(logs->sink, &log->file, output->bytes.data, output->bytes.length);
 }
@@ -109,7 +117,7 @@ const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, e
 
 /* A full tail starts in the middle of a line, which is left out unless it is the only one. */
 static void add_whole_lines(const struct rank_log *log, enum stream stream, size_t most,
-                            bool prefers_traceback, struct strv *lines)
+                            struct strv *lines)
 {
     struct buffer view = log->tails[stream];
     char *first_break =
@@ -120,23 +128,34 @@ static void add_whole_lines(const struct rank_log *log, enum stream stream, size
     }
     struct strv all = {0};
     text_last_lines(&view, SIZE_MAX, &all);
-    /* What libraries print on the way out must not push the traceback off the screen. */
-    size_t exception = prefers_traceback ? symptoms_find_exception(&all) : SIZE_MAX;
-    size_t end = exception == SIZE_MAX ? all.count
-                                       : min_size(all.count, exception + 1 + LINES_AFTER_EXCEPTION);
-    for (size_t i = end - min_size(end, most); i < end; i++)
-        strv_add(lines, all.items[i]);
+    /* What libraries print on the way out must not push a traceback off the screen. */
+    size_t exception = most == MAIN_LINES ? symptoms_find_exception(&all) : SIZE_MAX;
+    bool has_gap = exception != SIZE_MAX && all.count - exception > ENDING_LINES + 2;
+    size_t first = has_gap ? exception + 1 - min_size(exception + 1, most - ENDING_LINES - 1)
+                           : all.count - min_size(all.count, most);
+    for (size_t i = first; i < all.count; i++)
+        if (!has_gap || i <= exception || all.count - i <= ENDING_LINES)
+            strv_add(lines, all.items[i]);
+        else if (i == exception + 1)
+            strv_printf(lines, "(%zu more lines)", all.count - ENDING_LINES - i);
     strv_free(&all);
 }
 
-void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, bool prefers_traceback,
-                          struct strv *lines)
+bool rank_logs_went_on(const struct rank_logs *logs, size_t rank, millis long_ago)
+{
+    const struct rank_log *log = &logs->ranks[rank];
+    millis error_time = log->last_written[STREAM_ERR];
+    return log->lines_since_error == MANY_LINES ||
+           error_time + STALE_AFTER < log->last_written[STREAM_OUT] ||
+           clock_now() - error_time > long_ago;
+}
+
+void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines)
 {
     /* The error is on stderr, unless that has long been quiet, as behind a wrapper's 2>&1. */
     const struct rank_log *log = &logs->ranks[rank];
     bool errors_are_stale =
         log->last_written[STREAM_ERR] + STALE_AFTER < log->last_written[STREAM_OUT];
-    add_whole_lines(log, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, false, lines);
-    add_whole_lines(log, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, prefers_traceback,
-                    lines);
+    add_whole_lines(log, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, lines);
+    add_whole_lines(log, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, lines);
 }

@@ -22,6 +22,7 @@ int rank_logs_error(const struct rank_logs *logs, size_t *lost_bytes);
 /* These are borrowed. The path is NULL without a directory. */
 const char *rank_logs_path(const struct rank_logs *logs, size_t rank);
 const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, enum stream stream);
+/* Whether it has printed on, or for `long_ago`, since it last wrote to standard error. */
+bool rank_logs_went_on(const struct rank_logs *logs, size_t rank, millis long_ago);
 /* Adds what a person would want to see of a rank that failed. */
-void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, bool prefers_traceback,
-                          struct strv *lines);
+void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv *lines);

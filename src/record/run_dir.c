@@ -67,6 +67,19 @@ void run_dir_close(struct run_dir *directory)
     str_replace(&directory->path, NULL);
 }
 
+void run_dir_reserve(const struct run_dir *directory, size_t plan_size)
+{
+    enum { ROOM_BESIDES = 64 << 10 };
+    static const char name[] = ".reserve";
+    int fd =
+        plan_size ? openat(directory->lock_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (fd >= 0)
+        posix_fallocate(fd, 0, (off_t)(plan_size + ROOM_BESIDES));
+    else
+        unlinkat(directory->lock_fd, name, 0);
+    fd_close(&fd);
+}
+
 void run_dir_register(const struct run_dir *directory, const char *run_id)
 {
     char *home = run_dir_usual_place("");

@@ -24,6 +24,9 @@ char *run_dir_usual_place(const char *run_id);
 int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
                  struct error *err);
 void run_dir_close(struct run_dir *directory);
+/* Keeps room for a record with a plan of that size and for the last words, or with 0 gives it back.
+ */
+void run_dir_reserve(const struct run_dir *directory, size_t plan_size);
 /* Puts a link to it in the usual place, so that ps finds it; or removes that. Failing is no harm.
  */
 void run_dir_register(const struct run_dir *directory, const char *run_id);

@@ -81,6 +81,7 @@ char *run_record_json(const struct run_record *record)
     json_object_set_new(head, "command", json_text(record->command));
     json_object_set_new(head, "world_size",
                         record->world_size ? json_integer(record->world_size) : json_null());
+    json_object_set_new(head, "lost_log_bytes", json_integer((json_int_t)record->lost_log_bytes));
     json_object_set_new(head, "history",
                         record->history ? json_incref(record->history) : json_array());
     struct buffer out = {0};

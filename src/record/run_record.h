@@ -20,6 +20,7 @@ struct run_record {
     struct timespec started;
     struct timespec ended;
     uint32_t attempts;
+    size_t lost_log_bytes;
     struct buffer plan;            /* as JSON; empty until there is one */
     const struct verdict *verdict; /* NULL while it runs */
 };

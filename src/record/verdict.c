@@ -125,6 +125,8 @@ static void describe_hang(struct buffer *out, const struct verdict *verdict,
     const struct outcome *outcome = &verdict->outcome;
     buffer_printf(out, "the job hung, with no sign of progress for %s (--hang-timeout); ",
                   duration_format(evidence->hang_timeout).text);
+    if (evidence->idle_progress_file)
+        buffer_printf(out, "--progress-file %s never changed; ", evidence->idle_progress_file);
     if (outcome->rank == NOBODY) {
         buffer_add_text(out, "no rank stands out");
         return;
@@ -185,7 +187,7 @@ static void add_hang(struct buffer *out, struct verdict *verdict, const struct e
     for (size_t i = 0; i < verdict->last_lines.count; i++)
         buffer_printf(out, "\n  | %s", verdict->last_lines.items[i]);
     if (suspect != NOBODY && verdict->last_lines.count == 0) {
-        rank_logs_last_lines(evidence->logs, suspect, false, &verdict->last_lines);
+        rank_logs_last_lines(evidence->logs, suspect, &verdict->last_lines);
         add_last_lines(out, &verdict->last_lines);
     }
     standstill_add_groups(out, evidence->postures, evidence->launch->rank_count, suspect);
@@ -207,7 +209,7 @@ static char *compose_report(struct verdict *verdict, const struct evidence *evid
         add_hang(&out, verdict, evidence);
     } else if (rank_ran) {
         if (outcome->status == RUN_STOPPED)
-            rank_logs_last_lines(evidence->logs, named, true, &verdict->last_lines);
+            rank_logs_last_lines(evidence->logs, named, &verdict->last_lines);
         add_last_lines(&out, &verdict->last_lines);
     }
     if (verdict->remedy)
@@ -252,8 +254,7 @@ static void examine_rank(struct verdict *verdict, const struct evidence *evidenc
 {
     const struct rank_end *end = &evidence->launch->ranks[verdict->outcome.rank].end;
     bool has_own_error = end->symptom == SYMPTOM_OWN_ERROR && end->signature;
-    rank_logs_last_lines(evidence->logs, verdict->outcome.rank, has_own_error,
-                         &verdict->last_lines);
+    rank_logs_last_lines(evidence->logs, verdict->outcome.rank, &verdict->last_lines);
     size_t exception = has_own_error ? symptoms_find_exception(&verdict->last_lines) : SIZE_MAX;
     if (exception != SIZE_MAX)
         verdict->exception = symptoms_name_exception(verdict->last_lines.items[exception]);

@@ -22,6 +22,7 @@ struct evidence {
         *memory_kills; /* per host, what the kernel says of killing; NULL where it says nothing */
     const struct posture *postures; /* per rank, after a hang */
     millis hang_timeout;
+    const char *idle_progress_file; /* or NULL */
     millis grace;
     millis time_limit;
 };

@@ -162,10 +162,11 @@ static int show_run(const struct job *job, const struct known_runs *runs, struct
     json_decref(answer);
     if (was_answered || !(registry_is_live(run) || job->stacks))
         return 0;
-    error_set(err, "%s",
-              registry_is_live(run)
-                  ? "its rankrun does not answer; it may be suspended, or another user's"
-                  : "only a live run has stacks to show");
+    error_set(
+        err, "%s",
+        registry_is_live(run)
+            ? "its rankrun does not answer; it may be suspended or another user's, or its disk full"
+            : "only a live run has stacks to show");
     return STATUS_OWN_FAILURE;
 }
 

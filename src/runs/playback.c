@@ -139,7 +139,13 @@ static void pause_and_refresh(struct known_run *run, unsigned *polls)
 static void tell_of_end(const struct known_run *run, const struct playback *playback)
 {
     const char *cause = json_text_at(json_object_get(run->record, "cause"), "message");
-    if (text_equal(run->status, "dead") || text_equal(run->status, "silent"))
+    long long lost = json_integer_value(json_object_get(run->record, "lost_log_bytes"));
+    char *loss =
+        str_format("%lld bytes are missing from these logs, as they could not be written", lost);
+    if (lost)
+        note_print(TONE_WARNING, loss);
+    free(loss);
+    if (!registry_is_live(run) && !registry_has_ended(run))
         note_print(TONE_WARNING, "the run has no end on record, and its rankrun does not answer");
     else if (*cause && playback->own.offset == 0)
         note_print(TONE_ERROR, cause);

@@ -1,6 +1,6 @@
 #include "runs/pruning.h"
 
-#include "base/file.h"
+#include "base/changes.h"
 #include "base/text.h"
 #include "record/run_dir.h"
 #include "runs/registry.h"
@@ -22,17 +22,13 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
     return remove(path);
 }
 
-/* A run whose rankrun was killed has no end, so its first log tells how long it went on. */
-static millis find_age(const struct known_run *run)
+/* A run whose rankrun was killed has no end, so its files tell how long it went on. */
+static bool is_due(const struct known_run *run, millis age)
 {
-    if (!text_equal(run->status, "dead"))
-        return registry_age(run, "ended");
-    struct stat info;
-    char *log = path_join(run->directory, "rank-0.log");
-    millis age = stat(log, &info) == 0 ? (time(NULL) - info.st_mtime) * SECOND
-                                       : registry_age(run, "started");
-    free(log);
-    return age;
+    if (registry_has_ended(run))
+        return registry_age(run, "ended") >= age;
+    return text_equal(run->status, STATUS_DEAD) &&
+           (time(NULL) - changes_read(run->directory, SIZE_MAX).latest) * SECOND >= age;
 }
 
 /* Of a run with a --run-dir of the user's choosing, only our link to it goes. */
@@ -45,7 +41,7 @@ int pruning_prune(const struct job *job, struct buffer *result, struct error *er
     size_t count = 0;
     int status = 0;
     for (const struct known_run *run = runs.items; run < runs.items + runs.count; run++) {
-        if (find_age(run) < job->older_than)
+        if (!is_due(run, job->older_than))
             continue;
         char *path = run_dir_usual_place(json_text_at(run->record, "run_id"));
         if (job->dry_run)

@@ -65,8 +65,8 @@ static bool read_run(struct known_run *run)
     if (text_equal(run->status, "running") && !is_held)
         run->status = text_equal(json_text_at(json_object_get(record, "controller"), "host"),
                                  engine_this_host())
-                          ? "dead"
-                          : "silent";
+                          ? STATUS_DEAD
+                          : STATUS_SILENT;
     return true;
 }
 
@@ -79,8 +79,8 @@ static void ask_the_doubtful(struct known_run *runs, size_t count)
     for (struct known_run *run = runs; run < runs + count; run++) {
         pid_t pid = (pid_t)json_integer_value(
             json_object_get(json_object_get(run->record, "controller"), "pid"));
-        if (text_equal(run->status, "silent") ||
-            (text_equal(run->status, "dead") && pid > 0 && getpgid(pid) >= 0)) {
+        if (text_equal(run->status, STATUS_SILENT) ||
+            (text_equal(run->status, STATUS_DEAD) && pid > 0 && getpgid(pid) >= 0)) {
             letters[asked_count] = letter_write(run->directory, ASK_PING);
             asked[asked_count++] = run;
         }
@@ -112,6 +112,11 @@ void registry_refresh(struct known_run *run, bool may_ask)
 bool registry_is_live(const struct known_run *run)
 {
     return text_equal(run->status, "running");
+}
+
+bool registry_has_ended(const struct known_run *run)
+{
+    return !text_equal(json_text_at(run->record, "status"), "running");
 }
 
 static bool add_run(struct known_runs *runs, const char *directory)

@@ -5,10 +5,13 @@
 #include "base/error.h"
 #include "record/json.h"
 
+#define STATUS_DEAD "dead"
+#define STATUS_SILENT "silent"
+
 struct known_run {
     char *directory;
     json_t *record; /* without its plan */
-    /* The record's; but one that says "running" may be "dead", or on another host "silent". */
+    /* The record's; but one that says "running" may be dead, or on another host silent. */
     const char *status;
     bool is_known_by_asking; /* and not by its lock */
 };
@@ -28,6 +31,8 @@ int registry_find(const struct strv *operands, bool must_be_sure, struct known_r
 void registry_free(struct known_runs *runs);
 
 bool registry_is_live(const struct known_run *run);
+/* Whether its record says so. */
+bool registry_has_ended(const struct known_run *run);
 /* Reads its record again. Only with `may_ask` is a run on another host asked whether it lives. */
 void registry_refresh(struct known_run *run, bool may_ask);
 /* The whole record, or NULL. */

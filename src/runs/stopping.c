@@ -1,13 +1,37 @@
 #include "runs/stopping.h"
 
+#include "base/file.h"
 #include "base/text.h"
+#include "engine/engine.h"
 #include "record/mailbox.h"
+#include "record/notes.h"
 #include "runs/registry.h"
 
 #include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define ANSWER_PATIENCE (10 * SECOND)
 enum { POLL_MS = 20, POLLS_BETWEEN_ASKING = 1000 };
+
+/* The number in the record is trusted only for a process that has the run's directory open. */
+static bool signal_here(const struct known_run *run)
+{
+    enum { LOWEST_FDS = 64 };
+    const json_t *controller = json_object_get(run->record, "controller");
+    pid_t pid = (pid_t)json_integer_value(json_object_get(controller, "pid"));
+    bool is_its = false;
+    for (int fd = 0; fd < LOWEST_FDS && !is_its &&
+                     text_equal(json_text_at(controller, "host"), engine_this_host());
+         fd++) {
+        char *link = str_format("/proc/%d/fd/%d", pid, fd);
+        str_replace(&link, realpath(link, NULL));
+        is_its = text_equal(link, run->directory);
+        free(link);
+    }
+    return is_its && kill(pid, SIGTERM) == 0;
+}
 
 static int ask_to_stop(struct known_run *run, struct error *err)
 {
@@ -16,15 +40,20 @@ static int ask_to_stop(struct known_run *run, struct error *err)
          letter.state <= LETTER_SENT && registry_is_live(run) && clock_now() < end;
          registry_refresh(run, false))
         letters_exchange(&letter, 1, POLL_MS);
-    bool was_heard = letter.state == LETTER_ANSWERED || !registry_is_live(run);
+    /* On a full disk it takes the letter, but cannot answer. */
+    char *path = path_join(letter.box, letter.name);
+    bool was_taken =
+        letter.state == LETTER_ANSWERED || (letter.state == LETTER_SENT && !path_exists(path));
+    bool was_heard = was_taken || !registry_is_live(run) || (letter.error && signal_here(run));
+    const char *why = letter.error ? strerror(letter.error) : "it may be suspended";
+    free(path);
     letter_free(&letter);
     const json_t *controller = json_object_get(run->record, "controller");
-    return was_heard ? 0
-                     : fail(err,
-                            "its rankrun, process %lld on %s, does not answer; it may be "
-                            "suspended, or another user's",
-                            (long long)json_integer_value(json_object_get(controller, "pid")),
-                            json_text_at(controller, "host"));
+    return was_heard
+               ? 0
+               : fail(err, "cannot reach its rankrun (%s); send SIGTERM to process %lld on %s", why,
+                      (long long)json_integer_value(json_object_get(controller, "pid")),
+                      json_text_at(controller, "host"));
 }
 
 static int stop_run(const struct job *job, struct known_run *run, struct buffer *result,
@@ -37,10 +66,13 @@ static int stop_run(const struct job *job, struct known_run *run, struct buffer 
         poll(NULL, 0, POLL_MS);
         registry_refresh(run, polls % POLLS_BETWEEN_ASKING == 0);
     }
-    if (text_equal(run->status, "silent"))
+    if (text_equal(run->status, STATUS_SILENT))
         return fail(err,
                     "its rankrun on %s does not answer; if that has died, the ranks have ended too",
                     json_text_at(json_object_get(run->record, "controller"), "host"));
+    if (text_equal(run->status, STATUS_DEAD) && !job->quiet)
+        note_print(TONE_WARNING, "its rankrun was killed, so its ranks have their grace period "
+                                 "from then, and may not have ended yet");
     const char *id = json_text_at(run->record, "run_id");
     if (job->json)
         json_append(result, json_pack("{s:i, s:s, s:s, s:O?}", "format", JSON_FORMAT, "run_id", id,

@@ -3,6 +3,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+#include <ctype.h>
+
 #define ANY(...)                                                                                   \
     (const char *const[])                                                                          \
     {                                                                                              \
@@ -64,11 +66,20 @@ static const struct ailment ailments[] = {
 };
 // clang-format on
 
+static bool starts_a_word(const char *line, const char *const *names)
+{
+    for (; *names; names++)
+        for (const char *at = line; (at = strstr(at, *names)); at++)
+            if (at == line || !islower((unsigned char)at[-1]) || isupper((unsigned char)*at))
+                return true;
+    return false;
+}
+
 const struct ailment *ailments_find(const char *line)
 {
     for (const struct ailment *own = ailments; own < ailments + COUNT_OF(ailments); own++)
         if (text_holds_any(line, own->signs) &&
-            (!own->context || text_holds_any(line, own->context)))
+            (!own->context || starts_a_word(line, own->context)))
             return own;
     return NULL;
 }

@@ -32,6 +32,13 @@ static bool rank_is_no_victim(const struct rank_state *rank)
            (rank->end.wait_status == SIGKILL || rank->end.symptom == SYMPTOM_ABORTED);
 }
 
+/* Nor does any exit without a word, or with a traceback of the program's own. */
+static bool rank_chose_its_status(const struct rank_state *rank)
+{
+    return rank_failed_by_itself(rank) && WIFEXITED(rank->end.wait_status) &&
+           (!rank->end.signature || rank->end.symptom == SYMPTOM_OWN_ERROR);
+}
+
 static bool rank_left_quietly(const struct rank_state *rank)
 {
     return rank->order && rank->end.wait_status == 0 && !rank->end.was_asked;
@@ -140,6 +147,8 @@ static void weigh_rank_failure(struct outcome *outcome, const struct launch_stat
                                size_t first)
 {
     size_t sure = earliest(launch, rank_is_no_victim);
+    if (sure == NOBODY && launch->has_launcher && WIFSIGNALED(launch->ranks[first].end.wait_status))
+        sure = earliest(launch, rank_chose_its_status);
     size_t culprit = sure != NOBODY ? sure : earliest(launch, rank_failed_by_itself);
     bool was_deserted = launch->lost_launcher && outcome_find_deserter(launch) != NOBODY;
     if (culprit != NOBODY && !was_deserted) {

@@ -85,12 +85,17 @@ static struct symptoms read_lines(const struct strv *lines)
     return found;
 }
 
-struct symptoms symptoms_read(const struct buffer *errors, int wait_status)
+struct symptoms symptoms_read(const struct buffer *errors, int wait_status, bool went_on)
 {
     struct strv lines = {0};
     text_last_lines(errors, SIZE_MAX, &lines);
     struct symptoms found = read_lines(&lines);
     found.signature = sign(&lines);
+    size_t exception = symptoms_find_exception(&lines);
+    bool is_buried =
+        !found.ailment && exception != SIZE_MAX && lines.count - exception > RECENT_LINES;
+    if (found.symptom == SYMPTOM_OWN_ERROR && (went_on || is_buried))
+        found = (struct symptoms){0};
     strv_free(&lines);
     bool stopped_by_us = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGTERM;
     if (!chose_to_end(wait_status) && !stopped_by_us)

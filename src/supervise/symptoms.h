@@ -13,8 +13,9 @@ struct symptoms {
     uint64_t signature;            /* the same for errors that differ only in their numbers; or 0 */
 };
 
-/* `errors` is the end of its standard error. */
-struct symptoms symptoms_read(const struct buffer *errors, int wait_status);
+/* `errors` is the end of its standard error. If it went on working after those, it survived
+ * whatever error of its own they tell of. */
+struct symptoms symptoms_read(const struct buffer *errors, int wait_status, bool went_on);
 /* The line that ends the last traceback, or SIZE_MAX. */
 size_t symptoms_find_exception(const struct strv *lines);
 /* The type in such a line. The caller frees it. */

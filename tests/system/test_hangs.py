@@ -1,5 +1,6 @@
 """--hang-timeout."""
 
+import signal
 import subprocess
 
 import pytest
@@ -84,17 +85,37 @@ def test_of_two_real_ranks_the_one_outside_the_collective(here):
     assert "rank 0: in barrier, called at " in screen
 
 
-def test_a_host_that_does_not_answer_is_the_suspect(own):
-    own.write("train.py", STUCK)
-    job = own.start(*own.ranks(4), "--hang-timeout", 2, "--lost-timeout", 18, "train.py")
-    job.wait_for_output("in place", 4)
+def test_an_outage_is_no_hang(own):
+    script = "echo up; until [ -e finish ]; do [ $RANK = 0 ] || echo on; sleep 0.1; done"
+    job = own.start(*own.ranks(2), "--hang-timeout", 2, "sh", "-c", script).wait_for_output("up", 2)
     own.lab.cluster("cut", "node2")
-    own.write("quiet", "")
-    cause = job.wait(124).record["cause"]
-    assert (cause["host"], cause["message"].endswith("on a host that does not answer")) == (
-        "node2",
-        True,
+    job.wait_for_output("the job goes on, as a host does not answer")
+    own.lab.cluster("heal", "node2")
+    own.write("finish", "")
+    job.wait(0)
+
+
+def test_nor_is_a_pause_of_rankruns_own(here):
+    here.write(
+        "train.py",
+        """
+        import os, time
+        while not os.path.exists("finish"):
+            print("on")
+            with open("ticks", "a") as ticks:
+                ticks.write(".")
+            time.sleep(0.1)
+    """,
     )
+    job = (
+        here.start("--hang-timeout", 2, "train.py").wait_for_output("on", 2).signal(signal.SIGSTOP)
+    )
+    ticks = here.directory / "ticks"
+    wait_for(lambda: ticks.stat().st_size > 40)
+    job.signal(signal.SIGCONT)
+    wait_for(lambda: ticks.stat().st_size > 55 or not job.is_running())
+    here.write("finish", "")
+    job.wait(0)
 
 
 def test_where_all_are_alike_none_is_named(here):
@@ -104,16 +125,17 @@ def test_where_all_are_alike_none_is_named(here):
 
 
 def test_a_quiet_job_that_advances_its_file_is_left_alone(site):
-    script = "[ $RANK = 1 ] && for i in $(seq 50); do echo $i >step; sleep 0.1; done; touch done; sleep 600"
+    site.write("steps/a/b", "", mode=0o666)
+    script = "[ $RANK = 1 ] && for i in $(seq 50); do echo $i >>steps/a/b; sleep 0.1; done && touch done; sleep 600"
     job = site.run(
         *site.ranks(2),
         "--hang-timeout",
         2,
         "--progress-file",
-        "step",
+        "steps",
         "sh",
         "-c",
-        script.replace("; touch done", " && touch done"),
+        script,
         status=124,
     )
     assert (site.directory / "done").exists()

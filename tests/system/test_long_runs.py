@@ -160,6 +160,17 @@ def test_a_submitted_job_is_seen_and_stopped_from_the_login_node(remote, user):
     wait_for(lambda: not remote.lab.queue())
 
 
+def test_a_full_disk_keeps_neither_the_end_nor_the_loss_from_being_known(own, user):
+    own.lab.sh("head", "mount -t tmpfs -o size=256k,nr_inodes=32,mode=777 small /mnt")
+    user(
+        own, "--detach", "--run-dir", "/mnt/run", "sh", "-c", "seq 200000; touch printed; sleep 600"
+    )
+    wait_for((own.directory / "printed").exists)
+    own.lab.sh("head", "touch /mnt/{1..40} 2>/dev/null || :")
+    assert ask(user, own, "stop")["status"] == "stopped"
+    assert "bytes are missing from these logs" in user(own, "logs").err
+
+
 def test_a_record_of_the_first_release_is_understood(here, user):
     record = {
         "format": 1, "run_id": "20260101-000000-abcdef", "status": "running", "exit_code": None,

@@ -143,6 +143,7 @@ def test_a_host_that_keeps_being_the_cause_is_replaced(remote):
         "-H", "node[1-3]", "--spares", 1, *QUICK, "--restart-delay", 0, "sh", "-c", script
     )
     assert [rank["host"] for rank in job.record["plan"]["ranks"]] == ["node3", "node2"]
+    assert job.record["plan"]["spares"] == ["node1"]
 
 
 def test_a_spare_must_be_ready_and_must_not_change_the_size(own):

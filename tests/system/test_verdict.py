@@ -62,7 +62,9 @@ def test_a_ranks_last_lines_cannot_steer_the_terminal(site):
 
 
 def test_an_http_clients_lost_connection_is_not_taken_for_a_peers(here):
-    script = "echo 'urllib3: Connection reset by peer' >&2; [ $RANK = 1 ] && exit 4; exec sleep 600"
+    script = (
+        "echo 'GET /igloo/a: Connection reset by peer' >&2; [ $RANK = 1 ] && exit 4; exec sleep 600"
+    )
     assert not here.run("-n", 2, "sh", "-c", script, status=4).record["cause"]["guess"]
 
 
@@ -128,6 +130,26 @@ def test_an_error_that_was_survived_is_not_the_cause(here):
     script = "echo CUDA out of memory, retrying >&2; kill -SEGV $$"
     cause = here.run("sh", "-c", script, status=139).record["cause"]
     assert (cause["kind"], cause["detail"]) == ("signal", None)
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_nor_is_one_that_was_handled(here, stream):
+    here.write(
+        "train.py",
+        f"""
+        import sys, time, traceback
+        try:
+            raise RuntimeError("CUDA out of memory")
+        except RuntimeError:
+            traceback.print_exc()
+        time.sleep(0.5)
+        print("step\\n" * 40 + "loss is NaN", file=sys.{stream})
+        sys.exit(1)
+    """,
+    )
+    cause = here.run("train.py", status=1).record["cause"]
+    assert (cause["kind"], cause["exception"], cause["remedy"]) == ("exit", None, None)
+    assert "loss is NaN" in cause["last_lines"]
 
 
 def test_the_traceback_outlasts_what_follows_it(here):

@@ -2,12 +2,14 @@
 
 #include "base/file.h"
 #include "machine/memory.h"
+#include "supervise/outcome.h"
 #include "supervise/postures.h"
 #include "supervise/recovery.h"
 #include "supervise/stacks.h"
 
 #include <ftw.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 /* A letter for each rank: w and v wait in two collectives, a and b are at two lines of their own, T
  * is stopped, ? unheard and e ended. */
@@ -56,6 +58,17 @@ TEST(the_last_thread_of_a_dump_is_the_main_one)
         &frames);
     assert_text(stacks_summarise(&frames), "in get, called at my train.py:4 in <module>");
     strv_free(&frames);
+}
+
+TEST(under_mpi_a_crash_may_follow_from_a_silent_exit_but_not_from_mpis_own_error)
+{
+    struct rank_state ranks[] = {{.order = 1, .end.wait_status = SIGSEGV},
+                                 {.order = 2, .end.wait_status = W_EXITCODE(7, 0)}};
+    struct launch_state launch = {.ranks = ranks, .rank_count = 2, .has_launcher = true};
+    struct run_state run = {&launch, 1, {.kind = TROUBLE_RANK}};
+    assert_int_equal(outcome_weigh(&run).exit_code, 7);
+    ranks[1].end.signature = 1;
+    assert_int_equal(outcome_weigh(&run).rank, 0);
 }
 
 TEST(backing_off_ends_with_a_long_attempt_and_has_a_ceiling)
@@ -108,7 +121,9 @@ TEST(kills_are_the_own_cgroups_and_the_limit_the_tightest_above_it)
     nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-RUN_TESTS(cmocka_unit_test(the_suspect_is_the_rank_that_the_others_wait_for),
-          cmocka_unit_test(the_last_thread_of_a_dump_is_the_main_one),
-          cmocka_unit_test(backing_off_ends_with_a_long_attempt_and_has_a_ceiling),
-          cmocka_unit_test(kills_are_the_own_cgroups_and_the_limit_the_tightest_above_it))
+RUN_TESTS(
+    cmocka_unit_test(under_mpi_a_crash_may_follow_from_a_silent_exit_but_not_from_mpis_own_error),
+    cmocka_unit_test(the_suspect_is_the_rank_that_the_others_wait_for),
+    cmocka_unit_test(the_last_thread_of_a_dump_is_the_main_one),
+    cmocka_unit_test(backing_off_ends_with_a_long_attempt_and_has_a_ceiling),
+    cmocka_unit_test(kills_are_the_own_cgroups_and_the_limit_the_tightest_above_it))

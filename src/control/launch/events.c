@@ -7,6 +7,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+
+/* A rank that we had to stop is suspected for its traceback only if that came with the failure. */
+#define RECENT_ERROR (5 * SECOND)
 
 static bool runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
 {
@@ -43,8 +47,12 @@ static void on_rank_ended(struct launch *launch, size_t agent, const struct ende
 {
     const struct buffer *errors =
         rank_logs_tail(relay_logs(launch->relay), ended->rank, STREAM_ERR);
-    struct symptoms symptoms =
-        ended->wait_status ? symptoms_read(errors, (int)ended->wait_status) : (struct symptoms){0};
+    bool went_on = rank_logs_went_on(
+        relay_logs(launch->relay), ended->rank,
+        ended->was_asked && WIFSIGNALED(ended->wait_status) ? RECENT_ERROR : NEVER);
+    struct symptoms symptoms = ended->wait_status
+                                   ? symptoms_read(errors, (int)ended->wait_status, went_on)
+                                   : (struct symptoms){0};
     struct rank_end end = {
         .wait_status = (int)ended->wait_status,
         .never_ran = ended->start_error != NULL,

@@ -68,17 +68,18 @@ bool launch_is_inspected(const struct launch *launch)
     return launch->inspection.awaited_count == 0;
 }
 
-size_t launch_close_inspection(struct launch *launch, const struct launch_state *state)
+bool launch_close_inspection(struct launch *launch, const struct launch_state *state,
+                             size_t *frozen)
 {
     struct posture *postures = launch->inspection.postures;
-    size_t frozen = 0;
+    bool is_complete = launch_is_inspected(launch);
     launch->inspection.awaited_count = 0;
     for (size_t i = 0; postures && i < state->rank_count; i++) {
         if (state->ranks[i].order)
             postures[i].bearing = BEARING_ENDED;
-        frozen += postures[i].view.is_frozen;
+        *frozen += postures[i].view.is_frozen;
     }
-    return frozen;
+    return is_complete;
 }
 
 void launch_note_dump(struct launch *launch, const struct output *output)

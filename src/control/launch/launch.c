@@ -118,6 +118,14 @@ const char *launch_host_problem(const struct launch *launch, size_t host)
     return launch->host_problems[host];
 }
 
+size_t launch_lost_log_bytes(const struct launch *launch)
+{
+    size_t lost = 0;
+    if (launch->relay)
+        rank_logs_error(relay_logs(launch->relay), &lost);
+    return lost;
+}
+
 bool launch_has_silent_host(const struct launch *launch)
 {
     for (size_t i = 0; launch->relay && i < launch->plan->hosts_used; i++)
@@ -266,6 +274,7 @@ struct evidence launch_evidence(struct launch *launch, const struct launch_state
         .plan = launch->plan,
         .memory_kills = launch->memory_kills,
         .postures = outcome->cause == CAUSE_HANG ? launch_postures(launch) : NULL,
+        .idle_progress_file = launch->last_progress ? NULL : launch->job->progress_file,
         .hang_timeout = launch->job->hang_timeout,
         .grace = launch->job->grace,
         .time_limit = launch->job->time,

@@ -54,6 +54,9 @@ static void note_start(struct run *run)
     record->attempts++;
     record->plan.length = 0;
     planning_append(run->launches, run->launch_count, true, &record->plan);
+    /* Nobody hears a detached run, so its record must be written even if the logs fill the disk. */
+    if (run->mission->job->detach && record->attempts == 1)
+        run_dir_reserve(&run->directory, record->plan.length);
     record_file_save(run->record_file, record);
 }
 
@@ -133,8 +136,10 @@ void attempt_make(struct run *run, struct verdict *verdict)
     detach_if_due(run, true);
     weigh(run, verdict);
     console_flush(run->console);
-    for (size_t i = 0; i < run->launch_count; i++)
+    for (size_t i = 0; i < run->launch_count; i++) {
         launch_remark(run->launches[i], &verdict->outcome);
+        run->record.lost_log_bytes += launch_lost_log_bytes(run->launches[i]);
+    }
 }
 
 void attempt_drop(struct run *run)

@@ -33,6 +33,12 @@ static void add_stacks(struct buffer *out, const struct plan *plan, const struct
                       plan_host_of(plan, (uint32_t)odd));
 }
 
+static bool is_running(const struct run *run)
+{
+    return run->ranks_started && !supervisor_is_done(run->supervisor) &&
+           supervisor_state(run->supervisor)->trouble.kind == TROUBLE_NONE;
+}
+
 static const char *name_phase(const struct run *run)
 {
     if (supervisor_is_done(run->supervisor))
@@ -46,7 +52,7 @@ static char *compose_answer(const struct run *run)
 {
     json_t *ranks = json_array();
     struct buffer stacks = {0};
-    for (size_t i = 0; i < run->launch_count && text_equal(name_phase(run), "running"); i++) {
+    for (size_t i = 0; i < run->launch_count && is_running(run); i++) {
         const struct posture *postures = launch_postures(run->launches[i]);
         const struct plan *plan = launch_plan(run->launches[i]);
         for (uint32_t rank = 0; postures && rank < plan->world_size; rank++)

@@ -20,6 +20,7 @@ struct lineup {
 struct census {
     struct inspect request;
     bool is_under_way;
+    millis began;
     struct event *timer;
     struct strv letters; /* that await it */
 };
@@ -42,7 +43,7 @@ struct run {
     struct event *lease_watcher;
     millis timer_deadline;
     millis time_suspended;
-    millis resumed; /* by the monotonic clock, after Ctrl-Z */
+    millis excused; /* by the monotonic clock: no silence before this counts towards a hang */
     bool was_signalled;
     int stop_status; /* 0 until something tells it to stop */
     bool stop_waiting;

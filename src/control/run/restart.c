@@ -48,29 +48,32 @@ static bool can_retire(const struct lineup *lineup, const struct strv *bad)
     return false;
 }
 
-/* From the end, so that bad spares go before any is called on. */
-static void retire_hosts(const struct run *run, struct hosts *hosts, const struct strv *bad)
+/* From the end, so that bad spares go before any is called on. A host that is only shunned may be
+ * sound, with the fault in the program, so it is the last resort. */
+static void retire_hosts(const struct run *run, struct hosts *hosts, const struct strv *bad,
+                         const char *shunned)
 {
     for (size_t i = hosts->count; i > 0 && hosts->spare_count; i--) {
         const char *label = hosts->items[i - 1].label;
         size_t first_spare = hosts->count - hosts->spare_count;
-        if (!strv_contains(bad, label))
+        bool is_bad = strv_contains(bad, label);
+        if (!is_bad && !(i <= first_spare && text_equal(label, shunned)))
             continue;
         if (i <= first_spare)
             console_say(run->console, TONE_WARNING, "the spare %s takes the place of %s",
                         hosts->items[first_spare].label, label);
         else
             console_say(run->console, TONE_WARNING, "%s is no longer fit to be a spare", label);
-        hosts_retire(hosts, i - 1);
+        hosts_retire(hosts, i - 1, !is_bad);
     }
 }
 
-static void line_up_anew(struct run *run, const struct strv *bad)
+static void line_up_anew(struct run *run, const struct strv *bad, const char *shunned)
 {
     attempt_drop(run);
     for (struct mission *part = run->lineup.parts; part < run->lineup.parts + run->lineup.count;
          part++) {
-        retire_hosts(run, &part->hosts, bad);
+        retire_hosts(run, &part->hosts, bad, shunned);
         if (part->briefing.dock) /* a killed agent has left the old one behind */
             str_replace(&part->briefing.dock, dock_choose_path());
     }
@@ -86,7 +89,7 @@ static bool may_have_old_ranks(const struct run *run, size_t launch, const struc
 }
 
 static struct next_step follow_failure(struct run *run, const struct verdict *verdict,
-                                       struct strv *bad)
+                                       const struct strv *bad)
 {
     const struct job *job = run->mission->job;
     bool is_everyones =
@@ -103,8 +106,7 @@ static struct next_step follow_failure(struct run *run, const struct verdict *ve
                     job->restarts);
         return step;
     }
-    if (step.shuns_host)
-        strv_add(bad, verdict->host);
+
     run_record_add_failure(&run->record, verdict);
     record_file_save(run->record_file, &run->record);
     console_say(run->console, TONE_ERROR, "%s", verdict->report);
@@ -153,7 +155,7 @@ bool restart_prepare(struct run *run, struct verdict *verdict)
         verdict_free(verdict);
         verdict_create_stop(verdict, run->stop_status);
     } else if (step.goes_on) {
-        line_up_anew(run, &bad);
+        line_up_anew(run, &bad, step.shuns_host ? verdict->host : NULL);
     }
     strv_free(&bad);
     return step.goes_on && !run->stop_status;

@@ -50,7 +50,7 @@ static void suspend(struct run *run)
     run_broadcast(run, (struct message){.type = MSG_AWAY});
     console_settle(run->console);
     run->time_suspended += interrupt_suspend();
-    run->resumed = clock_now();
+    run->excused = clock_now();
     run_broadcast(run, (struct message){.type = MSG_HEARTBEAT});
 }
 
@@ -173,6 +173,8 @@ static void announce(struct run *run, const struct verdict *verdict)
 {
     clock_gettime(CLOCK_REALTIME, &run->record.ended);
     run->record.verdict = verdict;
+    if (run->mission->job->detach)
+        run_dir_reserve(&run->directory, 0);
     record_file_save(run->record_file, &run->record);
     if (verdict->report)
         console_say(run->console, verdict->outcome.exit_code ? TONE_ERROR : TONE_NEWS, "%s",

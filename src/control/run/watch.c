@@ -9,22 +9,50 @@ static const struct launch_state *state_of(const struct run *run, size_t launch)
     return &supervisor_state(run->supervisor)->launches[launch];
 }
 
+static millis last_active(const struct run *run)
+{
+    millis latest = run->excused;
+    for (size_t i = 0; i < run->launch_count; i++) {
+        millis own = launch_last_active(run->launches[i]);
+        latest = own > latest ? own : latest;
+    }
+    return latest;
+}
+
+/* A further inspection thaws the ranks, and nobody awaits its answer. */
+static void acquit(struct run *run, const char *reason)
+{
+    console_say(run->console, TONE_NEWS, "the job goes on, as %s", reason);
+    run_broadcast(run, (struct message){.type = MSG_INSPECT, .inspect = {0, INSPECT_VITALS}});
+    run->excused = clock_now();
+    watch_ranks_started(run);
+}
+
 void watch_close_census(struct run *run)
 {
     struct census *census = &run->census;
     if (!census->is_under_way)
         return;
     size_t frozen = 0;
+    bool is_complete = true;
     census->is_under_way = false;
     event_del(census->timer);
     for (size_t i = 0; i < run->launch_count; i++)
-        frozen += launch_close_inspection(run->launches[i], state_of(run, i));
+        is_complete =
+            launch_close_inspection(run->launches[i], state_of(run, i), &frozen) && is_complete;
     desk_answer_letters(run);
-    if (census->request.depth != INSPECT_HANG ||
+    if (census->request.depth != INSPECT_HANG || supervisor_is_done(run->supervisor) ||
         supervisor_state(run->supervisor)->trouble.kind != TROUBLE_NONE)
         return;
-    run_broadcast(run, (struct message){.type = MSG_ABORT});
-    run_report(run, &(struct run_event){.kind = EVENT_HANG, .index = frozen});
+    /* Output may have been on its way, behind an outage or while we were stopped. */
+    if (last_active(run) >= census->began) {
+        acquit(run, "it has shown progress after all");
+    } else if (!is_complete) {
+        acquit(run, "a host does not answer, and has until --lost-timeout to do so");
+    } else {
+        run_broadcast(run, (struct message){.type = MSG_ABORT});
+        run_report(run, &(struct run_event){.kind = EVENT_HANG, .index = frozen});
+    }
 }
 
 void watch_on_inspected(void *context)
@@ -53,6 +81,7 @@ void watch_take_census(struct run *run, enum inspection_depth depth)
     }
     census->request = (struct inspect){census->request.id + 1, depth};
     census->is_under_way = true;
+    census->began = clock_now();
     for (size_t i = 0; i < run->launch_count; i++)
         launch_inspect(run->launches[i], census->request, state_of(run, i));
     timer_start(census->timer, depth == INSPECT_VITALS ? VITALS_TIME : STACKS_TIME);
@@ -63,15 +92,11 @@ static void on_hang_due(EVENT_ARGS)
 {
     struct run *run = context;
     const struct job *job = run->mission->job;
-    millis latest = run->resumed;
     bool is_running = false;
-    for (size_t i = 0; i < run->launch_count; i++) {
-        millis own = launch_last_active(run->launches[i]);
-        latest = own > latest ? own : latest;
+    for (size_t i = 0; i < run->launch_count; i++)
         is_running = is_running || state_of(run, i)->phase == PHASE_RUNNING;
-    }
     /* A change to the progress file is heard of only at the next look. */
-    millis left = latest + job->hang_timeout + job_progress_interval(job) - clock_now();
+    millis left = last_active(run) + job->hang_timeout + job_progress_interval(job) - clock_now();
     if (!is_running)
         return;
     if (left > 0) {
