@@ -61,7 +61,8 @@ def command(trial: Trial, place: str) -> str:
         "Open MPI": f"mpirun.openmpi --mca oob_tcp_if_include eth0 -H {HOSTS} {python}",
         "torchrun": "bash -c "
         + shlex.quote(
-            f"for i in 0 1 2 3; do ssh node$((i + 1)) {torchrun} $i {shlex.quote(words)} & done; wait"
+            f"for i in 0 1 2 3; do ssh node$((i + 1)) {torchrun} $i {shlex.quote(words)} & done;"
+            " wait"
         ),
     }[trial.launcher]
 
@@ -73,7 +74,8 @@ def blamed(trial: Trial, directory: Path) -> set[int]:
         return {int(cause["host"][-1]) - 1} if cause and cause["host"] else set()
     patterns = {
         "Hydra": r"RUNNING AT node(?P<host>\d)",
-        "Open MPI": r"Process name: .*,(?P<rank>\d)\]|process rank (?P<rank2>\d)|daemon: .* on node node(?P<host>\d)",
+        "Open MPI": r"Process name: .*,(?P<rank>\d)\]|process rank (?P<rank2>\d)"
+        r"|daemon: .* on node node(?P<host>\d)",
         "torchrun": r"Root Cause[^=]*?rank +: (?P<rank>\d)",
     }
     said = (directory / "said").read_text(errors="replace")

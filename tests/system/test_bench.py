@@ -11,7 +11,7 @@ PROGRAM = """
     #!/bin/sh
     [ $RANK != 0 ] || echo "$WORLD_SIZE/${FACTOR:-1}" >>turns
     [ "$FACTOR" != 0 ] || { echo out of luck >&2; exit 3; }
-    [ "$FACTOR" != "$(cat stall 2>/dev/null)" ] || [ ! -e stall ] || { touch stalled; exec sleep 1000; }
+    [ "$FACTOR" != "$(cat stall 2>/dev/null || echo none)" ] || { touch stalled; exec sleep 1000; }
     for speed in 1 10 10; do
         echo "{\\"samples_per_second\\": $((speed * WORLD_SIZE * ${FACTOR:-1}))}"
     done

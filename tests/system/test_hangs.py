@@ -7,19 +7,19 @@ import pytest
 from harness import TOOLS, wait_for
 from harness.engines import PY_SPY
 
-# A thread of rank 0 prints until the test has seen every rank in its place, however long that takes.
+# A child of rank 0 prints until the test has seen every rank in its place.
 STUCK = """
-    import os, threading, time
+    import os, subprocess, threading, time
+    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
     def chatter():
-        while not os.path.exists("quiet"):
-            print("starting")
-            time.sleep(0.1)
+        script = "until [ -e quiet ]; do echo starting; sleep 0.1; done"
+        subprocess.Popen(["sh", "-c", script])
     def wait_for_batch():
         print("in place"); time.sleep(600)
     def wait_for_peers():
         print("in place"); time.sleep(600)
     if os.environ["RANK"] == "0":
-        threading.Thread(target=chatter).start()
+        chatter()
     wait_for_batch() if os.environ["RANK"] == "2" else wait_for_peers()
 """
 
@@ -75,7 +75,8 @@ def test_a_stopped_rank_is_suspected_before_any_other(here):
 def test_of_two_real_ranks_the_one_outside_the_collective(here):
     script = STUCK.replace(
         "wait_for_batch() if",
-        "import torch.distributed as dist\n    dist.init_process_group('gloo')\n    wait_for_batch() if",
+        "import torch.distributed as dist\n    dist.init_process_group('gloo')\n"
+        "    wait_for_batch() if",
     )
     script = script.replace(
         '== "2" else wait_for_peers()', '== "1" else dist.barrier(print("in place"))'
@@ -126,7 +127,10 @@ def test_where_all_are_alike_none_is_named(here):
 
 def test_a_quiet_job_that_advances_its_file_is_left_alone(site):
     site.write("steps/a/b", "", mode=0o666)
-    script = "[ $RANK = 1 ] && for i in $(seq 50); do echo $i >>steps/a/b; sleep 0.1; done && touch done; sleep 600"
+    script = (
+        "[ $RANK = 1 ] && for i in $(seq 50); do echo $i >>steps/a/b; sleep 0.1; done"
+        " && touch done; sleep 600"
+    )
     job = site.run(
         *site.ranks(2),
         "--hang-timeout",

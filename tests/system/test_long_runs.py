@@ -77,10 +77,10 @@ def test_a_detached_run_from_start_to_stop(site, user):
 
 
 def test_it_survives_logout(remote, user):
-    line = f"cd {remote.directory}; XDG_STATE_HOME=$PWD/state ./rankrun --detach -H node2 sh -c 'until [ -e finish ]; do sleep 0.05; done; echo finished'"
-    assert "Started run " in remote.lab.sh(
-        "trainer@head", f'ssh -tt node1 "{line.replace("$PWD", str(remote.directory))}"'
-    )
+    remote.write("wait", "#!/bin/sh\nuntil [ -e finish ]; do sleep 0.05; done; echo finished")
+    state = f"XDG_STATE_HOME={remote.directory}/state"
+    line = f"cd {remote.directory}; {state} ./rankrun --detach -H node2 ./wait"
+    assert "Started run " in remote.lab.sh("trainer@head", f"ssh -tt node1 '{line}'")
     assert user(remote, "ps", "latest").out.splitlines()[-1].split()[:2] == ["0", "node2"]
     remote.write("finish", "")
     assert user(remote, "logs", "-f").out == "finished\n"

@@ -9,7 +9,8 @@ from harness.logs import write_runs
 
 NAME = "<img src=x onerror=document.title=1>\"'&amp;"
 OUTSIDE_ITS_CHART = """[...document.querySelectorAll('.chart text, .chart circle')].filter(each => {
-    const own = each.getBoundingClientRect(), chart = each.closest('.chart').getBoundingClientRect();
+    const own = each.getBoundingClientRect();
+    const chart = each.closest('.chart').getBoundingClientRect();
     return own.left < chart.left || own.right > chart.right || own.top < chart.top
         || own.bottom > chart.bottom;
 }).map(each => each.textContent)"""
@@ -58,7 +59,10 @@ def test_the_page_and_the_plot_in_light_and_dark(here, browser):
     last = dict(zip(rows[0], rows[3], strict=True))
     assert (last["Case"], last["Median"], last["Efficiency"]) == (f"{NAME} 8gpu", "600.00", "75.0%")
     assert browser.evaluate("[document.title, document.images.length]") == ["Scaling report", 0]
-    counts = "['#scaling .chart', '#scaling .ideal', '#curves .chart'].map(s => document.querySelectorAll(s).length)"
+    counts = (
+        "['#scaling .chart', '#scaling .ideal', '#curves .chart']"
+        ".map(s => document.querySelectorAll(s).length)"
+    )
     assert browser.evaluate(counts) == [2, 4, 3]
     heights = browser.evaluate(
         "[...document.querySelectorAll('circle')].map(e => e.cy.baseVal.value)"

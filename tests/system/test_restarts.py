@@ -14,7 +14,10 @@ from harness.engines import MPICH
 from harness.programs import compile_allreduce
 
 # The ranks of the first attempt stay until they are ended. Those of a later one finish.
-ONCE = "echo up $RANKRUN_ATTEMPT $RANKRUN_HOST $RANK/$WORLD_SIZE; [ $RANKRUN_ATTEMPT != 0 ] || exec sleep 600"
+ONCE = (
+    "echo up $RANKRUN_ATTEMPT $RANKRUN_HOST $RANK/$WORLD_SIZE;"
+    " [ $RANKRUN_ATTEMPT != 0 ] || exec sleep 600"
+)
 
 
 def last_attempt(job):
@@ -190,7 +193,10 @@ def test_but_not_for_ever(own):
 
 
 def test_a_host_that_returns_must_be_rid_of_its_old_ranks(own):
-    saving = "[ $RANK$RANKRUN_ATTEMPT != 10 ] || trap 'until [ -e saved ]; do sleep 0.01; done; exit' TERM"
+    saving = (
+        "[ $RANK$RANKRUN_ATTEMPT != 10 ] ||"
+        " trap 'until [ -e saved ]; do sleep 0.01; done; exit' TERM"
+    )
     script = f"{saving}; {ONCE.replace('exec sleep 600', '{ sleep 600 & wait; }')}"
     job = own.start(*own.ranks(2), "--restarts", 1, "--ssh-persist", 0, "sh", "-c", script)
     job.wait_for_output("up 0", 2)

@@ -195,7 +195,8 @@ def test_ranks_that_fail_alike_are_shown_once(here):
 
 
 def test_a_rank_that_lingers_without_a_word_is_the_suspect(here):
-    script = f"[ $RANK = 2 ] && exec sleep 600; touch $RANK; until [ -e 0 -a -e 1 ]; do :; done; {VICTIM}"
+    together = "touch $RANK; until [ -e 0 -a -e 1 ]; do :; done"
+    script = f"[ $RANK = 2 ] && exec sleep 600; {together}; {VICTIM}"
     job = here.run("-n", 3, "sh", "-c", script, status=1)
     assert (job.record["cause"]["rank"], job.record["cause"]["guess"]) == (2, True)
     assert "was lost to its peers, but complained of none" in verdict(job)

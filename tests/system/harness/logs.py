@@ -13,7 +13,8 @@ def time_history(rates, batch=128, start=1000):
     for index, rate in enumerate(rates):
         now += 100 * batch / rate
         lines.append(
-            f"I0826 {clock(now)} 1 keras_utils.py:133] TimeHistory: {100 * batch / rate:.2f} seconds,"
+            f"I0826 {clock(now)} 1 keras_utils.py:133] TimeHistory:"
+            f" {100 * batch / rate:.2f} seconds,"
             f" {rate:.2f} examples/second between steps {index * 100} and {index * 100 + 100}"
         )
     return "\n".join(lines) + "\n"
