@@ -123,6 +123,14 @@ void fd_set_nonblocking(int fd)
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 }
 
+bool fd_reopen(int onto, const char *path, int flags)
+{
+    int fd = open(path, flags | O_CLOEXEC, 0666);
+    bool is_done = fd >= 0 && dup2(fd, onto) >= 0;
+    fd_close(&fd);
+    return is_done;
+}
+
 void fd_close(int *fd)
 {
     int reason = errno;

@@ -22,6 +22,8 @@ int file_rewrite(const char *path, const char *bytes, size_t length);
 void fd_set_nonblocking(int fd);
 /* Closes *fd if it is open, and marks it closed with -1. */
 void fd_close(int *fd);
+/* Makes `onto` the file at path. If that cannot be opened, returns false and leaves it as it is. */
+bool fd_reopen(int onto, const char *path, int flags);
 
 bool path_exists(const char *path);
 bool path_is_file(const char *path);

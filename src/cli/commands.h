@@ -23,7 +23,7 @@ extern const struct command commands[];
 
 int command_run(const struct invocation *invocation);
 int command_plan(const struct invocation *invocation);
-int command_submit(const struct invocation *invocation);
+int command_submit(const struct invocation *given);
 int command_trust(const struct invocation *invocation);
 int command_sync(const struct invocation *invocation);
 int command_check(const struct invocation *invocation);

@@ -21,10 +21,8 @@ static int news_fd = -1;
 
 static void redirect(const char *path, int flags, int onto)
 {
-    int fd = open(path, flags | O_CLOEXEC, 0666);
-    fd = fd < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : fd;
-    dup2(fd, onto);
-    fd_close(&fd);
+    if (!fd_reopen(onto, path, flags))
+        fd_reopen(onto, "/dev/null", O_RDWR);
 }
 
 /* Returns false at the end. */

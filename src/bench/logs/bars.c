@@ -93,13 +93,21 @@ static bool read_tqdm(const char *at, struct sighting *sighting)
            (*at == ']' || *at == ',');
 }
 
-/* The description ends at the line's last ": " before the bar. Returns whether the bar may be of
- * training. */
-static bool read_title(const struct line *line, const char *bracket, struct sighting *sighting)
+static bool may_be_training(const char *title)
 {
     static const char *const others[] = {"val",     "eval",    "test",  "predict",  "sanity",
                                          "map",     "filter",  "load",  "download", "fetch",
                                          "generat", "tokeniz", "saving"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (text_starts_with(title, others[i]))
+            return false;
+    return true;
+}
+
+/* The description ends at the line's last ": " before the bar. Returns whether the bar may be of
+ * training. */
+static bool read_title(const struct line *line, const char *bracket, struct sighting *sighting)
+{
     size_t length = 0;
     char letters[LONGEST_TITLE + 1] = "";
     for (const char *at = line->text; at < bracket; at++) {
@@ -111,10 +119,7 @@ static bool read_title(const struct line *line, const char *bracket, struct sigh
             letters[length++] = (char)tolower((unsigned char)*at);
         }
     }
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (text_starts_with(sighting->title, others[i]))
-            return false;
-    return true;
+    return may_be_training(sighting->title);
 }
 
 bool bars_recognise(const struct line *line, const char *slash, struct sighting *sighting)

@@ -44,7 +44,7 @@ struct reading {
 };
 
 /* For a splitter, whose context is the reading. */
-void reading_take(void *context, const struct line *line);
+void reading_take(void *context, const struct line *given);
 /* The series of that format that took longest, or else has most samples, or NULL. */
 struct series *reading_find(const struct reading *reading, enum format_id format);
 void reading_free(struct reading *reading);

@@ -92,12 +92,12 @@ static struct axis choose_axis(const struct chart *chart)
 
 static double across(double x)
 {
-    return LEFT + (x * (RIGHT - LEFT));
+    return (double)LEFT + (x * (RIGHT - LEFT));
 }
 
 static double down(struct axis axis, double y)
 {
-    return BOTTOM - (y / (axis.step * axis.steps) * (BOTTOM - TOP));
+    return (double)BOTTOM - (y / (axis.step * axis.steps) * (BOTTOM - TOP));
 }
 
 /* A long text keeps its end, where names differ, and is whole in its tip. */
@@ -131,7 +131,7 @@ static void add_frame(const struct chart *chart, struct axis axis, struct buffer
     if (chart->shaded > 0)
         buffer_printf(out,
                       "<rect class=\"shade\" x=\"%d\" y=\"%d\" width=\"%.1f\" height=\"%d\"/>\n",
-                      LEFT, TOP, across(chart->shaded) - LEFT, BOTTOM - TOP);
+                      LEFT, TOP, across(chart->shaded) - across(0), BOTTOM - TOP);
     for (unsigned i = 0; i <= axis.steps; i++) {
         char *label = label_level(axis.step * i);
         double y = down(axis, axis.step * i);

@@ -113,19 +113,12 @@ static int save(struct stint *stint, bool is_finished, struct error *err)
     return ledger_save(&stint->ledger, stint->sweep, err);
 }
 
-/* No run is to get what another has left of standard input. */
-static void close_input(void)
-{
-    int fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    dup2(fd, STDIN_FILENO);
-    fd_close(&fd);
-}
-
 static int take_turns(struct stint *stint, const struct turn *turns, struct headway *headway,
                       struct error *err)
 {
     size_t count = headway->total - headway->done;
-    close_input();
+    /* No run is to get what another has left of standard input. */
+    fd_reopen(STDIN_FILENO, "/dev/null", O_RDONLY);
     int status = stint_reserve(stint, err);
     if (status == 0)
         status = planning_plan_cases(stint, err);
