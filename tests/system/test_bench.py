@@ -130,7 +130,7 @@ def test_the_same_command_resumes(here, number):
     assert "is in use by another run" in again(status=125).err
     job.signal(number).wait(130 if number == signal.SIGINT else -number).wait_until_nothing_left()
     assert number != signal.SIGINT or "after 1 of 4 runs; the same command resumes it" in job.err
-    (sweep,) = (here.directory / "state/rankrun").iterdir()
+    (sweep,) = (path for path in here.directory.glob("state/rankrun/*") if not path.is_symlink())
     partial = cases_of(here.run("report", "--json", sweep))
     assert [(case["runs"], case["failed"], case["pending"]) for case in partial.values()] == [
         ([10], 0, 1),
