@@ -8,6 +8,7 @@
 #include "agent/preparation.h"
 #include "agent/ranks.h"
 #include "agent/vitals.h"
+#include "base/env.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -29,18 +30,40 @@ struct agent {
     struct channel *channel;
     struct preparation preparation;
     struct ranks *ranks;
+    struct nursery *nursery;
     struct ending *ending;
     struct errands *errands;
     struct inspection *inspection;
     struct echoes *echoes;
     struct event *leaving_timer;
+    struct strv login_env;
     pid_t keeper;
     millis longest_silence;
     bool briefed;
     bool in_slurm_job;
     bool controller_away;
     bool cleared;
+    bool is_leaving;
 };
+
+static void on_cleared(void *context, size_t leftovers, const char *survivors);
+
+static void begin_attempt(struct agent *agent)
+{
+    agent->ranks = ranks_create(agent->loop, agent->channel, agent->nursery);
+    agent->inspection = inspection_create(agent->loop, agent->channel, agent->ranks);
+    agent->ending = ending_create(agent->loop, agent->ranks, on_cleared, agent);
+    preparation_init(&agent->preparation, agent->loop, agent->channel);
+    agent->briefed = agent->cleared = false;
+}
+
+static void end_attempt(struct agent *agent)
+{
+    inspection_destroy(agent->inspection);
+    preparation_free(&agent->preparation);
+    ending_destroy(agent->ending);
+    ranks_destroy(agent->ranks);
+}
 
 static void stop(struct agent *agent, int number)
 {
@@ -51,6 +74,13 @@ static void stop(struct agent *agent, int number)
 
 static void accept_briefing(struct agent *agent, struct briefing *briefing)
 {
+    if (agent->cleared && agent->is_leaving) {
+        channel_close(agent->channel);
+    } else if (agent->cleared) {
+        end_attempt(agent);
+        env_install(&agent->login_env); /* hwloc has been steered through it */
+        begin_attempt(agent);
+    }
     if (agent->briefed || ending_has_begun(agent->ending))
         return;
     agent->briefed = true;
@@ -170,6 +200,7 @@ static void on_closed(void *context, const char *problem)
 
 static void leave(struct agent *agent, char *reason)
 {
+    agent->is_leaving = true;
     if (!ending_has_begun(agent->ending))
         channel_send(agent->channel, &(struct message){.type = MSG_LEAVING, .reason = reason});
     free(reason);
@@ -235,8 +266,9 @@ static void on_child_ended(void *context, pid_t pid, int wait_status)
     struct agent *agent = context;
     preparation_note_exit(&agent->preparation, pid, wait_status);
     inspection_note_exit(agent->inspection, pid, wait_status);
-    if (ranks_include(agent->ranks, pid))
+    if (ranks_include(agent->ranks, pid) || nursery_includes(agent->nursery, pid))
         await_slurms_sweep(agent, wait_status);
+    nursery_note_exit(agent->nursery, pid, wait_status);
     ranks_note_exit(agent->ranks, pid, wait_status);
 }
 
@@ -264,11 +296,9 @@ static void serve(struct agent *agent, struct seal *seal)
     channel_seal(agent->channel, seal);
     agent->errands = errands_create(agent->loop, agent->channel);
     agent->echoes = echoes_create(agent->loop, deliver, agent);
-    agent->ranks = ranks_create(agent->loop, agent->channel);
-    agent->inspection = inspection_create(agent->loop, agent->channel, agent->ranks);
-    agent->ending = ending_create(agent->loop, agent->ranks, on_cleared, agent);
+    agent->nursery = nursery_create(agent->loop, agent->channel);
     agent->leaving_timer = loop_timer(agent->loop, on_leaving, agent);
-    preparation_init(&agent->preparation, agent->loop, agent->channel);
+    begin_attempt(agent);
     channel_keep_alive(agent->channel, BRIEFING_TIMEOUT);
     channel_send(agent->channel, &(struct message){.type = MSG_HELLO});
 
@@ -277,11 +307,9 @@ static void serve(struct agent *agent, struct seal *seal)
 
     event_release(&agent->leaving_timer);
     echoes_destroy(agent->echoes);
-    inspection_destroy(agent->inspection);
     errands_destroy(agent->errands);
-    preparation_free(&agent->preparation);
-    ending_destroy(agent->ending);
-    ranks_destroy(agent->ranks);
+    end_attempt(agent);
+    nursery_destroy(agent->nursery);
     channel_destroy(agent->channel);
 }
 
@@ -298,7 +326,9 @@ int agent_run(struct seal *seal)
         seal_destroy(seal);
         return STATUS_OWN_FAILURE;
     }
+    strv_add_array(&agent.login_env, environ);
     serve(&agent, seal);
+    strv_free(&agent.login_env);
     loop_destroy(agent.loop);
     return 0;
 }

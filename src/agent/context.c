@@ -131,5 +131,6 @@ void context_free(struct context *context)
     strv_free(&context->env);
     free(context->program);
     strv_free(&context->argv_start);
+    strv_free(&context->interpreter);
     *context = (struct context){0};
 }

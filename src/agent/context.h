@@ -14,6 +14,8 @@ struct context {
     bool has_limits; /* setup may have changed them */
     char *program;
     struct strv argv_start;
+    size_t python_position;       /* in those words; only with --preload */
+    struct strv interpreter;      /* or else the words of the program's #! line */
     const char *container_prefix; /* of the variables that beat an image's; NULL without one */
 };
 

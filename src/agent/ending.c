@@ -82,8 +82,9 @@ void ending_advance(struct ending *ending)
     if (ending->stage != ASKING && ending->stage != KILLING)
         return;
     bool overdue = clock_now() >= ending->deadline;
-    if (!loop_has_children() || (ending->stage == KILLING && overdue)) {
-        finish(ending, loop_has_children() ? name_survivors() : NULL);
+    bool is_anyone_left = ranks_alive(ending->ranks) || family_exists();
+    if (!is_anyone_left || (ending->stage == KILLING && overdue)) {
+        finish(ending, is_anyone_left ? name_survivors() : NULL);
         return;
     }
     bool may_ask = overdue || clock_now() >= ending->leave_alone_until;

@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/loop.h"
+#include "plan/hardware.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -34,6 +35,9 @@ enum {
 };
 
 enum { FLAG_EXITING = 4 };
+
+/* A process has one family, so there is one such list. */
+static struct numbers spared_sessions;
 
 static bool parse_stat(char *text, struct relative *process)
 {
@@ -103,14 +107,45 @@ static void adopt_children_of(pid_t parent, struct family *everyone, struct fami
     }
 }
 
+static size_t find_spared(pid_t session)
+{
+    size_t index = 0;
+    while (index < spared_sessions.count && spared_sessions.items[index] != (uint32_t)session)
+        index++;
+    return index;
+}
+
+void family_spare_session(pid_t session, bool is_spared)
+{
+    size_t index = find_spared(session);
+    if (is_spared && index == spared_sessions.count)
+        numbers_add(&spared_sessions, (uint32_t)session);
+    else if (!is_spared && index < spared_sessions.count)
+        spared_sessions.items[index] = spared_sessions.items[--spared_sessions.count];
+}
+
 void family_scan(struct family *family)
 {
     struct family everyone = {0};
     list_everyone(&everyone);
+    for (size_t i = 0; i < everyone.count; i++)
+        if (find_spared(everyone.members[i].session) < spared_sessions.count)
+            everyone.members[i].parent = -1;
     adopt_children_of(getpid(), &everyone, family);
     for (size_t i = 0; i < family->count; i++)
         adopt_children_of(family->members[i].pid, &everyone, family);
     family_free(&everyone);
+}
+
+bool family_exists(void)
+{
+    if (spared_sessions.count == 0)
+        return loop_has_children();
+    struct family family = {0};
+    family_scan(&family);
+    bool exists = family.count > 0;
+    family_free(&family);
+    return exists;
 }
 
 void family_free(struct family *family)

@@ -26,6 +26,10 @@ struct family {
 };
 
 void family_scan(struct family *family);
+/* Leaves the children in that session, and their descendants, out of every scan from now on. */
+void family_spare_session(pid_t session, bool is_spared);
+/* Whether there is any descendant, dead or alive, that is not spared. */
+bool family_exists(void);
 void family_add(struct family *family, const struct relative *process);
 void family_free(struct family *family);
 /* Does nothing if the process has been replaced since the scan. */

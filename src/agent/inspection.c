@@ -128,9 +128,10 @@ void inspection_begin(struct inspection *inspection, const struct context *conte
                       struct inspect request)
 {
     struct pids alive = {0};
+    struct numbers numbers = {0};
     struct family family = {0};
     inspection_cancel(inspection);
-    ranks_list_alive(inspection->ranks, &alive);
+    ranks_list_visible(inspection->ranks, &numbers, &alive);
     family_scan(&family);
     inspection->request = request;
     inspection->began = clock_now();
@@ -142,7 +143,7 @@ void inspection_begin(struct inspection *inspection, const struct context *conte
         struct subject *subject = &inspection->subjects[i];
         *subject = examine(alive.items[i], &family);
         inspection->result.views[i] =
-            (struct rank_view){.rank = ranks_number_of(inspection->ranks, subject->root),
+            (struct rank_view){.rank = numbers.items[i],
                                .state = (uint32_t)subject->main.state,
                                .memory_mb = (uint32_t)(subject->resident_pages *
                                                        (unsigned long long)getpagesize() / 1000000),
@@ -153,6 +154,7 @@ void inspection_begin(struct inspection *inspection, const struct context *conte
     timer_start(inspection->timer, SAMPLING_TIME);
     family_free(&family);
     pids_free(&alive);
+    numbers_free(&numbers);
 }
 
 void inspection_note_exit(struct inspection *inspection, pid_t pid, int wait_status)

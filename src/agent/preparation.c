@@ -2,6 +2,7 @@
 
 #include "agent/interfaces.h"
 #include "agent/mpi_need.h"
+#include "agent/preload/interpreter.h"
 #include "agent/program.h"
 #include "agent/vitals.h"
 #include "base/env.h"
@@ -87,6 +88,9 @@ static int gather_facts(struct preparation *preparation, struct host_facts *fact
     if (briefing->container)
         facts->wrapper_length =
             (uint32_t)(facts->argv_start.count - preparation->container.inside.count);
+    if (briefing->preload.count &&
+        interpreter_find(&preparation->context, facts->wrapper_length, err) < 0)
+        return -1;
     facts->isolates_ranks = preparation->container.isolates_ranks;
     facts->has_rdma = interfaces_include_rdma();
     vitals_read(&preparation->context, &facts->vitals);

@@ -2,9 +2,7 @@
 
 #include "agent/family.h"
 #include "agent/pipes.h"
-#include "base/env.h"
 #include "base/file.h"
-#include "base/status.h"
 #include "plan/container.h"
 
 #include <errno.h>
@@ -19,9 +17,11 @@
 enum { PARTING_WINDOWS = 8 };
 
 struct rank {
+    struct order order; /* first, as it leads back to the rank */
+    struct ranks *ranks;
     uint32_t number;
     uint32_t window;
-    pid_t pid; /* 0 once it has ended */
+    pid_t pid; /* 0 before it runs, and once it has ended */
     bool was_asked;
     struct outlet outlets[STREAM_COUNT];
 };
@@ -29,6 +29,7 @@ struct rank {
 struct ranks {
     struct loop *loop;
     struct channel *channel;
+    struct nursery *nursery;
     struct rank **items;
     size_t count;
     size_t alive;
@@ -40,10 +41,11 @@ struct ranks {
     bool any_failed;
 };
 
-struct ranks *ranks_create(struct loop *loop, struct channel *channel)
+struct ranks *ranks_create(struct loop *loop, struct channel *channel, struct nursery *nursery)
 {
     struct ranks *ranks = mem_array(1, sizeof *ranks);
     ranks->loop = loop;
+    ranks->nursery = nursery;
     ranks->hcl_fd = -1;
     ranks->channel = channel;
     return ranks;
@@ -87,32 +89,20 @@ static int open_streams(struct ranks *ranks, struct rank *rank, const struct sta
     return fds[STDIN_FILENO] < 0 ? -1 : 0;
 }
 
-/* The rank's own variables, then the host's that they do not replace. The strings are borrowed. */
-static char **join_environments(const struct strv *own, const struct strv *host)
+static void settle(struct order *order, struct fate fate)
 {
-    char **joined = mem_array(own->count + host->count + 1, sizeof *joined);
-    size_t count = 0;
-    for (size_t i = 0; i < host->count; i++)
-        if (!env_get(own, host->items[i]))
-            joined[count++] = host->items[i];
-    for (size_t i = 0; i < own->count; i++)
-        joined[count++] = own->items[i];
-    return joined;
-}
-
-static void report_start_failure(struct ranks *ranks, uint32_t rank, const char *program,
-                                 int reason)
-{
-    bool out_of_resources =
-        reason == EMFILE || reason == ENFILE || reason == EAGAIN || reason == ENOMEM;
-    int status = reason == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
-    struct ended ended = {
-        .rank = rank,
-        .wait_status = (uint32_t)W_EXITCODE(out_of_resources ? STATUS_OWN_FAILURE : status, 0),
-        .start_error =
-            str_format("cannot execute %s: %s%s", program, strerror(reason),
-                       out_of_resources ? "; use fewer ranks, or raise ulimit -n and -u" : ""),
-    };
+    struct rank *rank = (struct rank *)order;
+    struct ranks *ranks = rank->ranks;
+    order_release(order);
+    rank->pid = fate.pid;
+    if (fate.pid) {
+        ranks->alive++;
+        return;
+    }
+    struct ended ended = {.rank = rank->number,
+                          .wait_status = (uint32_t)fate.wait_status,
+                          .was_asked = rank->was_asked,
+                          .start_error = fate.start_error ? str_copy(fate.start_error) : NULL};
     ranks->any_failed = true;
     channel_send(ranks->channel, &(struct message){.type = MSG_ENDED, .ended = ended});
     free(ended.start_error);
@@ -142,6 +132,7 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
 {
     struct rank *rank = mem_array(1, sizeof *rank);
     rank->number = start->rank;
+    rank->ranks = ranks;
     rank->window = start->credit;
     ranks->items = mem_grow(ranks->items, ranks->count, sizeof(struct rank *));
     ranks->items[ranks->count++] = rank;
@@ -152,34 +143,15 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
         offer_hcl_config(ranks, start);
     if (context->container_prefix)
         force_into_container(context->container_prefix, &start->env);
-    char **env = join_environments(&start->env, &context->env);
-    struct spawn spawn = {
-        .path = start->names_program ? start->argv.items[0] : context->program,
-        .argv = start->argv.items,
-        .envp = env,
-        .fds = {-1, -1, -1},
-        .fd_count = 3,
-        .kept_fds = wiring.items,
-        .kept_fd_count = wiring.count,
-        .death_signal = SIGKILL, /* the last defence, when agent and keeper are both killed */
-        .may_be_traced = true,   /* by py-spy */
-        .cpus = start->cpus.items,
-        .cpu_count = start->cpus.count,
-        .memory_node = start->memory_node == NO_NUMA ? NULL : &start->memory_node,
-        .limits = context->has_limits ? &context->limits : NULL,
-    };
-    pid_t pid = open_streams(ranks, rank, start, spawn.fds) < 0 ? -1 : process_spawn(&spawn);
-    if (pid < 0) {
-        report_start_failure(ranks, rank->number, spawn.path, errno);
-    } else {
-        rank->pid = pid;
-        ranks->alive++;
-    }
-    for (int i = 0; i < spawn.fd_count; i++)
-        fd_close(&spawn.fds[i]);
-    for (size_t i = 0; i < wiring.count; i++)
-        fd_close(&wiring.items[i]);
-    free(env);
+    struct order *order = &rank->order;
+    *order = (struct order){context, *start, {-1, -1, -1}, wiring, true, settle};
+    *start = (struct start){0};
+    if (open_streams(ranks, rank, &order->start, order->fds) < 0)
+        order_fail(order, errno);
+    else if (context->briefing->preload.count)
+        nursery_take(ranks->nursery, order);
+    else
+        order_start_plainly(order);
 }
 
 void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status)
@@ -204,8 +176,21 @@ void ranks_note_exit(struct ranks *ranks, pid_t pid, int wait_status)
     }
 }
 
+static void give_up_pending(struct ranks *ranks)
+{
+    nursery_cancel(ranks->nursery);
+    for (size_t i = 0; i < ranks->count; i++) {
+        struct rank *rank = ranks->items[i];
+        if (!rank->order.is_pending)
+            continue;
+        rank->was_asked = true;
+        settle(&rank->order, (struct fate){.wait_status = W_EXITCODE(0, SIGTERM)});
+    }
+}
+
 void ranks_note_asked(struct ranks *ranks)
 {
+    give_up_pending(ranks);
     for (size_t i = 0; i < ranks->count && !ranks->asked; i++) {
         struct rank *rank = ranks->items[i];
         /* One that is dying already does so of its own accord. */
@@ -255,15 +240,23 @@ void ranks_close_streams(struct ranks *ranks)
 
 bool ranks_include(const struct ranks *ranks, pid_t pid)
 {
-    return ranks_number_of(ranks, pid) != NO_RANK;
-}
-
-uint32_t ranks_number_of(const struct ranks *ranks, pid_t pid)
-{
     for (size_t i = 0; i < ranks->count; i++)
         if (ranks->items[i]->pid == pid)
-            return ranks->items[i]->number;
-    return NO_RANK;
+            return true;
+    return false;
+}
+
+void ranks_list_visible(const struct ranks *ranks, struct numbers *numbers, struct pids *pids)
+{
+    for (size_t i = 0; i < ranks->count; i++) {
+        const struct rank *rank = ranks->items[i];
+        pid_t pid =
+            rank->order.is_pending ? nursery_stand_in(ranks->nursery, &rank->order) : rank->pid;
+        if (pid) {
+            numbers_add(numbers, rank->number);
+            pids_add(pids, pid);
+        }
+    }
 }
 
 size_t ranks_alive(const struct ranks *ranks)

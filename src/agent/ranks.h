@@ -4,14 +4,15 @@
 #include "agent/anchors.h"
 #include "agent/delivery.h"
 #include "agent/lookout.h"
+#include "agent/preload/nursery.h"
 #include "link/channel.h"
 
 struct ranks;
 
-struct ranks *ranks_create(struct loop *loop, struct channel *channel);
+struct ranks *ranks_create(struct loop *loop, struct channel *channel, struct nursery *nursery);
 void ranks_destroy(struct ranks *ranks);
 
-/* A rank that cannot start is reported as ended. Closes the wiring's descriptors. */
+/* A rank that cannot start is reported as ended. Takes over `start` and the wiring. */
 void ranks_start(struct ranks *ranks, const struct context *context, struct start *start,
                  struct wiring_fds wiring);
 /* Ignores a process that is no rank. */
@@ -28,8 +29,8 @@ void ranks_cut_loose(struct ranks *ranks);
 void ranks_close_streams(struct ranks *ranks);
 
 bool ranks_include(const struct ranks *ranks, pid_t pid);
-/* Of a living rank. */
-uint32_t ranks_number_of(const struct ranks *ranks, pid_t pid);
+/* Adds each living rank and its process. One that waits to be forked has its parent's. */
+void ranks_list_visible(const struct ranks *ranks, struct numbers *numbers, struct pids *pids);
 size_t ranks_alive(const struct ranks *ranks);
 bool ranks_all_succeeded(const struct ranks *ranks);
 void ranks_list_alive(const struct ranks *ranks, struct pids *pids);

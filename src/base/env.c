@@ -126,3 +126,15 @@ char *env_find_program(const struct strv *env, const char *name)
 {
     return path_search(env_get(env, "PATH"), (const char *const[]){name, NULL});
 }
+
+void env_install(const struct strv *env)
+{
+    clearenv();
+    for (size_t i = 0; i < env->count; i++) {
+        const char *equals = strchr(env->items[i], '=');
+        char *name = str_slice(env->items[i], env_name_length(env->items[i]));
+        if (equals)
+            setenv(name, equals + 1, true);
+        free(name);
+    }
+}

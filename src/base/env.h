@@ -29,3 +29,5 @@ void env_drop(struct strv *env, bool (*unwanted)(const char *entry));
 void env_offer(struct strv *env, const char *name, const char *value);
 /* The path of a program on the environment's PATH, or NULL. The caller frees it. */
 char *env_find_program(const struct strv *env, const char *name);
+/* Makes it this process's own, whole. */
+void env_install(const struct strv *env);

@@ -17,7 +17,7 @@ struct process_limits {
     mode_t file_mask;
 };
 
-enum { SPAWN_MOST_FDS = 5 };
+enum { SPAWN_MOST_FDS = 6 };
 
 struct spawn {
     const char *path;

@@ -91,6 +91,14 @@ static char *first_argument(const struct strv *command)
     return NULL;
 }
 
+static void add_modules(const struct strv *lists, struct strv *modules)
+{
+    for (size_t i = 0; i < lists->count; i++)
+        strv_add_split(modules, lists->items[i], ',');
+    for (size_t i = 0; i < modules->count; i++)
+        str_replace(&modules->items[i], text_trimmed(modules->items[i]));
+}
+
 int caller_brief(const struct job *job, struct briefing *briefing, struct strv *warnings,
                  struct error *err)
 {
@@ -113,6 +121,7 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
         .progress_interval = job_progress_interval(job),
     };
     strv_add_all(&briefing->setup, &job->setup);
+    add_modules(&job->preload, &briefing->preload);
     strv_add_all(&briefing->mounts, &job->mounts);
     strv_add_all(&briefing->container_args, &job->container_args);
     warn_if_identity(&job->env, "--env", warnings);

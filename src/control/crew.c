@@ -273,6 +273,7 @@ struct crew_setting crew_setting_of(const struct mission *mission, bool in_conte
                                    ignore_hangup,
                                    false};
     setting.briefing.dock = NULL;
+    setting.briefing.preload = (struct strv){0};
     setting.briefing.wants_devices = false;
     return setting;
 }

@@ -15,6 +15,7 @@ struct member {
     struct event *loss_timer;
     char *link_problem;
     bool engine_finished;
+    bool can_be_cut;
     bool dismissed;
     bool worried;
     bool fell_silent;
@@ -110,6 +111,7 @@ static void on_linked(void *context, size_t agent, struct agent_link link)
     member->channel =
         channel_create(fleet->request.loop, link.fd, link.fd,
                        (struct channel_handlers){on_message, on_closed, on_silence, member});
+    member->can_be_cut = link.can_be_cut;
     channel_seal(member->channel, link.seal);
     channel_keep_alive(member->channel, fleet->request.job->lost_timeout);
     fleet->handlers.linked(fleet->handlers.context, agent, link.can_be_cut);
@@ -152,6 +154,23 @@ int fleet_start(struct fleet *fleet, struct error *err)
 {
     fleet->engine_state = fleet->engine->start(&fleet->request, err);
     return fleet->engine_state ? 0 : -1;
+}
+
+bool fleet_is_idle(const struct fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->request.hosts->count; i++)
+        if (!fleet->members[i].dismissed || !channel_is_open(fleet->members[i].channel))
+            return false;
+    return true;
+}
+
+void fleet_recall(struct fleet *fleet, struct fleet_handlers handlers)
+{
+    fleet->handlers = handlers;
+    for (size_t i = 0; i < fleet->request.hosts->count; i++) {
+        fleet->members[i].dismissed = false;
+        handlers.linked(handlers.context, i, fleet->members[i].can_be_cut);
+    }
 }
 
 void fleet_destroy(struct fleet *fleet)

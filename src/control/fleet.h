@@ -19,6 +19,10 @@ struct fleet;
 struct fleet *fleet_create(const struct engine *engine, struct engine_request request,
                            struct console *console, struct fleet_handlers handlers);
 int fleet_start(struct fleet *fleet, struct error *err);
+/* Whether every agent is retired and still linked. */
+bool fleet_is_idle(const struct fleet *fleet);
+/* Puts an idle fleet to work for another launch on the same hosts, as if it had just linked. */
+void fleet_recall(struct fleet *fleet, struct fleet_handlers handlers);
 void fleet_destroy(struct fleet *fleet);
 void fleet_child_ended(struct fleet *fleet, pid_t pid, int wait_status);
 

@@ -16,6 +16,7 @@ struct launch_setting {
     const char *run_directory; /* or NULL */
     size_t index;              /* the supervisor's */
     uint32_t attempt;
+    struct fleet *idle_fleet; /* of the attempt before, to be taken over; or NULL */
     const struct numbers
         *shape; /* the ranks of each host in the first attempt; empty during that */
     void (*report)(void *context, const struct run_event *event);
@@ -39,7 +40,12 @@ void launch_resume_output(struct launch *launch);
 
 /* The supervisor is done with it. */
 void launch_wind_up(struct launch *launch);
-/* Whether the engine's processes have ended. */
+/* With --preload, agents wait for another attempt, until they are handed over or dismissed. After
+ * handing over, the launch can only be destroyed. */
+bool launch_has_idle_agents(const struct launch *launch);
+struct fleet *launch_hand_over_agents(struct launch *launch);
+void launch_dismiss_agents(struct launch *launch);
+/* Whether the engine's processes have ended, or its agents are idle. */
 bool launch_has_finished(const struct launch *launch);
 bool launch_logs_are_drained(const struct launch *launch);
 bool launch_is_surveyed(const struct launch *launch);

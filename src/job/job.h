@@ -91,6 +91,7 @@ struct job {
     struct strv prepend;
     struct strv setup;
     char *venv;
+    struct strv preload;
     char *chdir;
     struct strv sync;
     struct strv excluded_paths;

@@ -7,6 +7,7 @@
 #include "job/options.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <net/if.h>
 #include <stdlib.h>
 
@@ -49,6 +50,32 @@ int value_check_variable_name(const char *value, struct error *err)
     if (!has_valid_name(value) || strchr(value, '='))
         return fail(err, "expected the name of one variable, as in PYTHONPATH");
     return 0;
+}
+
+static bool is_module_name(const char *name)
+{
+    bool is_at_start = true;
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        bool is_letter = isalpha(*at) || *at == '_' || *at > SCHAR_MAX;
+        if (!is_letter && (is_at_start || !(isdigit(*at) || *at == '.')))
+            return false;
+        is_at_start = *at == '.';
+    }
+    return !is_at_start;
+}
+
+int value_check_modules(const char *value, struct error *err)
+{
+    struct strv names = {0};
+    strv_add_split(&names, value, ',');
+    bool valid = !text_ends_with(value, ".py");
+    for (size_t i = 0; i < names.count && valid; i++) {
+        str_replace(&names.items[i], text_trimmed(names.items[i]));
+        valid = is_module_name(names.items[i]);
+    }
+    strv_free(&names);
+    return valid ? 0
+                 : fail(err, "expected modules as 'import' names them, as in torch,torchvision");
 }
 
 int value_check_prepend(const char *value, struct error *err)

@@ -11,6 +11,7 @@ int value_check_ssh_option(const char *value, struct error *err);
 int value_check_interface(const char *value, struct error *err);
 int value_check_variable(const char *value, struct error *err);
 int value_check_variable_name(const char *value, struct error *err);
+int value_check_modules(const char *value, struct error *err);
 int value_check_prepend(const char *value, struct error *err);
 int value_check_device_list(const char *value, struct error *err);
 int value_check_rank_list(const char *value, struct error *err);

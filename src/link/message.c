@@ -15,6 +15,7 @@ static void describe_briefing(struct wire *wire, struct briefing *briefing)
     wire_optional_text(wire, &briefing->program);
     wire_optional_text(wire, &briefing->first_argument);
     wire_optional_text(wire, &briefing->module);
+    wire_list(wire, &briefing->preload);
     wire_optional_text(wire, &briefing->container);
     wire_list(wire, &briefing->mounts);
     wire_list(wire, &briefing->container_args);
@@ -192,6 +193,7 @@ static void describe(struct wire *wire, struct message *message)
         describe_ended(wire, &message->ended);
         break;
     case MSG_LEAVING:
+    case MSG_WARNING:
         wire_text(wire, &message->reason);
         break;
     case MSG_CLEARED:

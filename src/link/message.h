@@ -9,7 +9,7 @@
 enum message_type {
     MSG_HEARTBEAT,   /* either way */
     MSG_HELLO,       /* agent: I am running */
-    MSG_BRIEFING,    /* controller: prepare for this job */
+    MSG_BRIEFING,    /* controller: prepare for this job; again after MSG_CLEARED, for a restart */
     MSG_READY,       /* agent: prepared, and these are the host's facts */
     MSG_REFUSED,     /* agent: the job cannot run here */
     MSG_PROBE,       /* controller: try to reach this address */
@@ -20,6 +20,7 @@ enum message_type {
     MSG_HANDOVER,    /* an anchor, to its agent: this is what the launcher gave me */
     MSG_WIRED,       /* agent: I have a rank's wiring */
     MSG_START,       /* controller: start one rank */
+    MSG_WARNING,     /* agent: the user should know this */
     MSG_OUTPUT,      /* agent: bytes from a rank, paid for with credit */
     MSG_CREDIT,      /* controller: this many more bytes may come from that stream */
     MSG_INPUT,       /* controller: bytes for rank 0; none means end of file */
@@ -58,6 +59,7 @@ struct briefing {
     char *program;
     char *first_argument; /* which may be the script of a Python that is named as the program */
     char *module;
+    struct strv preload; /* modules */
     char *container;
     struct strv mounts;
     struct strv container_args;
@@ -223,7 +225,7 @@ struct message {
         struct inspect inspect;
         struct inspected inspected;
         struct ended ended;
-        char *reason; /* MSG_LEAVING */
+        char *reason; /* MSG_LEAVING and MSG_WARNING */
         struct cleared cleared;
     };
 };

@@ -128,6 +128,8 @@ static void add_sources(struct buffer *out, const struct plan *plan, size_t host
                       job->iface ? "from --iface" : "found by rankrun");
     if (*facts->program)
         buffer_printf(out, "\n  program:  %s in %s", facts->program, facts->directory);
+    for (size_t i = 0; i < job->preload.count; i++)
+        buffer_printf(out, "%s%s", i ? "," : "\n  preload:  ", job->preload.items[i]);
 }
 
 /* It holds nothing of the host's own name or global ranks, so that like hosts read alike. */

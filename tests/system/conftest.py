@@ -10,16 +10,34 @@ from harness.terminal import Terminal
 
 collect_ignore = [] if HAS_GPU else ["test_gpu.py"]
 ALWAYS_TESTED = ["local", "ssh", "slurm"]
+# These also run with --preload.
+PROMISES = [
+    f"test_{name}.py"
+    for name in (
+        "same_job",
+        "nothing_left",
+        "signals",
+        "output",
+        "resilience",
+        "secrets",
+        "binding",
+        "hangs",
+        "restarts",
+        "verdict",
+    )
+]
 
 
 def pytest_generate_tests(metafunc):
     if "site" in metafunc.fixturenames:
-        launchers = (
-            ["openmpi4", "mpich"] if metafunc.definition.get_closest_marker("launchers") else []
-        )
-        metafunc.parametrize(
-            "site", list(ENGINES) if IS_FULL else ALWAYS_TESTED + launchers, indirect=True
-        )
+        names = list(ENGINES if IS_FULL else ALWAYS_TESTED)
+        if not IS_FULL and metafunc.definition.get_closest_marker("launchers"):
+            names += ["openmpi4", "mpich"]
+        names = [name for name in names if not ENGINES[name].preloads]
+        is_promise = metafunc.definition.path.name in PROMISES
+        if is_promise and not metafunc.definition.get_closest_marker("shows_command"):
+            names += ["preload", "preload-slurm"] if IS_FULL else ["preload"]
+        metafunc.parametrize("site", names, indirect=True)
 
 
 def is_quick(item):
@@ -102,7 +120,7 @@ def own_slurm(slurm_with):
 @pytest.fixture
 def site(request):
     """Runs the test once on each engine."""
-    lab = None if request.param == "local" else request.getfixturevalue("shared_lab")
+    lab = None if ENGINES[request.param].name == "local" else request.getfixturevalue("shared_lab")
     with contextlib.closing(Site(lab, request.param)) as site:
         yield site
 

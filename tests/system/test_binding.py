@@ -90,6 +90,7 @@ def test_hosts_may_differ_but_not_in_having_devices(own):
     assert "node3: it has 0 cuda devices, and node1 has 8" in own.refuse("plan", "-H", "node[1-3]")
 
 
+@pytest.mark.shows_command
 def test_plan_starts_no_rank_and_leaves_no_record(site):
     options = [*site.ranks(2), "--log", "log", "touch", "ran"]
     job = site.run("plan", *options)

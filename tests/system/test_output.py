@@ -143,6 +143,7 @@ def test_labels_filter_and_log_file(site):
     assert [job.log(rank) for rank in range(4)] == [b"hi\n"] * 4
 
 
+@pytest.mark.shows_command
 def test_json_is_alone_on_stdout_and_equals_the_record(site):
     job = site.run(*site.ranks(2), "--json", "echo", b"caf\xc3\xa9 \xff")
     record = json.loads(job.out)

@@ -83,9 +83,20 @@ static void on_cleared(struct launch *launch, size_t agent, const struct cleared
                             str_format("still there despite SIGKILL, probably stuck in a "
                                        "driver or on a file server: %s",
                                        cleared->survivors));
-    /* Its exit would end MPI's daemon there, which ranks elsewhere may still need. */
-    (launch->wiring ? fleet_retire : fleet_dismiss)(launch->fleet, agent);
+    /* Its exit would end MPI's daemon there, which ranks elsewhere may still need, or the parents
+     * of --preload, which the next attempt does. */
+    bool stays = launch->wiring || (launch->job->preload.count && launch->job->restarts);
+    (stays ? fleet_retire : fleet_dismiss)(launch->fleet, agent);
     launch_report(launch, (struct run_event){.kind = EVENT_AGENT_CLEARED, .index = agent});
+}
+
+static void on_warning(struct launch *launch, size_t agent, const char *text)
+{
+    if (strv_contains(&launch->warnings, text))
+        return;
+    strv_add(&launch->warnings, text);
+    console_say(launch->setting.console, TONE_WARNING, "%s: %s", launch->hosts->items[agent].label,
+                text);
 }
 
 static void on_scheduled(const struct launch *launch, uint32_t number)
@@ -127,6 +138,9 @@ static void on_message(void *context, size_t agent, struct message *message)
             relay_output(launch->relay, &message->output);
             launch_note_dump(launch, &message->output);
         }
+        break;
+    case MSG_WARNING:
+        on_warning(launch, agent, message->reason);
         break;
     case MSG_PROGRESS:
         launch->last_progress = clock_now();

@@ -33,6 +33,7 @@ struct launch {
     char *plan_problem;
     size_t leftovers;
     char *engine_words;
+    struct strv warnings; /* from agents, each of which is said once */
 };
 
 void launch_report(const struct launch *launch, struct run_event event);

@@ -167,13 +167,16 @@ struct launch *launch_start(struct launch_setting setting)
                                      .job = launch->job,
                                      .hosts = launch->hosts,
                                      .env = &setting.mission->engine_env};
-    launch->fleet = fleet_create(setting.mission->choice.engine, request, setting.console,
-                                 launch_handlers(launch));
+    launch->fleet = setting.idle_fleet ? setting.idle_fleet
+                                       : fleet_create(setting.mission->choice.engine, request,
+                                                      setting.console, launch_handlers(launch));
     survey_init(&launch->survey, launch->job, launch->hosts, launch->fleet);
     if (setting.mission->choice.launcher)
         launch->wiring = wiring_create(launch, request);
     struct error err;
-    if (fleet_start(launch->fleet, &err) < 0)
+    if (setting.idle_fleet)
+        fleet_recall(launch->fleet, launch_handlers(launch));
+    else if (fleet_start(launch->fleet, &err) < 0)
         launch_refuse(launch, err.text);
     fleet_flush(launch->fleet);
     return launch;
@@ -196,6 +199,7 @@ void launch_destroy(struct launch *launch)
     free(launch->host_problems);
     free(launch->plan_problem);
     free(launch->engine_words);
+    strv_free(&launch->warnings);
     free(launch);
 }
 
@@ -221,12 +225,36 @@ void launch_wind_up(struct launch *launch)
 {
     if (launch->wiring)
         wiring_wind_up(launch->wiring);
+    else if (!launch_has_idle_agents(launch))
+        launch_dismiss_agents(launch);
+}
+
+bool launch_has_idle_agents(const struct launch *launch)
+{
+    for (size_t i = 0; i < launch->hosts->count; i++)
+        if (launch->host_problems[i])
+            return false;
+    return !launch->wiring && fleet_is_idle(launch->fleet);
+}
+
+struct fleet *launch_hand_over_agents(struct launch *launch)
+{
+    struct fleet *fleet = launch->fleet;
+    launch->fleet = NULL;
+    return fleet;
+}
+
+void launch_dismiss_agents(struct launch *launch)
+{
+    for (size_t i = 0; i < launch->hosts->count && !launch->wiring; i++)
+        if (fleet_is_linked(launch->fleet, i))
+            fleet_dismiss(launch->fleet, i);
 }
 
 bool launch_has_finished(const struct launch *launch)
 {
     const struct wiring *wiring = launch->wiring;
-    return fleet_has_finished(launch->fleet) &&
+    return (fleet_has_finished(launch->fleet) || launch_has_idle_agents(launch)) &&
            (!wiring || (!wiring_is_running(wiring) && scout_has_finished(&wiring->scout)));
 }
 

@@ -32,12 +32,14 @@ static void add_launches(struct run *run)
             .run_directory = run->directory.path,
             .index = run->launch_count,
             .attempt = run->recovery.restarts,
+            .idle_fleet = lineup->idle_fleets[run->launch_count],
             .shape = &lineup->shapes[run->launch_count],
             .report = run_report,
             .surveyed = on_surveyed,
             .inspected = watch_on_inspected,
             .context = run,
         });
+        lineup->idle_fleets[run->launch_count] = NULL;
     }
 }
 
@@ -140,6 +142,17 @@ void attempt_make(struct run *run, struct verdict *verdict)
         launch_remark(run->launches[i], &verdict->outcome);
         run->record.lost_log_bytes += launch_lost_log_bytes(run->launches[i]);
     }
+}
+
+void attempt_dismiss_agents(struct run *run)
+{
+    bool any = false;
+    for (size_t i = 0; i < run->launch_count; i++) {
+        any = any || run->lineup.parts[i].job->preload.count;
+        launch_dismiss_agents(run->launches[i]);
+    }
+    if (any)
+        run_wait_until(run, is_settled, SETTLING_TIME);
 }
 
 void attempt_drop(struct run *run)

@@ -13,7 +13,8 @@
  * hosts and its dock. */
 struct lineup {
     struct mission *parts;
-    struct numbers *shapes; /* for each, as in launch_setting */
+    struct numbers *shapes;     /* for each, as in launch_setting */
+    struct fleet **idle_fleets; /* likewise, between two attempts */
     size_t count;
 };
 
@@ -67,6 +68,8 @@ void run_wait_until(struct run *run, bool (*condition)(const struct run *), mill
 /* attempt.c: from starting the agents to the verdict. Its launches stay until it is dropped. */
 void attempt_make(struct run *run, struct verdict *verdict);
 void attempt_drop(struct run *run);
+/* Agents that had stayed for another attempt. */
+void attempt_dismiss_agents(struct run *run);
 
 /* restart.c */
 void lineup_make(struct lineup *lineup, const struct mission *mission);

@@ -9,7 +9,8 @@ void lineup_make(struct lineup *lineup, const struct mission *mission)
 {
     size_t count = mission->part_count;
     *lineup = (struct lineup){mem_array(count, sizeof *lineup->parts),
-                              mem_array(count, sizeof *lineup->shapes), count};
+                              mem_array(count, sizeof *lineup->shapes),
+                              mem_array(count, sizeof(struct fleet *)), count};
     for (size_t i = 0; i < count; i++) {
         const struct mission *source = mission->job->role_count ? &mission->parts[i] : mission;
         struct mission *part = &lineup->parts[i];
@@ -29,6 +30,7 @@ void lineup_free(struct lineup *lineup)
     }
     free(lineup->parts);
     free(lineup->shapes);
+    free(lineup->idle_fleets);
 }
 
 static void list_bad_hosts(const struct run *run, struct strv *labels)
@@ -68,8 +70,23 @@ static void retire_hosts(const struct run *run, struct hosts *hosts, const struc
     }
 }
 
+static bool has_spares(const struct lineup *lineup)
+{
+    for (size_t i = 0; i < lineup->count; i++)
+        if (lineup->parts[i].hosts.spare_count)
+            return true;
+    return false;
+}
+
 static void line_up_anew(struct run *run, const struct strv *bad, const char *shunned)
 {
+    if (bad->count || (shunned && has_spares(&run->lineup))) /* the hosts may change */
+
+        attempt_dismiss_agents(run);
+    for (size_t i = 0; i < run->launch_count; i++)
+        if (launch_has_idle_agents(run->launches[i]))
+            run->lineup.idle_fleets[i] = launch_hand_over_agents(run->launches[i]);
+
     attempt_drop(run);
     for (struct mission *part = run->lineup.parts; part < run->lineup.parts + run->lineup.count;
          part++) {

@@ -190,6 +190,7 @@ static int see_through(struct run *run)
     watch_allocation(run);
     for (attempt_make(run, &verdict); restart_prepare(run, &verdict); attempt_make(run, &verdict))
         verdict_free(&verdict);
+    attempt_dismiss_agents(run);
     announce(run, &verdict);
     int status = verdict.outcome.exit_code;
     verdict_free(&verdict);

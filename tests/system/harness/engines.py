@@ -32,12 +32,15 @@ class Engine:
     in_allocation: bool = False
     has_mpi: bool = False
     takes_uneven_hosts: bool = True
+    preloads: bool = False
 
 
 ENGINES = {
     "local": Engine("local"),
     "ssh": Engine("ssh"),
     "slurm": Engine("slurm", in_allocation=True),
+    "preload": Engine("local", preloads=True),
+    "preload-slurm": Engine("slurm", in_allocation=True, preloads=True),
     "slurm-mpi": Engine("slurm", ("--mpi", *MPICH), in_allocation=True, has_mpi=True),
     "openmpi4": Engine("openmpi", ("--engine", "openmpi"), has_mpi=True),
     "openmpi5": Engine("openmpi", ("--engine", "openmpi", *OPEN_MPI_5), has_mpi=True),

@@ -113,6 +113,7 @@ class Job:
             for each in everything.values()
             if wanted in b"\0" + each.environment
             and each.parent in everything
+            and not each.is_preloader
             and self.is_rankrun(everything[each.parent])
         )
 

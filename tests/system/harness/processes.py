@@ -1,5 +1,6 @@
 """Reads the process table, which also shows the processes of the lab's hosts."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,11 @@ class Process:
     program: str
     arguments: bytes
     environment: bytes
+
+    @property
+    def is_preloader(self):
+        """A rank has its parent's name, arguments and variables, but has closed this file."""
+        return "memfd:stdout" in os.path.realpath(f"/proc/{self.pid}/fd/4")
 
     def status(self, key):
         """A number from /proc/PID/status."""

@@ -11,6 +11,7 @@ from .allocation import Allocation
 from .engines import ENGINES
 from .job import Job
 from .lab import CLUSTER
+from .preloading import with_preload
 
 BINARY = REPO / os.environ.get("RANKRUN_BINARY", "build/rankrun")
 
@@ -71,6 +72,8 @@ class Site:
         return path
 
     def start(self, *arguments, env=None, wrapper=(), **streams):
+        if self.engine.preloads:
+            arguments = with_preload(arguments, self.directory)
         # A test that means to have devices names its command.
         if (
             HAS_GPU
