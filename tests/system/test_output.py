@@ -6,6 +6,7 @@ import signal
 import subprocess
 from datetime import datetime
 
+import pytest
 from harness import wait_for
 
 

@@ -169,7 +169,7 @@ def check_adoption(agent_pid: int) -> None:
 
 
 def plan_reseeding(is_random_seeded: bool) -> list[Callable[[], object]]:
-    """A generator that an import has seeded is alike in all ranks anyway. The others must differ."""
+    """A generator that an import has seeded is alike in all ranks anyway. Others must differ."""
     steps: list[Callable[[], object]] = []
     state = random.getstate()
     if is_random_seeded:  # this one a fork reseeds
