@@ -11,8 +11,11 @@ import measuring
 import one_host
 import over_ssh
 import placement
+import preloading
 import preparing
 import restarting
+import scale
+
 from launchers import LAUNCHERS, REPO, Row
 
 BENCHMARKS = {
@@ -24,6 +27,9 @@ BENCHMARKS = {
         preparing.preparing,
         one_host.failure,
         restarting.restarting,
+        preloading.preloading,
+        scale.many_hosts,
+        scale.many_ranks,
         faults.faults,
         one_host.output,
         one_host.footprint,

@@ -49,9 +49,11 @@ def time_step(ranks: int, scratch: Path, launcher: str) -> float:
 def training(scratch: Path) -> list[Row]:
     rows = []
     for ranks in (1, 2):
-        took = medians(["rankrun", "torchrun"], 5, partial(time_step, ranks, scratch))
+        took = medians(["rankrun", "torchrun", "bare"], 7, partial(time_step, ranks, scratch))
         cells = {name: milliseconds(seconds) for name, seconds in took.items()}
         remark = f"{took['rankrun'] / took['torchrun']:.2f}x torchrun's time"
+        remark += f"; {took['rankrun'] / took['bare']:.2f}x that with no launcher"
+
         rows.append(Row(f"CPU training step, {ranks} rank{'s' * (ranks > 1)}", cells, remark))
     return rows
 
