@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* Under a stalled reader every window fills, so their sum is what bounds our memory. */
-enum { ALL_WINDOWS = 16 << 20, WIDEST_WINDOW = 128 << 10, NARROWEST_WINDOW = 2 << 10 };
+enum { ALL_WINDOWS = 8 << 20, WIDEST_WINDOW = 128 << 10, NARROWEST_WINDOW = 512 };
 
 struct relay {
     const struct plan *plan;

@@ -9,7 +9,10 @@
 
 /* The streams are kept apart, or a buffered stdout, flushed at exit, would push out the traceback.
  */
-static const size_t tail_sizes[STREAM_COUNT] = {[STREAM_OUT] = 1536, [STREAM_ERR] = 4096};
+static const size_t usual_tails[STREAM_COUNT] = {[STREAM_OUT] = 1536, [STREAM_ERR] = 4096};
+/* More ranks than this share the same memory, until their tails are half as long. */
+enum { MOST_USUAL_TAILS = 7000 };
+
 enum { MAIN_LINES = 13, SIDE_LINES = 3, ENDING_LINES = 4, MANY_LINES = 15 };
 #define STALE_AFTER SECOND
 
@@ -24,6 +27,7 @@ struct rank_logs {
     struct sink *sink; /* NULL without a directory */
     struct rank_log *ranks;
     uint32_t count;
+    size_t tail_sizes[STREAM_COUNT];
 };
 
 struct rank_logs *rank_logs_create(struct loop *loop, const char *directory, uint32_t rank_count,
@@ -32,6 +36,10 @@ struct rank_logs *rank_logs_create(struct loop *loop, const char *directory, uin
     struct rank_logs *logs = mem_array(1, sizeof *logs);
     logs->ranks = mem_array(rank_count, sizeof *logs->ranks);
     logs->count = rank_count;
+    size_t sharers = min_size(max_size(rank_count, MOST_USUAL_TAILS), (size_t)2 * MOST_USUAL_TAILS);
+    for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+        logs->tail_sizes[stream] = usual_tails[stream] * MOST_USUAL_TAILS / sharers;
+
     logs->sink = directory ? sink_create(loop, changed, context) : NULL;
     for (uint32_t rank = 0; rank < rank_count; rank++) {
         struct target *file = &logs->ranks[rank].file;
@@ -66,7 +74,7 @@ void rank_logs_write(struct rank_logs *logs, const struct output *output)
 {
     struct rank_log *log = &logs->ranks[output->rank];
     buffer_add_tail(&log->tails[output->stream], output->bytes.data, output->bytes.length,
-                    tail_sizes[output->stream]);
+                    logs->tail_sizes[output->stream]);
     log->last_written[output->stream] = clock_now();
     const char *end = output->bytes.data + output->bytes.length;
     for (const char *at = output->bytes.data;
@@ -116,12 +124,12 @@ const struct buffer *rank_logs_tail(const struct rank_logs *logs, size_t rank, e
 }
 
 /* A full tail starts in the middle of a line, which is left out unless it is the only one. */
-static void add_whole_lines(const struct rank_log *log, enum stream stream, size_t most,
-                            struct strv *lines)
+static void add_whole_lines(const struct rank_logs *logs, size_t rank, enum stream stream,
+                            size_t most, struct strv *lines)
 {
-    struct buffer view = log->tails[stream];
+    struct buffer view = logs->ranks[rank].tails[stream];
     char *first_break =
-        view.length == tail_sizes[stream] ? memchr(view.data, '\n', view.length - 1) : NULL;
+        view.length == logs->tail_sizes[stream] ? memchr(view.data, '\n', view.length - 1) : NULL;
     if (first_break) {
         view.length -= (size_t)(first_break - view.data);
         view.data = first_break;
@@ -156,6 +164,6 @@ void rank_logs_last_lines(const struct rank_logs *logs, size_t rank, struct strv
     const struct rank_log *log = &logs->ranks[rank];
     bool errors_are_stale =
         log->last_written[STREAM_ERR] + STALE_AFTER < log->last_written[STREAM_OUT];
-    add_whole_lines(log, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, lines);
-    add_whole_lines(log, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, lines);
+    add_whole_lines(logs, rank, errors_are_stale ? STREAM_ERR : STREAM_OUT, SIDE_LINES, lines);
+    add_whole_lines(logs, rank, errors_are_stale ? STREAM_OUT : STREAM_ERR, MAIN_LINES, lines);
 }

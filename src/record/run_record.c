@@ -115,7 +115,7 @@ struct record_file *record_file_create(struct loop *loop, const char *directory,
         return NULL;
     struct record_file *file = mem_array(1, sizeof *file);
     file->target.path = path_join(directory, RUN_FILE);
-    file->target.is_replaced = true;
+
     file->sink = sink_create(loop, on_sink_changed, file);
     file->console = console;
     return file;
@@ -134,8 +134,8 @@ void record_file_save(struct record_file *file, const struct run_record *record)
     if (!file)
         return;
     char *text = run_record_json(record);
-    sink_write(file->sink, &file->target, text, strlen(text));
-    free(text);
+    size_t length = strlen(text);
+    sink_replace(file->sink, &file->target, &(struct buffer){text, length, length});
 }
 
 bool record_file_is_saved(struct record_file *file)

@@ -1,6 +1,5 @@
 #include "record/sink.h"
 
-#include "base/buffer.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -10,12 +9,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     CONGESTED_BYTES = 256 << 10,
     KEPT_CAPACITY = 2 << 20,
-    MOST_FILES_KEPT_OPEN = 256, /* the others are opened for each write */
+
     STACK_SIZE = 256 << 10,
 };
 
@@ -25,10 +25,17 @@ struct entry {
     size_t length;
 };
 
+struct replacement {
+    struct target *target;
+    struct buffer contents;
+};
+
 struct sink {
+
     pthread_mutex_t lock;
     pthread_cond_t work_arrived;
     struct buffer queue;
+    struct replacement replacement;
     size_t last_entry; /* its offset, while the queue is not empty */
     size_t in_hand;    /* bytes that the thread has taken and not finished */
     bool loop_is_waiting;
@@ -42,11 +49,11 @@ struct sink {
     void *context;
 
     int wake_up_fd;
-    size_t open_files; /* the thread's alone */
+    rlim_t highest_kept_fd; /* beyond it, a file is opened for each write */
 };
 
-/* Each returns 0 or an errno. */
-static int append(struct sink *sink, struct target *target, const char *bytes, size_t length)
+/* Returns 0 or an errno. */
+static int append(const struct sink *sink, struct target *target, const char *bytes, size_t length)
 {
     int fd = target->fd;
     if (fd < 0)
@@ -54,41 +61,48 @@ static int append(struct sink *sink, struct target *target, const char *bytes, s
     size_t written = fd < 0 ? 0 : fd_write_all(fd, bytes, length);
     int error = fd < 0 || written < length ? errno : 0;
     target->lost_bytes += length - written;
-    if (fd != target->fd && length && sink->open_files < MOST_FILES_KEPT_OPEN) {
+    if (fd != target->fd && length && (rlim_t)fd <= sink->highest_kept_fd)
         target->fd = fd;
-        sink->open_files++;
-    } else if (fd != target->fd) {
+    else if (fd != target->fd)
         fd_close(&fd);
-    }
     return error;
 }
 
-static int replace(const struct target *target, const char *bytes, size_t length)
+static void note_result(const struct sink *sink, struct target *target, int error)
 {
-    return file_replace(target->path, bytes, length) < 0 ? errno : 0;
-}
 
-static void write_entry(struct sink *sink, struct entry entry, const char *bytes)
-{
-    struct target *target = entry.target;
-    int error = target->is_replaced ? replace(target, bytes, entry.length)
-                                    : append(sink, target, bytes, entry.length);
     if (error && !target->error) {
         target->error = error;
         eventfd_write(sink->wake_up_fd, 1);
     }
 }
 
-static void write_batch(struct sink *sink, struct buffer *batch)
+static void replace(const struct sink *sink, struct replacement *replacement)
+{
+    const struct buffer *contents = &replacement->contents;
+    if (replacement->target &&
+        file_replace(replacement->target->path, contents->data, contents->length) < 0)
+        note_result(sink, replacement->target, errno);
+    buffer_free(&replacement->contents);
+    replacement->target = NULL;
+}
+
+static void write_batch(const struct sink *sink, struct buffer *batch)
 {
     struct entry entry;
     for (size_t at = 0; at < batch->length; at += sizeof entry + entry.length) {
         memcpy(&entry, batch->data + at, sizeof entry);
-        write_entry(sink, entry, batch->data + at + sizeof entry);
+        note_result(sink, entry.target,
+                    append(sink, entry.target, batch->data + at + sizeof entry, entry.length));
     }
     batch->length = 0;
     if (batch->capacity > KEPT_CAPACITY)
         buffer_free(batch);
+}
+
+static size_t bytes_waiting(const struct sink *sink)
+{
+    return sink->queue.length + sink->replacement.contents.length;
 }
 
 static void *work(void *argument)
@@ -97,16 +111,21 @@ static void *work(void *argument)
     struct buffer batch = {0};
     pthread_mutex_lock(&sink->lock);
     while (!sink->closing) {
-        if (sink->queue.length == 0) {
+        if (bytes_waiting(sink) == 0) {
             pthread_cond_wait(&sink->work_arrived, &sink->lock);
             continue;
         }
+        sink->in_hand = bytes_waiting(sink);
+        struct replacement replacement = sink->replacement;
+        sink->replacement = (struct replacement){0};
         struct buffer spare = batch;
         batch = sink->queue;
         sink->queue = spare;
-        sink->in_hand = batch.length;
+
         pthread_mutex_unlock(&sink->lock);
         write_batch(sink, &batch);
+        replace(sink, &replacement);
+
         pthread_mutex_lock(&sink->lock);
         sink->in_hand = 0;
         if (sink->loop_is_waiting)
@@ -143,32 +162,47 @@ static void enqueue(struct sink *sink, struct target *target, const char *bytes,
         sink->last_entry = sink->queue.length;
         buffer_add(&sink->queue, &entry, sizeof entry);
     }
-    if (target->is_replaced) { /* the version still waiting is out of date */
-        sink->queue.length -= entry.length;
-        entry.length = 0;
-    }
+
     entry.length += length;
     memcpy(sink->queue.data + sink->last_entry, &entry, sizeof entry);
     buffer_add(&sink->queue, bytes, length);
 }
 
-void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length)
+static void set_to_work(struct sink *sink)
 {
     if (!sink->has_thread)
         start_thread(sink);
+    if (sink->has_thread) {
+        pthread_cond_signal(&sink->work_arrived);
+    } else { /* out of processes: blocking is better than silence about it */
+        write_batch(sink, &sink->queue);
+        replace(sink, &sink->replacement);
+    }
+}
+
+void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length)
+{
+
     pthread_mutex_lock(&sink->lock);
     enqueue(sink, target, bytes, length);
     pthread_mutex_unlock(&sink->lock);
-    if (sink->has_thread)
-        pthread_cond_signal(&sink->work_arrived);
-    else /* out of processes: blocking is better than silence about it */
-        write_batch(sink, &sink->queue);
+    set_to_work(sink);
+}
+
+void sink_replace(struct sink *sink, struct target *target, struct buffer *contents)
+{
+    pthread_mutex_lock(&sink->lock);
+    buffer_free(&sink->replacement.contents);
+    sink->replacement = (struct replacement){target, *contents};
+    pthread_mutex_unlock(&sink->lock);
+    *contents = (struct buffer){0};
+    set_to_work(sink);
 }
 
 static bool holds_more_than(struct sink *sink, size_t bytes)
 {
     pthread_mutex_lock(&sink->lock);
-    bool more = sink->queue.length + sink->in_hand > bytes;
+    bool more = bytes_waiting(sink) + sink->in_hand > bytes;
     sink->loop_is_waiting = sink->loop_is_waiting || more;
     pthread_mutex_unlock(&sink->lock);
     return more;
@@ -203,7 +237,11 @@ struct sink *sink_create(struct loop *loop, void (*changed)(void *context), void
     struct sink *sink = mem_array(1, sizeof *sink);
     pthread_mutex_init(&sink->lock, NULL);
     pthread_cond_init(&sink->work_arrived, NULL);
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    sink->highest_kept_fd = files.rlim_cur / 4 * 3;
     sink->changed = changed;
+
     sink->context = context;
     sink->wake_up_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sink->wake_up = loop_watcher(loop, sink->wake_up_fd, EV_READ, on_wake_up, sink);

@@ -2,6 +2,7 @@
  * the event loop. Callers bound the queue by watching sink_is_congested. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/loop.h"
 
 #include <stdatomic.h>
@@ -10,7 +11,7 @@
 struct target {
     char *path; /* opened for appending on first use; NULL for a descriptor that is given */
     int fd;
-    bool is_replaced; /* each write is the file's whole new contents */
+
     atomic_int error; /* the first errno. Later writes are still tried: a disk may empty again */
     atomic_size_t lost_bytes;
 };
@@ -26,6 +27,8 @@ bool sink_destroy(struct sink *sink);
 
 /* Writing nothing creates the file. */
 void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length);
+/* Replaces the file's contents, in place of any that still wait. It takes the buffer. */
+void sink_replace(struct sink *sink, struct target *target, struct buffer *contents);
 bool sink_is_congested(struct sink *sink);
 bool sink_is_empty(struct sink *sink);
 /* Blocks until it is empty, for at most this long. */
