@@ -15,7 +15,6 @@ import preloading
 import preparing
 import restarting
 import scale
-
 from launchers import LAUNCHERS, REPO, Row
 
 BENCHMARKS = {

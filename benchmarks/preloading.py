@@ -72,6 +72,6 @@ def preloading(scratch: Path) -> list[Row]:
         Row(
             "Memory of 4 preloaded ranks and their parent",
             {"rankrun": f"{size['preloaded']:.0f} MB"},
-            f"{size['preloaded'] / size['rankrun']:.2f}x the {size['rankrun']:.0f} MB of plain ranks",
+            f"{size['preloaded'] / size['rankrun']:.2f}x the {size['rankrun']:.0f} MB without",
         ),
     ]

@@ -10,7 +10,7 @@ from launchers import REPO, WORKLOAD, Row, milliseconds
 RANKS_PER_HOST = 8
 PHASES = {"start": "start", "output": "200 lines each", "failure": "one fails", "stop": "stop"}
 
-# In place of ssh. Each agent gets process ids of its own, or it would read all the others' in /proc.
+# In place of ssh. Each agent gets its own process ids, or it would read all the others in /proc.
 STAND_IN = """#!/bin/sh
 for command; do :; done
 exec unshare --pid --fork --mount-proc --kill-child sh -c "$command"

@@ -2,8 +2,10 @@
 # can import from one that is only in memory.
 set(preload ${CMAKE_SOURCE_DIR}/src/agent/preload)
 set(generated ${CMAKE_BINARY_DIR}/generated)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${preload}/starter.py
-             ${preload}/sitecustomize.py)
+set(hook sitecustomize.py rankrun_hazards.py rankrun_witness.py)
+foreach(name starter.py ${hook})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${preload}/${name})
+endforeach()
 
 function(rankrun_embed path name)
   file(READ ${path} bytes HEX)
@@ -12,6 +14,6 @@ function(rankrun_embed path name)
 endfunction()
 
 execute_process(COMMAND ${CMAKE_COMMAND} -E tar cf ${CMAKE_BINARY_DIR}/hook.zip --format=zip
-                        --mtime=2020-01-01 sitecustomize.py WORKING_DIRECTORY ${preload})
+                        --mtime=2020-01-01 ${hook} WORKING_DIRECTORY ${preload})
 rankrun_embed(${CMAKE_BINARY_DIR}/hook.zip preload_hook)
 rankrun_embed(${preload}/starter.py preload_starter)

@@ -114,6 +114,8 @@ static void deliver(void *context, int number)
     struct pids alive = {0};
     ranks_list_alive(agent->ranks, &alive);
     deliver_notice(&alive, number);
+    ranks_keep_notice(agent->ranks, number);
+
     pids_free(&alive);
 }
 

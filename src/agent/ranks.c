@@ -22,6 +22,7 @@ struct rank {
     uint32_t number;
     uint32_t window;
     pid_t pid; /* 0 before it runs, and once it has ended */
+    int kept_notice;
     bool was_asked;
     struct outlet outlets[STREAM_COUNT];
 };
@@ -97,6 +98,9 @@ static void settle(struct order *order, struct fate fate)
     rank->pid = fate.pid;
     if (fate.pid) {
         ranks->alive++;
+        if (rank->kept_notice)
+            kill(fate.pid, rank->kept_notice);
+
         return;
     }
     struct ended ended = {.rank = rank->number,
@@ -267,6 +271,13 @@ size_t ranks_alive(const struct ranks *ranks)
 bool ranks_all_succeeded(const struct ranks *ranks)
 {
     return ranks->count > 0 && ranks->alive == 0 && !ranks->any_failed;
+}
+
+void ranks_keep_notice(struct ranks *ranks, int number)
+{
+    for (size_t i = 0; i < ranks->count; i++)
+        if (ranks->items[i]->order.is_pending)
+            ranks->items[i]->kept_notice = number;
 }
 
 void ranks_list_alive(const struct ranks *ranks, struct pids *pids)

@@ -33,4 +33,6 @@ bool ranks_include(const struct ranks *ranks, pid_t pid);
 void ranks_list_visible(const struct ranks *ranks, struct numbers *numbers, struct pids *pids);
 size_t ranks_alive(const struct ranks *ranks);
 bool ranks_all_succeeded(const struct ranks *ranks);
+/* Ranks that still wait for their parent get the signal once they are there. */
+void ranks_keep_notice(struct ranks *ranks, int number);
 void ranks_list_alive(const struct ranks *ranks, struct pids *pids);

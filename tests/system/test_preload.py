@@ -114,8 +114,8 @@ def test_each_host_imports_once_for_all_ranks_and_attempts(site):
     """
     options = [*preloading(site, "print('importing')", program), "--bind", "none", "--threads", 1]
     job = site.run(*site.ranks(4), *options, "--restarts", 2, "--restart-delay", 0, "train.py")
-    assert job.log(3).decode() == "".join(f"importing\n{each} 3 True\n" for each in range(3))
-    assert count_imports(site) == (2 if site.lab else 1)
+    assert job.log(3).decode() == "".join(f"{each} 3 True\n" for each in range(3))
+    assert count_imports(site) == job.out.count("importing") == (2 if site.lab else 1)
     job.assert_nothing_left()
 
 
@@ -137,6 +137,7 @@ def test_ranks_share_a_parent_unless_it_would_matter(here, module, setting, impo
         f"[{rank}] " + shown.format(rank=rank, half=rank // 2) for rank in range(4)
     ]
     assert count_imports(here) == imports
+    assert job.err.count("imports again for each value of") == (imports == 4)
 
 
 @pytest.mark.parametrize(
@@ -149,6 +150,10 @@ def test_ranks_share_a_parent_unless_it_would_matter(here, module, setting, impo
         ),
         ("import socket; kept = socket.socket()", [], "keep a socket open"),
         ("kept = open('train.py')", [], "train.py open"),
+        ("import multiprocessing; kept = multiprocessing.Lock()", [], "a lock"),
+        ("import subprocess; kept = subprocess.Popen(['sleep', '600'])", [], "started a process"),
+        ("import signal; signal.alarm(600)", [], "an alarm"),
+        ("import __main__; __main__.__file__", [], "cannot import heavy: AttributeError"),
         ("", ["-E"], "-E, -I or -S"),
         ("", ["-X", "dev", "-uS"], "-E, -I or -S"),
         ("os.path.exists('once') or (open('once', 'w'), os.abort())", [], "SIGABRT"),
@@ -197,6 +202,76 @@ def test_a_module_that_is_missing_starts_no_program(here):
     assert "cannot import tourch: ModuleNotFoundError" in job.err
     assert (job.out, job.record["cause"]["kind"]) == ("", "start")
     job.assert_nothing_left()
+
+
+@pytest.mark.parametrize("module", ["1 / 0", "import nope", "exit(2)"])
+def test_a_module_that_fails_does_so_as_it_would_have(here, module):
+    options, status = preloading(here, module), 2 if "exit" in module else 1
+    plain, forked = (here.run(*each, "train.py", status=status) for each in ([], options))
+    assert forked.log(0) == plain.log(0)
+    assert "start plainly: cannot import heavy" in forked.err
+
+
+@pytest.mark.parametrize(
+    ("module", "program"),
+    [
+        ("import logging; logging.basicConfig(filename='/dev/stdout')", "logging.error(rank)"),
+        ("sys.stdout = os.fdopen(os.dup(1), 'w', 1)", "print(rank)"),
+        ("sys.stdout = open(1, 'w', closefd=False)", "sys.stdout.reconfigure(encoding='ascii')"),
+        ("os.dup2(1, 2)", "print(rank, file=sys.stderr)"),
+        ("os.dup2(os.open('/dev/null', os.O_WRONLY), 1)", "print(rank)"),
+        ("sys.path.insert(0, 'lib')", "print(sys.path, sys.getprofile())"),
+        ("os.chdir('/')", "print(sys.path, os.getcwd())"),
+        ("os.environ['LOCAL_RANK'] = '0'", "print(rank, os.environ['LOCAL_RANK'])"),
+    ],
+)
+def test_what_an_import_changes_holds_in_every_rank(here, module, program):
+    start = "from heavy import *\nrank = os.environ['RANK']\n"
+    options = preloading(here, f"import sys\n{module}", start + program)
+    common = ["-n", 2, "--bind", "none", "-m", "train"]
+    forked = here.run(*options, *common)
+    assert count_imports(here) == 1
+    assert forked.lines == here.run(*common).lines
+
+
+def test_a_file_that_a_module_holds_is_flushed_at_exit(here):
+    module = "def log(text):\n    global kept\n    kept = open('log', 'w')\n    kept.write(text)"
+    here.run(*preloading(here, module, "import heavy; heavy.log('result')"), "train.py")
+    assert (here.directory / "log").read_text() == "result"
+
+
+def test_what_an_import_prints_is_seen_at_once_and_a_notice_is_kept(here):
+    module = (
+        "import signal, time\nsignal.signal(signal.SIGUSR1, lambda *_: print('noticed'))\n"
+        "print('importing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    )
+    program = "import time; print('up'); time.sleep(600)"
+    job = here.start("-n", 2, "--bind", "none", *preloading(here, module, program), "train.py")
+    job.wait_for_output("importing").signal(signal.SIGUSR1)
+    here.write("go", "")
+    job.wait_for_output("noticed", 2).signal(signal.SIGTERM).wait(143)
+
+
+@pytest.mark.parametrize(
+    ("module", "kinds"),
+    [
+        ("kept = random.getstate(); random.seed(0); random.setstate(kept)", 2),
+        ("random.seed(1); random.seed()", 2),
+        ("random.setstate(random.Random(1).getstate())", 1),
+        ("random.seed(1); kept = random.getstate(); random.seed(); random.setstate(kept)", 1),
+        ("from numpy import random; r = random; k = r.get_state(); r.seed(0); r.set_state(k)", 2),
+        (
+            "import torch; torch.manual_seed(1 << 44); random.random = lambda: torch.rand(1)",
+            1,
+        ),
+    ],
+)
+def test_ranks_draw_alike_only_if_they_would_have(here, module, kinds):
+    options = preloading(
+        here, f"import random\n{module}", "import heavy; print(heavy.random.random())"
+    )
+    job = here.run("-n", 2, "--bind", "none", *TORCH, *options, "train.py")
+    assert (len({line[4:] for line in job.lines}), count_imports(here)) == (kinds, 1)
 
 
 def test_a_slow_import_can_be_stopped_and_is_shown_as_the_hang(here):

@@ -78,3 +78,16 @@ bool likeness_holds(struct outset parent, const struct imports *imports, struct 
     return has_like_words(parent.argv, imports, rank.argv) && has_like_cpus(parent, rank) &&
            has_like_variables(parent.env, imports, rank.env);
 }
+
+const char *likeness_find_obstacle(struct outset parent, const struct imports *imports,
+                                   struct outset rank)
+{
+    if (!likeness_holds(parent, NULL, rank))
+        return NULL;
+    for (size_t i = 0; i < rank.env->count; i++) {
+        const char *name = name_inside(rank.env->items[i]);
+        if (!strv_contains(parent.env, rank.env->items[i]) && env_get(&imports->names_read, name))
+            return name;
+    }
+    return NULL;
+}

@@ -23,4 +23,7 @@ bool likeness_is_identity(const char *entry);
 /* While the parent is importing, `imports` is NULL, and the answer is whether it may turn out so.
  */
 bool likeness_holds(struct outset parent, const struct imports *imports, struct outset rank);
+/* The entry of the rank's that keeps it from this parent only as the imports read it, or NULL. */
+const char *likeness_find_obstacle(struct outset parent, const struct imports *imports,
+                                   struct outset rank);
 bool likeness_has_same_cpus(struct outset parent, struct outset rank);

@@ -28,17 +28,30 @@ struct nursery {
     size_t lodger_count;
     struct ward *wards;
     size_t ward_count;
+    bool has_named_obstacle;
 };
 
 static void advance(void *context);
 
-static bool suits(const struct parent *parent, const struct ward *ward)
+static struct outset outset_of(const struct ward *ward)
 {
     const struct start *start = &ward->order->start;
+    return (struct outset){&start->argv, &ward->env, &start->cpus};
+}
+
+/* Frees the text. */
+static void warn(const struct nursery *nursery, char *text)
+{
+    channel_send(nursery->channel, &(struct message){.type = MSG_WARNING, .reason = text});
+    free(text);
+}
+
+static bool suits(const struct parent *parent, const struct ward *ward)
+{
+
     return parent->state != PARENT_GONE &&
            likeness_holds(parent_outset(parent),
-                          parent->state == PARENT_READY ? &parent->imports : NULL,
-                          (struct outset){&start->argv, &ward->env, &start->cpus});
+                          parent->state == PARENT_READY ? &parent->imports : NULL, outset_of(ward));
 }
 
 /* What one parent's imports have read, another's will. So ranks that it tells apart need not wait
@@ -46,12 +59,26 @@ static bool suits(const struct parent *parent, const struct ward *ward)
 static bool may_turn_out_suitable(const struct nursery *nursery, const struct parent *parent,
                                   const struct ward *ward)
 {
-    const struct start *start = &ward->order->start;
     for (size_t i = 0; parent->state == PARENT_IMPORTING && i < nursery->lodger_count; i++)
         if (nursery->lodgers[i].parent->state == PARENT_READY)
             return likeness_holds(parent_outset(parent), &nursery->lodgers[i].parent->imports,
-                                  (struct outset){&start->argv, &ward->env, &start->cpus});
+                                  outset_of(ward));
     return true;
+}
+
+static void name_obstacle(struct nursery *nursery, const struct ward *ward)
+{
+    for (size_t i = 0; i < nursery->lodger_count && !nursery->has_named_obstacle; i++) {
+        const struct parent *parent = nursery->lodgers[i].parent;
+        const char *entry =
+            likeness_find_obstacle(parent_outset(parent), &parent->imports, outset_of(ward));
+        nursery->has_named_obstacle = entry != NULL;
+        if (entry)
+            warn(nursery,
+                 str_format(
+                     "--preload imports again for each value of %.*s, which the imports have read",
+                     (int)strcspn(entry, "="), entry));
+    }
 }
 
 static struct lodger *find_parent(struct nursery *nursery, const struct ward *ward)
@@ -60,6 +87,7 @@ static struct lodger *find_parent(struct nursery *nursery, const struct ward *wa
          lodger < nursery->lodgers + nursery->lodger_count; lodger++)
         if (suits(lodger->parent, ward) && may_turn_out_suitable(nursery, lodger->parent, ward))
             return lodger;
+    name_obstacle(nursery, ward);
     nursery->lodgers = mem_grow(nursery->lodgers, nursery->lodger_count, sizeof *nursery->lodgers);
     nursery->lodgers[nursery->lodger_count] = (struct lodger){
         .parent = parent_start(nursery->loop, ward->order, &ward->env, advance, nursery)};
@@ -71,10 +99,8 @@ static void announce(const struct nursery *nursery, struct lodger *lodger)
     if (lodger->is_announced)
         return;
     lodger->is_announced = true;
-    char *text =
-        str_format("--preload is not used, and ranks start plainly: %s", lodger->parent->problem);
-    channel_send(nursery->channel, &(struct message){.type = MSG_WARNING, .reason = text});
-    free(text);
+    warn(nursery,
+         str_format("--preload is not used, and ranks start plainly: %s", lodger->parent->problem));
 }
 
 static void settle_as_failed(struct order *order, const char *problem)

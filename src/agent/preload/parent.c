@@ -95,20 +95,20 @@ static pid_t spawn_python(struct parent *parent, const struct order *order, int 
         return -1;
     parent->early_output_fd = ends[0];
     fd_set_nonblocking(ends[0]);
-    parent->errors_fd = fd_create_memory_file("stderr");
+
     int hook_fd = fd_create_memory_file("hook");
-    int output_fd = fd_create_memory_file("stdout");
+
     fd_write_all(hook_fd, (const char *)hook, sizeof hook);
 
     struct strv argv = {0};
     struct spawn spawn = {
-        .fds = {socket_fd, ends[1], ends[1], hook_fd, output_fd, parent->errors_fd}, .fd_count = 6};
+        .fds = {socket_fd, ends[1], ends[1], hook_fd, order->fds[1], order->fds[2]}, .fd_count = 6};
     spawn.path = interpreter_insert(order->context, &parent->argv, (const char *)starter, &argv);
     spawn.argv = argv.items;
     pid_t pid = order_spawn_as(order, &spawn);
     fd_close(&ends[1]);
     fd_close(&hook_fd);
-    fd_close(&output_fd);
+
     strv_free(&argv);
     return pid;
 }
@@ -119,7 +119,7 @@ struct parent *parent_start(struct loop *loop, const struct order *order, const 
     struct parent *parent = mem_array(1, sizeof *parent);
     *parent = (struct parent){.loop = loop,
                               .early_output_fd = -1,
-                              .errors_fd = -1,
+
                               .changed = changed,
                               .context = context};
     strv_add_all(&parent->argv, &order->start.argv);
@@ -225,7 +225,7 @@ static char *explain_end(const struct parent *parent)
 {
     struct buffer output = {0};
     fd_read_all(parent->early_output_fd, KEPT_OUTPUT, &output);
-    fd_read_end(parent->errors_fd, KEPT_OUTPUT, &output);
+
     char *words = text_ending(&output, 1);
     if (WIFSIGNALED(parent->wait_status) || !*words)
         str_replace(&words, str_format("the Python that was to import %s",
@@ -267,7 +267,7 @@ void parent_destroy(struct parent *parent)
     parent_dismiss(parent);
     family_spare_session(parent->pid, false);
     fd_close(&parent->early_output_fd);
-    fd_close(&parent->errors_fd);
+
     strv_free(&parent->argv);
     strv_free(&parent->env);
     numbers_free(&parent->cpus);

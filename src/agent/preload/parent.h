@@ -3,6 +3,7 @@
  * Its standard input is a socket, on which words end with NUL. It is sent the agent's id, the
  * number of set_mempolicy, and the modules. It reports once: "ready", the count of the program's
  * arguments and the variables that were read; or "plain" or "failed", and why.
+ * Until then it prints to the streams of the rank that it was started for, descriptors 4 and 5.
  *
  * For each rank it is then sent three streams and a cord, on which it answers with the id of the
  * rank, by now the agent's child. The rank waits on the cord for its CPUs, memory node, arguments
@@ -17,7 +18,7 @@ enum parent_state {
     PARENT_IMPORTING,
     PARENT_READY,
     PARENT_UNFIT,   /* its ranks are to start plainly */
-    PARENT_FAILED,  /* a module cannot be imported */
+    PARENT_FAILED,  /* a module is not there */
     PARENT_STOPPED, /* by a signal that was meant for the ranks */
     PARENT_GONE,    /* it was ready once */
 };
@@ -35,8 +36,8 @@ struct parent {
     struct loop *loop;
     struct event *socket;
     struct buffer report;
-    int early_output_fd;  /* has what was printed before the hook ran */
-    int errors_fd;        /* and after */
+    int early_output_fd; /* has what was printed before the hook ran */
+
     struct order *unborn; /* the one that it is forking */
     struct event *cord;
     /* Called from the loop when the state has changed, or `unborn` is settled. */

@@ -7,21 +7,22 @@ __main__, stack, exit status and command line need no imitating. parent.h descri
 from __future__ import annotations
 
 import array
+import atexit
 import contextlib
 import ctypes
 import gc
 import os
-import random
 import signal
 import site
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
+
+from rankrun_hazards import find_hazards, list_open_files
+from rankrun_witness import Witness
 
 HOOK_FD = 3
-CAPTURE_FDS = {1: 4, 2: 5}
-HARMLESS_FILES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
-DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/accel", "/dev/hl", "/dev/infiniband")
+FIRST_RANKS_FDS = {1: 4, 2: 5}
 PR_SET_PDEATHSIG, PR_SET_PTRACER, MPOL_PREFERRED, MOST_NODES = 1, 0x59616D61, 1, 1024
 OWN_FAILURE = 125
 
@@ -39,7 +40,8 @@ def read_to_end(fd: int) -> bytes:
 
 
 def report(agent: socket.socket, *words: str) -> None:
-    agent.sendall("".join(word + "\0" for word in words).encode(errors="backslashreplace"))
+    text = "".join(word[:1000].replace("\0", "") + "\0" for word in words)
+    agent.sendall(text.encode(errors="backslashreplace"))
     agent.shutdown(socket.SHUT_WR)
 
 
@@ -51,84 +53,41 @@ def step_aside() -> None:
     sys.path.remove(hook)
     sys.path_importer_cache.pop(hook, None)
     os.close(HOOK_FD)
-    del sys.modules[__name__]
+    for name in (__name__, "rankrun_hazards", "rankrun_witness"):
+        del sys.modules[name]
     site.execsitecustomize()
     if site.ENABLE_USER_SITE:
         site.execusercustomize()
 
 
-@contextlib.contextmanager
-def programs_directory_on_path() -> Iterator[None]:
-    """Python will put it there only after this hook."""
+def add_programs_directory() -> None:
+    """Python would put it on the path only after this hook."""
     real = os.path.realpath(sys.argv[0])
     directory = real if os.path.isdir(real) else os.path.dirname(real)
-    directory = {"-m": os.getcwd(), "-c": "", "-": "", "": ""}.get(sys.argv[0], directory)
-    is_wanted = not getattr(sys.flags, "safe_path", False)
-    if is_wanted:
-        sys.path.insert(0, directory)
-    yield
-    if is_wanted and directory in sys.path:
-        sys.path.remove(directory)
+    sys.path.insert(0, {"-m": os.getcwd(), "-c": "", "-": "", "": ""}.get(sys.argv[0], directory))
 
 
-@contextlib.contextmanager
-def noting_calls(owner: object, name: str) -> Iterator[list[tuple[object, ...]]]:
-    calls: list[tuple[object, ...]] = []
-    original = getattr(owner, name)
-    is_noting = True  # a module may keep the wrapper
+def undo_next_addition() -> None:
+    """Python is about to add that directory again, in front of what the imports have added."""
+    length = len(sys.path)
 
-    def wrapper(*arguments: object, **keywords: object) -> object:
-        if is_noting:
-            calls.append((*arguments, *keywords.values()))
-        return original(*arguments, **keywords)
+    def on_call(*_: object) -> None:
+        if len(sys.path) > length:
+            del sys.path[0]
+            sys.setprofile(None)
 
-    setattr(owner, name, wrapper)
-    yield calls
-    setattr(owner, name, original)
-    is_noting = False
-
-
-def name_read(call: tuple[object, ...]) -> str:
-    return os.fsdecode(call[1]) if isinstance(call[1], bytes) else str(call[1])
+    sys.setprofile(on_call)
 
 
 def import_modules(names: list[str]) -> None:
+    """If one is there but fails, a plain start shows that as the user knows it."""
     for name in names:
         try:
             __import__(name)
         except BaseException as error:
-            problem = f"cannot import {name}: {type(error).__name__}: {error}"
-            raise Refusal("failed", problem[:1000].replace("\0", "")) from error
-
-
-def list_open_files() -> dict[str, str]:
-    files = {}
-    for fd in os.listdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            files[fd] = os.readlink(f"/proc/self/fd/{fd}")
-    return files
-
-
-def is_appended_to(fd: str) -> bool:
-    with open(f"/proc/self/fdinfo/{fd}") as file:
-        return bool(int(file.read().split()[3], 8) & os.O_APPEND)
-
-
-def count_threads() -> int:
-    return len(os.listdir("/proc/self/task"))
-
-
-def check_forking_is_safe(files_before: dict[str, str]) -> None:
-    for fd, path in list_open_files().items():
-        if path.startswith(DEVICES):
-            raise Refusal("plain", f"the imports have initialised a device ({path})")
-        if files_before.get(fd) != path and path not in HARMLESS_FILES and not is_appended_to(fd):
-            name = path if path.startswith("/") else "a " + path.partition(":")[0]
-            raise Refusal("plain", f"the imports keep {name} open, which ranks would share")
-    if count_threads() > 1:  # OpenBLAS ends its own at a fork, and starts them again on need
-        os.waitpid(os.fork() or os._exit(0), 0)
-    if count_threads() > 1:
-        raise Refusal("plain", "the imports have started threads, which a fork would lose")
+            absent = error.name if isinstance(error, ModuleNotFoundError) else None
+            kind = "failed" if f"{name}.".startswith(f"{absent}.") else "plain"
+            raise Refusal(kind, f"cannot import {name}: {type(error).__name__}: {error}") from error
 
 
 def fork_orphan() -> int:
@@ -168,21 +127,6 @@ def check_adoption(agent_pid: int) -> None:
         raise Refusal("plain", "a container or wrapper would keep the ranks from rankrun's agent")
 
 
-def plan_reseeding(is_random_seeded: bool) -> list[Callable[[], object]]:
-    """A generator that an import has seeded is alike in all ranks anyway. Others must differ."""
-    steps: list[Callable[[], object]] = []
-    state = random.getstate()
-    if is_random_seeded:  # this one a fork reseeds
-        steps.append(lambda: random.setstate(state))
-    numpy = sys.modules.get("numpy.random")
-    if numpy and getattr(getattr(numpy.mtrand._rand, "_bit_generator", None), "_seed_seq", True):
-        steps.append(numpy.seed)
-    generator = getattr(sys.modules.get("torch"), "default_generator", None)
-    if generator and generator.initial_seed() >> 32:  # people choose smaller seeds
-        steps.append(generator.seed)
-    return steps
-
-
 def receive_fds(agent: socket.socket) -> list[int]:
     fds = array.array("i")
     for _, _, data in agent.recvmsg(1, socket.CMSG_LEN(4 * fds.itemsize))[1]:
@@ -203,18 +147,25 @@ def await_birth(agent: socket.socket) -> list[int]:
     os._exit(0)
 
 
-def take_streams(streams: list[int]) -> None:
-    for number, fd in enumerate(streams):
-        os.dup2(fd, number)
-        os.close(fd)
-    for number, fd in CAPTURE_FDS.items():
-        with open(number, "wb", closefd=False) as stream:
-            stream.write(os.pread(fd, os.fstat(fd).st_size, 0))
+def let_go_of_streams(files_before: dict[int, str]) -> dict[int, int]:
+    """Returns the stream that each descriptor stood for: an import may have copied or moved one."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    numbers = {files_before[number]: number for number in FIRST_RANKS_FDS}
+    aliases = {fd: numbers[path] for fd, path in list_open_files().items() if path in numbers}
+    null = os.open(os.devnull, os.O_WRONLY)
+    take_streams(aliases, [null] * 3)
+    return {**aliases, 0: 0}
+
+
+def take_streams(aliases: dict[int, int], streams: list[int]) -> None:
+    for fd, number in aliases.items():
+        os.dup2(streams[number], fd, os.get_inheritable(fd))
+    for fd in set(streams):
         os.close(fd)
 
 
-def take_place(request: list[str], agent_pid: int, set_mempolicy: int) -> None:
-    cpus, node, count, *rest = request
+def take_place(cpus: str, node: str, agent_pid: int, set_mempolicy: int) -> None:
     libc, word = ctypes.CDLL(None), ctypes.c_ulong
     libc.prctl(PR_SET_PDEATHSIG, word(signal.SIGKILL))
     libc.prctl(PR_SET_PTRACER, word(agent_pid))
@@ -224,31 +175,37 @@ def take_place(request: list[str], agent_pid: int, set_mempolicy: int) -> None:
     if node:
         nodes = (1 << int(node)).to_bytes(MOST_NODES // 8, "little")
         libc.syscall(word(set_mempolicy), word(MPOL_PREFERRED), nodes, word(MOST_NODES))
+
+
+def take_identity(arguments: list[str], variables: list[str], names_written: set[str]) -> None:
     for argv in (sys.argv, getattr(sys, "orig_argv", [])):
-        argv[len(argv) - int(count) :] = rest[: int(count)]
-    for entry in rest[int(count) :]:
+        argv[len(argv) - len(arguments) :] = arguments
+    for entry in variables:
         name, _, value = entry.partition("=")
-        if name in os.environ:
+        if name in os.environ and name not in names_written:
             os.environ[name] = value
 
 
-def serve(agent: socket.socket) -> None:
+def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
+    """Returns only in a rank, with the signals that it is to block."""
     agent_pid, set_mempolicy, *names = split(agent.recv(1 << 16))
     argument_count = len(sys.argv) - 1
     check_adoption(int(agent_pid))
     files = list_open_files()
-    with noting_calls(type(os.environ), "__getitem__") as reads:
-        with noting_calls(random, "seed") as seedings:
-            step_aside()
-            with programs_directory_on_path():
-                import_modules(names)
+    witness = Witness()
+    with witness.watch():
+        step_aside()
+        if has_directory:
+            add_programs_directory()
+        import_modules(names)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    reseeding = plan_reseeding(any(seed is not None for call in seedings for seed in call))
-    check_forking_is_safe(files)
-    sys.stdout.flush()
-    sys.stderr.flush()
+    reseeding = witness.plan_reseeding()
+    for hazard in find_hazards(files):
+        raise Refusal("plain", f"the imports {hazard}")
+    aliases = let_go_of_streams(files)
     gc.freeze()  # a collection in a rank would write to every page, and so copy it
-    report(agent, "ready", str(argument_count), *{name_read(call) for call in reads})
+    atexit.register(gc.unfreeze)  # or a module's files would never be flushed
+    report(agent, "ready", str(argument_count), *witness.names_read)
 
     *streams, cord = await_birth(agent)
     agent.close()
@@ -256,24 +213,24 @@ def serve(agent: socket.socket) -> None:
     os.close(cord)
     if not request:
         os._exit(0)
-    take_streams(streams)
-    take_place(request, int(agent_pid), int(set_mempolicy))
+    cpus, node, count, *rest = request
+    take_streams(aliases, streams)
+    take_place(cpus, node, int(agent_pid), int(set_mempolicy))
+    take_identity(rest[: int(count)], rest[int(count) :], witness.names_written)
     for step in reseeding:
         step()
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return mask
 
 
 def main() -> None:
     agent = socket.socket(fileno=os.dup(0))
-    null = os.open(os.devnull, os.O_RDONLY)
-    for number, fd in {0: null, **CAPTURE_FDS}.items():
+    for number, fd in {0: os.open(os.devnull, os.O_RDONLY), **FIRST_RANKS_FDS}.items():
         os.dup2(fd, number)
-    os.close(null)
-    for fd in CAPTURE_FDS.values():
-        os.set_inheritable(fd, False)
+        os.close(fd)
+    has_directory = not getattr(sys.flags, "safe_path", False)
     # Whatever happens, the parent itself must not go on to the program.
     try:
-        serve(agent)
+        mask = serve(agent, has_directory)
     except Refusal as refusal:
         try:
             report(agent, *refusal.args)
@@ -281,9 +238,12 @@ def main() -> None:
             os._exit(0)
     except BaseException as error:
         try:
-            os.write(2, f"{error!r}\n".encode())
+            os.write(2, f"rankrun: --preload: {error!r}\n".encode())
         finally:
             os._exit(OWN_FAILURE)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if has_directory:
+        undo_next_addition()
     if __name__ not in sys.modules:  # as if there were no such module
         raise ImportError(name=__name__)
 
