@@ -55,7 +55,7 @@ void buffer_add_tail(struct buffer *buffer, const char *bytes, size_t length, si
     /* There may be one for each rank, so it does not grow past its limit and a terminator. */
     size_t needed = buffer->length + kept;
     if (buffer->capacity <= needed) {
-        buffer->capacity = min_size(max_size(2 * needed, SMALLEST_CAPACITY), limit) + 1;
+        buffer->capacity = (needed < SMALLEST_CAPACITY ? SMALLEST_CAPACITY : limit) + 1;
         buffer->data = mem_resize(buffer->data, buffer->capacity, 1);
     }
     buffer_add(buffer, bytes + (length - kept), kept);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -39,8 +40,19 @@ static void keep_inherited_fds_from_children(void)
     closedir(open_fds);
 }
 
+/* Left to itself, glibc would put ever larger buffers on the heap, where each leaves a hole. */
+static void keep_heap_compact(void)
+{
+    enum { LARGEST_ON_HEAP = 1 << 20 };
+    mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_ON_HEAP);
+    mallopt(M_ARENA_MAX, 1);
+}
+
 bool process_start_clean(void)
 {
+    keep_heap_compact();
+
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             _exit(STATUS_OWN_FAILURE);

@@ -199,10 +199,15 @@ void fleet_send(struct fleet *fleet, size_t agent, const struct message *message
     channel_send(fleet->members[agent].channel, message);
 }
 
+void fleet_flush_agent(struct fleet *fleet, size_t agent)
+{
+    channel_flush(fleet->members[agent].channel);
+}
+
 void fleet_flush(struct fleet *fleet)
 {
     for (size_t i = 0; i < fleet->request.hosts->count; i++)
-        channel_flush(fleet->members[i].channel);
+        fleet_flush_agent(fleet, i);
 }
 
 void fleet_broadcast(struct fleet *fleet, const struct message *message)

@@ -30,6 +30,7 @@ void fleet_child_ended(struct fleet *fleet, pid_t pid, int wait_status);
 void fleet_send(struct fleet *fleet, size_t agent, const struct message *message);
 /* Writes what was sent without waiting for the loop's next turn. A broadcast does so itself. */
 void fleet_flush(struct fleet *fleet);
+void fleet_flush_agent(struct fleet *fleet, size_t agent);
 void fleet_broadcast(struct fleet *fleet, const struct message *message);
 bool fleet_is_linked(const struct fleet *fleet, size_t agent);
 /* Whether it was given up while its link was open, so that its ranks may be running still. */

@@ -74,10 +74,24 @@ static void on_readable(EVENT_ARGS)
         report_closed(channel, err.text);
 }
 
+/* Passed from channel to channel, so that an idle one holds no memory. */
+static struct buffer spare;
+
+static void give_back(struct buffer *out)
+{
+    if (out->capacity > spare.capacity && out->capacity <= KEPT_CAPACITY) {
+        buffer_free(&spare);
+        spare = (struct buffer){out->data, 0, out->capacity};
+        *out = (struct buffer){0};
+    }
+    buffer_free(out);
+}
+
 static void forget_sent(struct channel *channel)
 {
-    if (channel->sent == channel->out.length && channel->out.capacity > KEPT_CAPACITY)
-        buffer_free(&channel->out);
+    if (channel->sent == channel->out.length)
+        give_back(&channel->out);
+
     else if (channel->sent >= channel->out.length / 2)
         buffer_drop_front(&channel->out, channel->sent);
     else
@@ -113,8 +127,12 @@ void channel_send(struct channel *channel, const struct message *message)
 {
     if (!channel_is_open(channel) || channel->write_failed)
         return;
-    if (channel->out.length == 0)
+    if (!channel->out.data) {
+        channel->out = spare;
+        spare = (struct buffer){0};
         event_active(channel->writable, EV_WRITE, 0);
+    }
+
     struct buffer plain = {0};
     message_encode(message, channel->seal ? &plain : &channel->out);
     if (channel->seal)

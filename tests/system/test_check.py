@@ -225,7 +225,10 @@ def test_inside_a_container(remote):
 
 
 def test_under_slurm_and_on_this_machine(site):
-    assert " 0 errors" in site.run("check", *site.ranks(2), "true").out
+    errors = int("poprun" in site.engine.options)  # no controller listens behind the stand-in
+    said = site.run("check", *site.ranks(2), "true", status=errors).out
+    assert f" {errors} error" in said
+    assert ("cannot reach the V-IPU controller" in said) == bool(errors)
 
 
 def test_run_makes_the_checks_that_cost_nothing(cluster):

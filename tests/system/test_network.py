@@ -111,7 +111,7 @@ def test_brackets_spaces_and_a_port_are_taken_off(here, typed, exported):
 def test_many_jobs_at_once_each_find_their_own_rank_0(site):
     site.write("meet.py", MEET)
     jobs = [site.start(*site.ranks(2), "meet.py") for _ in range(4 if site.engine.has_mpi else 20)]
-    assert [job.wait().out for job in jobs] == ["[0] True\n"] * 20
+    assert [job.wait().out for job in jobs] == ["[0] True\n"] * len(jobs)
 
 
 def test_a_chosen_port_is_checked_on_rank_0s_host_alone(remote):

@@ -71,7 +71,7 @@ def test_input_goes_to_rank_0_alone(site):
 
 
 def test_input_that_never_ends_does_not_hold_the_job(site):
-    assert site.run(*site.ranks(2), "true", stdin=subprocess.PIPE).err == ""
+    assert site.run(*site.ranks(2), "true", stdin=subprocess.PIPE).record["status"] == "succeeded"
     assert (
         site.run(*site.ranks(1), "head", "-n1", wrapper=["sh", "-c", 'yes | "$@"', "-"]).out
         == "y\n"

@@ -46,9 +46,12 @@ static void start_ranks(struct launch *launch)
     free(directory);
     if (setting->index == 0)
         launch->input = input_create(setting->loop, launch->fleet, setting->console);
-    for (uint32_t rank = 0; rank < launch->plan->world_size; rank++)
+    const struct plan *plan = launch->plan;
+    for (uint32_t rank = 0; rank < plan->world_size; rank++) {
         send_start(launch, rank);
-    fleet_flush(launch->fleet);
+        if (rank + 1 == plan->world_size || plan->ranks[rank + 1].host != plan->ranks[rank].host)
+            fleet_flush_agent(launch->fleet, plan->ranks[rank].host);
+    }
 }
 
 static const char *slow_step(const struct job *job)

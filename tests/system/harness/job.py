@@ -63,7 +63,7 @@ class Job:
         return self.stored(f"rank-{rank}.log")
 
     def wait(self, status=0):
-        assert self.process.wait(PATIENCE) == status, self.err
+        assert self.process.wait(PATIENCE) == status, self.err or self.out
         return self
 
     def is_running(self):
