@@ -77,15 +77,25 @@ static const char find_or_receive[] =
     "done; "
     "rr_fail no-room \"$rr_tried\"";
 
-static void add_shipping_script(struct bootstrap *bootstrap)
+/* Worked out once, since every launch and every record asks for it. */
+static const char *digest_own_binary(const struct buffer *binary)
 {
+    static char digits[(2 * HASH_BYTES) + 1];
     unsigned char hash[HASH_BYTES];
-    char digits[(2 * HASH_BYTES) + 1];
+    if (*digits)
+        return digits;
+
     /* Without this it takes the slowest of its implementations, and every launch waits for it. */
     (void)!sodium_init();
-    crypto_generichash(hash, sizeof hash, (const unsigned char *)bootstrap->binary.data,
-                       bootstrap->binary.length, NULL, 0);
-    sodium_bin2hex(digits, sizeof digits, hash, sizeof hash);
+    crypto_generichash(hash, sizeof hash, (const unsigned char *)binary->data, binary->length, NULL,
+                       0);
+    return sodium_bin2hex(digits, sizeof digits, hash, sizeof hash);
+}
+
+static void add_shipping_script(struct bootstrap *bootstrap)
+{
+    const char *digits = digest_own_binary(&bootstrap->binary);
+
     struct utsname machine;
     uname(&machine);
     bootstrap->remote_command = str_format(
