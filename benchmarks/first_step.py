@@ -1,4 +1,4 @@
-"""One DDP step of ResNet-18 on tiny images. Prints the monotonic clock at each event.
+"""One DDP step of SqueezeNet on tiny images. Prints the monotonic clock at each event.
 
 With "die", the last rank of the first attempt then fails. With "memory", ranks only import, and
 print their process id.
@@ -26,7 +26,7 @@ def join_world(attempt: str) -> None:
 
 
 def step() -> None:
-    model = torch.nn.parallel.DistributedDataParallel(torchvision.models.resnet18(num_classes=10))
+    model = torch.nn.parallel.DistributedDataParallel(torchvision.models.squeezenet1_1())
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     model(torch.randn(2, 3, 32, 32)).sum().backward()
     optimizer.step()
@@ -45,7 +45,7 @@ def main() -> None:
         time.sleep(0.5 if dist.get_rank() == dist.get_world_size() - 1 else 600)
         announce("died")
         os._exit(1)
-    dist.destroy_process_group()
+    os._exit(0)  # Python would take seconds to end
 
 
 if __name__ == "__main__":
