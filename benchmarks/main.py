@@ -29,13 +29,13 @@ BENCHMARKS = {
         preloading.preloading,
         scale.many_hosts,
         scale.many_ranks,
-        faults.faults,
         one_host.output,
         one_host.footprint,
         placement.planning,
         placement.job_file,
         measuring.measuring,
         placement.training,
+        faults.faults,
     )
 }
 

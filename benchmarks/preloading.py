@@ -61,8 +61,8 @@ def compare(work: str, took: dict[str, float]) -> Row:
 def preloading(scratch: Path) -> list[Row]:
     names = ["preloaded", "rankrun", "torchrun"]
     time_first_step(1, scratch, "preloaded")  # fills the page cache and compiles the modules
-    crowded = medians([*names, "bare"], 5, partial(time_first_step, 4, scratch))
-    roomy = medians([*names, "bare"], 5, partial(time_first_step, 2, scratch))
+    crowded = medians([*names, "bare"], 3, partial(time_first_step, 4, scratch))
+    roomy = medians([*names, "bare"], 3, partial(time_first_step, 2, scratch))
     again = medians(names, 3, partial(time_restart, scratch))
     size = medians(names[:2], 1, partial(measure_memory, scratch))
     return [
