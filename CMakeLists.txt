@@ -4,6 +4,7 @@ project(rankrun VERSION 0.1.0 LANGUAGES C)
 option(RANKRUN_STATIC_LIBRARIES "Link the libraries into the binary, so that hosts need none" ON)
 option(RANKRUN_WERROR "Treat warnings as errors" OFF)
 option(RANKRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RANKRUN_FUZZ "Build the fuzzer, which needs Clang" OFF)
 option(RANKRUN_TESTS "Build the unit tests, which need cmocka" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,6 +24,10 @@ if(RANKRUN_WERROR)
 endif()
 if(RANKRUN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+if(RANKRUN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -O0 -g1)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
@@ -55,9 +60,19 @@ if(NOT RANKRUN_SANITIZE)
   # It is sent to every host, so it is stripped.
   target_link_options(rankrun PRIVATE $<$<CONFIG:Release>:-s>)
 endif()
-install(TARGETS rankrun DESTINATION bin)
+if(RANKRUN_OLD_GLIBC)
+  # Debian's libevent expects these of glibc 2.36.
+  target_link_options(rankrun_core PUBLIC LINKER:--defsym=arc4random=randombytes_random
+                      LINKER:--defsym=arc4random_buf=randombytes_buf)
+  target_link_libraries(lib::event_core INTERFACE lib::sodium)
+endif()
+include(cmake/Packages.cmake)
 
 add_executable(workload EXCLUDE_FROM_ALL benchmarks/workload.c)
+
+add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.c)
+target_link_libraries(fuzz PRIVATE rankrun_core)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 
 if(RANKRUN_TESTS)
   enable_testing()

@@ -23,6 +23,7 @@ struct dialling {
     struct attempt *attempts; /* one per address */
     struct pollfd *sockets;   /* likewise */
     size_t open;
+    int winner;
 };
 
 static void give_up(struct dialling *dialling, size_t index, const char *problem)
@@ -59,8 +60,8 @@ static struct seal *hear_answer(struct dialling *dialling, size_t index)
     }
     socket_send_promptly(fd);
     fd_write_all(fd, (const char *)&greeting->claim, sizeof greeting->claim);
-    dup2(fd, STDIN_FILENO);
-    dup2(fd, STDOUT_FILENO);
+    dialling->winner = fd;
+    dialling->sockets[index].fd = -1;
     return seal;
 }
 
@@ -92,11 +93,16 @@ static void explain(const struct dialling *dialling, struct error *err)
     buffer_free(&tried);
 }
 
-struct seal *dial_controller(const struct ticket *ticket, const char *own_name, struct error *err)
+struct seal *dial_controller(const struct ticket *ticket, const char *own_name, int *fd,
+                             struct error *err)
 {
     size_t count = ticket->addresses.count;
-    struct dialling dialling = {ticket, own_name, mem_array(count, sizeof(struct attempt)),
-                                mem_array(count, sizeof(struct pollfd)), 0};
+    struct dialling dialling = {ticket,
+                                own_name,
+                                mem_array(count, sizeof(struct attempt)),
+                                mem_array(count, sizeof(struct pollfd)),
+                                0,
+                                -1};
     for (size_t i = 0; i < count; i++) {
         dialling.attempts[i].problem = "no answer";
         dialling.sockets[i] =
@@ -106,6 +112,7 @@ struct seal *dial_controller(const struct ticket *ticket, const char *own_name, 
         dialling.open += dialling.sockets[i].fd >= 0;
     }
     struct seal *seal = converse(&dialling);
+    *fd = dialling.winner;
     if (!seal)
         explain(&dialling, err);
     for (size_t i = 0; i < count; i++)

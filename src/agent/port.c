@@ -29,6 +29,18 @@ static bool try_port(struct port *port, uint32_t number, bool reuse)
     return port->socket_fd >= 0;
 }
 
+static bool are_free_after(uint32_t number, uint32_t count, bool reuse)
+{
+    bool are_free = number + count <= MAX_PORT;
+    for (uint32_t i = 1; i <= count && are_free; i++) {
+        struct port port;
+        are_free = try_port(&port, number + i, reuse);
+        fd_close(&port.socket_fd);
+        fd_close(&port.claim_fd);
+    }
+    return are_free;
+}
+
 static uint32_t first_outgoing_port(void)
 {
     struct buffer text = {0};
@@ -38,8 +50,13 @@ static uint32_t first_outgoing_port(void)
     return (uint32_t)min_size(first, MAX_PORT);
 }
 
-int port_reserve(struct port *port, uint32_t wanted, struct error *err)
+int port_reserve(struct port *port, uint32_t wanted, uint32_t further, struct error *err)
 {
+    if (wanted && !are_free_after(wanted, further, true))
+        return fail(err,
+                    "--framework needs the %u ports after --master-port %u too; choose another, or "
+                    "leave the option out",
+                    further, wanted);
     /* The user's port may still have closing connections from the run before. */
     if (wanted && !try_port(port, wanted, true))
         return fail(err,
@@ -51,9 +68,13 @@ int port_reserve(struct port *port, uint32_t wanted, struct error *err)
     uint32_t end = (uint32_t)min_size(first_outgoing_port(), HIGHEST_PORT + 1);
     if (end < LOWEST_PORT + FEWEST_CHOICES)
         end = HIGHEST_PORT + 1;
-    for (int i = 0; i < MOST_TRIES; i++)
-        if (try_port(port, LOWEST_PORT + random_below(end - LOWEST_PORT), false))
+    for (int i = 0; i < MOST_TRIES; i++) {
+        /* On a grid, two such runs cannot overlap. */
+        uint32_t number =
+            LOWEST_PORT + (random_below((end - LOWEST_PORT) / (further + 1)) * (further + 1));
+        if (are_free_after(number, further, false) && try_port(port, number, false))
             return 0;
+    }
     return fail(err, "found no free TCP port from %d to %u: %s; name one with --master-port",
                 LOWEST_PORT, end - 1, strerror(errno));
 }

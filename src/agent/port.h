@@ -14,5 +14,5 @@ struct port {
     int claim_fd;
 };
 
-/* `wanted` is 0 for any. */
-int port_reserve(struct port *port, uint32_t wanted, struct error *err);
+/* `wanted` is 0 for any. So many `further` ports after it are free too, if only for now. */
+int port_reserve(struct port *port, uint32_t wanted, uint32_t further, struct error *err);

@@ -41,7 +41,7 @@ static int prepare_network(struct preparation *preparation, struct host_facts *f
         return -1;
     /* The first host answers probes on the master port itself, which proves that very port. */
     uint32_t wanted = briefing->holds_master ? briefing->master_port : 0;
-    if (port_reserve(&preparation->port, wanted, err) < 0)
+    if (port_reserve(&preparation->port, wanted, briefing->further_ports, err) < 0)
         return -1;
     facts->port = preparation->port.number;
     if (!briefing->probe_token)

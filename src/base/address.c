@@ -46,3 +46,19 @@ char *subnet_around(const char *address, uint32_t prefix)
     inet_ntop(subnet.family, subnet.bytes, text, sizeof text);
     return str_format("%s/%u", text, prefix);
 }
+
+char *address_split_endpoint(char *text, const char **port)
+{
+    char *close = *text == '[' ? strchr(text, ']') : NULL;
+    if (close && (!close[1] || close[1] == ':')) {
+        *port = close[1] ? close + 2 : NULL;
+        *close = '\0';
+        return text + 1;
+    }
+    char *colon = strchr(text, ':');
+    if (colon && !strchr(colon + 1, ':')) {
+        *colon = '\0';
+        *port = colon + 1;
+    }
+    return text;
+}

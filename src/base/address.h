@@ -16,3 +16,5 @@ bool subnet_contains(const struct subnet *subnet, const char *address);
 bool address_is_ipv6(const char *text);
 /* The subnet that holds the address, as 10.0.0.0/24, or NULL. The caller frees it. */
 char *subnet_around(const char *address, uint32_t prefix);
+/* Cuts HOST:PORT or [ADDRESS]:PORT in two. Leaves *port as it is if there is none. */
+char *address_split_endpoint(char *text, const char **port);

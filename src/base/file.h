@@ -20,6 +20,7 @@ int file_replace(const char *path, const char *bytes, size_t length);
 /* The same for a file that exists: its mode and any link to it stay. */
 int file_rewrite(const char *path, const char *bytes, size_t length);
 void fd_set_nonblocking(int fd);
+bool fds_lead_to_one_place(int a, int b);
 /* Closes *fd if it is open, and marks it closed with -1. */
 void fd_close(int *fd);
 /* Makes `onto` the file at path. If that cannot be opened, returns false and leaves it as it is. */

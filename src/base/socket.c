@@ -153,3 +153,18 @@ int socket_receive_fds(int socket_fd, int *fds)
         memcpy(fds, CMSG_DATA(header), length);
     return (int)(length / sizeof *fds);
 }
+
+bool socket_is_own_address(const char *address)
+{
+    struct addrinfo *found = NULL;
+    if (getaddrinfo(address, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) != 0)
+        return false;
+    bool is_own = false;
+    for (const struct addrinfo *each = found; each && !is_own; each = each->ai_next) {
+        int fd = socket(each->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        is_own = fd >= 0 && bind(fd, each->ai_addr, each->ai_addrlen) == 0;
+        fd_close(&fd);
+    }
+    freeaddrinfo(found);
+    return is_own;
+}

@@ -13,6 +13,8 @@ uint32_t socket_port(int fd);
 /* Begins a non-blocking connection. Sets *problem on failure. */
 int socket_start_connecting(const char *address, uint32_t port, const char **problem);
 void socket_send_promptly(int fd);
+/* Whether the name or address leads to this machine. */
+bool socket_is_own_address(const char *address);
 
 /* Holds a name, in no file system, for as long as the descriptor is open. */
 int socket_claim_name(const char *name);

@@ -20,7 +20,8 @@ void strv_add_array(struct strv *list, char *const *more);
 void strv_add_split(struct strv *list, const char *text, char separator);
 /* Adds the words of `text`, which white space separates. */
 void strv_add_words(struct strv *list, const char *text);
-#define strv_add_each(list, ...) strv_add_array(list, (char *const[]){__VA_ARGS__, NULL})
+#define strv_add_each(list, ...)                                                                   \
+    strv_add_array(list, (char *const *)(const char *const[]){__VA_ARGS__, NULL})
 #define strv_printf(list, ...) strv_add_owned(list, str_format(__VA_ARGS__))
 void strv_remove(struct strv *list, size_t index);
 bool strv_contains(const struct strv *list, const char *text);

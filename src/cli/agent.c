@@ -21,12 +21,17 @@ static int run_with_ticket(const char *line)
     struct ticket ticket = {0};
     struct error err = {"an address that its ticket does not give"};
     const char *name = getenv("SLURMD_NODENAME");
+    int fd = -1;
     struct seal *seal = ticket_read(line, &ticket)
-                            ? dial_controller(&ticket, name ? name : engine_this_host(), &err)
+                            ? dial_controller(&ticket, name ? name : engine_this_host(), &fd, &err)
                             : NULL;
     strv_free(&ticket.addresses);
-    if (seal)
+    if (seal) {
+        dup2(fd, STDIN_FILENO);
+        dup2(fd, STDOUT_FILENO);
+        fd_close(&fd);
         return agent_run(seal);
+    }
     dprintf(STDOUT_FILENO, "%s%s\n", bootstrap_unlinked, err.text);
     return STATUS_OWN_FAILURE;
 }

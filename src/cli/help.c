@@ -1,4 +1,6 @@
 /* rankrun help */
+#include "cli/help.h"
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/page.h"
@@ -6,7 +8,7 @@
 
 #include <stdlib.h>
 
-static const char introduction[] =
+const char help_introduction[] =
     "Usage: rankrun [run] [OPTION...] [--] PROGRAM [ARG...]\n"
     "\n"
     "Starts PROGRAM as the ranks of a distributed job: here, over ssh, or through\n"
@@ -19,13 +21,14 @@ static const char introduction[] =
     "  rankrun -f job.yaml --site frontier --set batch=256\n"
     "  rankrun bench -f job.yaml --vary nodes=1,2,4 --repeat 5\n";
 
-static const char closing[] =
+const char help_closing[] =
     "\n"
     "TIME is 30 (seconds), 0.5s, 10m, 2h or HH:MM:SS.\n"
     "The exit status is that of the rank that ended the job, or 125 if rankrun\n"
     "refused it or lost a host.\n";
 
-static void add_option(struct buffer *page, const struct option *option)
+static void add_option(struct buffer *page, const struct option *option,
+                       void (*add_entry)(struct buffer *page, const char *term, const char *text))
 {
     struct buffer term = {0};
     struct buffer text = {0};
@@ -41,9 +44,19 @@ static void add_option(struct buffer *page, const struct option *option)
         buffer_add_text(&text, " Repeatable.");
     if (option->alias)
         buffer_printf(&text, " Also %s.", option->alias);
-    page_add_entry(page, buffer_text(&term), buffer_text(&text));
+    add_entry(page, buffer_text(&term), buffer_text(&text));
     buffer_free(&term);
     buffer_free(&text);
+}
+
+void help_add_options(struct buffer *page, const char *before, const char *after,
+                      void (*add_entry)(struct buffer *page, const char *term, const char *text))
+{
+    for (const struct option *option = options; option->name; option++) {
+        if (option == options || !text_equal(option->group, option[-1].group))
+            buffer_printf(page, "%s%s%s", before, option->group, after);
+        add_option(page, option, add_entry);
+    }
 }
 
 static bool is_command(const char *name)
@@ -63,15 +76,11 @@ int command_help(const struct invocation *invocation)
         return command_refuse(&err);
     }
     struct buffer page = {0};
-    buffer_printf(&page, "%s\nCommands:\n", introduction);
+    buffer_printf(&page, "%s\nCommands:\n", help_introduction);
     for (const struct command *command = commands; command->name; command++)
         if (command->summary)
             page_add_entry(&page, command->name, command->summary);
-    for (const struct option *option = options; option->name; option++) {
-        if (option == options || !text_equal(option->group, option[-1].group))
-            buffer_printf(&page, "\n%s:\n", option->group);
-        add_option(&page, option);
-    }
-    buffer_add_text(&page, closing);
+    help_add_options(&page, "\n", ":\n", page_add_entry);
+    buffer_add_text(&page, help_closing);
     return command_print(&page);
 }

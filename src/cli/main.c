@@ -1,6 +1,8 @@
+#include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/foreign/dialect.h"
 #include "engine/launcher/courier.h"
 #include "prepare/trust/askpass.h"
 
@@ -11,6 +13,10 @@ int main(int argc, char **argv)
         return courier_run(invocation.words);
     if (askpass_is_meant(invocation.words))
         return askpass_run(*invocation.words);
+    if (*argv && dialect_find(path_last_name(*argv))) {
+        invocation.verb = path_last_name(*argv);
+        return command_foreign(&invocation);
+    }
     const char *first = *invocation.words;
     if (text_equal(first, "--version"))
         first = "version";

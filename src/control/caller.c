@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "job/variables.h"
+#include "plan/framework_env.h"
 #include "plan/rank_env.h"
 
 #include <errno.h>
@@ -115,6 +116,8 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
         .wants_devices = job->plan_only || !text_equal(job->accelerator, "cpu") ||
                          !text_equal(job->bind, "none"),
         .master_port = job->master_port,
+        .further_ports = text_equal(job->framework, "tensorflow") ? FRAMEWORK_PORTS : 0,
+
         .grace = job->grace,
         .lost_timeout = job->lost_timeout,
         .progress_file = copy_or_null(job->progress_file),

@@ -3,8 +3,10 @@
 #include "agent/dock.h"
 #include "base/env.h"
 #include "base/process.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "control/caller.h"
+#include "engine/join/party.h"
 #include "engine/slurm/gpus.h"
 #include "engine/slurm/request.h"
 #include "job/roster.h"
@@ -226,9 +228,27 @@ int mission_reserve(struct mission *mission, const struct job *job, bool ignore_
     return status;
 }
 
+static int prepare_joining(struct mission *mission, const struct job *job, struct error *err)
+{
+    *mission = (struct mission){
+        .job = job, .time_limit = job->time ? job->time : NEVER, .parts = mission, .part_count = 1};
+    strv_add_all(&mission->warnings, &job->warnings);
+    int result = party_may_lead(job) ? party_gather(job, &mission->party, &mission->hosts, err) : 0;
+    mission->is_guest = !mission->party;
+    if (result == 0 && mission->party &&
+        (choice_make(job, &mission->hosts, &mission->allocation, &mission->choice, err) < 0 ||
+         caller_brief(job, &mission->briefing, &mission->warnings, err) < 0))
+        result = -1;
+    if (result < 0)
+        party_dismiss(mission->party, STATUS_OWN_FAILURE, err->text);
+    return result;
+}
+
 int mission_prepare(struct mission *mission, const struct job *job, bool ignore_hangup,
                     struct error *err)
 {
+    if (job_is_joined(job))
+        return prepare_joining(mission, job, err);
     int status = mission_reserve(mission, job, ignore_hangup, err);
     if (status == 0 && job->role_count)
         status = prepare_roles(mission, err);
@@ -257,6 +277,7 @@ void mission_free(struct mission *mission)
         mission_free(&mission->parts[i]);
     if (mission->parts != mission)
         free(mission->parts);
+    party_destroy(mission->party);
     lease_release(&mission->lease);
     allocation_free(&mission->allocation);
     hosts_free(&mission->hosts);

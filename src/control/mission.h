@@ -15,8 +15,11 @@ struct mission {
     struct lease lease;
     const char *request; /* that obtained the allocation, or NULL */
     struct allocation allocation;
-    bool stays_in_step; /* rankrun is the one task of a Slurm step, which is all that it may use */
+    bool stays_in_step;  /* rankrun is the one task of a Slurm step, which is all that it may use */
+    struct party *party; /* under the join engine, on its first host */
+    bool is_guest;       /* on its others, where nothing else is settled */
     struct hosts hosts;
+
     struct choice choice;
     struct strv engine_env;
     struct briefing briefing;

@@ -85,6 +85,8 @@ int choice_make(const struct job *job, const struct hosts *hosts,
     if (check(job, hosts, allocation, err) < 0)
         return -1;
     choice->reason = choose_engine(job, hosts, allocation, &choice->engine);
+    if (job_is_joined(job))
+        choice->engine = &engine_join;
     choice->launcher = named_launcher(job);
     if (!text_equal(job->engine, "auto"))
         str_replace(&choice->reason, str_format("from --engine %s", job->engine));

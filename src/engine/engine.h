@@ -28,7 +28,8 @@ struct engine_request {
     struct loop *loop;
     const struct job *job;
     const struct hosts *hosts;
-    const struct strv *env; /* in which the engine's program is found and run */
+    const struct strv *env;    /* in which the engine's program is found and run */
+    const struct party *party; /* of the join engine */
     struct engine_events events;
 };
 
@@ -50,6 +51,7 @@ struct engine {
 extern const struct engine engine_local;
 extern const struct engine engine_ssh;
 extern const struct engine engine_slurm;
+extern const struct engine engine_join;
 
 /* Whether the name is one of this machine's. */
 bool engine_names_this_machine(const char *name);

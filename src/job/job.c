@@ -19,28 +19,11 @@ void job_init(struct job *job, const char *verb, const char *run_id)
             option_apply(option, job, option->preset, &unused);
 }
 
-/* Splits "[::1]:29500" or "node1:29500" in place. Returns the address. */
-static char *split_endpoint(char *text, const char **port)
-{
-    char *close = *text == '[' ? strchr(text, ']') : NULL;
-    if (close && (!close[1] || close[1] == ':')) {
-        *port = close[1] ? close + 2 : NULL;
-        *close = '\0';
-        return text + 1;
-    }
-    char *colon = strchr(text, ':');
-    if (colon && !strchr(colon + 1, ':')) {
-        *colon = '\0';
-        *port = colon + 1;
-    }
-    return text;
-}
-
 static int tidy_master_addr(struct job *job, struct error *err)
 {
     char *endpoint = text_trimmed(job->master_addr);
     const char *port_text = NULL;
-    const char *address = split_endpoint(endpoint, &port_text);
+    const char *address = address_split_endpoint(endpoint, &port_text);
     uint32_t port = job->master_port;
     int result = 0;
     if (value_check_address(address, err) < 0 ||
@@ -103,6 +86,39 @@ static int check_launch(const struct job *job, struct error *err)
     if (!job->container && (job->mounts.count || job->container_args.count))
         return fail(err, "%s has no use without --container; name an image, or drop it",
                     job->mounts.count ? "--mount" : "--container-arg");
+    return 0;
+}
+
+static int check_joining(const struct job *job, struct error *err)
+{
+    if (!job_is_joined(job))
+        return job->node_rank
+                   ? fail(err, "--node-rank has no use without --engine join; add that, or drop it")
+                   : 0;
+    if (!text_equal(job->verb, "run"))
+        return fail(err, "--engine join is only for 'rankrun run'; choose another for '%s'",
+                    job->verb);
+    if (!job->nodes || !job->link_addr)
+        return fail(err, "--engine join needs -N, the number of hosts, and --link-addr, the first "
+                         "one's address");
+    if (job->node_rank && strtoul(job->node_rank, NULL, 10) >= job->nodes)
+        return fail(err, "the node rank %s is beyond the %u hosts; they count from 0",
+                    job->node_rank, job->nodes);
+    const struct {
+        bool is_given;
+        const char *what;
+    } aliens[] = {
+        {job_names_hosts(job) || job->excluded.count || job->spares, "a choice of hosts"},
+        {job->ranks > 0, "-n, as each host has its own --ranks-per-node"},
+        {job->mpi || job->engine_args.count, "MPI, or arguments for an engine"},
+        {job_describes_allocation(job), "obtaining an allocation"},
+        {job->role || job->role_count || job->late_count, "roles, or values from the plan"},
+        {job->sync.count || job->detach, "--sync or --detach"},
+    };
+    for (size_t i = 0; i < COUNT_OF(aliens); i++)
+        if (aliens[i].is_given)
+            return fail(err, "--engine join does not go with %s; drop one of the two",
+                        aliens[i].what);
     return 0;
 }
 
@@ -187,8 +203,12 @@ int job_finish(struct job *job, struct error *err)
     if (job->host_lists.count && job->hostfiles.count)
         return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
                          "--exclude or --nodes");
-    if (check_order(job, err) < 0 || check_placement(job, err) < 0 || check_launch(job, err) < 0 ||
-        check_supervision(job, err) < 0)
+    if (text_equal(job->framework, "horovod") || text_equal(job->framework, "mpi4py"))
+        job->mpi = !job->no_mpi;
+    if (job_is_joined(job)) /* nothing would start rankrun on a lost host again */
+        job->host_wait = 0;
+    if (check_joining(job, err) < 0 || check_order(job, err) < 0 || check_placement(job, err) < 0 ||
+        check_launch(job, err) < 0 || check_supervision(job, err) < 0)
         return -1;
     return job->master_addr ? tidy_master_addr(job, err) : 0;
 }
@@ -220,6 +240,11 @@ millis job_progress_interval(const struct job *job)
 bool job_names_hosts(const struct job *job)
 {
     return job->host_lists.count || job->hostfiles.count;
+}
+
+bool job_is_joined(const struct job *job)
+{
+    return text_equal(job->engine, "join");
 }
 
 bool job_uses_ipus(const struct job *job)

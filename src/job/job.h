@@ -54,6 +54,7 @@ struct job {
     bool mpi;
     bool no_mpi;
     struct strv engine_args;
+    char *node_rank;
 
     char *partition;
     char *account;
@@ -98,6 +99,10 @@ struct job {
     char *container;
     struct strv mounts;
     struct strv container_args;
+    char *framework;
+    bool local_rank_arg;
+    char *job_id;
+    char *role_name;
 
     millis start_timeout;
     millis lost_timeout;
@@ -180,6 +185,7 @@ size_t job_find_forerunner(const struct job *job, size_t role);
 /* How often the progress file is looked at; 0 without one. */
 millis job_progress_interval(const struct job *job);
 bool job_names_hosts(const struct job *job);
+bool job_is_joined(const struct job *job);
 bool job_uses_ipus(const struct job *job);
 /* Whether an option asks for accelerators that rankrun itself places. */
 bool job_demands_devices(const struct job *job);

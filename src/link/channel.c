@@ -23,6 +23,8 @@ struct channel {
     struct buffer out;
     size_t sent; /* of `out` */
     bool write_failed;
+    bool is_quiet;
+
     struct seal *seal; /* or NULL */
 };
 
@@ -144,7 +146,7 @@ static void on_beat(EVENT_ARGS)
 {
     struct channel *channel = context;
     timer_start(channel->beat, channel->beat_interval);
-    if (channel->out.length == 0)
+    if (channel->out.length == 0 && !channel->is_quiet)
         channel_send(channel, &(struct message){.type = MSG_HEARTBEAT});
     /* The last word may have come just before the first of these beats. */
     millis silence = channel->silent_beats++ * channel->beat_interval;
@@ -157,6 +159,11 @@ void channel_keep_alive(struct channel *channel, millis lost_timeout)
     channel->beat_interval = min_millis((lost_timeout / BEATS_PER_TIMEOUT) + 1, LONGEST_BEAT);
     if (channel_is_open(channel))
         timer_start(channel->beat, channel->beat_interval);
+}
+
+void channel_stay_quiet(struct channel *channel)
+{
+    channel->is_quiet = true;
 }
 
 struct channel *channel_create(struct loop *loop, int read_fd, int write_fd,

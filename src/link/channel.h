@@ -32,6 +32,9 @@ bool channel_is_open(const struct channel *channel);
 
 /* Sends heartbeats often enough for a peer with this --lost-timeout. */
 void channel_keep_alive(struct channel *channel, millis lost_timeout);
+/* For a channel that passes on another's heartbeats: it only counts the silence. */
+void channel_stay_quiet(struct channel *channel);
+
 /* Queues the message; it is written when the current turn of the loop ends. */
 void channel_send(struct channel *channel, const struct message *message);
 /* Writes now what can be written without waiting. */

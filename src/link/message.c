@@ -29,6 +29,8 @@ static void describe_briefing(struct wire *wire, struct briefing *briefing)
     wire_flag(wire, &briefing->reports_env);
     wire_flag(wire, &briefing->inherits_cpus);
     wire_number(wire, &briefing->master_port);
+    wire_number(wire, &briefing->further_ports);
+
     wire_millis(wire, &briefing->grace);
     wire_millis(wire, &briefing->lost_timeout);
     wire_flag(wire, &briefing->link_can_be_cut);
@@ -130,7 +132,12 @@ static void describe_wiring(struct wire *wire, struct message *message)
         wire_number(wire, &message->wired.size);
         wire_flag(wire, &message->wired.has_pmi);
         break;
+    case MSG_SUMMONS:
+        wire_number(wire, &message->summons.host);
+        wire_text(wire, &message->summons.ticket);
+        break;
     case MSG_RELEASE:
+
         wire_number(wire, &message->released);
         break;
     default: /* the type says it all */
@@ -149,7 +156,10 @@ static void describe(struct wire *wire, struct message *message)
         wire_text(wire, &message->ready.setup_output);
         wire_list(wire, &message->ready.env);
         break;
+
     case MSG_REFUSED:
+    case MSG_FAREWELL:
+
         wire_number(wire, &message->refusal.status);
         wire_text(wire, &message->refusal.reason);
         break;

@@ -25,7 +25,7 @@ enum message_type {
     MSG_CREDIT,      /* controller: this many more bytes may come from that stream */
     MSG_INPUT,       /* controller: bytes for rank 0; none means end of file */
     MSG_INPUT_TAKEN, /* agent: so many bytes have been passed on */
-    MSG_SIGNAL,      /* controller: pass this signal on */
+    MSG_SIGNAL,      /* controller: pass this signal on; a joined host: I have got it */
     MSG_AWAY,        /* controller: I am being suspended, so my silence means nothing */
     MSG_PROGRESS,    /* agent: the progress file has changed */
     MSG_INSPECT,     /* controller: look at your ranks */
@@ -38,6 +38,8 @@ enum message_type {
     MSG_STOP,        /* controller: end everything, with this signal and then the grace period */
     MSG_KILL,        /* controller: no more grace */
     MSG_CLEARED,     /* agent: no process is left, but for those named */
+    MSG_SUMMONS,     /* controller, to a joined host: start an agent, and call back */
+    MSG_FAREWELL,    /* likewise: the job has ended so */
     MSG_TYPE_COUNT,
 };
 
@@ -70,9 +72,10 @@ struct briefing {
     bool wants_devices;    /* and network cards; finding them takes a few milliseconds */
     bool wants_interfaces; /* though it is not probed */
     bool holds_master;
-    bool reports_env;     /* MPI's launcher is to be looked up in it */
-    bool inherits_cpus;   /* an unbound rank gets those that the launcher gave its anchor */
-    uint32_t master_port; /* 0: choose one */
+    bool reports_env;       /* MPI's launcher is to be looked up in it */
+    bool inherits_cpus;     /* an unbound rank gets those that the launcher gave its anchor */
+    uint32_t master_port;   /* 0: choose one */
+    uint32_t further_ports; /* that must be free after the host's own */
     millis grace;
     millis lost_timeout;
     bool link_can_be_cut; /* if not, the controller's silence is never a reason to stop */
@@ -202,12 +205,18 @@ struct cleared {
     char *survivors;    /* NULL if none */
 };
 
+struct summons {
+    uint32_t host;
+    char *ticket;
+};
+
 struct message {
     enum message_type type;
     union {
         struct briefing briefing;
         struct ready ready;
-        struct refusal refusal;
+        struct refusal refusal; /* MSG_REFUSED and MSG_FAREWELL */
+        struct summons summons;
         struct probe probe;
         struct probed probed;
         struct start start;

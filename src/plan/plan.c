@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "job/grouping.h"
 #include "plan/container.h"
+#include "plan/device_env.h"
+#include "plan/framework_env.h"
 #include "plan/planned.h"
 #include "plan/share.h"
 #include "plan/size.h"
@@ -135,7 +137,7 @@ struct plan *plan_create(struct plan_input input, struct error *err)
     plan->hosts = mem_array(input.hosts->count, sizeof *plan->hosts);
     if (list_devices(plan, err) < 0 || count_ranks(plan, err) < 0 ||
         check_allocation(plan, err) < 0 || place_ranks(plan, err) < 0 || check_mpi(plan, err) < 0 ||
-        planned_check(plan, err) < 0) {
+        framework_env_check(plan, err) < 0 || planned_check(plan, err) < 0) {
         plan_destroy(plan);
         return NULL;
     }
@@ -192,7 +194,7 @@ struct job_devices plan_devices_of(const struct plan *plan, uint32_t rank)
     return own;
 }
 
-void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
+void plan_add_argv_start(const struct plan *plan, uint32_t rank, struct strv *argv)
 {
     const struct job *job = plan->input.job;
     const struct strv *start = &plan->input.facts[plan->ranks[rank].host].argv_start;
@@ -202,6 +204,14 @@ void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
         if (i == CONTAINER_VERB && job->container && (kind == DEVICE_CUDA || kind == DEVICE_ROCM))
             strv_add(argv, kind == DEVICE_CUDA ? "--nv" : "--rocm");
     }
+    if (job->local_rank_arg)
+        strv_printf(argv, "--local_rank=%u", device_env_local_rank(plan, rank));
+}
+
+void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
+{
+    const struct job *job = plan->input.job;
+    plan_add_argv_start(plan, rank, argv);
     for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
         strv_add(argv, job->command.items[i]);
     if (job->command.count)

@@ -4,6 +4,7 @@
 #include "base/env.h"
 #include "base/text.h"
 #include "plan/device_env.h"
+#include "plan/framework_env.h"
 #include "plan/planned.h"
 
 /* Intel's advice is to start from two. */
@@ -30,6 +31,7 @@ const char *const watched_variables[] = {
     "HCL_PORT",
     "CUDA_DEVICE_ORDER",
     "SLURM_GPUS_ON_NODE",
+    "SLURM_JOB_ID",
     "UCX_NET_DEVICES",
     "FI_TCP_IFACE",
     "FI_SOCKETS_IFACE",
@@ -65,6 +67,7 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
 {
     const struct plan_input *input = &plan->input;
     const struct rank_plan *place = &plan->ranks[rank];
+    const char *role = input->job->role_name ? input->job->role_name : input->job->role;
     add_number(env, "RANK", rank);
     add_number(env, "WORLD_SIZE", plan->world_size);
     add_number(env, "LOCAL_RANK", device_env_local_rank(plan, rank));
@@ -73,10 +76,10 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
     add_number(env, "GROUP_WORLD_SIZE", plan->hosts_used);
     add_number(env, "ROLE_RANK", rank);
     add_number(env, "ROLE_WORLD_SIZE", plan->world_size);
-    add_text(env, "ROLE_NAME", input->job->role ? input->job->role : "default");
+    add_text(env, "ROLE_NAME", role ? role : "default");
     add_text(env, "MASTER_ADDR", input->network->master_addr);
     add_number(env, "MASTER_PORT", input->network->master_port);
-    add_text(env, "TORCHELASTIC_RUN_ID", input->run_id);
+    add_text(env, "TORCHELASTIC_RUN_ID", input->job->job_id ? input->job->job_id : input->run_id);
     add_number(env, "TORCHELASTIC_RESTART_COUNT", input->attempt);
     add_number(env, "TORCHELASTIC_MAX_RESTARTS", input->job->restarts);
     /* With True, rank 0 would wait for a store that nobody hosts. */
@@ -192,6 +195,7 @@ void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
                                               "TORCH_NCCL_ASYNC_ERROR_HANDLING"};
     add_identity(plan, rank, env);
     device_env_add(plan, rank, env);
+    framework_env_add(plan, rank, env);
     derive_threads(plan, rank, env);
     derive_network(plan, rank, env);
     if (plan->input.by_srun)

@@ -24,7 +24,9 @@ static uint32_t capacity(const struct sizing *sizing, size_t host)
     const struct job *job = sizing->job;
     if (job->ranks_per_socket)
         return job->ranks_per_socket * sizing->rooms[host].sockets;
-    return job->ranks_per_node ? job->ranks_per_node : sizing->hosts[host].slots;
+    /* A joined host's slots are its own --ranks-per-node. */
+    return job->ranks_per_node && !job_is_joined(job) ? job->ranks_per_node
+                                                      : sizing->hosts[host].slots;
 }
 
 /* Gives out ranks one by one in turn, to hosts with room. Returns how many are left over. */

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 #define LONGEST_SETTLING ((millis)200)
@@ -62,14 +62,6 @@ static void on_sink_changed(void *context)
     console->changed(console->context);
 }
 
-static bool lead_to_one_place(int a, int b)
-{
-    struct stat first;
-    struct stat second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static int open_log(const char *path, struct error *err)
 {
     char *copy = str_copy(path);
@@ -96,7 +88,7 @@ struct console *console_create(struct loop *loop, const struct job *job,
                                 .changed = changed,
                                 .context = context};
     console->displays[ERR] = display_create(loop, STDERR_FILENO, on_sink_changed, console);
-    if (!lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
+    if (!fds_lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
         console->displays[OUT] = display_create(loop, STDOUT_FILENO, on_sink_changed, console);
     if (has_log)
         console->displays[LOG] = display_create(loop, log_fd, on_sink_changed, console);
@@ -140,6 +132,9 @@ int console_add_ranks(struct console *console, struct plan *const *plans, size_t
     int result = value_read_rank_list(list, (uint32_t)largest, chosen, err) < 0
                      ? fail(err, "--show-ranks '%s': %s", list, err->text)
                      : open_planned_log(console, plans[0], err);
+    /* Each joined host shows its own. */
+    for (size_t i = plans[0]->hosts[0].rank_count; job_is_joined(console->job) && i < largest; i++)
+        chosen[i] = false;
     free(console->shown);
     console->shown =
         mem_array(plans[count - 1]->ranks_before + plans[count - 1]->world_size, sizeof *chosen);

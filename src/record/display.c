@@ -57,38 +57,70 @@ void display_destroy(struct display *display)
         free(display);
 }
 
-static char *make_label(const struct plan *plan, uint32_t rank, bool is_alone, bool has_colour)
+struct naming {
+    const char *style;
+    const char *role; /* may be NULL */
+    const char *host;
+    uint32_t rank;
+    uint32_t ranks_before;
+};
+
+static void add_label(struct display *display, struct naming naming)
 {
     static const int colours[] = {36, 35, 32, 34, 33}; /* red is kept for errors */
-    const char *style = plan->input.job->label;
-    if (text_equal(style, "none") || (!style && plan->world_size == 1 && is_alone))
-        return str_copy("");
-    const char *role = plan->input.job->role;
-    const char *host = text_equal(style, "host") ? plan_host_of(plan, rank) : NULL;
+    if (text_equal(naming.style, "none")) {
+        strv_add(&display->labels, "");
+        return;
+    }
+    const char *role = naming.role;
+    const char *host = text_equal(naming.style, "host") ? naming.host : NULL;
     char *label = str_format("[%s%s%s%s%u]", role ? role : "", role ? ":" : "", host ? host : "",
-                             host ? ":" : "", rank);
-    str_replace(&label,
-                has_colour
-                    ? str_format("\033[%dm%s\033[0m ",
-                                 colours[(plan->ranks_before + rank) % COUNT_OF(colours)], label)
-                    : str_format("%s ", label));
-    return label;
+                             host ? ":" : "", naming.rank);
+    if (display->has_colour)
+        strv_printf(&display->labels, "\033[%dm%s\033[0m ",
+                    colours[(naming.ranks_before + naming.rank) % COUNT_OF(colours)], label);
+    else
+        strv_printf(&display->labels, "%s ", label);
+    free(label);
 }
 
-void display_label_ranks(struct display *display, struct plan *const *plans, size_t count)
+static void begin_labels(struct display *display)
 {
     if (display->labels.count) {
         display_flush(display);
         forget_ranks(display);
     }
-    for (size_t i = 0; i < count; i++)
-        for (uint32_t rank = 0; rank < plans[i]->world_size; rank++)
-            strv_add_owned(&display->labels,
-                           make_label(plans[i], rank, count == 1, display->has_colour));
+}
+
+static void end_labels(struct display *display)
+{
     display->sources = mem_array(display->labels.count * STREAM_COUNT, sizeof *display->sources);
     for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
         display->sources[i].label = display->labels.items[i / STREAM_COUNT];
     display->screen.is_raw = display->labels.count == 1 && !*display->labels.items[0];
+}
+
+void display_label_ranks(struct display *display, struct plan *const *plans, size_t count)
+{
+    begin_labels(display);
+    for (size_t i = 0; i < count; i++) {
+        const struct job *job = plans[i]->input.job;
+        const char *style =
+            !job->label && count == 1 && plans[i]->world_size == 1 ? "none" : job->label;
+        for (uint32_t rank = 0; rank < plans[i]->world_size; rank++)
+            add_label(display, (struct naming){style, job->role, plan_host_of(plans[i], rank), rank,
+                                               plans[i]->ranks_before});
+    }
+    end_labels(display);
+}
+
+void display_label_numbers(struct display *display, const char *style, const char *host,
+                           const struct numbers *ranks)
+{
+    begin_labels(display);
+    for (size_t i = 0; i < ranks->count; i++)
+        add_label(display, (struct naming){style, NULL, host, ranks->items[i], 0});
+    end_labels(display);
 }
 
 void display_write(struct display *display, const struct output *output)

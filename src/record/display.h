@@ -22,6 +22,9 @@ struct display *display_create(struct loop *loop, int fd, void (*changed)(void *
 void display_destroy(struct display *display);
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count);
 
+/* For some ranks of one host, which are then known by their places in that list. */
+void display_label_numbers(struct display *display, const char *style, const char *host,
+                           const struct numbers *ranks);
 void display_write(struct display *display, const struct output *output);
 void display_note(struct display *display, const char *text);
 /* While rank 0 can read the user's input, a prompt of its own is shown without waiting. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define QUICK_FAILURE (2 * MINUTE)
-#define LONGEST_BACK_OFF (5 * MINUTE)
+
 #define LONGEST_RETRY (15 * SECOND)
 /* A host notices that it is cut off within a heartbeat or two of us. */
 #define NOTICING_TIME (2 * SECOND)

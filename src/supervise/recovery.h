@@ -3,6 +3,8 @@
 
 #include "job/job.h"
 
+#define LONGEST_BACK_OFF (5 * MINUTE)
+
 /* The first field is filled in, and the others zero. */
 struct recovery {
     const struct job *job;

@@ -25,7 +25,9 @@ static void send_start(struct launch *launch, uint32_t rank)
     message.start.gets_input = rank == 0 && launch->input;
     message.start.hcl_config = device_env_hcl_config(launch->plan);
     add_binding(launch->plan, rank, &message.start);
-    plan_add_argv(launch->plan, rank, &message.start.argv);
+    bool has_own_arguments = job_is_joined(launch->job) && launch->plan->ranks[rank].host > 0;
+    (has_own_arguments ? plan_add_argv_start : plan_add_argv)(launch->plan, rank,
+                                                              &message.start.argv);
     rank_env_add(launch->plan, rank, &message.start.env);
     fleet_send(launch->fleet, launch->plan->ranks[rank].host, &message);
     message_free(&message);

@@ -6,8 +6,10 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 /* A rank that we had to stop is suspected for its traceback only if that came with the failure. */
 #define RECENT_ERROR (5 * SECOND)
@@ -162,7 +164,12 @@ static void on_message(void *context, size_t agent, struct message *message)
     case MSG_CLEARED:
         on_cleared(launch, agent, &message->cleared);
         break;
+    case MSG_SIGNAL: /* from a joined host, and as good as our own */
+        if (job_is_joined(launch->job))
+            kill(getpid(), (int)message->signal.number);
+        break;
     case MSG_SCHEDULED:
+
         on_scheduled(launch, message->signal.number);
         break;
     default:

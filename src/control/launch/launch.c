@@ -166,7 +166,8 @@ struct launch *launch_start(struct launch_setting setting)
     struct engine_request request = {.loop = setting.loop,
                                      .job = launch->job,
                                      .hosts = launch->hosts,
-                                     .env = &setting.mission->engine_env};
+                                     .env = &setting.mission->engine_env,
+                                     .party = setting.mission->party};
     launch->fleet = setting.idle_fleet ? setting.idle_fleet
                                        : fleet_create(setting.mission->choice.engine, request,
                                                       setting.console, launch_handlers(launch));

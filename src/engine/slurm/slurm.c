@@ -2,7 +2,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "engine/engine.h"
-#include "engine/slurm/gate.h"
+#include "engine/gate.h"
 #include "engine/slurm/srun.h"
 #include "engine/slurm/step.h"
 

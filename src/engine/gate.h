@@ -14,5 +14,8 @@ struct gate;
 /* Returns NULL with the error set. */
 struct gate *gate_open(struct loop *loop, const struct job *job, size_t expected,
                        gate_admit_fn *admit, void *context, struct error *err);
+/* The same at the port, and for the key, of a ticket that its callers already have. */
+struct gate *gate_open_for(struct loop *loop, const struct ticket *ticket, size_t expected,
+                           gate_admit_fn *admit, void *context, struct error *err);
 void gate_close(struct gate *gate);
 const struct ticket *gate_ticket(const struct gate *gate);

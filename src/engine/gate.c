@@ -1,4 +1,4 @@
-#include "engine/slurm/gate.h"
+#include "engine/gate.h"
 
 #include "agent/interfaces.h"
 #include "base/file.h"
@@ -130,20 +130,32 @@ static int listen_on(struct gate *gate, uint32_t port, struct error *err)
     return 0;
 }
 
-struct gate *gate_open(struct loop *loop, const struct job *job, size_t expected,
-                       gate_admit_fn *admit, void *context, struct error *err)
+struct gate *gate_open_for(struct loop *loop, const struct ticket *ticket, size_t expected,
+                           gate_admit_fn *admit, void *context, struct error *err)
 {
     struct gate *gate = mem_array(1, sizeof *gate);
     *gate = (struct gate){.loop = loop, .admit = admit, .context = context, .expected = expected};
     TAILQ_INIT(&gate->callers);
-    randombytes_buf(gate->ticket.key, sizeof gate->ticket.key);
-    if (job->link_addr)
-        strv_add(&gate->ticket.addresses, job->link_addr);
-    if ((job->link_addr || list_addresses(&gate->ticket.addresses, err) == 0) &&
-        listen_on(gate, job->link_port, err) == 0)
+    memcpy(gate->ticket.key, ticket->key, sizeof ticket->key);
+    strv_add_all(&gate->ticket.addresses, &ticket->addresses);
+    if (listen_on(gate, ticket->port, err) == 0)
         return gate;
     gate_close(gate);
     return NULL;
+}
+
+struct gate *gate_open(struct loop *loop, const struct job *job, size_t expected,
+                       gate_admit_fn *admit, void *context, struct error *err)
+{
+    struct ticket ticket = {.port = job->link_port};
+    randombytes_buf(ticket.key, sizeof ticket.key);
+    if (job->link_addr)
+        strv_add(&ticket.addresses, job->link_addr);
+    struct gate *gate = job->link_addr || list_addresses(&ticket.addresses, err) == 0
+                            ? gate_open_for(loop, &ticket, expected, admit, context, err)
+                            : NULL;
+    strv_free(&ticket.addresses);
+    return gate;
 }
 
 void gate_close(struct gate *gate)

@@ -1,0 +1,65 @@
+/* rankrun torchrun, horovodrun and deepspeed */
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/foreign/translation.h"
+#include "job/variables.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static int print_help(const struct dialect *dialect)
+{
+    struct buffer page = {0};
+    buffer_printf(&page,
+                  "Usage: rankrun %s [OPTION...] PROGRAM [ARG...]\n\n"
+                  "Takes the options of %s, and runs the job with rankrun.\n"
+                  "With --explain, it prints the same job as a 'rankrun run' command instead.\n",
+                  dialect->name, dialect->name);
+    for (int refused = 0; refused <= 1; refused++) {
+        buffer_add_text(&page, refused ? "\nRefused:\n" : "\nOptions:\n");
+        for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+            if ((flag->refusal != NULL) == refused)
+                buffer_printf(&page, "  %s%s\n", flag->names,
+                              refused || flag->fixed ? "" : " VALUE");
+    }
+    return command_print(&page);
+}
+
+static int explain(const struct strv *words)
+{
+    struct strv masked = {0};
+    struct buffer page = {0};
+    arguments_add_masked(&masked, words);
+    char *line = text_command_line(&masked);
+    buffer_printf(&page, "rankrun run %s\n", line);
+    free(line);
+    strv_free(&masked);
+    return command_print(&page);
+}
+
+static int obey(const struct dialect *dialect, const struct invocation *invocation,
+                struct translation *translation)
+{
+    if (dialect_read(dialect, invocation->words, translation) < 0)
+        return command_refuse(translation->err);
+    if (translation_get(translation, "help"))
+        return print_help(dialect);
+    if (dialect->translate(translation) < 0)
+        return command_refuse(translation->err);
+    if (translation_get(translation, "explain"))
+        return explain(&translation->words);
+    return command_run(
+        &(struct invocation){"run", translation->words.items, invocation->hangup_was_ignored});
+}
+
+int command_foreign(const struct invocation *invocation)
+{
+    struct strv env = {0};
+    struct error err = {""};
+    strv_add_array(&env, environ);
+    struct translation translation = {.env = &env, .err = &err};
+    int status = obey(dialect_find(invocation->verb), invocation, &translation);
+    translation_free(&translation);
+    strv_free(&env);
+    return status;
+}

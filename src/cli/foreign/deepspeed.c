@@ -1,0 +1,267 @@
+/* The flags of DeepSpeed's launcher. */
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/foreign/deepspeed_slots.h"
+#include "cli/foreign/translation.h"
+#include "job/bounds.h"
+#include "job/hostfile.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define NOT_ELASTIC "a job's size never changes here; use rankrun's --restarts"
+#define USUAL_HOSTFILE "/job/hostfile"
+
+enum { LARGEST_ENV_FILE = 1 << 20 };
+
+static const struct foreign_flag flags[] = {
+    {.names = "-H --hostfile"},
+    {.names = "-i --include"},
+    {.names = "-e --exclude"},
+    {.names = "--num_nodes"},
+    {.names = "--num_accelerators --num_gpus"},
+    {.names = "--master_addr"},
+    {.names = "--master_port"},
+    {.names = "--node_rank"},
+    {.names = "--launcher"},
+    {.names = "--launcher_args"},
+    {.names = "--ssh_port"},
+    {.names = "--venv_script"},
+    {.names = "--enable_each_rank_log"},
+    {.names = "--log_level"},
+    {"-q --quiet", .fixed = "1"},
+    {"--module", .fixed = "1"},
+    {"--no_python", .fixed = "1"},
+    {"--no_local_rank", .fixed = "1"},
+    {"--no_ssh", .fixed = "1"},
+    {"--no_ssh_check", .fixed = "1"}, /* rankrun makes no login just to check */
+    {"--force_multi", .fixed = "1"},
+    {"--bind_cores_to_rank", .fixed = "1"},
+    {"--bind_core_list", .refusal = "run rankrun under taskset, with --bind_cores_to_rank"},
+    {"--save_pid", .refusal = "use 'rankrun ps' and 'rankrun stop'"},
+    {"--autotuning", .refusal = "run DeepSpeed's own launcher for that, or use 'rankrun bench'"},
+    {"--elastic_training", .refusal = NOT_ELASTIC},
+    {"--min_elastic_nodes", .refusal = NOT_ELASTIC},
+    {"--max_elastic_nodes", .refusal = NOT_ELASTIC},
+    {0},
+};
+
+static int read_choice(struct translation *translation, struct deepspeed_choice *choice)
+{
+    static const char *const counts[] = {"num_nodes", "num_gpus", "node_rank"};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (text_equal(translation_get(translation, counts[i]), "-1")) /* their default */
+            env_unset(&translation->settings, counts[i]);
+    *choice = (struct deepspeed_choice){env_text(&translation->settings, "include"),
+                                        env_text(&translation->settings, "exclude"), 0, 0};
+    if (translation_get_number(translation, "num_nodes", 1, &choice->most_hosts) < 0 ||
+        translation_get_number(translation, "num_gpus", 1, &choice->slots) < 0)
+        return -1;
+    if ((*choice->include != 0) + (*choice->exclude != 0) + (choice->most_hosts || choice->slots) >
+        1)
+        return fail(translation->err, "--include, --exclude, and --num_nodes or --num_gpus exclude "
+                                      "each other; keep one");
+    return 0;
+}
+
+/* DeepSpeed would run a smaller job here if the hostfile that it is given is missing. */
+static int read_hosts(const struct translation *translation, struct hosts *hosts)
+{
+    const char *path = translation_get(translation, "hostfile");
+    if (!path && !path_is_file(USUAL_HOSTFILE))
+        return 0;
+    return hostfile_read(hosts, path ? path : USUAL_HOSTFILE, translation->err);
+}
+
+static void add_devices(struct translation *translation, const char *devices)
+{
+    strv_add_each(&translation->words, "--accelerator", "cpu", "-e");
+    strv_printf(&translation->words, "CUDA_VISIBLE_DEVICES=%s", devices);
+}
+
+/* With no count and no list of slots, rankrun's own rule holds: a rank for each visible GPU. */
+static int add_this_machine(struct translation *translation, struct deepspeed_choice choice)
+{
+    struct host here = {.name = "localhost", .slots = MAX_RANKS_PER_HOST};
+    struct strv entries = {0};
+    char *devices = NULL;
+    if (choice.most_hosts > 1)
+        return fail(translation->err, "--num_nodes %u needs a hostfile; give --hostfile",
+                    choice.most_hosts);
+    if (*choice.exclude)
+        return fail(translation->err,
+                    "--exclude cannot be honoured without a hostfile; use --include");
+    if (!choice.slots && (!*choice.include || text_equal(choice.include, here.name))) {
+        translation_add(translation, "-H", here.name);
+        return 0;
+    }
+    int result = deepspeed_choose(&(struct hosts){.items = &here, .count = 1}, choice, &entries,
+                                  &devices, translation->err);
+    if (result == 0) {
+        translation_add(translation, "-H", entries.items[0]);
+        add_devices(translation, devices);
+    }
+    free(devices);
+    strv_free(&entries);
+    return result;
+}
+
+static int add_joining(struct translation *translation, const struct strv *entries)
+{
+    uint32_t node = UINT32_MAX;
+    const char *port = translation_get(translation, "master_port");
+    if (translation_get_number(translation, "node_rank", 0, &node) < 0 || node >= entries->count ||
+        !translation_get(translation, "master_addr"))
+        return fail(translation->err, "--no_ssh needs --master_addr, and a --node_rank below %zu",
+                    entries->count);
+    strv_printf(&translation->words, "--nodes=%zu", entries->count);
+    translation_add(translation, "--engine", "join");
+    translation_pass(translation, "node_rank", "--node-rank");
+    translation_add(translation, "--ranks-per-node", strrchr(entries->items[node], ':') + 1);
+    translation_pass(translation, "master_addr", "--link-addr");
+    translation_add(translation, "--link-port", port ? port : "29500");
+    translation_add(translation, "--start-timeout", "10m");
+    return 0;
+}
+
+static int add_launcher(struct translation *translation)
+{
+    static const char *const engines[][2] = {{"pdsh", NULL},
+                                             {"openmpi", "openmpi"},
+                                             {"mpich", "hydra"},
+                                             {"impi", "hydra"},
+                                             {"slurm", "slurm"}};
+    const char *launcher = translation_get(translation, "launcher");
+    for (size_t i = 0; i < COUNT_OF(engines); i++) {
+        if (strcasecmp(launcher ? launcher : "pdsh", engines[i][0]) != 0)
+            continue;
+        if (!engines[i][1] && translation_get(translation, "launcher_args"))
+            return fail(translation->err, "--launcher_args cannot be honoured for pdsh, which is "
+                                          "not run; use rankrun's --ssh-option");
+        translation_add(translation, "--engine", engines[i][1]);
+        return translation_pass_words(translation, "launcher_args");
+    }
+    return fail(translation->err,
+                "--launcher %.80s cannot be honoured: use pdsh, openmpi, mpich, "
+                "impi or slurm",
+                launcher);
+}
+
+static int add_exports(struct translation *translation, const char *path, const char *text)
+{
+    struct strv lines = {0};
+    strv_add_split(&lines, text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), '\n');
+    int result = 0;
+    for (size_t i = 0; i < lines.count && result == 0; i++) {
+        char *line = text_trimmed(lines.items[i]);
+        if (*line && *line != '#' && !strchr(line, '='))
+            result = fail(translation->err, "%s:%zu: expected NAME=VALUE", path, i + 1);
+        else if (*line && *line != '#')
+            translation_add(translation, "-e", line);
+        free(line);
+    }
+    strv_free(&lines);
+    return result;
+}
+
+static int add_env_files(struct translation *translation)
+{
+    const char *name = env_get(translation->env, "DS_ENV_FILE");
+    const char *directories[] = {env_text(translation->env, "HOME"), "."};
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(directories) && result == 0; i++) {
+        char *path = path_join(directories[i], name ? name : ".deepspeed_env");
+        struct buffer text = {0};
+        if (path_is_file(path) && file_read(path, LARGEST_ENV_FILE, &text) < 0)
+            result = fail(translation->err, "cannot read %s: %s", path, strerror(errno));
+        else if (strlen(buffer_text(&text)) < text.length)
+            result = fail(translation->err, "%s is not plain text; save it as UTF-8", path);
+        else
+            result = add_exports(translation, path, text.data);
+        buffer_free(&text);
+        free(path);
+    }
+    return result;
+}
+
+static int add_cluster(struct translation *translation, const struct strv *entries)
+{
+    bool is_multi = entries->count > 1 || translation_get(translation, "force_multi");
+    if (is_multi && translation_get(translation, "no_ssh"))
+        return add_joining(translation, entries);
+    if (!is_multi) { /* as DeepSpeed does, whatever its name */
+        strv_printf(&translation->words, "--hosts=localhost%s", strrchr(entries->items[0], ':'));
+        return 0;
+    }
+    strv_add(&translation->words, "-H");
+    strv_add_owned(&translation->words, strv_join(entries, ","));
+    translation_pass(translation, "ssh_port", "--ssh-port");
+    translation_pass(translation, "venv_script", "--setup");
+    translation_add(translation, "--prepend", "PYTHONPATH=.");
+    return add_launcher(translation) < 0 ? -1 : add_env_files(translation);
+}
+
+static int add_hosts(struct translation *translation)
+{
+    struct deepspeed_choice choice;
+    struct hosts hosts = {0};
+    struct strv entries = {0};
+    char *devices = NULL;
+    int result = read_choice(translation, &choice) < 0 ? -1 : read_hosts(translation, &hosts);
+    if (result == 0 && hosts.count == 0) {
+        result = add_this_machine(translation, choice);
+    } else if (result == 0 && choice.most_hosts > hosts.count) {
+        result = fail(translation->err,
+                      "--num_nodes asks for %u hosts, but the hostfile has %zu; "
+                      "lower it",
+                      choice.most_hosts, hosts.count);
+    } else if (result == 0 && (result = deepspeed_choose(&hosts, choice, &entries, &devices,
+                                                         translation->err)) == 0) {
+        add_devices(translation, devices);
+        result = add_cluster(translation, &entries);
+    }
+    free(devices);
+    strv_free(&entries);
+    hosts_free(&hosts);
+    return result;
+}
+
+static int add_program(struct translation *translation)
+{
+    bool is_module = translation_get(translation, "module") != NULL;
+    bool is_python = !translation_get(translation, "no_python");
+    const struct strv *operands = &translation->operands;
+    bool passes_rank = !translation_get(translation, "no_local_rank");
+    if (!passes_rank || is_module || operands->count == 0 ||
+        is_python == text_ends_with(operands->items[0], ".py")) {
+        if (passes_rank)
+            strv_add(&translation->words, "--local-rank-arg");
+        return translation_add_program(translation, is_module, is_python);
+    }
+    /* rankrun would take the interpreter for the program, and put the argument after that. */
+    strv_add_each(&translation->words, "--", "sh", "-c");
+    strv_printf(&translation->words, "exec %s\"$0\" --local_rank=$LOCAL_RANK \"$@\"",
+                is_python ? "python3 -u " : "");
+    strv_add_all(&translation->words, operands);
+    return 0;
+}
+
+static int translate(struct translation *translation)
+{
+    const char *level = env_text(&translation->settings, "log_level");
+    const char *port = translation_get(translation, "master_port");
+    strv_add_each(&translation->words, "--framework", "deepspeed", "--label", "none");
+    translation_add(translation, "--bind",
+                    translation_get(translation, "bind_cores_to_rank") ? "cores" : "none");
+    translation_add(translation, "--master-port", port ? port : "29500");
+    translation_pass(translation, "master_addr", "--master-addr");
+    translation_pass_log_directory(translation, "enable_each_rank_log");
+    if (translation_get(translation, "quiet") || text_equal(level, "error") ||
+        text_equal(level, "critical"))
+        strv_add(&translation->words, "-q");
+    return add_hosts(translation) < 0 ? -1 : add_program(translation);
+}
+
+const struct dialect dialect_deepspeed = {"deepspeed", flags, NULL, translate};

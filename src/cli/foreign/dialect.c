@@ -1,0 +1,164 @@
+#include "cli/foreign/dialect.h"
+
+#include "base/env.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+static const struct foreign_flag common_flags[] = {
+    {"-h --help", .fixed = "1"}, {"--explain", .fixed = "1"}, {0}};
+
+const struct dialect *dialect_find(const char *name)
+{
+    static const struct dialect *const dialects[] = {&dialect_torchrun, &dialect_horovodrun,
+                                                     &dialect_deepspeed};
+    for (size_t i = 0; i < COUNT_OF(dialects); i++)
+        if (text_equal(name, dialects[i]->name))
+            return dialects[i];
+    return NULL;
+}
+
+static const char *long_name(const struct foreign_flag *flag)
+{
+    const char *space = strrchr(flag->names, ' ');
+    return space ? space + 1 : flag->names;
+}
+
+static const char *key_of(const struct foreign_flag *flag)
+{
+    return flag->key ? flag->key : long_name(flag) + strspn(long_name(flag), "-");
+}
+
+static bool is_alike(char typed, char named)
+{
+    return (typed == '_' ? '-' : typed) == (named == '_' ? '-' : named);
+}
+
+enum fit { FIT_NONE, FIT_BEGINNING, FIT_WHOLE };
+
+static enum fit measure_fit(const struct foreign_flag *flag, const char *word, size_t length)
+{
+    enum fit best = FIT_NONE;
+    for (const char *name = flag->names; *name; name += strspn(name, " ")) {
+        size_t size = strcspn(name, " ");
+        size_t same = 0;
+        while (same < length && same < size && is_alike(word[same], name[same]))
+            same++;
+        if (same == length && same == size)
+            return FIT_WHOLE;
+        if (same == length && length > 2 && word[1] == '-')
+            best = FIT_BEGINNING;
+        name += size;
+    }
+    return best;
+}
+
+/* The flag that these letters spell or begin. Sets *rival if they begin another too. */
+static const struct foreign_flag *find_flag(const struct dialect *dialect, const char *word,
+                                            size_t length, const struct foreign_flag **rival)
+{
+    const struct foreign_flag *found = NULL;
+    *rival = NULL;
+    for (const struct foreign_flag *flag = common_flags; flag->names; flag++)
+        if (measure_fit(flag, word, length) == FIT_WHOLE)
+            return flag;
+    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++) {
+        enum fit fit = measure_fit(flag, word, length);
+        if (fit != FIT_NONE) {
+            *rival = fit == FIT_WHOLE ? NULL : found;
+            found = flag;
+        }
+        if (fit == FIT_WHOLE)
+            break;
+    }
+    return found;
+}
+
+static int refuse_unknown(const struct dialect *dialect, const char *word, struct error *err)
+{
+    char *typed = str_slice(word, min_size(env_name_length(word), 80));
+    struct suggestion suggestion = {.typed = typed};
+    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+        suggestion_offer(&suggestion, long_name(flag));
+    if (suggestion.best)
+        error_set(err, "%s has no option %s; did you mean %s?", dialect->name, typed,
+                  suggestion.best);
+    else
+        error_set(err,
+                  "%s has no option %s; for rankrun's own, add them to the command that "
+                  "--explain prints",
+                  dialect->name, typed);
+    free(typed);
+    return -1;
+}
+
+static int store(const struct foreign_flag *flag, const char *source, const char *value,
+                 struct translation *translation)
+{
+    if (flag->refusal)
+        return fail(translation->err, "%s cannot be honoured: %s", source, flag->refusal);
+    const char *earlier = flag->accumulates ? env_get(&translation->settings, key_of(flag)) : NULL;
+    char *whole = earlier ? str_format("%s,%s", earlier, value) : str_copy(value);
+    env_set(&translation->settings, key_of(flag), whole);
+    free(whole);
+    return 0;
+}
+
+/* Advances *words past the flag and its value. */
+static int read_flag(const struct dialect *dialect, char *const **words,
+                     struct translation *translation)
+{
+    const char *word = *(*words)++;
+    size_t length = env_name_length(word);
+    const char *value = word[length] ? word + length + 1 : NULL;
+    const struct foreign_flag *rival = NULL;
+    const struct foreign_flag *flag = find_flag(dialect, word, length, &rival);
+    if (!flag && word[1] != '-' && (flag = find_flag(dialect, word, 2, &rival))) /* as in -t3 */
+        value = word + 2;
+    if (!flag)
+        return refuse_unknown(dialect, word, translation->err);
+    if (rival)
+        return fail(translation->err, "%.*s may be %s or %s; write it out", (int)length, word,
+                    long_name(rival), long_name(flag));
+    if (flag->refusal || (flag->fixed && !value))
+        return store(flag, long_name(flag), flag->fixed, translation);
+    if (flag->fixed)
+        return fail(translation->err, "%s takes no value", long_name(flag));
+    if (!value && (!**words || (text_starts_with(**words, "--") && !strchr(**words, ' '))))
+        return fail(translation->err, "%s needs a value", long_name(flag));
+    return store(flag, long_name(flag), value ? value : *(*words)++, translation);
+}
+
+static char *name_variable(const struct dialect *dialect, const struct foreign_flag *flag)
+{
+    char *name = str_format("%s%s", dialect->variable_prefix, key_of(flag));
+    for (char *at = name; *at; at++)
+        *at = (char)(*at == '-' ? '_' : (toupper)((unsigned char)*at));
+    return name;
+}
+
+static int read_variables(const struct dialect *dialect, struct translation *translation)
+{
+    int result = 0;
+    for (const struct foreign_flag *flag = dialect->flags; flag->names && result == 0; flag++) {
+        char *name = name_variable(dialect, flag);
+
+        const char *value = env_text(translation->env, name);
+        if (*value && !(flag->fixed && text_equal(value, "0")))
+            result = store(flag, name, flag->fixed ? flag->fixed : value, translation);
+        free(name);
+    }
+    return result;
+}
+
+int dialect_read(const struct dialect *dialect, char *const *words, struct translation *translation)
+{
+    if (dialect->variable_prefix && read_variables(dialect, translation) < 0)
+        return -1;
+    while (*words && **words == '-' && (*words)[1] && !text_equal(*words, "--"))
+        if (read_flag(dialect, &words, translation) < 0)
+            return -1;
+    strv_add_array(&translation->operands, words + text_equal(*words, "--"));
+    return 0;
+}

@@ -1,0 +1,274 @@
+/* torchrun's flags, as of PyTorch 2.13. */
+#include "base/address.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/foreign/translation.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#define NO_FILTERS "rankrun keeps each rank's whole output, so filter its logs instead"
+
+static const struct foreign_flag flags[] = {
+    {.names = "--nnodes"},
+    {.names = "--nproc-per-node"},
+    {.names = "--node-rank"},
+    {.names = "--master-addr"},
+    {.names = "--master-port"},
+    {.names = "--local-addr"},
+    {.names = "--rdzv-backend"},
+    {.names = "--rdzv-endpoint"},
+    {.names = "--rdzv-id"},
+    {.names = "--rdzv-conf"},
+    {"--standalone", .fixed = "1"},
+    {.names = "--max-restarts"},
+    {.names = "--monitor-interval"}, /* rankrun notices at once */
+    {.names = "--start-method"},     /* torchrun too ignores it for a script */
+    {.names = "--role"},
+    {.names = "--event-log-handler"},
+    {"-m --module", .fixed = "1"},
+    {"--no-python", .fixed = "1"},
+    {"--run-path", .fixed = "1"},
+    {.names = "--log-dir"},
+    {.names = "-r --redirects"},
+    {.names = "-t --tee"},
+    {.names = "--local-ranks-filter"},
+    {.names = "--numa-binding"},
+    {.names = "--signals-to-handle"},
+    {.names = "--shutdown-timeout"},
+    {"--virtual-local-rank", .fixed = "1"},
+    {"--logs-specs", .refusal = "rankrun has one layout of logs; give --log-dir for their place"},
+    {"--duplicate-stdout-filters", .refusal = NO_FILTERS},
+    {"--duplicate-stderr-filters", .refusal = NO_FILTERS},
+    {0},
+};
+
+static int refuse(const struct translation *translation, const char *key, const char *reason)
+{
+    return fail(translation->err, "--%s %.80s cannot be honoured: %s", key,
+                env_text(&translation->settings, key), reason);
+}
+
+static bool is_absent_or(const struct translation *translation, const char *key, const char *usual)
+{
+    const char *value = translation_get(translation, key);
+    return !value || text_equal(value, usual);
+}
+
+static int count_nodes(const struct translation *translation, uint32_t *nodes)
+{
+    const char *stated = translation_get(translation, "nnodes");
+    struct strv ends = {0};
+    strv_add_split(&ends, stated ? stated : "1", ':');
+    uint32_t most = 0;
+    bool is_valid = ends.count <= 2 && text_to_number(ends.items[0], 1, INT32_MAX, nodes) &&
+                    text_to_number(ends.items[ends.count - 1], *nodes, INT32_MAX, &most);
+    strv_free(&ends);
+    if (!is_valid)
+        return fail(translation->err, "--nnodes '%.80s': expected a whole number from 1", stated);
+    if (most != *nodes)
+        return refuse(translation, "nnodes", "a job's size never changes here; give one number");
+    if (*nodes > 1 && translation_get(translation, "standalone"))
+        return refuse(translation, "nnodes", "--standalone is for one node; drop one of the two");
+    return 0;
+}
+
+static bool has_gpus(const struct strv *env)
+{
+    const char *visible = env_get(env, "CUDA_VISIBLE_DEVICES");
+    return (path_exists("/dev/nvidiactl") || path_exists("/dev/kfd")) && !text_equal(visible, "") &&
+           !text_equal(visible, "-1");
+}
+
+static uint32_t count_cpus(void)
+{
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint32_t)CPU_COUNT(&cpus) : 1;
+}
+
+/* Sets *ranks to 0 for one on each GPU. */
+static int count_ranks(const struct translation *translation, uint32_t *ranks)
+{
+    const char *stated = env_text(&translation->settings, "nproc-per-node");
+    if (text_equal(stated, "xpu"))
+        return refuse(translation, "nproc-per-node", "rankrun cannot count those; give a number");
+    if (text_equal(stated, "gpu") || (text_equal(stated, "auto") && has_gpus(translation->env)))
+        *ranks = 0;
+    else if (text_equal(stated, "auto") || text_equal(stated, "cpu"))
+        *ranks = count_cpus();
+    else
+        return translation_get_number(translation, "nproc-per-node", 1, ranks);
+    return 0;
+}
+
+/* Unless asked, torchrun neither binds ranks nor looks at devices. */
+static int add_placement(struct translation *translation)
+{
+    uint32_t ranks = 1;
+    const char *binding = translation_get(translation, "numa-binding");
+    bool isolates = translation_get(translation, "virtual-local-rank") != NULL;
+    if (count_ranks(translation, &ranks) < 0)
+        return -1;
+    if (binding && !text_equal(binding, "node") && !text_equal(binding, "exclusive"))
+        return refuse(translation, "numa-binding", "rankrun binds as node or exclusive does");
+    if (ranks)
+        strv_printf(&translation->words, "--ranks-per-node=%u", ranks);
+    if (ranks == 0 || !(binding || isolates))
+        translation_add(translation, "--accelerator", ranks ? "cpu" : "gpu");
+    if (isolates)
+        strv_add(&translation->words, "--isolate-devices");
+    if (!text_equal(binding, "node"))
+        translation_add(translation, "--bind", binding ? "cores" : "none");
+    if (!env_get(translation->env, "OMP_NUM_THREADS"))
+        translation_add(translation, ranks == 1 ? "--unset" : "-e",
+                        ranks == 1 ? "OMP_NUM_THREADS" : "OMP_NUM_THREADS=1");
+    return 0;
+}
+
+static int add_rendezvous_settings(struct translation *translation, bool is_joined)
+{
+    static const char *const timeouts[] = {"join_timeout", "timeout", NULL};
+    /* These tune a rendezvous that waits for more nodes, or polls. */
+    static const char *const moot[] = {"read_timeout", "last_call_timeout", "close_timeout", "",
+                                       NULL};
+    struct strv pairs = {0};
+    strv_add_split(&pairs, env_text(&translation->settings, "rdzv-conf"), ',');
+    const char *timeout = "10m";
+    int result = 0;
+    for (size_t i = 0; i < pairs.count && result == 0; i++) {
+        const char *pair = pairs.items[i] + strspn(pairs.items[i], " ");
+        const char *value = strchr(pair, '=') ? strchr(pair, '=') + 1 : "";
+        bool leads = false;
+        if (env_name_matches(pair, timeouts))
+            timeout = value;
+        else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
+            translation_add(translation, "--node-rank", leads && is_joined ? "0" : NULL);
+        else if (!env_name_matches(pair, moot))
+            result = fail(translation->err,
+                          "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
+                          "takes only timeouts and is_host",
+                          pair);
+    }
+    if (is_joined)
+        translation_add(translation, "--start-timeout", timeout);
+    strv_free(&pairs);
+    return result;
+}
+
+/* The nodes meet at the endpoint. With the static backend, rank 0 then listens there too. */
+static int add_meeting_place(struct translation *translation, bool is_static, bool is_joined)
+{
+    const char *endpoint = translation_get(translation, "rdzv-endpoint");
+    const char *stated =
+        endpoint || !is_static ? endpoint : translation_get(translation, "master-addr");
+    const char *port = is_static && !endpoint ? translation_get(translation, "master-port") : NULL;
+    char *copy = text_trimmed(stated ? stated : "127.0.0.1");
+    const char *address = address_split_endpoint(copy, &port);
+    if (text_equal(port, "0"))
+        port = NULL;
+    if (!port && is_static && (is_joined || endpoint))
+        port = "29500";
+    if (is_joined) {
+        translation_add(translation, "--link-addr", address);
+        translation_add(translation, "--link-port", port);
+    }
+    if (is_static) {
+        translation_add(translation, "--master-addr", stated ? address : NULL);
+        translation_add(translation, "--master-port", port);
+    } else {
+        translation_pass(translation, "local-addr", "--master-addr");
+    }
+    free(copy);
+    return add_rendezvous_settings(translation, is_joined);
+}
+
+static int add_nodes(struct translation *translation)
+{
+    uint32_t nodes = 1;
+    uint32_t node_rank = 0;
+    bool is_static = is_absent_or(translation, "rdzv-backend", "static");
+    if (count_nodes(translation, &nodes) < 0 ||
+        translation_get_number(translation, "node-rank", 0, &node_rank) < 0)
+        return -1;
+    translation_add(translation, "--engine", nodes > 1 ? "join" : "local");
+    if (translation_get(translation, "standalone"))
+        return 0;
+    if (!is_static && !is_absent_or(translation, "rdzv-backend", "c10d"))
+        return refuse(translation, "rdzv-backend",
+                      "the nodes meet by themselves; use c10d or static");
+    if (is_static && node_rank >= nodes)
+        return refuse(translation, "node-rank", "it must be less than --nnodes");
+    if (nodes > 1)
+        strv_printf(&translation->words, "--nodes=%u", nodes);
+    if (nodes > 1 && is_static)
+        strv_printf(&translation->words, "--node-rank=%u", node_rank);
+    const char *id = translation_get(translation, "rdzv-id");
+    translation_add(translation, "--job-id", id ? id : "none");
+    return add_meeting_place(translation, is_static, nodes > 1);
+}
+
+/* The logs always have everything, so these only say what the console shows. */
+static int add_output(struct translation *translation)
+{
+    uint32_t redirected = 0;
+    uint32_t teed = 0;
+    const char *filter = translation_get(translation, "local-ranks-filter");
+    if (translation_get_number(translation, "tee", 0, &teed) < 0 || teed > 3)
+        return refuse(translation, "tee",
+                      "give 0, 1, 2 or 3 for all ranks, and --local-ranks-filter");
+    bool is_number = translation_get_number(translation, "redirects", 0, &redirected) == 0;
+    uint32_t hidden = redirected & ~teed;
+    if (!is_number || (hidden != 0 && hidden != 3))
+        return refuse(translation, "redirects",
+                      "a rank's streams are both shown or both hidden; "
+                      "give 0 or 3, and --local-ranks-filter");
+    translation_add(translation, "--label", teed ? "rank" : "none");
+    translation_add(translation, "--show-ranks", hidden ? "none" : filter);
+    translation_pass_log_directory(translation, "log-dir");
+    return 0;
+}
+
+static int add_supervision(struct translation *translation)
+{
+    const char *grace = translation_get(translation, "shutdown-timeout");
+    if (!is_absent_or(translation, "event-log-handler", "null"))
+        return refuse(translation, "event-log-handler", "read run.json instead");
+    if (!is_absent_or(translation, "signals-to-handle", "SIGTERM,SIGINT,SIGHUP,SIGQUIT"))
+        return refuse(translation, "signals-to-handle",
+                      "the usual four stop a job, and SIGUSR1 and "
+                      "SIGUSR2 are passed on to the ranks; drop the option");
+    translation_pass(translation, "max-restarts", "--restarts");
+    translation_add(translation, "--grace",
+                    grace ? grace : env_get(translation->env, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"));
+    translation_pass(translation, "role", "--role-name");
+    return 0;
+}
+
+static int add_program(struct translation *translation)
+{
+    const char *python = env_text(translation->env, "PYTHON_EXEC");
+    bool is_module = translation_get(translation, "module") != NULL;
+    bool is_python = !translation_get(translation, "no-python");
+    for (size_t i = 0; i < translation->operands.count; i++)
+        if (strstr(translation->operands.items[i], "${local_rank}"))
+            return fail(translation->err, "${local_rank} in an argument cannot be honoured: read "
+                                          "LOCAL_RANK in the program, or use a job file");
+    if (!*python || !is_python || translation->operands.count == 0)
+        return translation_add_program(translation, is_module, is_python);
+    strv_add_each(&translation->words, "--", python, "-u");
+    if (is_module)
+        strv_add(&translation->words, "-m");
+    strv_add_all(&translation->words, &translation->operands);
+    return 0;
+}
+
+static int translate(struct translation *translation)
+{
+    return add_nodes(translation) < 0 || add_placement(translation) < 0 ||
+                   add_output(translation) < 0 || add_supervision(translation) < 0
+               ? -1
+               : add_program(translation);
+}
+
+const struct dialect dialect_torchrun = {"torchrun", flags, "PET_", translate};

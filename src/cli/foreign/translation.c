@@ -1,0 +1,86 @@
+#include "cli/foreign/translation.h"
+
+#include "base/env.h"
+#include "base/text.h"
+#include "record/run_dir.h"
+
+#include <stdlib.h>
+
+const char *translation_get(const struct translation *translation, const char *key)
+{
+    const char *value = env_text(&translation->settings, key);
+    return *value ? value : NULL;
+}
+
+int translation_get_number(const struct translation *translation, const char *key, uint32_t least,
+                           uint32_t *number)
+{
+    const char *value = env_get(&translation->settings, key);
+    if (!value || text_to_number(value, least, INT32_MAX, number))
+        return 0;
+    return fail(translation->err, "--%s '%.80s': expected a whole number from %u", key, value,
+                least);
+}
+
+void translation_add(struct translation *translation, const char *option, const char *value)
+{
+    if (value && *value == '-')
+        strv_printf(&translation->words, "%s=%s", option, value);
+    else if (value)
+        strv_add_each(&translation->words, option, value);
+}
+
+void translation_pass(struct translation *translation, const char *key, const char *option)
+{
+    translation_add(translation, option, translation_get(translation, key));
+}
+
+int translation_pass_words(struct translation *translation, const char *key)
+{
+    const char *line = env_text(&translation->settings, key);
+    struct strv words = {0};
+    if (strpbrk(line, "'\"\\$`"))
+        return fail(translation->err,
+                    "--%s holds quotes or expansions, and no shell will read it; "
+                    "write plain words, or use rankrun's --engine-arg",
+                    key);
+    strv_add_words(&words, line);
+    for (size_t i = 0; i < words.count; i++)
+        strv_printf(&translation->words, "--engine-arg=%s", words.items[i]);
+    strv_free(&words);
+    return 0;
+}
+
+void translation_pass_log_directory(struct translation *translation, const char *key)
+{
+    const char *directory = translation_get(translation, key);
+    if (!directory)
+        return;
+    char *name = run_id_create();
+    strv_printf(&translation->words, "--run-dir=%s/%s", directory, name);
+    free(name);
+}
+
+int translation_add_program(struct translation *translation, bool is_module, bool is_python)
+{
+    const struct strv *operands = &translation->operands;
+    if (operands->count == 0)
+        return fail(translation->err, "no program to run; name one after the options");
+    if (is_module && !is_python)
+        return fail(translation->err, "a module needs Python; drop one of the two options");
+    bool looks_python = text_ends_with(operands->items[0], ".py");
+    strv_add(&translation->words, is_module ? "-m" : "--");
+    if (is_python && !is_module && !looks_python)
+        strv_add_each(&translation->words, "python3", "-u");
+    if (!is_python && looks_python) /* its own #! line is to count */
+        strv_add(&translation->words, "env");
+    strv_add_all(&translation->words, operands);
+    return 0;
+}
+
+void translation_free(struct translation *translation)
+{
+    strv_free(&translation->settings);
+    strv_free(&translation->operands);
+    strv_free(&translation->words);
+}

@@ -1,0 +1,21 @@
+/* What the dialects' translators have in common. */
+#pragma once
+
+#include "cli/foreign/dialect.h"
+
+/* Borrowed; NULL if it was not given, or is empty. */
+const char *translation_get(const struct translation *translation, const char *key);
+/* Leaves *number as it is if the setting is not there. */
+int translation_get_number(const struct translation *translation, const char *key, uint32_t least,
+                           uint32_t *number);
+/* Adds an option of rankrun's with its value, unless that is NULL. */
+void translation_add(struct translation *translation, const char *option, const char *value);
+/* The same with a setting's value. */
+void translation_pass(struct translation *translation, const char *key, const char *option);
+/* Adds each word of a setting as an --engine-arg. */
+int translation_pass_words(struct translation *translation, const char *key);
+/* Makes the run's directory a new one within the setting's. */
+void translation_pass_log_directory(struct translation *translation, const char *key);
+/* Ends the words with the operands, as a Python script or module or as they are. */
+int translation_add_program(struct translation *translation, bool is_module, bool is_python);
+void translation_free(struct translation *translation);

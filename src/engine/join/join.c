@@ -1,0 +1,120 @@
+/* The join engine: the first host's agent is a child of the controller, and each other host's own
+ * rankrun is summoned to start one and call back. */
+#include "engine/carrier.h"
+#include "engine/engine.h"
+#include "engine/gate.h"
+#include "engine/join/party.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum attendance { AWAITED, SETTLED, GONE };
+
+struct join {
+    struct engine_request request;
+    struct carrier own;
+    struct gate *gate;
+    enum attendance *attendances; /* one per host */
+};
+
+/* There is no process here to wait for, so only its link tells of a host from then on. */
+static void settle(struct join *join, size_t agent, enum attendance attendance)
+{
+    join->attendances[agent] = attendance;
+    join->request.events.finished(join->request.events.context, agent);
+}
+
+static void on_admitted(void *context, const char *number, int fd, struct seal *seal)
+{
+    struct join *join = context;
+    size_t agent = strtoul(number, NULL, 10);
+    if (agent == 0 || agent >= join->request.hosts->count || join->attendances[agent] != AWAITED) {
+        seal_destroy(seal);
+        close(fd);
+        return;
+    }
+    join->request.events.linked(join->request.events.context, agent,
+                                (struct agent_link){fd, seal, true});
+    settle(join, agent, SETTLED);
+}
+
+static void summon_all(struct join *join)
+{
+    char *ticket = ticket_write(gate_ticket(join->gate));
+    for (uint32_t i = 1; i < join->request.hosts->count; i++)
+        if (!party_tell(join->request.party, i,
+                        &(struct message){.type = MSG_SUMMONS, .summons = {i, ticket}}))
+            settle(join, i, GONE);
+    free(ticket);
+}
+
+static void join_destroy(void *state)
+{
+    struct join *join = state;
+    gate_close(join->gate);
+    carrier_reset(&join->own);
+    free(join->attendances);
+    free(join);
+}
+
+static void *join_start(const struct engine_request *request, struct error *err)
+{
+    struct join *join = mem_array(1, sizeof *join);
+    join->request = *request;
+    join->attendances = mem_array(request->hosts->count, sizeof *join->attendances);
+    /* The port at which the hosts have met may be rank 0's by now. */
+    struct job on_any_port = {.link_addr = request->job->link_addr};
+    join->gate =
+        gate_open(request->loop, &on_any_port, request->hosts->count - 1, on_admitted, join, err);
+    int fd = join->gate ? carrier_start_agent(&join->own, request->loop) : -1;
+    if (fd < 0) {
+        if (join->gate)
+            error_set(err, "cannot start rankrun's agent: %s", strerror(errno));
+        join_destroy(join);
+        return NULL;
+    }
+    request->events.linked(request->events.context, 0, (struct agent_link){fd, NULL, false});
+    summon_all(join);
+    return join;
+}
+
+static void join_child_ended(void *state, pid_t pid, int wait_status)
+{
+    struct join *join = state;
+    if (carrier_note_exit(&join->own, pid, wait_status))
+        settle(join, 0, SETTLED);
+}
+
+static char *join_explain(void *state, size_t agent)
+{
+    struct join *join = state;
+    if (agent == 0)
+        return carrier_explain(&join->own, "rankrun's agent");
+    if (join->attendances[agent] == AWAITED)
+        return str_format("it has not called back on TCP port %u; look for a firewall",
+                          gate_ticket(join->gate)->port);
+    return str_copy("its own rankrun has gone, or lost its agent; see what it has said");
+}
+
+static void join_cancel(void *state, size_t agent)
+{
+    struct join *join = state;
+    if (join->attendances[agent] == AWAITED)
+        settle(join, agent, GONE);
+}
+
+static void join_add_command(const struct job *job, const struct hosts *hosts, struct strv *words)
+{
+    engine_local.add_command(job, hosts, words);
+}
+
+const struct engine engine_join = {
+    .name = "join",
+    .start = join_start,
+    .child_ended = join_child_ended,
+    .explain = join_explain,
+    .cancel = join_cancel,
+    .add_command = join_add_command,
+    .destroy = join_destroy,
+};

@@ -1,0 +1,206 @@
+#include "engine/join/party.h"
+
+#include "base/file.h"
+#include "base/socket.h"
+#include "base/text.h"
+#include "engine/engine.h"
+#include "engine/gate.h"
+#include "engine/join/key.h"
+#include "job/bounds.h"
+#include "job/ranges.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#define NO_PLACE UINT32_MAX
+
+struct guest {
+    char *name;
+    uint32_t place; /* its --node-rank */
+    uint32_t slots;
+    int fd;
+    struct seal *seal;
+};
+
+struct party {
+    const struct job *job;
+    struct guest *guests; /* this host comes first */
+    size_t count;
+    char *problem;
+};
+
+static uint32_t place_of(const struct job *job)
+{
+    return job->node_rank ? (uint32_t)strtoul(job->node_rank, NULL, 10) : NO_PLACE;
+}
+
+bool party_may_lead(const struct job *job)
+{
+    if (job->node_rank)
+        return place_of(job) == 0;
+    return engine_names_this_machine(job->link_addr) || socket_is_own_address(job->link_addr);
+}
+
+char *party_introduce(const struct job *job)
+{
+    return str_format("%u %u %u %s", job->nodes, place_of(job), job->ranks_per_node,
+                      engine_this_host());
+}
+
+static char *find_objection(const struct party *party, const struct guest *guest, uint32_t nodes)
+{
+    if (nodes != party->job->nodes)
+        return str_format("%s expects %u hosts, and the first host %u; give all the same number",
+                          guest->name, nodes, party->job->nodes);
+    for (size_t i = 0; i < party->count && guest->place != NO_PLACE; i++)
+        if (party->guests[i].place == guest->place)
+            return str_format("%s and %s both have the node rank %u; give each its own",
+                              party->guests[i].name, guest->name, guest->place);
+    return NULL;
+}
+
+static void on_admitted(void *context, const char *introduction, int fd, struct seal *seal)
+{
+    struct party *party = context;
+    char *rest = NULL;
+    uint32_t nodes = (uint32_t)strtoul(introduction, &rest, 10);
+    struct guest guest = {.place = (uint32_t)strtoul(rest, &rest, 10), .fd = fd, .seal = seal};
+    guest.slots = (uint32_t)min_size(strtoul(rest, &rest, 10), MAX_RANKS_PER_HOST);
+    guest.name = text_trimmed(rest);
+    if (!party->problem)
+        party->problem = find_objection(party, &guest, nodes);
+    party->guests = mem_grow(party->guests, party->count, sizeof guest);
+    party->guests[party->count++] = guest;
+}
+
+static void on_overdue(EVENT_ARGS)
+{
+    struct party *party = context;
+    struct strv names = {0};
+    for (size_t i = 0; i < party->count; i++)
+        strv_add(&names, party->guests[i].name);
+    char *present = ranges_fold(&names);
+    str_replace(&party->problem,
+                str_format("only %zu of %u hosts have joined after %s (--start-timeout): %.400s; "
+                           "see what rankrun says on the others",
+                           party->count, party->job->nodes,
+                           duration_format(party->job->start_timeout).text, present));
+    free(present);
+    strv_free(&names);
+}
+
+static int compare_guests(const void *left, const void *right)
+{
+    const struct guest *a = left;
+    const struct guest *b = right;
+    return a->place == b->place ? strverscmp(a->name, b->name) : (a->place > b->place) * 2 - 1;
+}
+
+/* Several may be on one machine, and would be merged under one name. */
+static int list_hosts(struct party *party, struct hosts *hosts, struct error *err)
+{
+    struct strv names = {0};
+    qsort(party->guests + 1, party->count - 1, sizeof *party->guests, compare_guests);
+    hosts->items = mem_array(party->count, sizeof *hosts->items);
+    for (const struct guest *guest = party->guests; hosts->count < party->count; guest++) {
+        char *name = strv_contains(&names, guest->name)
+                         ? str_format("%s-%zu", guest->name, hosts->count)
+                         : str_copy(guest->name);
+        strv_add(&names, name);
+        hosts->items[hosts->count++] = (struct host){.name = name, .slots = guest->slots};
+    }
+    strv_free(&names);
+    return hosts_finish(hosts, err);
+}
+
+static void ignore_child(void *context, pid_t pid, int wait_status)
+{
+    (void)context;
+    (void)pid;
+    (void)wait_status;
+}
+
+/* No rank runs yet, so a signal may end this process as it would any other. */
+static int await_guests(struct party *party, struct ticket *ticket, struct error *err)
+{
+    const struct job *job = party->job;
+    struct loop *loop =
+        loop_create((int[]){0}, (struct loop_handlers){.child_ended = ignore_child});
+    if (!loop)
+        return fail(err, "cannot make an event loop: %s", strerror(errno));
+    struct gate *gate = gate_open_for(loop, ticket, job->nodes - 1, on_admitted, party, err);
+    struct event *timer = loop_timer(loop, on_overdue, party);
+    timer_start(timer, job->start_timeout);
+    while (gate && !party->problem && party->count < job->nodes)
+        loop_turn(loop);
+    int result = gate ? 0 : -1;
+    event_release(&timer);
+    gate_close(gate);
+    loop_destroy(loop);
+    return party->problem ? fail(err, "%s", party->problem) : result;
+}
+
+static int claim_lead(uint32_t port)
+{
+    char *name = str_format("rankrun-join-%u", port);
+    int fd = socket_claim_name(name);
+    free(name);
+    return fd;
+}
+
+int party_gather(const struct job *job, struct party **party, struct hosts *hosts,
+                 struct error *err)
+{
+    struct ticket ticket = {0};
+    int result = join_make_ticket(job, &ticket, err);
+    int claim = result == 0 ? claim_lead(ticket.port) : -1;
+    if (result == 0 && (claim >= 0 || job->node_rank)) {
+        *party = mem_array(1, sizeof **party);
+        **party = (struct party){job, mem_grow(NULL, 0, sizeof(struct guest)), 1, NULL};
+        (*party)->guests[0] =
+            (struct guest){str_copy(engine_this_host()), 0, job->ranks_per_node, claim, NULL};
+        result = await_guests(*party, &ticket, err) < 0 ? -1 : list_hosts(*party, hosts, err);
+    }
+    strv_free(&ticket.addresses);
+    return result;
+}
+
+/* The other side sends nothing, so whatever there is to read is its end. */
+bool party_tell(const struct party *party, size_t host, const struct message *message)
+{
+    const struct guest *guest = &party->guests[host];
+    if (poll(&(struct pollfd){.fd = guest->fd, .events = POLLIN}, 1, 0) != 0)
+        return false;
+    struct buffer plain = {0};
+    struct buffer sealed = {0};
+    message_encode(message, &plain);
+    seal_wrap(guest->seal, plain.data, plain.length, &sealed);
+    bool is_sent = fd_write_all(guest->fd, sealed.data, sealed.length) == sealed.length;
+    buffer_free(&sealed);
+    buffer_free(&plain);
+    return is_sent;
+}
+
+void party_dismiss(const struct party *party, int status, const char *reason)
+{
+    struct message message = {.type = MSG_FAREWELL,
+                              .refusal = {(uint32_t)status, str_copy(reason ? reason : "")}};
+    for (size_t i = 1; party && i < party->count; i++)
+        party_tell(party, i, &message);
+    message_free(&message);
+}
+
+void party_destroy(struct party *party)
+{
+    if (!party)
+        return;
+    for (size_t i = 0; i < party->count; i++) {
+        fd_close(&party->guests[i].fd);
+        seal_destroy(party->guests[i].seal);
+        free(party->guests[i].name);
+    }
+    free(party->guests);
+    free(party->problem);
+    free(party);
+}

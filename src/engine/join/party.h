@@ -1,0 +1,24 @@
+/* The hosts of a joined job, as the first one knows them. Each keeps the line on which it first
+ * called. On that it is summoned for each launch, and told how the job has ended. */
+#pragma once
+
+#include "job/hosts.h"
+#include "job/job.h"
+#include "link/message.h"
+#include "link/seal.h"
+
+struct party;
+
+/* Whether the job's options make this host the first, if the port is free here. */
+bool party_may_lead(const struct job *job);
+/* What this host says as it calls. The caller frees it. */
+char *party_introduce(const struct job *job);
+/* Waits for the others, and lists all as `hosts`. Returns 0, or -1 with the error set. *party stays
+ * NULL if another rankrun on this machine has taken the lead. */
+int party_gather(const struct job *job, struct party **party, struct hosts *hosts,
+                 struct error *err);
+/* False if that host has hung up. Host 0 is this one, and has no line. */
+bool party_tell(const struct party *party, size_t host, const struct message *message);
+/* Tells all how the job has ended. `reason` may be NULL. */
+void party_dismiss(const struct party *party, int status, const char *reason);
+void party_destroy(struct party *party);

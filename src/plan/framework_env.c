@@ -1,0 +1,100 @@
+#include "plan/framework_env.h"
+
+#include "base/address.h"
+#include "base/env.h"
+#include "base/text.h"
+#include "plan/device_env.h"
+
+#include <stdlib.h>
+
+static void add_endpoint(struct buffer *out, const char *address, uint32_t port)
+{
+    bool is_ipv6 = address_is_ipv6(address);
+    buffer_printf(out, "%s%s%s:%u", is_ipv6 ? "[" : "", address, is_ipv6 ? "]" : "", port);
+}
+
+static void add_tensorflow(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    struct buffer entry = {0};
+    buffer_add_text(&entry, "TF_CONFIG={\"cluster\": {\"worker\": [");
+    for (const struct rank_plan *each = plan->ranks; each < plan->ranks + plan->world_size;
+         each++) {
+        buffer_add_text(&entry, each == plan->ranks ? "\"" : "\", \"");
+        add_endpoint(&entry, plan->input.network->addresses.items[each->host],
+                     plan->input.facts[each->host].port + 1 + each->local_rank);
+    }
+    buffer_printf(&entry, "\"]}, \"task\": {\"type\": \"worker\", \"index\": %u}}", rank);
+    strv_add_owned(env, buffer_take(&entry));
+}
+
+/* JAX has no variable of its own for a process's number, and learns it only from Slurm's. */
+static void add_jax(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    const struct network *network = plan->input.network;
+    struct buffer entry = {0};
+    uint32_t local_rank = device_env_local_rank(plan, rank);
+    buffer_add_text(&entry, "JAX_COORDINATOR_ADDRESS=");
+    add_endpoint(&entry, network->master_addr, network->master_port);
+    strv_add_owned(env, buffer_take(&entry));
+    size_t devices = plan_devices_of(plan, rank).count;
+    for (size_t i = 0; i < devices; i++)
+        buffer_printf(&entry, "%s%zu",
+                      i ? "," : "JAX_LOCAL_DEVICE_IDS=", (local_rank * devices) + i);
+    if (devices)
+        strv_add_owned(env, buffer_take(&entry));
+    if (plan->input.by_srun)
+        return;
+    if (!env_get(&plan->input.facts[plan->ranks[rank].host].variables, "SLURM_JOB_ID"))
+        strv_add(env, "SLURM_JOB_ID=0");
+    strv_printf(env, "SLURM_STEP_NODELIST=%s", plan->input.hosts->items[0].name);
+    strv_printf(env, "SLURM_NTASKS=%u", plan->world_size);
+    strv_printf(env, "SLURM_PROCID=%u", rank);
+    strv_printf(env, "SLURM_LOCALID=%u", local_rank);
+}
+
+static void add_own(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    const char *framework = plan->input.job->framework;
+    uint32_t host = plan->ranks[rank].host;
+    if (text_equal(framework, "tensorflow")) {
+        add_tensorflow(plan, rank, env);
+    } else if (text_equal(framework, "jax")) {
+        add_jax(plan, rank, env);
+    } else if (text_equal(framework, "lightning")) {
+        strv_printf(env, "NODE_RANK=%u", host);
+    } else if (text_equal(framework, "accelerate") && plan_devices_of(plan, rank).count == 0) {
+        strv_add(env, "ACCELERATE_USE_CPU=true"); /* or each rank is a world of its own */
+    } else if (text_equal(framework, "deepspeed")) {
+        strv_printf(env, "LOCAL_SIZE=%u", plan->hosts[host].rank_count);
+        strv_printf(env, "CROSS_RANK=%u", host);
+        strv_printf(env, "CROSS_SIZE=%zu", plan->hosts_used);
+    }
+}
+
+void framework_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
+{
+    const struct job *job = plan->input.job;
+    struct strv own = {0};
+    if (job->framework)
+        add_own(plan, rank, &own);
+    for (size_t i = 0; i < own.count; i++) {
+        char *name = str_slice(own.items[i], env_name_length(own.items[i]));
+        if (!env_get(&job->env, name) && !strv_contains(&job->env, name) &&
+            !strv_contains(&job->unset, name))
+            strv_add(env, own.items[i]);
+        free(name);
+    }
+    strv_free(&own);
+}
+
+int framework_env_check(const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; text_equal(plan->input.job->framework, "tensorflow") && i < plan->hosts_used;
+         i++)
+        if (plan->hosts[i].rank_count > FRAMEWORK_PORTS)
+            return fail(
+                err,
+                "%s would get %u ranks, and --framework tensorflow has ports for %d; ask for fewer",
+                plan->input.hosts->items[i].label, plan->hosts[i].rank_count, FRAMEWORK_PORTS);
+    return 0;
+}

@@ -1,0 +1,10 @@
+/* What the framework of --framework needs beyond torchrun's variables. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* TensorFlow's ranks each listen on a port of their own: those after their host's reserved one. */
+enum { FRAMEWORK_PORTS = 64 };
+
+int framework_env_check(const struct plan *plan, struct error *err);
+void framework_env_add(const struct plan *plan, uint32_t rank, struct strv *env);

@@ -1,0 +1,149 @@
+/* For libFuzzer. An input's first byte chooses the parser that gets the rest. */
+#include "base/duration.h"
+#include "base/text.h"
+#include "bench/logs/reading.h"
+#include "cli/foreign/deepspeed_slots.h"
+#include "cli/foreign/horovod_config.h"
+#include "cli/foreign/translation.h"
+#include "job/hostfile.h"
+#include "job/hostlist.h"
+#include "job/recipe/template.h"
+#include "link/message.h"
+#include "supervise/symptoms.h"
+
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void fuzz_host_list(struct buffer *text, struct error *err)
+{
+    struct hosts hosts = {0};
+    if (hostlist_parse(&hosts, buffer_text(text), NULL, err) == 0)
+        hosts_finish(&hosts, err);
+    hosts_free(&hosts);
+}
+
+static void fuzz_hostfile(struct buffer *text, struct error *err)
+{
+    struct hosts hosts = {0};
+    if (hostfile_parse(&hosts, "hostfile", text, err) == 0)
+        hosts_finish(&hosts, err);
+    hosts_free(&hosts);
+}
+
+static int look_up(void *context, const char *name, char **value, struct error *err)
+{
+    (void)context;
+    if (*name == 'x')
+        return *name == name[1] ? FORMULA_LATER : fail(err, "unknown");
+    *value = str_copy(*name == 'n' ? "-9223372036854775807" : *name == 't' ? "a 'b" : "7");
+    return 0;
+}
+
+static void fuzz_template(struct buffer *text, struct error *err)
+{
+    struct strv words = {0};
+    char *result = NULL;
+    millis duration = 0;
+    template_split(buffer_text(text), &words, err);
+    if (template_expand(text->data, text->length % 2, (struct formula_scope){look_up, NULL},
+                        &result, err) == 0)
+        free(result);
+    duration_parse(text->data, &duration);
+    strv_free(&words);
+}
+
+/* What has been read must be written back as long as it was. */
+static int take_frame(void *context, const struct frame *frame, struct error *err)
+{
+    (void)context;
+    struct message message;
+    struct buffer again = {0};
+    if (message_decode(frame, &message, err) < 0)
+        return -1;
+    message_encode(&message, &again);
+    if (again.length != FRAME_HEADER_SIZE + frame->length)
+        abort();
+    buffer_free(&again);
+    message_free(&message);
+    return 0;
+}
+
+static void fuzz_frames(struct buffer *text, struct error *err)
+{
+    struct buffer partial = {0};
+    size_t half = text->length / 2;
+    if (frame_feed(&partial, text->data, half, take_frame, NULL, err) == 0)
+        frame_feed(&partial, text->data + half, text->length - half, take_frame, NULL, err);
+    buffer_free(&partial);
+    if (text->length)
+        take_frame(NULL, &(struct frame){(uint8_t)*text->data, text->data + 1, text->length - 1},
+                   err);
+}
+
+static void fuzz_log(struct buffer *text, struct error *err)
+{
+    struct reading reading = {.wants_times = true, .rank = NO_RANK, .err = err};
+    struct splitter splitter = {.take = reading_take, .context = &reading};
+    splitter_feed(&splitter, text->data, text->length);
+    splitter_finish(&splitter);
+    reading_free(&reading);
+    symptoms_read(text, 1 << 8, false);
+}
+
+static void fuzz_dialect(const struct dialect *dialect, struct buffer *text, struct error *err)
+{
+    struct strv words = {0};
+    struct strv env = {0};
+    struct translation translation = {.env = &env, .err = err};
+    strv_add_split(&words, buffer_text(text), ' ');
+    /* These would have it read the machine's files. */
+    if (dialect_read(dialect, words.items, &translation) == 0 &&
+        !translation_get(&translation, "config-file") &&
+        (dialect != &dialect_deepspeed || !translation_get(&translation, "hostfile")))
+        dialect->translate(&translation);
+    translation_free(&translation);
+    strv_free(&words);
+}
+
+static void fuzz_torchrun(struct buffer *text, struct error *err)
+{
+    fuzz_dialect(&dialect_torchrun, text, err);
+}
+
+static void fuzz_horovodrun(struct buffer *text, struct error *err)
+{
+    struct translation translation = {.err = err};
+    fuzz_dialect(&dialect_horovodrun, text, err);
+    horovod_config_parse("config", text, &translation);
+    translation_free(&translation);
+}
+
+static void fuzz_deepspeed(struct buffer *text, struct error *err)
+{
+    struct host items[] = {{.name = "a", .slots = 2}, {.name = "b", .slots = 4}};
+    struct strv entries = {0};
+    char *devices = NULL;
+    fuzz_dialect(&dialect_deepspeed, text, err);
+    deepspeed_choose(
+        &(struct hosts){.items = items, .count = COUNT_OF(items)},
+        (struct deepspeed_choice){text->length % 2 ? text->data : "", text->data, 0, 0}, &entries,
+        &devices, err);
+    free(devices);
+    strv_free(&entries);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*const parsers[])(struct buffer *, struct error *) = {
+        fuzz_host_list, fuzz_hostfile, fuzz_template,   fuzz_frames,
+        fuzz_log,       fuzz_torchrun, fuzz_horovodrun, fuzz_deepspeed};
+    if (size == 0)
+        return 0;
+    struct buffer text = {0};
+    buffer_add(&text, data + 1, size - 1);
+    buffer_text(&text);
+    parsers[*data % COUNT_OF(parsers)](&text, &(struct error){""});
+    buffer_free(&text);
+    return 0;
+}

@@ -1,0 +1,114 @@
+"""The join engine: rankrun is started on every host, and they find the first."""
+
+import os
+import random
+import signal
+import subprocess
+
+import pytest
+from harness import wait_for
+
+KEY = {"RANKRUN_JOIN_KEY": "a secret of this test"}
+SAYS = 'echo "$RANK of $WORLD_SIZE $LOCAL_RANK $GROUP_RANK $OWN $1$RANKRUN_JOIN_KEY"'
+
+
+def meeting(nodes=2):
+    """Its port is beyond those that rankrun and the kernel choose."""
+    port = random.randrange(30000, 32700)
+    return ["--engine", "join", "-N", nodes, "--link-addr", "127.0.0.1", "--link-port", port]
+
+
+def start_all(here, *command, options=(), nodes=2):
+    place = meeting(nodes)
+    return [
+        here.start(*place, "--node-rank", node, *options, *command, env=KEY)
+        for node in range(nodes)
+    ]
+
+
+def test_each_host_runs_its_own_command_line_and_shows_its_own_ranks(here):
+    place = meeting(3)
+    jobs = {
+        node: here.start(
+            *(*place, "--node-rank", node, "--ranks-per-node", count, "sh", "-c", SAYS, "-", word),
+            env={"OWN": word.upper()},
+        )
+        for node, count, word in [(2, 1, "c"), (1, 2, "b"), (0, 1, "a")]
+    }
+    assert [jobs[node].wait().lines for node in range(3)] == [
+        ["[0] 0 of 4 0 0 A a"],
+        ["[1] 1 of 4 0 1 B b", "[2] 2 of 4 1 1 B b"],
+        ["[3] 3 of 4 0 2 C c"],
+    ]
+    assert jobs[0].log(3) == b"3 of 4 0 2 C c\n"
+    assert (here.directory / ".config/rankrun/join-key").stat().st_mode & 0o777 == 0o600
+
+
+def test_without_node_ranks_one_takes_the_lead(here):
+    place = meeting()
+    jobs = [here.start(*place, "sh", "-c", SAYS, env=KEY) for _ in range(2)]
+    assert sorted(job.wait().out for job in jobs) == ["[0] 0 of 2 0 0  \n", "[1] 1 of 2 0 1  \n"]
+
+
+def test_a_failure_restarts_all_and_ends_all_with_its_status(here):
+    rank = "echo try $RANKRUN_ATTEMPT; [ $RANK = 1 ] && exit 7; exec sleep 600"
+    first, second = start_all(here, "sh", "-c", rank, options=["--restarts", 1])
+    assert second.wait(7).out == "[1] try 0\n[1] try 1\n"
+    assert "ended with status 7; rankrun on 127.0.0.1 says why" in second.err
+    assert first.wait(7).record["cause"]["rank"] == 1
+    first.assert_nothing_left()
+
+
+@pytest.mark.parametrize("node", [0, 1])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, 125)])
+def test_stopping_or_killing_either_leaves_nothing(here, node, number, status):
+    jobs = start_all(here, "sh", "-c", "echo up; exec sleep 600", options=["--restarts", 1])
+    for job in jobs:
+        job.wait_for_output("up")
+    os.kill(jobs[node].process.pid, number)
+    jobs[1 - node].wait(status)
+    jobs[node].wait(status if number == signal.SIGTERM else -number)
+    for job in jobs:
+        job.wait_until_nothing_left()
+
+
+def test_a_stalled_reader_on_a_joined_host_loses_no_line(here):
+    place = [*meeting(), "--label", "none", "--lost-timeout", 2]
+    command = ["sh", "-c", "seq 500000; touch done-$RANK"]
+    first = here.start(*place, "--node-rank", 0, *command, env=KEY)
+    second = here.start(*place, "--node-rank", 1, *command, env=KEY, stdout=subprocess.PIPE)
+    wait_for((here.directory / "done-0").exists)
+    assert not (here.directory / "done-1").exists()
+    assert second.process.stdout.read() == first.wait().out_bytes
+    second.wait()
+
+
+@pytest.mark.parametrize(
+    ("options", "env"), [([], {"RANKRUN_JOIN_KEY": "other"}), (["--job-id", "other"], KEY)]
+)
+def test_a_stranger_does_not_join(here, options, env):
+    place = [*meeting(), "--start-timeout", 2]
+    first = here.start(*place, "--node-rank", 0, "true", env=KEY)
+    said = here.refuse(*place, "--node-rank", 1, *options, "true", env=env)
+    assert "the same RANKRUN_JOIN_KEY" in said
+    assert "only 1 of 2 hosts have joined" in first.wait(125).err
+
+
+def test_hosts_that_disagree_are_both_told(here):
+    place = meeting()
+    jobs = [here.start(*place, "-N", 2 + node, "--node-rank", node, "true") for node in range(2)]
+    assert all("expects 3 hosts, and the first host 2" in job.wait(125).err for job in jobs)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--node-rank", 2], "beyond the 2 hosts"),
+        (["-n", 4], "its own --ranks-per-node"),
+        (["-H", "a,b"], "a choice of hosts"),
+        (["--mpi"], "does not go with MPI"),
+        (["--engine", "local", "--node-rank", 0], "no use without --engine join"),
+    ],
+)
+def test_what_does_not_go_with_it_is_refused(here, options, words):
+    assert words in here.refuse(*meeting(), *options, "true")
