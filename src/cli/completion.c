@@ -1,6 +1,7 @@
 /* rankrun completion */
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/foreign/dialect.h"
 #include "job/options.h"
 
 #include <stdlib.h>
@@ -16,14 +17,27 @@ static void add_choices(struct buffer *out, const struct option *option)
         buffer_add(out, *at == '|' ? " " : at, 1);
 }
 
+static void add_bash_dialect(struct buffer *out, const struct dialect *dialect)
+{
+    if (!dialect)
+        return;
+    buffer_printf(out, "        %s:*,-*) choices='--explain", dialect->name);
+    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+        if (!flag->refusal)
+            buffer_printf(out, " %s", flag->names);
+    buffer_add_text(out, "' ;;\n");
+}
+
 static void add_bash(struct buffer *out)
 {
     buffer_add_text(out, "_rankrun() {\n    local word=${COMP_WORDS[COMP_CWORD]} choices=\n"
-                         "    case ${COMP_WORDS[COMP_CWORD-1]},$word in\n");
+                         "    case ${COMP_WORDS[1]}:${COMP_WORDS[COMP_CWORD-1]},$word in\n");
+    for (const struct command *command = commands; command->name; command++)
+        add_bash_dialect(out, dialect_find(command->name));
     for (const struct option *option = options; option->name; option++) {
         if (option->kind != OPTION_CHOICE)
             continue;
-        buffer_printf(out, "        --%s,*) choices='", option->name);
+        buffer_printf(out, "        *:--%s,*) choices='", option->name);
         add_choices(out, option);
         buffer_add_text(out, "' ;;\n");
     }

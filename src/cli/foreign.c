@@ -1,8 +1,10 @@
 /* rankrun torchrun, horovodrun and deepspeed */
+#include "base/env.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/foreign/translation.h"
 #include "job/variables.h"
+#include "record/notes.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -29,8 +31,21 @@ static int explain(const struct strv *words)
 {
     struct strv masked = {0};
     struct buffer page = {0};
-    arguments_add_masked(&masked, words);
+    bool hides = false;
+    bool is_own = true; /* the program's words were typed, but a variable may be from a file */
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        is_own = is_own && !text_equal(word, "--") && !text_equal(word, "-m");
+        bool is_secret =
+            is_own && i > 0 && text_equal(words->items[i - 1], "-e") && variable_is_secret(word);
+        strv_add_owned(&masked, str_slice(word, is_secret ? env_name_length(word) : strlen(word)));
+        hides = hides || is_secret;
+    }
+    if (hides)
+        note_print(TONE_NEWS,
+                   "secret values are left out; export each variable that -e only names");
     char *line = text_command_line(&masked);
+
     buffer_printf(&page, "rankrun run %s\n", line);
     free(line);
     strv_free(&masked);

@@ -150,6 +150,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
     ("line", "parts"),
     [
         ("torchrun a.py -h", ["--engine local", "--ranks-per-node=1", "--label none -- a.py -h"]),
+        ("torchrun a.py -e key=a --sort-key b", ["a.py -e key=a --sort-key b"]),
         ("torchrun --nproc_per_node gpu -t3 -m a", ["--accelerator gpu", "--label rank -m a"]),
         ("torchrun -r 3 --shutdown-timeout 5 a", ["--show-ranks none --grace 5 -- python3 -u a"]),
         (
@@ -171,7 +172,10 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
         ),
         (
             "deepspeed -H hostfile a.py",
-            ["CUDA_VISIBLE_DEVICES=0,1,2,3 -H a:2,b:4", "-e A=b=c -e 'HF_TOKEN=***'"],
+            [
+                "CUDA_VISIBLE_DEVICES=0,1,2,3 -H a:2,b:4",
+                "-e 'A=b c' -e HF_TOKEN --setup 'export P=",
+            ],
         ),
         ("deepspeed -H hostfile -i b:1@a:1 a.py", ["CUDA_VISIBLE_DEVICES=1 -H a:1,b:1"]),
         (
@@ -183,7 +187,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
 def test_explain_prints_the_native_command(here, line, parts):
     here.write("config.yaml", CONFIG)
     here.write("hostfile", "a slots=2\r\nb slots=4\r\n")
-    here.write(".deepspeed_env", "A=b=c\r\n\r\nHF_TOKEN=hush\r\n")
+    here.write(".deepspeed_env", 'A="b c"\r\n\r\nHF_TOKEN=hush\r\nP=/o:$P')
     said = explain(here, line)
     assert [part for part in parts if part not in said] == [], said
 
@@ -200,6 +204,7 @@ def test_explain_prints_the_native_command(here, line, parts):
         ("torchrun --nproc-per-nod3 2 a.py", "did you mean --nproc-per-node?"),
         ("torchrun --master a a.py", "may be --master-addr or --master-port"),
         ("torchrun --nnodes", "--nnodes needs a value"),
+        ("torchrun --nnodes= a.py", "--nnodes is empty"),
         ("torchrun", "no program to run"),
         ("horovodrun -np 2 --min-np 1 a", "--min-np cannot be honoured"),
         ("horovodrun -np 2 --gloo a", "--gloo cannot be honoured"),

@@ -94,6 +94,16 @@ def test_a_stranger_does_not_join(here, options, env):
     assert "only 1 of 2 hosts have joined" in first.wait(125).err
 
 
+def test_a_host_that_leaves_before_all_are_there_may_come_again(here):
+    place = meeting(3)
+    first = here.start(*place, "--node-rank", 0, "true")
+    leaver = here.start(*place, "--node-rank", 1, "--json", "true")
+    leaver.wait_for_output("written by the first host").signal(signal.SIGTERM).wait(143)
+    jobs = [here.start(*place, "--node-rank", node, "true") for node in (1, 2)]
+    assert first.wait().record["world_size"] == 3
+    assert [job.wait().err for job in jobs] == ["", ""]
+
+
 def test_hosts_that_disagree_are_both_told(here):
     place = meeting()
     jobs = [here.start(*place, "-N", 2 + node, "--node-rank", node, "true") for node in range(2)]

@@ -6,6 +6,7 @@
 #include "cli/foreign/translation.h"
 #include "job/bounds.h"
 #include "job/hostfile.h"
+#include "job/values.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,15 +19,15 @@ enum { LARGEST_ENV_FILE = 1 << 20 };
 
 static const struct foreign_flag flags[] = {
     {.names = "-H --hostfile"},
-    {.names = "-i --include"},
-    {.names = "-e --exclude"},
+    {"-i --include", .may_be_empty = true},
+    {"-e --exclude", .may_be_empty = true},
     {.names = "--num_nodes"},
     {.names = "--num_accelerators --num_gpus"},
-    {.names = "--master_addr"},
+    {"--master_addr", .may_be_empty = true},
     {.names = "--master_port"},
     {.names = "--node_rank"},
     {.names = "--launcher"},
-    {.names = "--launcher_args"},
+    {"--launcher_args", .may_be_empty = true},
     {.names = "--ssh_port"},
     {.names = "--venv_script"},
     {.names = "--enable_each_rank_log"},
@@ -149,17 +150,33 @@ static int add_launcher(struct translation *translation)
                 launcher);
 }
 
+/* DeepSpeed hands the value to a shell, which drops its quotes and expands it. */
+static bool add_export(struct translation *translation, char *line)
+{
+    char *value = strchr(line, '=');
+    if (!value || value_check_variable(line, translation->err) < 0)
+        return false;
+    *value++ = '\0';
+    size_t length = strlen(value);
+    bool is_quoted = length > 1 && strchr("'\"", *value) && value[length - 1] == *value;
+    bool expands = *value != '\'' && strpbrk(value, "$`");
+    if (is_quoted)
+        value++ [length - 1] = '\0';
+    strv_add(&translation->words, expands ? "--setup" : "-e");
+    strv_printf(&translation->words, expands ? "export %s=\"%s\"" : "%s=%s", line, value);
+    return true;
+}
+
 static int add_exports(struct translation *translation, const char *path, const char *text)
 {
     struct strv lines = {0};
-    strv_add_split(&lines, text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), '\n');
+    strv_add_split(&lines, text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0),
+                   strchr(text, '\n') ? '\n' : '\r');
     int result = 0;
     for (size_t i = 0; i < lines.count && result == 0; i++) {
         char *line = text_trimmed(lines.items[i]);
-        if (*line && *line != '#' && !strchr(line, '='))
+        if (*line && *line != '#' && !add_export(translation, line))
             result = fail(translation->err, "%s:%zu: expected NAME=VALUE", path, i + 1);
-        else if (*line && *line != '#')
-            translation_add(translation, "-e", line);
         free(line);
     }
     strv_free(&lines);
@@ -186,6 +203,13 @@ static int add_env_files(struct translation *translation)
     return result;
 }
 
+static int add_multi_node_settings(struct translation *translation)
+{
+    translation_pass(translation, "venv_script", "--setup");
+    translation_add(translation, "--prepend", "PYTHONPATH=.");
+    return add_launcher(translation) < 0 ? -1 : add_env_files(translation);
+}
+
 static int add_cluster(struct translation *translation, const struct strv *entries)
 {
     bool is_multi = entries->count > 1 || translation_get(translation, "force_multi");
@@ -198,9 +222,7 @@ static int add_cluster(struct translation *translation, const struct strv *entri
     strv_add(&translation->words, "-H");
     strv_add_owned(&translation->words, strv_join(entries, ","));
     translation_pass(translation, "ssh_port", "--ssh-port");
-    translation_pass(translation, "venv_script", "--setup");
-    translation_add(translation, "--prepend", "PYTHONPATH=.");
-    return add_launcher(translation) < 0 ? -1 : add_env_files(translation);
+    return add_multi_node_settings(translation);
 }
 
 static int add_hosts(struct translation *translation)
@@ -212,6 +234,8 @@ static int add_hosts(struct translation *translation)
     int result = read_choice(translation, &choice) < 0 ? -1 : read_hosts(translation, &hosts);
     if (result == 0 && hosts.count == 0) {
         result = add_this_machine(translation, choice);
+        if (result == 0 && translation_get(translation, "force_multi"))
+            result = add_multi_node_settings(translation);
     } else if (result == 0 && choice.most_hosts > hosts.count) {
         result = fail(translation->err,
                       "--num_nodes asks for %u hosts, but the hostfile has %zu; "

@@ -98,6 +98,8 @@ static int store(const struct foreign_flag *flag, const char *source, const char
 {
     if (flag->refusal)
         return fail(translation->err, "%s cannot be honoured: %s", source, flag->refusal);
+    if (!*value && !flag->may_be_empty)
+        return fail(translation->err, "%s is empty; check for an unset shell variable", source);
     const char *earlier = flag->accumulates ? env_get(&translation->settings, key_of(flag)) : NULL;
     char *whole = earlier ? str_format("%s,%s", earlier, value) : str_copy(value);
     env_set(&translation->settings, key_of(flag), whole);

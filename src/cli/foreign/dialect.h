@@ -11,7 +11,8 @@ struct foreign_flag {
     const char *refusal; /* why it cannot be honoured, and what to do; or NULL */
     const char *key;     /* if it sets another flag's */
     const char *fixed;   /* the value that it sets; NULL if it takes one */
-    bool accumulates;    /* repeated values are joined by commas */
+    bool may_be_empty;
+    bool accumulates; /* repeated values are joined by commas */
 };
 
 struct translation {

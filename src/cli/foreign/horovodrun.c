@@ -26,8 +26,8 @@ static const struct foreign_flag flags[] = {
     {"--disable-cache", .fixed = "1"}, /* rankrun keeps none */
     {"--mpi", .key = "controller", .fixed = "mpi"},
     {"--gloo", .key = "controller", .fixed = "gloo"},
-    {.names = "--mpi-args"},
-    {.names = "--binding-args"},
+    {"--mpi-args", .may_be_empty = true},
+    {"--binding-args", .may_be_empty = true},
     {.names = "--output-filename"},
     {"--verbose", .fixed = "1"},
     {.names = "--config-file"},

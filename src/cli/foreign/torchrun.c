@@ -18,9 +18,9 @@ static const struct foreign_flag flags[] = {
     {.names = "--master-port"},
     {.names = "--local-addr"},
     {.names = "--rdzv-backend"},
-    {.names = "--rdzv-endpoint"},
+    {"--rdzv-endpoint", .may_be_empty = true},
     {.names = "--rdzv-id"},
-    {.names = "--rdzv-conf"},
+    {"--rdzv-conf", .may_be_empty = true},
     {"--standalone", .fixed = "1"},
     {.names = "--max-restarts"},
     {.names = "--monitor-interval"}, /* rankrun notices at once */
@@ -33,7 +33,7 @@ static const struct foreign_flag flags[] = {
     {.names = "--log-dir"},
     {.names = "-r --redirects"},
     {.names = "-t --tee"},
-    {.names = "--local-ranks-filter"},
+    {"--local-ranks-filter", .may_be_empty = true},
     {.names = "--numa-binding"},
     {.names = "--signals-to-handle"},
     {.names = "--shutdown-timeout"},
@@ -126,7 +126,7 @@ static int add_placement(struct translation *translation)
     return 0;
 }
 
-static int add_rendezvous_settings(struct translation *translation, bool is_joined)
+static int add_rendezvous_settings(struct translation *translation, bool is_static, bool is_joined)
 {
     static const char *const timeouts[] = {"join_timeout", "timeout", NULL};
     /* These tune a rendezvous that waits for more nodes, or polls. */
@@ -143,7 +143,8 @@ static int add_rendezvous_settings(struct translation *translation, bool is_join
         if (env_name_matches(pair, timeouts))
             timeout = value;
         else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
-            translation_add(translation, "--node-rank", leads && is_joined ? "0" : NULL);
+            translation_add(translation, "--node-rank",
+                            leads && is_joined && !is_static ? "0" : NULL);
         else if (!env_name_matches(pair, moot))
             result = fail(translation->err,
                           "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
@@ -180,7 +181,7 @@ static int add_meeting_place(struct translation *translation, bool is_static, bo
         translation_pass(translation, "local-addr", "--master-addr");
     }
     free(copy);
-    return add_rendezvous_settings(translation, is_joined);
+    return add_rendezvous_settings(translation, is_static, is_joined);
 }
 
 static int add_nodes(struct translation *translation)
@@ -249,7 +250,8 @@ static int add_program(struct translation *translation)
 {
     const char *python = env_text(translation->env, "PYTHON_EXEC");
     bool is_module = translation_get(translation, "module") != NULL;
-    bool is_python = !translation_get(translation, "no-python");
+    bool is_python =
+        !translation_get(translation, "no-python") || translation_get(translation, "run-path");
     for (size_t i = 0; i < translation->operands.count; i++)
         if (strstr(translation->operands.items[i], "${local_rank}"))
             return fail(translation->err, "${local_rank} in an argument cannot be honoured: read "

@@ -73,7 +73,7 @@ int translation_add_program(struct translation *translation, bool is_module, boo
     if (is_python && !is_module && !looks_python)
         strv_add_each(&translation->words, "python3", "-u");
     if (!is_python && looks_python) /* its own #! line is to count */
-        strv_add(&translation->words, "env");
+        strv_add_each(&translation->words, "sh", "-c", "exec \"$0\" \"$@\"");
     strv_add_all(&translation->words, operands);
     return 0;
 }

@@ -205,7 +205,11 @@ int guest_attend(const struct job *job, bool ignore_hangup, struct error *err)
         call_first_host(job, &line, err) == 0) {
         guest.loop =
             loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, &guest});
+        if ((job->log || job->run_dir || job->json) && !job->quiet)
+            note_print(TONE_NEWS,
+                       "the logs and the record are written by the first host, and not here");
         if (guest.loop)
+
             serve(&guest, line);
         else
             error_set(err, "cannot make an event loop: %s", strerror(errno));

@@ -46,6 +46,8 @@ struct run {
     millis time_suspended;
     millis excused; /* by the monotonic clock: no silence before this counts towards a hang */
     bool was_signalled;
+    int last_signal;
+    millis last_signal_time;
     int stop_status; /* 0 until something tells it to stop */
     bool stop_waiting;
 

@@ -67,10 +67,23 @@ static void on_lease_revoked(EVENT_ARGS)
                &(struct run_event){.kind = EVENT_SIGNAL, .index = SIGTERM, .by_scheduler = true});
 }
 
+/* A signal that is sent to every joined host arrives here once from each. */
+static bool is_repeated_by_hosts(struct run *run, int number)
+{
+    if (job_is_joined(run->mission->job) && number == run->last_signal &&
+        clock_now() - run->last_signal_time < SECOND)
+        return true;
+    run->last_signal = number;
+    run->last_signal_time = clock_now();
+    return false;
+}
+
 static void on_signal(void *context, int number, struct signal_origin origin)
 {
     struct run *run = context;
     bool by_scheduler = process_is_slurms(origin.sender);
+    if (is_repeated_by_hosts(run, number))
+        return;
     if (number == SIGTSTP) {
         suspend(run);
     } else if (number == SIGNAL_TIME_IS_SHORT) {

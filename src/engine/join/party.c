@@ -53,11 +53,38 @@ static char *find_objection(const struct party *party, const struct guest *guest
     if (nodes != party->job->nodes)
         return str_format("%s expects %u hosts, and the first host %u; give all the same number",
                           guest->name, nodes, party->job->nodes);
+    if (party->count > 1 && (guest->place == NO_PLACE) != (party->guests[1].place == NO_PLACE))
+        return str_format("only one of %s and %s has a node rank; give one to all, or to none",
+                          party->guests[1].name, guest->name);
     for (size_t i = 0; i < party->count && guest->place != NO_PLACE; i++)
         if (party->guests[i].place == guest->place)
             return str_format("%s and %s both have the node rank %u; give each its own",
                               party->guests[i].name, guest->name, guest->place);
     return NULL;
+}
+
+/* A guest sends nothing, so whatever there is to read is its end. */
+static bool has_left(const struct guest *guest)
+{
+    return poll(&(struct pollfd){.fd = guest->fd, .events = POLLIN}, 1, 0) != 0;
+}
+
+static void release(struct guest *guest)
+{
+    fd_close(&guest->fd);
+    seal_destroy(guest->seal);
+    free(guest->name);
+}
+
+/* One that is started again must find its place free. */
+static void forget_those_gone(struct party *party)
+{
+    for (size_t i = party->count - 1; i > 0; i--) {
+        if (has_left(&party->guests[i])) {
+            release(&party->guests[i]);
+            party->guests[i] = party->guests[--party->count];
+        }
+    }
 }
 
 static void on_admitted(void *context, const char *introduction, int fd, struct seal *seal)
@@ -68,6 +95,7 @@ static void on_admitted(void *context, const char *introduction, int fd, struct 
     struct guest guest = {.place = (uint32_t)strtoul(rest, &rest, 10), .fd = fd, .seal = seal};
     guest.slots = (uint32_t)min_size(strtoul(rest, &rest, 10), MAX_RANKS_PER_HOST);
     guest.name = text_trimmed(rest);
+    forget_those_gone(party);
     if (!party->problem)
         party->problem = find_objection(party, &guest, nodes);
     party->guests = mem_grow(party->guests, party->count, sizeof guest);
@@ -78,6 +106,7 @@ static void on_overdue(EVENT_ARGS)
 {
     struct party *party = context;
     struct strv names = {0};
+    forget_those_gone(party);
     for (size_t i = 0; i < party->count; i++)
         strv_add(&names, party->guests[i].name);
     char *present = ranges_fold(&names);
@@ -129,7 +158,7 @@ static int await_guests(struct party *party, struct ticket *ticket, struct error
         loop_create((int[]){0}, (struct loop_handlers){.child_ended = ignore_child});
     if (!loop)
         return fail(err, "cannot make an event loop: %s", strerror(errno));
-    struct gate *gate = gate_open_for(loop, ticket, job->nodes - 1, on_admitted, party, err);
+    struct gate *gate = gate_open_for(loop, ticket, MAX_HOSTS, on_admitted, party, err);
     struct event *timer = loop_timer(loop, on_overdue, party);
     timer_start(timer, job->start_timeout);
     while (gate && !party->problem && party->count < job->nodes)
@@ -166,11 +195,10 @@ int party_gather(const struct job *job, struct party **party, struct hosts *host
     return result;
 }
 
-/* The other side sends nothing, so whatever there is to read is its end. */
 bool party_tell(const struct party *party, size_t host, const struct message *message)
 {
     const struct guest *guest = &party->guests[host];
-    if (poll(&(struct pollfd){.fd = guest->fd, .events = POLLIN}, 1, 0) != 0)
+    if (has_left(guest))
         return false;
     struct buffer plain = {0};
     struct buffer sealed = {0};
@@ -195,11 +223,8 @@ void party_destroy(struct party *party)
 {
     if (!party)
         return;
-    for (size_t i = 0; i < party->count; i++) {
-        fd_close(&party->guests[i].fd);
-        seal_destroy(party->guests[i].seal);
-        free(party->guests[i].name);
-    }
+    for (size_t i = 0; i < party->count; i++)
+        release(&party->guests[i]);
     free(party->guests);
     free(party->problem);
     free(party);
