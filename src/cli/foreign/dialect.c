@@ -136,7 +136,7 @@ static char *name_variable(const struct dialect *dialect, const struct foreign_f
 {
     char *name = str_format("%s%s", dialect->variable_prefix, key_of(flag));
     for (char *at = name; *at; at++)
-        *at = (char)(*at == '-' ? '_' : (toupper)((unsigned char)*at));
+        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
     return name;
 }
 
