@@ -17,8 +17,9 @@ class Process:
 
     @property
     def is_preloader(self):
-        """A rank has its parent's name, arguments and variables, but has closed this file."""
-        return "memfd:stdout" in os.path.realpath(f"/proc/{self.pid}/fd/4")
+        """A rank has its parent's name, arguments and variables, but also an output."""
+        output = os.path.realpath(f"/proc/{self.pid}/fd/1")
+        return self.name.startswith("python") and output == "/dev/null"
 
     def status(self, key):
         """A number from /proc/PID/status."""
