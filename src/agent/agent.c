@@ -9,6 +9,7 @@
 #include "agent/ranks.h"
 #include "agent/vitals.h"
 #include "base/env.h"
+#include "base/slurm_daemon.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -41,6 +42,7 @@ struct agent {
     millis longest_silence;
     bool briefed;
     bool in_slurm_job;
+    bool has_awaited_sweep; /* for this batch of ended children */
     bool controller_away;
     bool cleared;
     bool is_leaving;
@@ -253,8 +255,10 @@ static void await_slurms_sweep(struct agent *agent, int wait_status)
 {
     int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status)
                                           : WEXITSTATUS(wait_status) - STATUS_SIGNAL_BASE;
-    if (number != SIGTERM || !agent->in_slurm_job || ending_has_begun(agent->ending))
+    if (number != SIGTERM || !agent->in_slurm_job || agent->has_awaited_sweep ||
+        ending_has_begun(agent->ending))
         return;
+    agent->has_awaited_sweep = true;
     sigset_t awaited;
     siginfo_t info;
     sigemptyset(&awaited);
@@ -276,7 +280,9 @@ static void on_child_ended(void *context, pid_t pid, int wait_status)
 
 static void on_children_reaped(void *context)
 {
-    ending_advance(((struct agent *)context)->ending);
+    struct agent *agent = context;
+    agent->has_awaited_sweep = false;
+    ending_advance(agent->ending);
 }
 
 static void on_cleared(void *context, size_t leftovers, const char *survivors)
@@ -284,7 +290,7 @@ static void on_cleared(void *context, size_t leftovers, const char *survivors)
     struct agent *agent = context;
     ranks_close_streams(agent->ranks);
     preparation_vacate(&agent->preparation);
-    struct cleared cleared = {(uint32_t)leftovers, survivors ? str_copy(survivors) : NULL};
+    struct cleared cleared = {(uint32_t)leftovers, str_copy_or_null(survivors)};
     channel_send(agent->channel, &(struct message){.type = MSG_CLEARED, .cleared = cleared});
     free(cleared.survivors);
     agent->cleared = true;
@@ -323,8 +329,13 @@ int agent_run(struct seal *seal)
     const int signals[] = {SCHEDULER_SIGNALS, SIGNAL_FROM_KEEPER, 0};
     struct loop_handlers handlers = {on_signal, on_child_ended, on_children_reaped, &agent};
     vitals_allow_locking();
-    if (keeper_split() < 0 || !(agent.loop = loop_create(signals, handlers))) {
-        fprintf(stderr, "rankrun's agent cannot start: %s\n", strerror(errno));
+    struct error err;
+    if (keeper_split() < 0)
+        error_set(&err, "%s", strerror(errno));
+    else
+        agent.loop = loop_create(signals, handlers, &err);
+    if (!agent.loop) {
+        fprintf(stderr, "rankrun's agent cannot start: %s\n", err.text);
         seal_destroy(seal);
         return STATUS_OWN_FAILURE;
     }

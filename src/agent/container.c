@@ -1,5 +1,6 @@
 #include "agent/container.h"
 
+#include "agent/program.h"
 #include "agent/trial.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -13,7 +14,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define refuse(status, err, ...) (error_set(err, __VA_ARGS__), (status))
 enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 
 /* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
@@ -91,11 +91,6 @@ static void prepend_to_path(struct context *context, const char *directory)
     free(forced);
 }
 
-static const char *venv_of(const struct context *context)
-{
-    return context->briefing->venv ? env_get(&context->env, "VIRTUAL_ENV") : NULL;
-}
-
 static void carry_options_inside(struct context *context)
 {
     const struct briefing *briefing = context->briefing;
@@ -105,7 +100,7 @@ static void carry_options_inside(struct context *context)
     strv_free(&forced);
     force(context, TRIAL_VARIABLE, briefing->container);
     if (briefing->venv) {
-        char *bin = path_join(venv_of(context), "bin");
+        char *bin = path_join(context->venv, "bin");
         prepend_to_path(context, bin);
         free(bin);
     }
@@ -148,17 +143,12 @@ static void add_command(const struct container *container, const struct context 
     strv_free(&arguments);
 }
 
-static bool runs_script(const struct briefing *briefing)
-{
-    return briefing->program && text_ends_with(briefing->program, ".py");
-}
-
 static void add_search(const struct context *context, struct strv *argv)
 {
     const struct briefing *briefing = context->briefing;
     char *program = briefing->program ? context_locate(context, briefing->program) : str_copy("sh");
-    trial_add_command(argv, runs_script(briefing) ? program : NULL, venv_of(context));
-    if (briefing->module || runs_script(briefing))
+    trial_add_command(argv, program_is_script(briefing) ? program : NULL, context->venv);
+    if (briefing->module || program_is_script(briefing))
         strv_add_each(argv, "python3", "python");
     else
         strv_add(argv, program);
@@ -176,18 +166,18 @@ static int start_trial(struct container *container, const struct context *contex
         .path = context->program,
         .argv = argv.items,
         .envp = context->env.items,
-        .fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), container->output_fd,
-                container->output_fd},
+        .fds = {SPAWN_NOTHING, container->output_fd, container->output_fd},
         .fd_count = 3,
         .death_signal = SIGKILL,
         .limits = context->has_limits ? &context->limits : NULL,
     };
     pid_t pid = process_spawn(&spawn);
     container->pid = pid < 0 ? 0 : pid;
-    int status = pid < 0 ? refuse(STATUS_OWN_FAILURE, err, "cannot start %s: %s", context->program,
-                                  strerror(errno))
+    int status = pid < 0 ? fail_with(STATUS_OWN_FAILURE, err, "cannot start %s: %s",
+                                     context->program, strerror(errno))
                          : 0;
-    fd_close(&spawn.fds[STDIN_FILENO]);
+    if (pid < 0)
+        fd_close(&container->output_fd);
     strv_free(&argv);
     return status;
 }
@@ -199,8 +189,8 @@ int container_begin(struct container *container, struct context *context, struct
     for (size_t i = 0; i < context->briefing->mounts.count; i++)
         if (add_mount(container, context, context->briefing->mounts.items[i], err) < 0)
             return STATUS_OWN_FAILURE;
-    if (venv_of(context))
-        strv_add(&container->mounts, venv_of(context));
+    if (context->venv)
+        strv_add(&container->mounts, context->venv);
     carry_options_inside(context);
     return start_trial(container, context, err);
 }
@@ -211,14 +201,7 @@ static void adopt(struct container *container, struct context *context, const ch
     struct strv *inside = &container->inside;
     if (briefing->module || briefing->program)
         strv_add(inside, name);
-    if (briefing->module)
-        strv_add_each(inside, "-u", "-m", briefing->module);
-    if (runs_script(briefing)) {
-        char *script = context_locate(context, briefing->program);
-        strv_add(inside, "-u");
-        strv_printf(inside, "%s%s", *script == '-' ? "./" : "", script);
-        free(script);
-    }
+    program_add_python_words(context, inside);
     add_command(container, context, &context->argv_start);
     strv_add_all(&context->argv_start, inside);
 }
@@ -229,32 +212,33 @@ static int read_finding(struct container *container, struct context *context,
     const struct briefing *briefing = context->briefing;
     if (trial->finding == TRIAL_FOUND && trial->program) {
         container->isolates_ranks = trial->has_user_namespace;
-        container->mpi_library = trial->library ? str_copy(trial->library) : NULL;
+        container->mpi_library = str_copy_or_null(trial->library);
         extend_variables(context, &trial->env);
         adopt(container, context, trial->program);
         return 0;
     }
     if (trial->finding == TRIAL_NO_VARIABLES)
-        return refuse(STATUS_OWN_FAILURE, err,
-                      "%s does not let variables in, so ranks would not know their numbers; it "
-                      "lacks /.singularity.d/env/99-base.sh, which 'apptainer build' adds",
-                      container->image);
+        return fail_with(STATUS_OWN_FAILURE, err,
+                         "%s does not let variables in, so ranks would not know their numbers; it "
+                         "lacks /.singularity.d/env/99-base.sh, which 'apptainer build' adds",
+                         container->image);
     if (trial->finding == TRIAL_NO_VENV)
-        return refuse(STATUS_OWN_FAILURE, err,
-                      "--venv: the Python that %s was made from is not in the container; make the "
-                      "environment inside it",
-                      venv_of(context));
+        return fail_with(
+            STATUS_OWN_FAILURE, err,
+            "--venv: the Python that %s was made from is not in the container; make the "
+            "environment inside it",
+            context->venv);
     if (trial->finding == TRIAL_DENIED)
-        return refuse(STATUS_CANNOT_EXECUTE, err,
-                      "%s cannot be executed in the container; check its permissions (chmod +x)",
-                      briefing->program);
-    if (trial->finding == TRIAL_MISSING && (briefing->module || runs_script(briefing)))
-        return refuse(STATUS_NOT_FOUND, err,
-                      "neither python3 nor python is on PATH in the container; choose another "
-                      "image, or give --venv");
-    return refuse(STATUS_NOT_FOUND, err,
-                  "%s is not in the container; check the path, or bring it in with --mount",
-                  briefing->program);
+        return fail_with(STATUS_CANNOT_EXECUTE, err,
+                         "%s cannot be executed in the container; check its permissions (chmod +x)",
+                         briefing->program);
+    if (trial->finding == TRIAL_MISSING && (briefing->module || program_is_script(briefing)))
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "neither python3 nor python is on PATH in the container; choose another "
+                         "image, or give --venv");
+    return fail_with(STATUS_NOT_FOUND, err,
+                     "%s is not in the container; check the path, or bring it in with --mount",
+                     briefing->program);
 }
 
 /* A complaint about a flag comes before a page of usage. */
@@ -271,23 +255,29 @@ static int try_next_way(struct container *container, const struct context *conte
         container->first_failure = pick_complaint(output);
     if (++container->way < COUNT_OF(ways))
         return start_trial(container, context, err);
-    return refuse(STATUS_OWN_FAILURE, err,
-                  "%s cannot start %s; check the image and the mounts. It said:\n%s",
-                  path_last_name(context->program), container->image, container->first_failure);
+    return fail_with(STATUS_OWN_FAILURE, err,
+                     "%s cannot start %s; check the image and the mounts. It said:\n%s",
+                     path_last_name(context->program), container->image, container->first_failure);
 }
 
 int container_note_exit(struct container *container, struct context *context, struct error *err)
 {
     struct buffer output = {0};
-    container->pid = 0;
     fd_read_end(container->output_fd, KEPT_OUTPUT, &output);
-    fd_close(&container->output_fd);
+    container_forget_trial(container);
     struct trial trial = trial_read(buffer_text(&output));
     int status = trial.finding == TRIAL_NEVER_RAN ? try_next_way(container, context, &output, err)
                                                   : read_finding(container, context, &trial, err);
     strv_free(&trial.env);
     buffer_free(&output);
     return status;
+}
+
+void container_forget_trial(struct container *container)
+{
+    if (container->pid)
+        fd_close(&container->output_fd);
+    container->pid = 0;
 }
 
 void container_free(struct container *container)

@@ -20,4 +20,5 @@ struct container {
  * or else the context's program and argv_start are filled in. */
 int container_begin(struct container *container, struct context *context, struct error *err);
 int container_note_exit(struct container *container, struct context *context, struct error *err);
+void container_forget_trial(struct container *container);
 void container_free(struct container *container);

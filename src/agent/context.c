@@ -9,19 +9,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-char *context_locate(const struct context *context, const char *path)
+char *context_move_home(const char *path, const char *caller_home, const char *home)
 {
-    const char *caller_home = context->briefing->caller_home;
     const char *rest = path_inside(path, "~");
     if (!rest && caller_home)
         rest = path_inside(path, caller_home);
-    if (!rest || !context->home)
+    if (!rest || !home || *home != '/')
         return str_copy(path);
     /* On a shared disk, another user's login may well see the caller's own files. */
-    char *moved = str_format("%s%s", context->home, rest);
+    char *moved = str_format("%s%s", home, rest);
     if (!path_exists(moved) && path_exists(path))
         str_replace(&moved, str_copy(path));
     return moved;
+}
+
+char *context_locate(const struct context *context, const char *path)
+{
+    return context_move_home(path, context->briefing->caller_home, context->home);
 }
 
 static char *locate_each(const struct context *context, const char *path_list)
@@ -90,7 +94,7 @@ static int activate_venv(struct context *context, struct error *err)
     env_unset(&context->env, "PYTHONHOME");
     free(python);
     free(bin);
-    free(venv);
+    context->venv = venv;
     free(located);
     return result;
 }
@@ -128,6 +132,7 @@ void context_free(struct context *context)
 {
     free(context->home);
     free(context->directory);
+    free(context->venv);
     strv_free(&context->env);
     free(context->program);
     strv_free(&context->argv_start);

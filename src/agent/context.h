@@ -9,6 +9,7 @@ struct context {
     const struct briefing *briefing;
     char *home;
     char *directory;
+    char *venv; /* absolute; NULL without --venv */
     struct strv env;
     struct process_limits limits;
     bool has_limits; /* setup may have changed them */
@@ -28,3 +29,5 @@ void context_free(struct context *context);
 
 /* Where this host keeps what the caller calls `path`. The caller frees it. */
 char *context_locate(const struct context *context, const char *path);
+/* The same without a context. Either home may be NULL. */
+char *context_move_home(const char *path, const char *caller_home, const char *home);

@@ -1,6 +1,5 @@
 #include "agent/dial.h"
 
-#include "base/duration.h"
 #include "base/file.h"
 #include "base/socket.h"
 
@@ -8,8 +7,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define DIAL_TIMEOUT (45 * SECOND)
 
 struct attempt {
     struct greeting greeting;
@@ -65,10 +62,10 @@ static struct seal *hear_answer(struct dialling *dialling, size_t index)
     return seal;
 }
 
-static struct seal *converse(struct dialling *dialling)
+static struct seal *converse(struct dialling *dialling, millis timeout)
 {
     size_t count = dialling->ticket->addresses.count;
-    millis deadline = clock_now() + DIAL_TIMEOUT;
+    millis deadline = clock_now() + timeout;
     struct seal *seal = NULL;
     while (!seal && dialling->open && clock_now() < deadline) {
         poll(dialling->sockets, count, (int)SECOND);
@@ -93,8 +90,8 @@ static void explain(const struct dialling *dialling, struct error *err)
     buffer_free(&tried);
 }
 
-struct seal *dial_controller(const struct ticket *ticket, const char *own_name, int *fd,
-                             struct error *err)
+struct seal *dial_controller(const struct ticket *ticket, const char *own_name, millis timeout,
+                             int *fd, struct error *err)
 {
     size_t count = ticket->addresses.count;
     struct dialling dialling = {ticket,
@@ -111,7 +108,7 @@ struct seal *dial_controller(const struct ticket *ticket, const char *own_name, 
                             .events = POLLOUT};
         dialling.open += dialling.sockets[i].fd >= 0;
     }
-    struct seal *seal = converse(&dialling);
+    struct seal *seal = converse(&dialling, timeout);
     *fd = dialling.winner;
     if (!seal)
         explain(&dialling, err);

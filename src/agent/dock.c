@@ -60,9 +60,7 @@ void dock_close(struct dock *dock)
     if (!dock->path)
         return;
     watcher_close(&dock->listener);
-    char *pattern = path_join(dock->path, "*");
-    path_remove_matches(pattern);
-    free(pattern);
+    path_remove_starting(dock->path, "");
     rmdir(dock->path);
     str_replace(&dock->path, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/file.h"
+#include "base/status.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -9,9 +10,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STATUS_FD = 3, KEPT_OUTPUT = 8192, SSH_OWN_FAILURE = 255 };
+enum { STATUS_FD = 3, KEPT_OUTPUT = 8192 };
 
-struct chore {
+struct running {
     struct channel *channel;
     struct event *watcher; /* of its status; NULL once that is known */
     uint32_t id;
@@ -21,26 +22,26 @@ struct chore {
 struct errands {
     struct loop *loop;
     struct channel *channel;
-    struct chore **items;
+    struct running **items;
     size_t count;
 };
 
-static void report(struct chore *chore, uint32_t status)
+static void report(struct running *running, uint32_t status)
 {
     struct buffer output = {0};
-    fd_read_end(chore->output_fd, KEPT_OUTPUT, &output);
-    struct errand_done done = {chore->id, status, buffer_text(&output)};
-    channel_send(chore->channel, &(struct message){.type = MSG_ERRAND_DONE, .errand_done = done});
+    fd_read_end(running->output_fd, KEPT_OUTPUT, &output);
+    struct errand_done done = {running->id, status, buffer_text(&output)};
+    channel_send(running->channel, &(struct message){.type = MSG_ERRAND_DONE, .errand_done = done});
     buffer_free(&output);
-    watcher_close(&chore->watcher);
-    fd_close(&chore->output_fd);
+    watcher_close(&running->watcher);
+    fd_close(&running->output_fd);
 }
 
 static void on_status(EVENT_ARGS)
 {
     char digits[8] = "";
     bool was_told = read(event_fd, digits, sizeof digits - 1) > 0;
-    report(context, was_told ? (uint32_t)strtoul(digits, NULL, 10) : SSH_OWN_FAILURE);
+    report(context, was_told ? (uint32_t)strtoul(digits, NULL, 10) : STATUS_SSH_FAILED);
 }
 
 static pid_t start(const struct context *context, char *command, int output_fd, int status_fd)
@@ -54,13 +55,12 @@ static pid_t start(const struct context *context, char *command, int output_fd, 
         .path = "/bin/sh",
         .argv = argv,
         .envp = context->env.items,
-        .fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), output_fd, output_fd, status_fd},
+        .fds = {SPAWN_NOTHING, output_fd, output_fd, status_fd},
         .fd_count = STATUS_FD + 1,
         .as_sibling = true,
         .limits = context->has_limits ? &context->limits : NULL,
     };
     pid_t pid = process_spawn(&spawn);
-    fd_close(&spawn.fds[STDIN_FILENO]);
     free(shell);
     return pid;
 }
@@ -68,20 +68,21 @@ static pid_t start(const struct context *context, char *command, int output_fd, 
 void errands_run(struct errands *errands, const struct context *context,
                  const struct errand *errand)
 {
-    struct chore *chore = mem_array(1, sizeof *chore);
-    *chore = (struct chore){errands->channel, NULL, errand->id, fd_create_memory_file("errand")};
-    errands->items = mem_grow(errands->items, errands->count, sizeof(struct chore *));
-    errands->items[errands->count++] = chore;
+    struct running *running = mem_array(1, sizeof *running);
+    *running =
+        (struct running){errands->channel, NULL, errand->id, fd_create_memory_file("errand")};
+    errands->items = mem_grow(errands->items, errands->count, sizeof(struct running *));
+    errands->items[errands->count++] = running;
     int ends[2] = {-1, -1};
     if (pipe2(ends, O_CLOEXEC) < 0 ||
-        start(context, errand->command, chore->output_fd, ends[1]) < 0) {
+        start(context, errand->command, running->output_fd, ends[1]) < 0) {
         const char *reason = strerror(errno);
-        fd_write_all(chore->output_fd, reason, strlen(reason));
+        fd_write_all(running->output_fd, reason, strlen(reason));
         fd_close(&ends[0]);
-        report(chore, SSH_OWN_FAILURE);
+        report(running, STATUS_SSH_FAILED);
     } else {
-        chore->watcher = loop_watcher(errands->loop, ends[0], EV_READ, on_status, chore);
-        event_add(chore->watcher, NULL);
+        running->watcher = loop_watcher(errands->loop, ends[0], EV_READ, on_status, running);
+        event_add(running->watcher, NULL);
     }
     fd_close(&ends[1]);
 }

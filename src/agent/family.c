@@ -3,7 +3,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/loop.h"
-#include "plan/hardware.h"
+#include "base/numbers.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -179,6 +179,9 @@ static bool runs_one_of(pid_t pid, const char *const *names)
     snprintf(link, sizeof link, "/proc/%d/exe", pid);
     const char *slash =
         readlink(link, program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
+    char *mark = strstr(program, " (deleted)"); /* after an upgrade */
+    if (mark)
+        *mark = '\0';
     return slash && env_name_matches(slash + 1, names);
 }
 

@@ -2,8 +2,8 @@
 
 #include "agent/family.h"
 #include "base/duration.h"
-#include "base/process.h"
 #include "base/signals.h"
+#include "base/slurm_daemon.h"
 #include "base/status.h"
 
 #include <poll.h>

@@ -2,10 +2,10 @@
  * then fall to it, and it kills them. */
 #pragma once
 
+#include "base/signals.h"
+
 #include <signal.h>
 
-/* Slurm sends this one, which harms nobody, when the time limit is near. */
-#define SIGNAL_TIME_IS_SHORT SIGURG
 /* The keeper tells the agent of a signal from Slurm with this one, whose value is that signal. */
 #define SIGNAL_FROM_KEEPER SIGRTMIN
 #define SCHEDULER_SIGNALS SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGNAL_TIME_IS_SHORT

@@ -53,9 +53,10 @@ void order_fail(struct order *order, int reason)
     int status = reason == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
     char *text = str_format("cannot execute %s: %s%s", program_of(order), strerror(reason),
                             out_of_resources ? "; use fewer ranks, or raise ulimit -n and -u" : "");
-    order->settle(order, (struct fate){.wait_status = W_EXITCODE(
-                                           out_of_resources ? STATUS_OWN_FAILURE : status, 0),
-                                       .start_error = text});
+    order->settle(order,
+                  (struct order_result){
+                      .wait_status = W_EXITCODE(out_of_resources ? STATUS_OWN_FAILURE : status, 0),
+                      .start_error = text});
     free(text);
 }
 
@@ -71,7 +72,7 @@ void order_start_plainly(struct order *order)
     if (pid < 0)
         order_fail(order, errno);
     else
-        order->settle(order, (struct fate){.pid = pid});
+        order->settle(order, (struct order_result){.pid = pid});
 }
 
 void order_release(struct order *order)

@@ -4,7 +4,7 @@
 #include "agent/anchors.h"
 
 /* With no id, it has ended without ever running. */
-struct fate {
+struct order_result {
     pid_t pid;
     int wait_status;
     const char *start_error; /* may be NULL */
@@ -17,7 +17,7 @@ struct order {
     struct wiring_fds wiring;
     bool is_pending;
     /* Called once. It is to call order_release. */
-    void (*settle)(struct order *order, struct fate fate);
+    void (*settle)(struct order *order, struct order_result result);
 };
 
 /* Both settle it. The second takes an errno value. */

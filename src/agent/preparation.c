@@ -1,6 +1,7 @@
 #include "agent/preparation.h"
 
 #include "agent/interfaces.h"
+#include "agent/mca_files.h"
 #include "agent/mpi_need.h"
 #include "agent/preload/interpreter.h"
 #include "agent/program.h"
@@ -60,6 +61,8 @@ static void describe_context(const struct context *context, struct host_facts *f
     facts->program = str_copy(context->program);
     strv_add_all(&facts->argv_start, &context->argv_start);
     env_select(&context->env, &context->briefing->watched, &facts->variables);
+    if (context->briefing->dock)
+        mca_files_offer_exclusions(&context->env, &facts->variables);
 }
 
 static void describe_mpi_need(const struct preparation *preparation, struct host_facts *facts)
@@ -186,7 +189,8 @@ void preparation_abandon(struct preparation *preparation)
 {
     preparation_stop_listening(preparation);
     preparation->ready = false;
-    preparation->setup.pid = preparation->container.pid = 0;
+    setup_abandon(&preparation->setup);
+    container_forget_trial(&preparation->container);
 }
 
 void preparation_stop_listening(struct preparation *preparation)

@@ -50,7 +50,7 @@ static void drop(struct connection *connection)
 
 static void report(struct probes *probes, uint32_t id, char *source, const char *problem)
 {
-    struct probed probed = {id, source, problem ? str_copy(problem) : NULL};
+    struct probed probed = {id, source, str_copy_or_null(problem)};
     channel_send(probes->channel, &(struct message){.type = MSG_PROBED, .probed = probed});
     free(probed.problem);
 }

@@ -12,8 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define refuse(status, err, ...) (error_set(err, __VA_ARGS__), (status))
-
 static int check_file(const struct context *context, const char *path, int mode, struct error *err)
 {
     struct stat info;
@@ -25,12 +23,12 @@ static int check_file(const struct context *context, const char *path, int mode,
         return STATUS_NOT_FOUND;
     }
     if (access(path, mode) < 0)
-        return refuse(STATUS_CANNOT_EXECUTE, err, "cannot %s %s: %s; check its permissions%s",
-                      mode == X_OK ? "execute" : "read", path, strerror(errno),
-                      mode == X_OK ? " (chmod +x)" : "");
+        return fail_with(STATUS_CANNOT_EXECUTE, err, "cannot %s %s: %s; check its permissions%s",
+                         mode == X_OK ? "execute" : "read", path, strerror(errno),
+                         mode == X_OK ? " (chmod +x)" : "");
     if (!path_is_file(path))
-        return refuse(STATUS_CANNOT_EXECUTE, err, "%s is not a file; name the program itself",
-                      path);
+        return fail_with(STATUS_CANNOT_EXECUTE, err, "%s is not a file; name the program itself",
+                         path);
     return 0;
 }
 
@@ -44,21 +42,21 @@ static int check_first_line(const char *path, struct error *err)
     if (length < 0 || strlen(head) < (size_t)length || text_starts_with(head, ELFMAG))
         return 0;
     if (!text_starts_with(head, "#!"))
-        return refuse(STATUS_CANNOT_EXECUTE, err,
-                      "%s has no #! line; add one, or name its "
-                      "interpreter first, as in 'bash %s'",
-                      path, path);
+        return fail_with(STATUS_CANNOT_EXECUTE, err,
+                         "%s has no #! line; add one, or name its "
+                         "interpreter first, as in 'bash %s'",
+                         path, path);
     head[strcspn(head, "\n")] = '\0';
     if (text_ends_with(head, "\r"))
-        return refuse(STATUS_CANNOT_EXECUTE, err,
-                      "%s has Windows line endings; convert it with dos2unix", path);
+        return fail_with(STATUS_CANNOT_EXECUTE, err,
+                         "%s has Windows line endings; convert it with dos2unix", path);
     char *interpreter = head + 2 + strspn(head + 2, " \t");
     interpreter[strcspn(interpreter, " \t")] = '\0';
     if (!path_exists(interpreter))
-        return refuse(STATUS_NOT_FOUND, err,
-                      "%s needs the interpreter %s, which does not exist; "
-                      "correct its #! line",
-                      path, interpreter);
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "%s needs the interpreter %s, which does not exist; "
+                         "correct its #! line",
+                         path, interpreter);
     return 0;
 }
 
@@ -70,19 +68,37 @@ static int find_executable(struct context *context, const char *name, struct err
                            : path_search(search_path, (const char *const[]){name, NULL});
     strv_add(&context->argv_start, name);
     if (!context->program && path_is_file(name))
-        return refuse(STATUS_NOT_FOUND, err,
-                      "%s is not on PATH; for the file in this directory, write ./%s", name, name);
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "%s is not on PATH; for the file in this directory, write ./%s", name,
+                         name);
     if (!context->program && strpbrk(name, " |;&"))
-        return refuse(
+        return fail_with(
             STATUS_NOT_FOUND, err,
             "%.200s: command not found; no shell reads it, unless you write sh -c before it", name);
     if (!context->program)
-        return refuse(STATUS_NOT_FOUND, err,
-                      "%s: command not found; give its path, or bring it "
-                      "onto PATH with --venv, --setup or --prepend",
-                      name);
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "%s: command not found; give its path, or bring it "
+                         "onto PATH with --venv, --setup or --prepend",
+                         name);
     int status = check_file(context, context->program, X_OK, err);
     return status ? status : check_first_line(context->program, err);
+}
+
+bool program_is_script(const struct briefing *briefing)
+{
+    return briefing->program && text_ends_with(briefing->program, ".py");
+}
+
+void program_add_python_words(const struct context *context, struct strv *argv)
+{
+    if (context->briefing->module) {
+        strv_add_each(argv, "-u", "-m", context->briefing->module);
+    } else if (program_is_script(context->briefing)) {
+        char *script = context_locate(context, context->briefing->program);
+        strv_add(argv, "-u");
+        strv_printf(argv, "%s%s", *script == '-' ? "./" : "", script);
+        free(script);
+    }
 }
 
 static int find_python(struct context *context, struct error *err)
@@ -90,38 +106,31 @@ static int find_python(struct context *context, struct error *err)
     static const char *const names[] = {"python3", "python", NULL};
     context->program = path_search(env_get(&context->env, "PATH"), names);
     if (!context->program)
-        return refuse(STATUS_NOT_FOUND, err,
-                      "neither python3 nor python is on PATH; choose an "
-                      "environment with --venv or --setup");
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "neither python3 nor python is on PATH; choose an "
+                         "environment with --venv or --setup");
     strv_add(&context->argv_start, context->program);
-    strv_add(&context->argv_start, "-u");
+    program_add_python_words(context, &context->argv_start);
     return 0;
 }
 
 static int find_script(struct context *context, const char *script, struct error *err)
 {
     int status = check_file(context, script, R_OK, err);
-    if (status == 0)
-        status = find_python(context, err);
-    strv_add_owned(&context->argv_start, str_format("%s%s", *script == '-' ? "./" : "", script));
-    return status;
+    return status ? status : find_python(context, err);
 }
 
 int program_find(struct context *context, struct error *err)
 {
     const struct briefing *briefing = context->briefing;
-    if (briefing->module) {
-        int status = find_python(context, err);
-        strv_add(&context->argv_start, "-m");
-        strv_add(&context->argv_start, briefing->module);
-        return status;
-    }
+    if (briefing->module)
+        return find_python(context, err);
     if (!briefing->program) { /* a plan can do without */
         context->program = str_copy("");
         return 0;
     }
     char *name = context_locate(context, briefing->program);
-    int status = text_ends_with(name, ".py") ? find_script(context, name, err)
+    int status = program_is_script(briefing) ? find_script(context, name, err)
                                              : find_executable(context, name, err);
     free(name);
     return status;

@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -90,37 +89,46 @@ static int open_streams(struct ranks *ranks, struct rank *rank, const struct sta
     return fds[STDIN_FILENO] < 0 ? -1 : 0;
 }
 
-static void settle(struct order *order, struct fate fate)
+static void settle(struct order *order, struct order_result result)
 {
     struct rank *rank = (struct rank *)order;
     struct ranks *ranks = rank->ranks;
     order_release(order);
-    rank->pid = fate.pid;
-    if (fate.pid) {
+    rank->pid = result.pid;
+    if (result.pid) {
         ranks->alive++;
         if (rank->kept_notice)
-            kill(fate.pid, rank->kept_notice);
+            kill(result.pid, rank->kept_notice);
 
         return;
     }
     struct ended ended = {.rank = rank->number,
-                          .wait_status = (uint32_t)fate.wait_status,
+                          .wait_status = (uint32_t)result.wait_status,
                           .was_asked = rank->was_asked,
-                          .start_error = fate.start_error ? str_copy(fate.start_error) : NULL};
+                          .start_error = str_copy_or_null(result.start_error)};
     ranks->any_failed = true;
     channel_send(ranks->channel, &(struct message){.type = MSG_ENDED, .ended = ended});
     free(ended.start_error);
 }
 
-/* The file lives in the agent's memory, so it needs no disk and no cleaning up. */
-static void offer_hcl_config(struct ranks *ranks, struct start *start)
+/* The file lives in the agent's memory, so it needs no disk and no cleaning up. From a container's
+ * user namespace the agent's descriptors cannot be seen, so there the rank gets its own. */
+static void offer_hcl_config(struct ranks *ranks, bool is_contained, struct start *start,
+                             struct wiring_fds *wiring)
 {
     if (ranks->hcl_fd < 0) {
-        ranks->hcl_fd = memfd_create("hcl_config.json", MFD_CLOEXEC);
+        ranks->hcl_fd = fd_create_memory_file("hcl_config.json");
         fd_write_all(ranks->hcl_fd, start->hcl_config, strlen(start->hcl_config));
     }
-    strv_add_owned(&start->env,
-                   str_format("HCL_CONFIG_PATH=/proc/%d/fd/%d", getpid(), ranks->hcl_fd));
+    int own = is_contained && wiring->count < COUNT_OF(wiring->items)
+                  ? fcntl(ranks->hcl_fd, F_DUPFD_CLOEXEC, 0)
+                  : -1;
+    if (own < 0) {
+        strv_printf(&start->env, "HCL_CONFIG_PATH=/proc/%d/fd/%d", getpid(), ranks->hcl_fd);
+    } else {
+        wiring->items[wiring->count++] = own;
+        strv_printf(&start->env, "HCL_CONFIG_PATH=/proc/self/fd/%d", own);
+    }
 }
 
 static void force_into_container(const char *prefix, struct strv *env)
@@ -144,7 +152,7 @@ void ranks_start(struct ranks *ranks, const struct context *context, struct star
     if (!ranks->lookout)
         ranks->lookout = lookout_create(ranks->loop, ranks->channel, context);
     if (start->hcl_config)
-        offer_hcl_config(ranks, start);
+        offer_hcl_config(ranks, context->container_prefix != NULL, start, &wiring);
     if (context->container_prefix)
         force_into_container(context->container_prefix, &start->env);
     struct order *order = &rank->order;
@@ -188,7 +196,7 @@ static void give_up_pending(struct ranks *ranks)
         if (!rank->order.is_pending)
             continue;
         rank->was_asked = true;
-        settle(&rank->order, (struct fate){.wait_status = W_EXITCODE(0, SIGTERM)});
+        settle(&rank->order, (struct order_result){.wait_status = W_EXITCODE(0, SIGTERM)});
     }
 }
 

@@ -5,13 +5,12 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { SCRIPT_FD = 3, RESULT_FD = 4, KEPT_OUTPUT = 4096, LINES_SHOWN = 8 };
@@ -63,13 +62,12 @@ static int start_shell(struct setup *setup, const struct context *context, int s
 {
     /* Environment modules and conda are written for bash. */
     char *bash = path_search(NULL, (const char *const[]){"bash", NULL});
-    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     char *argv[] = {bash ? "bash" : "sh", "/dev/fd/3", NULL};
     struct spawn spawn = {
         .path = bash ? bash : "/bin/sh",
         .argv = argv,
         .envp = context->env.items,
-        .fds = {nothing, setup->output_fd, setup->output_fd, script_fd, setup->result_fd},
+        .fds = {SPAWN_NOTHING, setup->output_fd, setup->output_fd, script_fd, setup->result_fd},
         .fd_count = RESULT_FD + 1,
         .death_signal = SIGKILL,
     };
@@ -77,20 +75,34 @@ static int start_shell(struct setup *setup, const struct context *context, int s
     int result =
         pid < 0 ? fail(err, "--setup: cannot start %s: %s", spawn.path, strerror(errno)) : 0;
     setup->pid = pid < 0 ? 0 : pid;
-    fd_close(&nothing);
     free(bash);
     return result;
 }
 
+static void close_files(struct setup *setup)
+{
+    setup->pid = 0;
+    fd_close(&setup->output_fd);
+    fd_close(&setup->result_fd);
+}
+
+void setup_abandon(struct setup *setup)
+{
+    if (setup->pid)
+        close_files(setup);
+}
+
 int setup_start(struct setup *setup, const struct context *context, struct error *err)
 {
-    int script_fd = memfd_create("setup", MFD_CLOEXEC);
-    setup->output_fd = memfd_create("setup-output", MFD_CLOEXEC);
-    setup->result_fd = memfd_create("setup-result", MFD_CLOEXEC);
+    int script_fd = fd_create_memory_file("setup");
+    setup->output_fd = fd_create_memory_file("setup-output");
+    setup->result_fd = fd_create_memory_file("setup-result");
     int result = write_script(script_fd, context, err);
     if (result == 0)
         result = start_shell(setup, context, script_fd, err);
     fd_close(&script_fd);
+    if (result < 0)
+        close_files(setup);
     return result;
 }
 
@@ -98,12 +110,8 @@ int setup_report(void)
 {
     struct process_limits limits = {0};
     process_read_limits(&limits);
-    struct buffer report = {0};
-    buffer_add(&report, &limits, sizeof limits);
-    for (char **entry = environ; *entry; entry++)
-        buffer_add(&report, *entry, strlen(*entry) + 1);
-    bool whole = fd_write_all(STDOUT_FILENO, report.data, report.length) == report.length;
-    buffer_free(&report);
+    bool whole = fd_write_all(STDOUT_FILENO, (char *)&limits, sizeof limits) == sizeof limits &&
+                 fd_write_packed(STDOUT_FILENO, environ);
     return whole ? 0 : STATUS_OWN_FAILURE;
 }
 
@@ -112,10 +120,8 @@ static void adopt_report(struct context *context, struct buffer *report)
     memcpy(&context->limits, report->data, sizeof context->limits);
     context->has_limits = true;
     strv_free(&context->env);
-    const char *start = buffer_text(report);
-    for (const char *entry = start + sizeof context->limits; entry < start + report->length;
-         entry += strlen(entry) + 1)
-        strv_add(&context->env, entry);
+    strv_add_packed(&context->env, buffer_text(report) + sizeof context->limits,
+                    report->length - sizeof context->limits);
 }
 
 static int explain_failure(int wait_status, const struct buffer *output, struct error *err)
@@ -137,12 +143,10 @@ int setup_collect(struct setup *setup, int wait_status, struct context *context,
                   struct buffer *output, struct error *err)
 {
     struct buffer report = {0};
-    setup->pid = 0;
     fd_read_end(setup->output_fd, KEPT_OUTPUT, output);
-    text_mask_secrets(output);
+    secrets_mask_assignments(output);
     fd_read_end(setup->result_fd, FRAME_MAX_PAYLOAD, &report);
-    fd_close(&setup->output_fd);
-    fd_close(&setup->result_fd);
+    close_files(setup);
     bool succeeded = wait_status == 0 && report.length >= sizeof context->limits;
     if (succeeded)
         adopt_report(context, &report);

@@ -14,5 +14,7 @@ int setup_start(struct setup *setup, const struct context *context, struct error
 /* Call it when the shell has ended. `output` gets the end of what it printed. */
 int setup_collect(struct setup *setup, int wait_status, struct context *context,
                   struct buffer *output, struct error *err);
+/* The shell may go on, but will not be collected. */
+void setup_abandon(struct setup *setup);
 /* The shell's last command is "rankrun agent --report", which calls this. */
 int setup_report(void);

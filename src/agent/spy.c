@@ -13,8 +13,7 @@ enum { LONGEST_OUTPUT = 1 << 20, LONGEST_STACK = 8 << 10 };
 
 static char *find_program(const struct context *context)
 {
-    char *beside =
-        str_slice(context->program, (size_t)(path_last_name(context->program) - context->program));
+    char *beside = path_directory(context->program);
     char *path = env_find_program(&context->env, "py-spy");
     path = path || !*beside ? path : path_search(beside, (const char *const[]){"py-spy", NULL});
     free(beside);

@@ -1,14 +1,14 @@
 #include "base/aside.h"
 
 #include "base/file.h"
+#include "base/thread.h"
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STACK_SIZE = 256 << 10, READ_SIZE = 4096 };
+enum { READ_SIZE = 4096 };
 
 struct piece {
     aside_work_fn *work;
@@ -39,19 +39,11 @@ static void start_thread(aside_work_fn *work, char *const *words, int fd)
     struct piece *piece = mem_array(1, sizeof *piece);
     *piece = (struct piece){.work = work, .fd = fd};
     strv_add_array(&piece->words, words);
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    if (pthread_create(&thread, &attributes, perform, piece) != 0)
+    if (thread_start(&thread, perform, piece))
+        pthread_detach(thread);
+    else
         discard(piece);
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void on_readable(EVENT_ARGS)

@@ -81,6 +81,7 @@ static bool collect(struct slot *slot)
         result->failure = str_format("%s did not answer within %s", name,
                                      duration_format(slot->capture->timeout).text);
     } else if (status != 0) {
+        result->wait_status = status;
         result->failure = explain(name, status, result);
     }
     vacate(slot);

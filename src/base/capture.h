@@ -14,7 +14,8 @@ struct capture {
 };
 
 struct captured {
-    char *failure; /* with the program's own words; NULL if it exited with 0 in time */
+    char *failure;   /* with the program's own words; NULL if it exited with 0 in time */
+    int wait_status; /* 0 unless it has ended by itself */
     struct buffer out;
     struct buffer err; /* only the end */
 };

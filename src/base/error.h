@@ -12,3 +12,5 @@ struct error {
 PRINTF_LIKE(2) void error_set(struct error *err, const char *format, ...);
 
 #define fail(err, ...) (error_set(err, __VA_ARGS__), -1)
+/* For those that return an exit status instead. */
+#define fail_with(status, err, ...) (error_set(err, __VA_ARGS__), (status))

@@ -2,9 +2,9 @@
 
 #include "base/strv.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -126,6 +126,16 @@ bool fds_lead_to_one_place(int a, int b)
            first.st_ino == second.st_ino;
 }
 
+bool fd_write_packed(int fd, char *const *words)
+{
+    struct buffer bytes = {0};
+    for (; words && *words; words++)
+        buffer_add(&bytes, *words, strlen(*words) + 1);
+    bool is_whole = fd_write_all(fd, bytes.data, bytes.length) == bytes.length;
+    buffer_free(&bytes);
+    return is_whole;
+}
+
 void fd_set_nonblocking(int fd)
 {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
@@ -159,6 +169,12 @@ bool path_is_file(const char *path)
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
+bool path_is_directory(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
 int path_make_directories(const char *path, mode_t mode)
 {
     if (mkdir(path, mode) == 0 || errno == EEXIST)
@@ -178,13 +194,23 @@ int path_make_directories(const char *path, mode_t mode)
     return reason ? -1 : 0;
 }
 
-void path_remove_matches(const char *pattern)
+int path_make_parent(const char *path, mode_t mode)
 {
-    glob_t files = {0};
-    glob(pattern, GLOB_NOSORT, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++)
-        unlink(files.gl_pathv[i]);
-    globfree(&files);
+    char *directory = path_directory(path);
+    int result = *directory ? path_make_directories(directory, mode) : 0;
+    free(directory);
+    return result;
+}
+
+void path_remove_starting(const char *directory, const char *prefix)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
 }
 
 bool path_make_private(const char *path)
@@ -235,6 +261,11 @@ const char *path_last_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+char *path_directory(const char *path)
+{
+    return str_slice(path, (size_t)(path_last_name(path) - path));
 }
 
 char *path_search(const char *search_path, const char *const *names)

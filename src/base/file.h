@@ -15,6 +15,8 @@ void fd_read_end(int fd, size_t most, struct buffer *out);
 int fd_create_memory_file(const char *name);
 /* Returns how much was written: less than `length` only on an error. Waits where it must. */
 size_t fd_write_all(int fd, const char *bytes, size_t length);
+/* As strv_add_packed reads them. `words` may be NULL. Returns whether all were written. */
+bool fd_write_packed(int fd, char *const *words);
 /* Readers see the old contents or the new, never a part. */
 int file_replace(const char *path, const char *bytes, size_t length);
 /* The same for a file that exists: its mode and any link to it stay. */
@@ -28,9 +30,12 @@ bool fd_reopen(int onto, const char *path, int flags);
 
 bool path_exists(const char *path);
 bool path_is_file(const char *path);
+bool path_is_directory(const char *path);
 int path_make_directories(const char *path, mode_t mode);
-/* Unlinks the files that a shell pattern matches. */
-void path_remove_matches(const char *pattern);
+/* The same for the directory that is to hold a file. */
+int path_make_parent(const char *path, mode_t mode);
+/* Unlinks the directory's files whose names start so. */
+void path_remove_starting(const char *directory, const char *prefix);
 /* Makes the directory if needed; false unless it is ours and closed to everyone else. */
 bool path_make_private(const char *path);
 /* `path` itself when it is absolute. */
@@ -41,6 +46,8 @@ const char *path_inside(const char *path, const char *directory);
 NEVER_NULL char *path_tidy(const char *path);
 /* What follows the last slash. */
 const char *path_last_name(const char *path);
+/* What comes before that, with its slash; "" if there is none. */
+NEVER_NULL char *path_directory(const char *path);
 /* The first executable file of one of `names` (NULL-terminated) in the directories of a PATH
  * value, or NULL. */
 char *path_search(const char *search_path, const char *const *names);

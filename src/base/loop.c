@@ -2,8 +2,10 @@
 
 #include "base/mem.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,7 +49,7 @@ static struct event_base *create_base(void)
     return base;
 }
 
-struct loop *loop_create(const int *signals, struct loop_handlers handlers)
+struct loop *loop_create(const int *signals, struct loop_handlers handlers, struct error *err)
 {
     sigset_t wanted;
     sigemptyset(&wanted);
@@ -61,6 +63,7 @@ struct loop *loop_create(const int *signals, struct loop_handlers handlers)
     loop->base = create_base();
     int fd = loop->base ? signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC) : -1;
     if (fd < 0) {
+        error_set(err, "cannot make an event loop: %s; check ulimit -n", strerror(errno));
         loop_destroy(loop);
         return NULL;
     }

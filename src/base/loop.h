@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/duration.h"
+#include "base/error.h"
 
 #include <event2/event.h>
 #include <sys/types.h>
@@ -21,8 +22,8 @@ struct loop_handlers {
 
 struct loop;
 
-/* `signals` ends with 0. Returns NULL, with errno set, when out of descriptors. */
-struct loop *loop_create(const int *signals, struct loop_handlers handlers);
+/* `signals` ends with 0. Returns NULL with the error set. */
+struct loop *loop_create(const int *signals, struct loop_handlers handlers, struct error *err);
 void loop_destroy(struct loop *loop);
 /* Waits for events and handles one batch of them. */
 void loop_turn(struct loop *loop);

@@ -41,6 +41,11 @@ char *str_copy(const char *text)
     return checked(strdup(text));
 }
 
+char *str_copy_or_null(const char *text)
+{
+    return text ? str_copy(text) : NULL;
+}
+
 char *str_slice(const char *text, size_t length)
 {
     return checked(strndup(text, length));

@@ -14,6 +14,7 @@ NEVER_NULL void *mem_resize(void *items, size_t count, size_t size);
 /* Makes room for items[count], zeroed, in an array that only ever grew through this function. */
 NEVER_NULL void *mem_grow(void *items, size_t count, size_t size);
 NEVER_NULL char *str_copy(const char *text);
+char *str_copy_or_null(const char *text);
 NEVER_NULL char *str_slice(const char *text, size_t length);
 NEVER_NULL PRINTF_LIKE(1) char *str_format(const char *format, ...);
 /* Frees *slot and stores `owned` there. */

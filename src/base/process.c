@@ -95,7 +95,8 @@ static int arrange_fds(const struct spawn *spawn)
     /* A source may sit on a number that an earlier one is about to take. */
     int sources[SPAWN_MOST_FDS];
     for (int i = 0; i < spawn->fd_count; i++) {
-        int fd = spawn->fds[i];
+        int fd =
+            spawn->fds[i] == SPAWN_NOTHING ? open("/dev/null", O_RDWR | O_CLOEXEC) : spawn->fds[i];
         sources[i] = fd < spawn->fd_count ? fcntl(fd, F_DUPFD_CLOEXEC, spawn->fd_count) : fd;
     }
     for (int i = 0; i < spawn->fd_count; i++)
@@ -199,42 +200,6 @@ bool process_await(pid_t pid, millis timeout, int *wait_status)
 char *process_own_binary(void)
 {
     return str_format("/proc/%d/exe", getpid());
-}
-
-bool process_is_slurms(pid_t pid)
-{
-    char *path = str_format("/proc/%d/comm", pid);
-    struct buffer name = {0};
-    /* Where /proc hides other users' processes, a sender that cannot be seen is taken for it. */
-    bool is_slurms = file_read(path, NAME_MAX, &name) == 0
-                         ? strncmp(buffer_text(&name), "slurmstepd", strlen("slurmstepd")) == 0
-                         : pid > 0 && getenv("SLURM_JOB_ID") && kill(pid, 0) < 0 && errno == EPERM;
-    buffer_free(&name);
-    free(path);
-    return is_slurms;
-}
-
-/* Leaves it empty if the process cannot be seen. */
-static char *read_proc_file(long pid, const char *name, struct buffer *text)
-{
-    char *path = str_format("/proc/%ld/%s", pid, name);
-    text->length = 0;
-    file_read(path, SIZE_MAX / 2, text);
-    free(path);
-    return buffer_text(text);
-}
-
-bool process_is_in_batch_step(void)
-{
-    struct buffer text = {0};
-    long pid = getppid();
-    while (pid > 1 && !process_is_slurms((pid_t)pid)) {
-        const char *line = strstr(read_proc_file(pid, "status", &text), "\nPPid:");
-        pid = line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
-    }
-    bool is_batch = pid > 1 && strstr(read_proc_file(pid, "cmdline", &text), ".batch]");
-    buffer_free(&text);
-    return is_batch;
 }
 
 bool process_has_terminal(void)

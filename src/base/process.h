@@ -17,7 +17,7 @@ struct process_limits {
     mode_t file_mask;
 };
 
-enum { SPAWN_MOST_FDS = 6 };
+enum { SPAWN_MOST_FDS = 6, SPAWN_NOTHING = -2 /* for a descriptor: /dev/null */ };
 
 struct spawn {
     const char *path;
@@ -49,8 +49,4 @@ pid_t process_spawn(const struct spawn *spawn);
 bool process_await(pid_t pid, millis timeout, int *wait_status);
 /* A path that executes this very binary, also after its file is replaced. The caller frees it. */
 char *process_own_binary(void);
-/* Whether this is the daemon through which Slurm signals a job's processes. */
-bool process_is_slurms(pid_t pid);
-/* Whether the nearest Slurm step above this process is a batch script. */
-bool process_is_in_batch_step(void);
 bool process_has_terminal(void);

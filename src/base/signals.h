@@ -1,7 +1,11 @@
 /* Names and numbers of signals and of ways to end. */
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
+
+/* Slurm sends this one, which harms nobody, when the time limit is near. */
+#define SIGNAL_TIME_IS_SHORT SIGURG
 
 struct signal_text {
     char text[48];

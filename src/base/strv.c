@@ -47,6 +47,12 @@ void strv_add_words(struct strv *list, const char *text)
     }
 }
 
+void strv_add_packed(struct strv *list, const char *bytes, size_t length)
+{
+    for (size_t at = 0; at < length; at += strlen(bytes + at) + 1)
+        strv_add(list, bytes + at);
+}
+
 void strv_remove(struct strv *list, size_t index)
 {
     free(list->items[index]);

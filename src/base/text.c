@@ -22,6 +22,13 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= strlen(suffix) && text_equal(text + length - strlen(suffix), suffix);
 }
 
+bool text_is_among(const char *text, const char *const *words)
+{
+    while (*words && !text_equal(text, *words))
+        words++;
+    return *words != NULL;
+}
+
 bool text_holds_any(const char *text, const char *const *needles)
 {
     for (; *needles; needles++)

@@ -9,6 +9,8 @@
 bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether it equals one of `words`, which ends with NULL. */
+bool text_is_among(const char *text, const char *const *words);
 /* Whether the text holds any of `needles`, which ends with NULL. */
 bool text_holds_any(const char *text, const char *const *needles);
 NEVER_NULL char *text_trimmed(const char *text);

@@ -4,12 +4,13 @@
 #include "agent/dial.h"
 #include "agent/setup.h"
 #include "base/file.h"
+#include "base/hostname.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "engine/bootstrap.h"
 #include "engine/minder.h"
-#include "prepare/chores.h"
+#include "prepare/chore_table.h"
 #include "prepare/sync/tunnel.h"
 
 #include <stdio.h>
@@ -22,9 +23,10 @@ static int run_with_ticket(const char *line)
     struct error err = {"an address that its ticket does not give"};
     const char *name = getenv("SLURMD_NODENAME");
     int fd = -1;
-    struct seal *seal = ticket_read(line, &ticket)
-                            ? dial_controller(&ticket, name ? name : engine_this_host(), &fd, &err)
-                            : NULL;
+    struct seal *seal =
+        ticket_read(line, &ticket)
+            ? dial_controller(&ticket, name ? name : hostname_own(), DIAL_TIMEOUT, &fd, &err)
+            : NULL;
     strv_free(&ticket.addresses);
     if (seal) {
         dup2(fd, STDIN_FILENO);

@@ -130,7 +130,7 @@ int arguments_parse(char **words, struct arguments *arguments, struct error *err
     struct job *job = &arguments->job;
     /* Its operands are no program, so options may follow them. */
     static const char *const mixers[] = {"sync", "report", "ps", "logs", "stop", "prune", NULL};
-    bool may_mix = env_name_matches(job->verb, mixers);
+    bool may_mix = text_is_among(job->verb, mixers);
     while (*words && !job->module && !text_equal(*words, "--")) {
         bool is_option = **words == '-' && (*words)[1];
         if (!is_option && !may_mix)

@@ -6,7 +6,6 @@
 #include "cli/arguments.h"
 #include "cli/job_help.h"
 #include "control/detach.h"
-#include "control/submission.h"
 #include "job/recipe/compose.h"
 #include "job/recipe/files.h"
 #include "record/notes.h"
@@ -56,7 +55,7 @@ static int perform_with_files(struct arguments *arguments, job_fn *perform, void
         return job_help_print(&arguments->recipe);
     struct job job;
     job_init(&job, flags->verb, flags->run_id);
-    job.file = flags->file ? str_copy(flags->file) : NULL;
+    job.file = str_copy_or_null(flags->file);
     int status = compose_job(&arguments->recipe, &flags->command, arguments->has_dashes, &job, err);
     if (status == 0)
         status = perform(&job, context, err);
@@ -69,7 +68,7 @@ int command_with_job(const struct invocation *invocation, job_fn *perform, void 
     struct arguments arguments = {0};
     struct job *job = &arguments.job;
     struct error err = {""};
-    char *run_id = submission_run_id();
+    char *run_id = run_id_of_submission();
     run_id = run_id ? run_id : run_id_create();
     job_init(job, invocation->verb, run_id);
     int status = arguments_parse(invocation->words, &arguments, &err);

@@ -17,23 +17,34 @@ static void add_choices(struct buffer *out, const struct option *option)
         buffer_add(out, *at == '|' ? " " : at, 1);
 }
 
-static void add_bash_dialect(struct buffer *out, const struct dialect *dialect)
+/* Adds those that can be honoured, each after a space. */
+static void add_foreign_flags(struct buffer *out, const struct dialect *dialect)
 {
-    if (!dialect)
-        return;
-    buffer_printf(out, "        %s:*,-*) choices='--explain", dialect->name);
+    buffer_add_text(out, " --explain");
     for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
         if (!flag->refusal)
             buffer_printf(out, " %s", flag->names);
-    buffer_add_text(out, "' ;;\n");
+}
+
+/* For each other launcher: `opening`, its name, `middle`, its flags and `closing`. */
+static void add_dialects(struct buffer *out, const char *opening, const char *middle,
+                         const char *closing)
+{
+    for (const struct command *command = commands; command->name; command++) {
+        const struct dialect *dialect = dialect_find(command->name);
+        if (!dialect)
+            continue;
+        buffer_printf(out, "%s%s%s", opening, dialect->name, middle);
+        add_foreign_flags(out, dialect);
+        buffer_add_text(out, closing);
+    }
 }
 
 static void add_bash(struct buffer *out)
 {
     buffer_add_text(out, "_rankrun() {\n    local word=${COMP_WORDS[COMP_CWORD]} choices=\n"
                          "    case ${COMP_WORDS[1]}:${COMP_WORDS[COMP_CWORD-1]},$word in\n");
-    for (const struct command *command = commands; command->name; command++)
-        add_bash_dialect(out, dialect_find(command->name));
+    add_dialects(out, "        ", ":*,-*) choices='", "' ;;\n");
     for (const struct option *option = options; option->name; option++) {
         if (option->kind != OPTION_CHOICE)
             continue;
@@ -66,7 +77,9 @@ static char *summarise(const char *help)
 
 static void add_zsh(struct buffer *out)
 {
-    buffer_add_text(out, "#compdef rankrun\n_rankrun() {\n  _arguments -S");
+    buffer_add_text(out, "#compdef rankrun\n_rankrun() {\n  case $words[2]:$PREFIX in\n");
+    add_dialects(out, "    ", ":-*) compadd --", "; return ;;\n");
+    buffer_add_text(out, "  esac\n  _arguments -S");
     for (const struct option *option = options; option->name; option++) {
         if (!is_flag(option))
             continue;
@@ -93,6 +106,12 @@ static void add_zsh(struct buffer *out)
 
 static void add_fish(struct buffer *out)
 {
+    buffer_add_text(out, "function __rankrun_takes\n    set -l words (commandline -opc) ''\n    "
+                         "contains -- $words[2] $argv\nend\n");
+    add_dialects(
+        out,
+        "complete -c rankrun -n 'string match -q -- \"-*\" (commandline -ct); and __rankrun_takes ",
+        "' -a '", "'\n");
     for (const struct command *command = commands; command->name; command++) {
         char *summary = command->summary ? summarise(command->summary) : NULL;
         if (summary)
@@ -104,7 +123,10 @@ static void add_fish(struct buffer *out)
         if (!is_flag(option))
             continue;
         char *summary = summarise(option->help);
-        buffer_printf(out, "complete -c rankrun -l %s -d '%s'", option->name, summary);
+        buffer_printf(out,
+                      "complete -c rankrun -n 'not __rankrun_takes torchrun horovodrun deepspeed' "
+                      "-l %s -d '%s'",
+                      option->name, summary);
         free(summary);
         if (option->kind == OPTION_CHOICE) {
             buffer_add_text(out, " -x -a '");

@@ -1,9 +1,10 @@
 /* rankrun torchrun, horovodrun and deepspeed */
 #include "base/env.h"
 #include "base/text.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/foreign/translation.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 #include "record/notes.h"
 
 #include <stdlib.h>
@@ -27,6 +28,21 @@ static int print_help(const struct dialect *dialect)
     return command_print(&page);
 }
 
+/* A command that would be refused explains nothing. */
+static int check_words(const struct strv *words, struct error *err)
+{
+    struct strv copy = {0};
+    struct arguments arguments = {0};
+    strv_add_all(&copy, words);
+    job_init(&arguments.job, "run", "");
+    int result =
+        arguments_parse(copy.items, &arguments, err) < 0 ? -1 : job_finish(&arguments.job, err);
+    job_free(&arguments.job);
+    recipe_free(&arguments.recipe);
+    strv_free(&copy);
+    return result;
+}
+
 static int explain(const struct strv *words)
 {
     struct strv masked = {0};
@@ -37,7 +53,7 @@ static int explain(const struct strv *words)
         const char *word = words->items[i];
         is_own = is_own && !text_equal(word, "--") && !text_equal(word, "-m");
         bool is_secret =
-            is_own && i > 0 && text_equal(words->items[i - 1], "-e") && variable_is_secret(word);
+            is_own && i > 0 && text_equal(words->items[i - 1], "-e") && name_is_secret(word);
         strv_add_owned(&masked, str_slice(word, is_secret ? env_name_length(word) : strlen(word)));
         hides = hides || is_secret;
     }
@@ -45,7 +61,6 @@ static int explain(const struct strv *words)
         note_print(TONE_NEWS,
                    "secret values are left out; export each variable that -e only names");
     char *line = text_command_line(&masked);
-
     buffer_printf(&page, "rankrun run %s\n", line);
     free(line);
     strv_free(&masked);
@@ -59,7 +74,8 @@ static int obey(const struct dialect *dialect, const struct invocation *invocati
         return command_refuse(translation->err);
     if (translation_get(translation, "help"))
         return print_help(dialect);
-    if (dialect->translate(translation) < 0)
+    if (dialect->translate(translation) < 0 || translation->has_bad_value ||
+        check_words(&translation->words, translation->err) < 0)
         return command_refuse(translation->err);
     if (translation_get(translation, "explain"))
         return explain(&translation->words);

@@ -4,14 +4,14 @@
 #include "cli/commands.h"
 #include "cli/foreign/dialect.h"
 #include "engine/launcher/courier.h"
-#include "prepare/trust/askpass.h"
+#include "engine/ssh/askpass.h"
 
 int main(int argc, char **argv)
 {
     struct invocation invocation = {"run", argv + (argc > 0), process_start_clean()};
     if (courier_is_meant(*argv))
         return courier_run(invocation.words);
-    if (askpass_is_meant(invocation.words))
+    if (askpass_is_meant(argv))
         return askpass_run(*invocation.words);
     if (*argv && dialect_find(path_last_name(*argv))) {
         invocation.verb = path_last_name(*argv);

@@ -13,11 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *copy_or_null(const char *text)
-{
-    return text ? str_copy(text) : NULL;
-}
-
 /* Where the home is a symbolic link, the directory must still be seen to lie in it. */
 static char *current_directory(const char *home)
 {
@@ -106,13 +101,13 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
     const char *home = getenv("HOME");
     *briefing = (struct briefing){
         .caller_home = home && *home == '/' ? str_copy(home) : NULL,
-        .venv = copy_or_null(job->venv),
+        .venv = str_copy_or_null(job->venv),
         .program = job->module || job->command.count == 0 ? NULL : str_copy(job->command.items[0]),
-        .module = copy_or_null(job->module),
+        .module = str_copy_or_null(job->module),
         .first_argument = job->module ? NULL : first_argument(&job->command),
-        .container = copy_or_null(job->container),
+        .container = str_copy_or_null(job->container),
         .inherits_cpus = text_equal(job->bind, "none"),
-        .iface = copy_or_null(job->iface),
+        .iface = str_copy_or_null(job->iface),
         .wants_devices = job->plan_only || !text_equal(job->accelerator, "cpu") ||
                          !text_equal(job->bind, "none"),
         .master_port = job->master_port,
@@ -120,7 +115,7 @@ int caller_brief(const struct job *job, struct briefing *briefing, struct strv *
 
         .grace = job->grace,
         .lost_timeout = job->lost_timeout,
-        .progress_file = copy_or_null(job->progress_file),
+        .progress_file = str_copy_or_null(job->progress_file),
         .progress_interval = job_progress_interval(job),
     };
     strv_add_all(&briefing->setup, &job->setup);

@@ -1,13 +1,12 @@
 #include "control/couriers.h"
 
 #include "agent/dock.h"
+#include "base/status.h"
 #include "engine/launcher/courier.h"
 #include "link/channel.h"
 
 #include <stdlib.h>
 #include <strings.h>
-
-enum { SSH_OWN_FAILURE = 255 };
 
 struct visit {
     struct couriers *couriers;
@@ -50,7 +49,7 @@ static void on_errand(void *context, struct message *message)
         }
     }
     char *complaint = str_format("%s is not one of this job's hosts\n", message->errand.host);
-    couriers_note_done(couriers, &(struct errand_done){visit->id, SSH_OWN_FAILURE, complaint});
+    couriers_note_done(couriers, &(struct errand_done){visit->id, STATUS_SSH_FAILED, complaint});
     free(complaint);
 }
 

@@ -1,8 +1,9 @@
 #include "control/crew.h"
 
-#include "base/process.h"
+#include "base/slurm_daemon.h"
 #include "base/text.h"
 #include "control/interrupts.h"
+#include "job/bounds.h"
 #include "job/ranges.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 
 #define SLOW (10 * SECOND)
-#define CLEARING_TIME (10 * SECOND)
 #define PARTING_TIME (2 * SECOND)
 enum { WINDOW = 1 << 20, MOST_KEPT = 256 << 20 };
 
@@ -115,8 +115,7 @@ static void start_program(struct crew *crew, size_t host)
     const struct job *job = crew->setting.job;
     struct start start = {0};
     strv_add_all(&start.argv, &crew->hands[host].facts.argv_start);
-    for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
-        strv_add(&start.argv, job->command.items[i]);
+    job_add_arguments(job, &start.argv);
     start_task(crew, host, start, NULL);
 }
 
@@ -283,9 +282,9 @@ int crew_open(struct crew *crew, struct crew_setting setting, struct error *err)
     const int signals[] = {SIGINT, SIGTERM, SIGQUIT, setting.ignore_hangup ? 0 : SIGHUP, 0};
     *crew = (struct crew){.setting = setting};
     crew->loop =
-        loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, crew});
+        loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, crew}, err);
     if (!crew->loop)
-        return fail(err, "cannot make an event loop: %s", strerror(errno));
+        return -1;
     crew->count = setting.hosts->count;
     crew->hands = mem_array(crew->count, sizeof *crew->hands);
     crew->timer = loop_timer(crew->loop, on_overdue, crew);

@@ -54,7 +54,7 @@ static int await_start(pid_t child, int words_fd, int news, int signal_fd)
     int status = 0;
     if (news_length == 0)
         waitpid(child, &status, 0);
-    return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    return status_of_end(status);
 }
 
 static int watch_signals(void)

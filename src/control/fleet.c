@@ -78,7 +78,7 @@ static void on_message(void *context, struct message *message)
 static void on_closed(void *context, const char *problem)
 {
     struct member *member = context;
-    member->link_problem = problem ? str_copy(problem) : NULL;
+    member->link_problem = str_copy_or_null(problem);
     if (!member->dismissed)
         timer_start(member->loss_timer, problem || member->engine_finished ? 0 : EXPLANATION_TIME);
 }

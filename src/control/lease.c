@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/slurm/request.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 #include "record/notes.h"
 
 #include <errno.h>
@@ -192,7 +192,7 @@ static int request(struct lease *lease, const struct job *job, const struct strv
     struct strv masked = {0};
     strv_add(&argv, "salloc");
     int result = request_add_flags(job, false, &argv, err);
-    arguments_add_masked(&masked, &argv);
+    secrets_mask_arguments(&masked, &argv);
     lease->request = text_command_line(&masked);
     if (result == 0)
         result = start_salloc(lease, &argv, env, err);
@@ -207,10 +207,9 @@ int lease_obtain(struct lease *lease, const struct job *job, const struct strv *
     struct waiting waiting = {
         .lease = lease, .job = job, .env = env, .began = clock_now(), .news_interval = FIRST_NEWS};
     const int signals[] = {SIGINT, SIGTERM, SIGQUIT, ignore_hangup ? 0 : SIGHUP, 0};
-    struct loop *loop =
-        loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, &waiting});
-    int result = loop ? request(lease, job, env, err)
-                      : fail(err, "cannot make an event loop: %s", strerror(errno));
+    struct loop *loop = loop_create(
+        signals, (struct loop_handlers){on_signal, on_child_ended, NULL, &waiting}, err);
+    int result = loop ? request(lease, job, env, err) : -1;
     if (result == 0) {
         waiting.holder = loop_watcher(loop, lease->holder_fd, EV_READ, on_holder, &waiting);
         waiting.news_timer = loop_timer(loop, on_news_due, &waiting);

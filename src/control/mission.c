@@ -2,7 +2,9 @@
 
 #include "agent/dock.h"
 #include "base/env.h"
+#include "base/hostname.h"
 #include "base/process.h"
+#include "base/slurm_daemon.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "control/caller.h"
@@ -10,8 +12,9 @@
 #include "engine/slurm/gpus.h"
 #include "engine/slurm/request.h"
 #include "job/roster.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 #include "plan/size.h"
+#include "record/run_dir.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -146,11 +149,10 @@ static int gather_parts_hosts(struct mission *mission, struct error *err)
         for (const struct host *host = part->hosts.items;
              host < part->hosts.items + part->hosts.count; host++) {
             all->items = mem_grow(all->items, all->count, sizeof *all->items);
-            all->items[all->count++] =
-                (struct host){.name = str_copy(host->name),
-                              .user = host->user ? str_copy(host->user) : NULL,
-                              .port = host->port,
-                              .place = host->place};
+            all->items[all->count++] = (struct host){.name = str_copy(host->name),
+                                                     .user = str_copy_or_null(host->user),
+                                                     .port = host->port,
+                                                     .place = host->place};
         }
     }
     return hosts_finish(all, err);
@@ -166,7 +168,7 @@ static int choose_hosts(struct mission *mission, struct error *err)
         mission->allocation.hosts.items[i].slots = 0;
     if (job->role_count)
         return gather_parts_hosts(mission, err);
-    if (roster_gather(job, &mission->allocation, engine_this_host(), &mission->hosts,
+    if (roster_gather(job, &mission->allocation, hostname_own(), &mission->hosts,
                       &mission->warnings, err) < 0)
         return -1;
     return size_choose_hosts(job, &mission->hosts,
@@ -295,7 +297,7 @@ struct plan_input mission_plan_input(const struct mission *mission)
         .run_id = mission->job->run_id,
         .hosts = &mission->hosts,
         .has_mpi = choice->launcher != NULL,
-        .by_srun = choice->engine == &engine_slurm && !engine_names_launcher(mission->job),
+        .by_srun = choice->engine == &engine_slurm && !job_names_launcher(mission->job),
     };
 }
 
@@ -309,12 +311,12 @@ struct plan_heading mission_heading(const struct mission *mission, const struct 
                                    .request = mission->request};
     struct strv agents = {0};
     choice->engine->add_command(mission->job, &mission->hosts, &agents);
-    arguments_add_masked(choice->launcher ? &heading.agents_command : &heading.command, &agents);
+    secrets_mask_arguments(choice->launcher ? &heading.agents_command : &heading.command, &agents);
     strv_free(&agents);
     if (!choice->launcher)
         return heading;
     heading.engine = call->name;
-    arguments_add_masked(&heading.command, &call->argv);
+    secrets_mask_arguments(&heading.command, &call->argv);
     if (call->remark && choice->launcher == &launcher_any_mpi)
         str_replace(&heading.reason, str_copy(call->remark));
     else if (call->remark)

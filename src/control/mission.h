@@ -7,9 +7,6 @@
 #include "record/plan_heading.h"
 #include "supervise/state.h"
 
-/* The script of "rankrun submit" gives the run its id with this. */
-#define SUBMITTED_VARIABLE "RANKRUN_SUBMITTED"
-
 struct mission {
     const struct job *job;
     struct lease lease;

@@ -86,7 +86,8 @@ void narrator_follow(struct narrator *narrator, const struct action *action,
                      const char *run_directory)
 {
     size_t ranks = narrator->run->launches[action->launch].rank_count;
-    size_t hosts = narrator->parts[action->launch].hosts.count;
+    const struct hosts *all = &narrator->parts[action->launch].hosts;
+    size_t hosts = all->count - all->spare_count;
     const char *role = narrator->parts[action->launch].job->role;
     /* A script's stderr stays the ranks' own unless something is amiss. */
     if (action->kind == ACTION_START && run_directory)

@@ -12,7 +12,7 @@
 enum { STAND_IN_PORT = 29500 };
 
 /* What one launch would have found. */
-struct likeness {
+struct imagined {
     struct host_facts here;
     struct host_facts remote;
     struct host_facts *facts; /* each is a copy of one of those, and borrows from it */
@@ -80,21 +80,21 @@ static int imagine_call(const struct mission *mission, const struct plan *plan,
 }
 
 static struct plan_input imagine_survey(const struct mission *mission,
-                                        const struct hardware *hardware, struct likeness *likeness)
+                                        const struct hardware *hardware, struct imagined *imagined)
 {
-    likeness->here.hardware = likeness->remote.hardware = *hardware;
-    imagine_facts(&mission->briefing, true, &likeness->here);
-    imagine_facts(&mission->briefing, false, &likeness->remote);
-    imagine_network(mission, &likeness->network);
-    likeness->facts = mem_array(mission->hosts.count, sizeof *likeness->facts);
+    imagined->here.hardware = imagined->remote.hardware = *hardware;
+    imagine_facts(&mission->briefing, true, &imagined->here);
+    imagine_facts(&mission->briefing, false, &imagined->remote);
+    imagine_network(mission, &imagined->network);
+    imagined->facts = mem_array(mission->hosts.count, sizeof *imagined->facts);
     for (size_t i = 0; i < mission->hosts.count; i++) {
         bool is_here = mission->choice.engine != &engine_slurm &&
                        engine_host_is_here(mission->job, &mission->hosts.items[i]);
-        likeness->facts[i] = is_here ? likeness->here : likeness->remote;
+        imagined->facts[i] = is_here ? imagined->here : imagined->remote;
     }
     struct plan_input input = mission_plan_input(mission);
-    input.facts = likeness->facts;
-    input.network = &likeness->network;
+    input.facts = imagined->facts;
+    input.network = &imagined->network;
     input.run_id = "preview";
     input.is_preview = true;
     return input;
@@ -106,17 +106,17 @@ int preview_create(struct preview *preview, const struct mission *mission, struc
     if (machine_read_xml(mission->job->topology, &preview->hardware, err) < 0)
         return -1;
     size_t count = preview->count = mission->part_count;
-    preview->likenesses = mem_array(count, sizeof *preview->likenesses);
+    preview->imagined = mem_array(count, sizeof *preview->imagined);
     preview->plans = mem_array(count, sizeof(struct plan *));
     preview->headings = mem_array(count, sizeof *preview->headings);
     struct plan_input *inputs = mem_array(count, sizeof *inputs);
     for (size_t i = 0; i < count; i++) {
-        inputs[i] = imagine_survey(&mission->parts[i], &preview->hardware, &preview->likenesses[i]);
-        preview->likenesses[i].network.master_port += inputs[i].job->master_port ? 0 : (uint32_t)i;
+        inputs[i] = imagine_survey(&mission->parts[i], &preview->hardware, &preview->imagined[i]);
+        preview->imagined[i].network.master_port += inputs[i].job->master_port ? 0 : (uint32_t)i;
     }
     int result = roles_plan(inputs, count, preview->plans, err);
     for (size_t i = 0; i < count && result == 0; i++) {
-        struct launcher_call *call = &preview->likenesses[i].call;
+        struct launcher_call *call = &preview->imagined[i].call;
         if (mission->parts[i].choice.launcher)
             result = imagine_call(&mission->parts[i], preview->plans[i], call, err);
         preview->headings[i] = mission_heading(&mission->parts[i], preview->plans[i], call);
@@ -128,18 +128,18 @@ int preview_create(struct preview *preview, const struct mission *mission, struc
 void preview_free(struct preview *preview)
 {
     for (size_t i = 0; i < preview->count; i++) {
-        struct likeness *likeness = &preview->likenesses[i];
+        struct imagined *imagined = &preview->imagined[i];
         mission_heading_free(&preview->headings[i]);
         plan_destroy(preview->plans[i]);
-        launcher_call_free(&likeness->call);
-        likeness->here.hardware = likeness->remote.hardware = (struct hardware){0};
-        host_facts_free(&likeness->remote);
-        host_facts_free(&likeness->here);
-        network_free(&likeness->network);
-        free(likeness->facts);
+        launcher_call_free(&imagined->call);
+        imagined->here.hardware = imagined->remote.hardware = (struct hardware){0};
+        host_facts_free(&imagined->remote);
+        host_facts_free(&imagined->here);
+        network_free(&imagined->network);
+        free(imagined->facts);
     }
     hardware_free(&preview->hardware);
     free(preview->headings);
     free(preview->plans);
-    free(preview->likenesses);
+    free(preview->imagined);
 }

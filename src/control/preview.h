@@ -6,7 +6,7 @@
 /* The arrays have one for each of the mission's parts. */
 struct preview {
     struct hardware hardware;
-    struct likeness *likenesses;
+    struct imagined *imagined;
     struct plan **plans;
     struct plan_heading *headings;
     size_t count;

@@ -1,6 +1,7 @@
 #include "control/scout.h"
 
 #include "base/file.h"
+#include "base/hostname.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -66,7 +67,7 @@ void scout_start(struct scout *scout, struct engine_request request, struct cons
                  const struct briefing *briefing)
 {
     scout->here.items = mem_array(1, sizeof *scout->here.items);
-    scout->here.items[scout->here.count++].label = str_copy(engine_this_host());
+    scout->here.items[scout->here.count++].label = str_copy(hostname_own());
     scout->briefing = briefing;
     request.hosts = &scout->here;
     scout->fleet = fleet_create(&engine_local, request, console,

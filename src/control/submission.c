@@ -5,13 +5,14 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "control/caller.h"
-#include "control/mission.h"
 #include "engine/slurm/request.h"
 #include "job/recipe/files.h"
 #include "job/recipe/view.h"
+#include "job/secrets.h"
 #include "job/variables.h"
 #include "record/run_dir.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -20,47 +21,79 @@
 #define SBATCH_TIMEOUT (5 * MINUTE)
 #define COPY_NAME ".rankrun-submitted"
 
-/* The job may wait for days, and the binary be replaced meanwhile, or be on this machine alone. */
-static char *keep_copy(const char *source, const char *directory, const char *name)
+/* The job may wait for days, and its files be changed meanwhile, or be on this machine alone. */
+static int keep_copy(const char *source, const char *path)
 {
     struct buffer bytes = {0};
-    char *path = path_join(directory, name);
-    if (file_read(source, SIZE_MAX / 2, &bytes) == 0 &&
-        file_replace(path, bytes.data, bytes.length) == 0)
-        chmod(path, S_IRWXU);
+    int result = file_read(source, SIZE_MAX / 2, &bytes) < 0 ||
+                         file_replace(path, bytes.data, bytes.length) < 0
+                     ? -1
+                     : chmod(path, S_IRWXU);
     buffer_free(&bytes);
-    return path;
+    return result;
 }
 
-/* The same goes for hostfiles, so the words are made to name copies. */
-static void keep_hostfiles(const struct job *job, const char *directory, struct strv *words)
+static int refuse_copy(const char *path, struct error *err)
 {
-    size_t at = 0;
-    for (size_t i = 0; i < job->hostfiles.count; i++) {
-        while (at < words->count &&
-               !(*words->items[at] == '-' &&
-                 text_starts_with(words->items[at] + strspn(words->items[at], "-"), "hostfile")))
-            at++;
-        if (at == words->count)
-            return;
-        char *path = str_format(COPY_NAME "-hosts%zu", i);
-        str_replace(&path, keep_copy(job->hostfiles.items[i], directory, path));
-        if (!strchr(words->items[at], '='))
-            strv_remove(words, at + 1);
-        str_replace(&words->items[at++], str_format("--hostfile=%s", path));
+    return fail(err, "cannot write %s: %s; make room, or give --run-dir another place", path,
+                strerror(errno));
+}
+
+/* The word that is, or ends with, the value of a --hostfile with that path; or NULL. */
+static char **find_hostfile(const struct strv *words, const char *path)
+{
+    for (char **word = words->items; word && *word; word++) {
+        const char *name = *word + strspn(*word, "-");
+        if (name != *word && text_equal(name, "hostfile") && text_equal(word[1], path))
+            return word + 1;
+        if (name != *word && text_starts_with(name, "hostfile=") &&
+            text_equal(strchr(name, '=') + 1, path))
+            return word;
+    }
+    return NULL;
+}
+
+/* The words are made to name the copies. */
+static int keep_hostfiles(const struct job *job, const char *directory, struct strv *words,
+                          struct error *err)
+{
+    int result = 0;
+    for (size_t i = 0; i < job->hostfiles.count && result == 0; i++) {
+        const char *source = job->hostfiles.items[i];
+        char **word = find_hostfile(words, source);
+        char *path = str_format("%s/" COPY_NAME "-hosts%zu", directory, i);
+        if (word && keep_copy(source, path) < 0)
+            result = refuse_copy(path, err);
+        else if (word)
+            str_replace(word,
+                        str_format("%.*s%s", (int)(strlen(*word) - strlen(source)), *word, path));
         free(path);
     }
+    return result;
 }
 
-static void keep_job_files(const struct job *job, const char *directory)
+static int keep_job_files(const struct job *job, const char *directory, struct error *err)
 {
-    for (int layer = 0; job->view && layer < LAYER_FLAGS; layer++) {
+    int result = 0;
+    for (int layer = 0; job->view && layer < LAYER_FLAGS && result == 0; layer++) {
         const struct buffer *text = &job->view->recipe->texts[layer];
         char *path = str_format("%s/" FILES_COPY_PREFIX "%d", directory, layer);
-        if (job->view->recipe->files[layer])
-            file_replace(path, text->data, text->length);
+        if (job->view->recipe->files[layer] && file_replace(path, text->data, text->length) < 0)
+            result = refuse_copy(path, err);
         free(path);
     }
+    return result;
+}
+
+static int keep_files(const struct job *job, const char *directory, struct strv *words,
+                      struct error *err)
+{
+    if (keep_hostfiles(job, directory, words, err) < 0 || keep_job_files(job, directory, err) < 0)
+        return -1;
+    char *binary = path_join(directory, COPY_NAME);
+    keep_copy("/proc/self/exe", binary); /* the script can do without */
+    free(binary);
+    return 0;
 }
 
 /* A sweep is resumed by submitting it again. */
@@ -114,7 +147,7 @@ static int call_sbatch(struct submission *submission, const struct strv *argv,
         result = fail(err, "sbatch printed no job id");
     if (result < 0) {
         struct strv masked = {0};
-        arguments_add_masked(&masked, argv);
+        secrets_mask_arguments(&masked, argv);
         str_replace(&last, text_command_line(&masked));
         error_set(err, "Slurm did not queue the job: %s\n%s", last, err->text);
         strv_free(&masked);
@@ -144,10 +177,8 @@ static int claim_directory(struct submission *submission, const struct job *job,
 
 static void discard_directory(const char *directory)
 {
-    char *pattern = path_join(directory, COPY_NAME "*");
-    path_remove_matches(pattern);
+    path_remove_starting(directory, COPY_NAME);
     rmdir(directory);
-    free(pattern);
 }
 
 /* Slurm would hand the new job the variables of the one that we are in. */
@@ -188,11 +219,10 @@ int submission_make(struct submission *submission, const struct job *job, struct
                      ? -1
                      : claim_directory(submission, job, err);
     if (result == 0) {
-        keep_hostfiles(job, submission->run_directory, words);
-        keep_job_files(job, submission->run_directory);
+        result = keep_files(job, submission->run_directory, words, err);
         char *script = write_script(submission, job, words);
-        free(keep_copy("/proc/self/exe", submission->run_directory, COPY_NAME));
-        result = call_sbatch(submission, &argv, &env, script, err);
+        if (result == 0)
+            result = call_sbatch(submission, &argv, &env, script, err);
         if (result < 0)
             discard_directory(submission->run_directory);
         free(script);
@@ -205,28 +235,5 @@ int submission_make(struct submission *submission, const struct job *job, struct
 void submission_free(struct submission *submission)
 {
     free(submission->job_id);
-
     free(submission->run_directory);
-}
-
-static char *add_suffixes(const char *text, const char *separator)
-{
-    static const char *const parts[][2] = {{"task", "SLURM_ARRAY_TASK_ID"},
-                                           {"requeue", "SLURM_RESTART_COUNT"}};
-    char *whole = text ? str_copy(text) : NULL;
-    for (size_t i = 0; whole && getenv(SUBMITTED_VARIABLE) && i < COUNT_OF(parts); i++)
-        if (getenv(parts[i][1]))
-            str_replace(&whole, str_format("%s%s%s-%s", whole, separator, parts[i][0],
-                                           getenv(parts[i][1])));
-    return whole;
-}
-
-char *submission_run_id(void)
-{
-    return add_suffixes(getenv(SUBMITTED_VARIABLE), "-");
-}
-
-char *submission_place(const char *run_dir)
-{
-    return add_suffixes(run_dir, "/");
 }

@@ -15,9 +15,3 @@ struct submission {
 int submission_make(struct submission *submission, const struct job *job, struct strv *words,
                     struct error *err);
 void submission_free(struct submission *submission);
-
-/* For the run that a submission starts, these give each task of an array, and each start after a
- * requeue, an id and a directory of its own. Any other run gets no id, and the directory as it is.
- * The caller frees them. */
-char *submission_run_id(void);
-char *submission_place(const char *run_dir);

@@ -1,5 +1,6 @@
 #include "engine/choice.h"
 
+#include "base/hostname.h"
 #include "base/text.h"
 
 static const struct launcher *named_launcher(const struct job *job)
@@ -10,11 +11,6 @@ static const struct launcher *named_launcher(const struct job *job)
         if (text_equal(job->engine, launchers[i]->name))
             return launchers[i];
     return job_uses_ipus(job) ? &launcher_poprun : NULL;
-}
-
-bool engine_names_launcher(const struct job *job)
-{
-    return named_launcher(job) != NULL;
 }
 
 static const struct host *first_elsewhere(const struct job *job, const struct hosts *hosts)
@@ -43,7 +39,7 @@ static int check(const struct job *job, const struct hosts *hosts,
         return fail(err,
                     "--engine local runs only on this machine, %s, and cannot reach %s; use "
                     "--engine ssh, or drop the hosts",
-                    engine_this_host(), elsewhere->label);
+                    hostname_own(), elsewhere->label);
     if (text_equal(job->engine, engine_slurm.name) && unallocated && !job->topology)
         return fail(err,
                     "--engine slurm cannot reach %s, which is not a node of %s; name only its "

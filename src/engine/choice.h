@@ -14,5 +14,3 @@ struct choice {
 
 int choice_make(const struct job *job, const struct hosts *hosts,
                 const struct allocation *allocation, struct choice *choice, struct error *err);
-/* Whether the options name Open MPI, Hydra, Horovod or poprun, which then gets --engine-arg. */
-bool engine_names_launcher(const struct job *job);

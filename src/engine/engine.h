@@ -53,9 +53,5 @@ extern const struct engine engine_ssh;
 extern const struct engine engine_slurm;
 extern const struct engine engine_join;
 
-/* Whether the name is one of this machine's. */
-bool engine_names_this_machine(const char *name);
 /* Whether the host is this machine and login, so that it needs no ssh. */
 bool engine_host_is_here(const struct job *job, const struct host *host);
-/* Borrowed. */
-const char *engine_this_host(void);

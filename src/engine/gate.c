@@ -32,6 +32,7 @@ struct gate {
     TAILQ_HEAD(, caller) callers;
     size_t caller_count;
     size_t expected; /* agents that are still to come */
+    bool has_met_stranger;
 };
 
 static void forget(struct caller *caller)
@@ -74,6 +75,8 @@ static void on_readable(EVENT_ARGS)
     if (got < 0 && errno == EAGAIN)
         return;
     caller->heard += got > 0 ? (size_t)got : 0;
+    if (got <= 0 && caller->was_answered)
+        caller->gate->has_met_stranger = true;
     if (got <= 0)
         forget(caller);
     else if (caller->heard == size)
@@ -174,4 +177,9 @@ void gate_close(struct gate *gate)
 const struct ticket *gate_ticket(const struct gate *gate)
 {
     return &gate->ticket;
+}
+
+bool gate_has_met_stranger(const struct gate *gate)
+{
+    return gate->has_met_stranger;
 }

@@ -19,3 +19,5 @@ struct gate *gate_open_for(struct loop *loop, const struct ticket *ticket, size_
                            gate_admit_fn *admit, void *context, struct error *err);
 void gate_close(struct gate *gate);
 const struct ticket *gate_ticket(const struct gate *gate);
+/* Whether a caller has heard the gate's answer and proved nothing, as one with another key does. */
+bool gate_has_met_stranger(const struct gate *gate);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "job/bounds.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +20,6 @@
 
 enum { CONTROL_FD = 3, KEPT_OUTPUT = 256 << 10 };
 enum { WORD_LINGER, WORD_PLACE, WORD_COMMAND };
-#define TIME_TO_CLEAR (10 * SECOND)
 #define TIME_TO_TIDY SECOND
 
 static void read_status(struct minded *minded)
@@ -33,7 +33,7 @@ static void read_status(struct minded *minded)
 static void finish(struct minded *minded)
 {
     struct pollfd closing = {.fd = event_get_fd(minded->watcher), .events = POLLRDHUP};
-    if (poll(&closing, 1, (int)TIME_TO_CLEAR) > 0)
+    if (poll(&closing, 1, (int)CLEARING_TIME) > 0)
         read_status(minded);
     watcher_close(&minded->watcher);
 }
@@ -50,20 +50,18 @@ static pid_t spawn_minder(struct minded *minded, const struct minded_command *co
 {
     struct strv argv = {0};
     strv_add_each(&argv, "rankrun", "agent", "--mind");
-    strv_printf(&argv, "%lld", (long long)(command->grace + TIME_TO_CLEAR));
+    strv_printf(&argv, "%lld", (long long)(command->grace + CLEARING_TIME));
     strv_add(&argv, getenv("SLURM_JOB_ID") ? "apart" : "child");
     strv_add_all(&argv, command->argv);
-    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     bool talks = command->stream_fd >= 0;
     pid_t pid = process_spawn(&(struct spawn){
         .path = "/proc/self/exe",
         .argv = argv.items,
         .envp = command->env->items,
-        .fds = {talks ? command->stream_fd : nothing,
+        .fds = {talks ? command->stream_fd : SPAWN_NOTHING,
                 talks ? command->stream_fd : minded->output_fd, minded->output_fd, control_fd},
         .fd_count = CONTROL_FD + 1,
     });
-    fd_close(&nothing);
     strv_free(&argv);
     return pid;
 }

@@ -1,6 +1,12 @@
 /* Bounds on a job. They exist so that a typing mistake is refused instead of attempted. */
 #pragma once
 
+#include "base/duration.h"
+
+#define NO_RANK UINT32_MAX
+/* How long after the grace period an agent may take to be rid of its ranks. */
+#define CLEARING_TIME (10 * SECOND)
+
 enum {
     MAX_HOSTS = 65536,
     MAX_RANKS = 1048576,

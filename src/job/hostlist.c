@@ -145,7 +145,7 @@ static int add_copies(struct hosts *hosts, struct host host, const struct strv *
         hosts->items = mem_grow(hosts->items, hosts->count, sizeof *hosts->items);
         hosts->items[hosts->count++] = (struct host){
             .name = str_copy(names->items[i]),
-            .user = host.user ? str_copy(host.user) : NULL,
+            .user = str_copy_or_null(host.user),
             .port = host.port,
             .slots = host.slots ? host.slots : host.max_slots,
             .max_slots = host.max_slots,

@@ -54,7 +54,7 @@ static void merge_repeats(struct hosts *hosts)
     bool counting_mentions = false;
     for (size_t i = 0, first = 0; i < hosts->count; i++) {
         if (i > 0 && compare_logins(order[first], order[i]) == 0) {
-            counting_mentions = counting_mentions || !order[i]->slots;
+            counting_mentions = counting_mentions || !order[i]->slots || !order[first]->slots;
             absorb(order[first], order[i]);
         } else {
             first = i;

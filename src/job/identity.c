@@ -4,7 +4,7 @@
 #include "base/env.h"
 #include "base/text.h"
 #include "job/recipe/recipe.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static void add_option(struct strv *parts, const struct option *option, const st
         option_list_values(option, job, &values);
     for (size_t i = 0; i < values.count; i++)
         if (!text_equal(values.items[i], option->preset) &&
-            !(text_equal(option->name, "env") && variable_is_secret(values.items[i])))
+            !(text_equal(option->name, "env") && name_is_secret(values.items[i])))
             identity_add(parts, option->name, values.items[i]);
     strv_free(&values);
 }

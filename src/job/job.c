@@ -204,7 +204,7 @@ int job_finish(struct job *job, struct error *err)
         return fail(err, "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
                          "--exclude or --nodes");
     if (text_equal(job->framework, "horovod") || text_equal(job->framework, "mpi4py"))
-        job->mpi = !job->no_mpi;
+        job->mpi = job->mpi || !job->no_mpi;
     if (job_is_joined(job)) /* nothing would start rankrun on a lost host again */
         job->host_wait = 0;
     if (check_joining(job, err) < 0 || check_order(job, err) < 0 || check_placement(job, err) < 0 ||
@@ -240,6 +240,27 @@ millis job_progress_interval(const struct job *job)
 bool job_names_hosts(const struct job *job)
 {
     return job->host_lists.count || job->hostfiles.count;
+}
+
+void job_add_arguments(const struct job *job, struct strv *argv)
+{
+    for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
+        strv_add(argv, job->command.items[i]);
+}
+
+bool job_states_variable(const struct job *job, const char *name)
+{
+    char *bare = str_slice(name, env_name_length(name));
+    bool states = env_get(&job->env, bare) || strv_contains(&job->env, bare) ||
+                  strv_contains(&job->unset, bare);
+    free(bare);
+    return states;
+}
+
+bool job_names_launcher(const struct job *job)
+{
+    static const char *const launchers[] = {"openmpi", "hydra", "horovod", "poprun", NULL};
+    return text_is_among(job->engine, launchers) || job_uses_ipus(job);
 }
 
 bool job_is_joined(const struct job *job)

@@ -31,8 +31,9 @@ static int exclude(const struct job *job, struct hosts *hosts, struct strv *warn
     /* One list of broken hosts often serves many jobs, so a stranger in it is no error. */
     if (unknown.count) {
         char *names = ranges_fold(&unknown);
-        strv_add_owned(warnings,
-                       str_format("--exclude names %.200s, which the job does not have", names));
+        strv_add_owned(
+            warnings,
+            str_format(ROSTER_UNKNOWN_EXCLUSION "%.200s, which the job does not have", names));
         free(names);
     }
     strv_free(&unknown);

@@ -4,6 +4,9 @@
 #include "job/allocation.h"
 #include "job/job.h"
 
+/* How the warning starts that --exclude has a name which is not among the hosts. */
+#define ROSTER_UNKNOWN_EXCLUSION "--exclude names "
+
 /* Named hosts that are in a Slurm allocation learn their place in it. */
 int roster_gather(const struct job *job, const struct allocation *allocation, const char *this_host,
                   struct hosts *hosts, struct strv *warnings, struct error *err);

@@ -2,6 +2,7 @@
  * means raising LINK_VERSION. */
 #pragma once
 
+#include "job/bounds.h"
 #include "link/frame.h"
 #include "link/wire.h"
 #include "plan/facts.h"
@@ -45,7 +46,6 @@ enum message_type {
 
 enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 
-#define NO_RANK UINT32_MAX
 #define EVERY_RANK UINT32_MAX
 
 /* Paths are as the caller sees them; the agent moves those under `caller_home` to its own. */

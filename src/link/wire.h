@@ -6,7 +6,8 @@
 
 #include "base/buffer.h"
 #include "base/duration.h"
-#include "plan/hardware.h"
+#include "base/numbers.h"
+#include "base/strv.h"
 
 struct bytes {
     const char *data;

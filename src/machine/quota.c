@@ -1,7 +1,7 @@
 #include "machine/quota.h"
 
 #include "base/file.h"
-#include "base/text.h"
+#include "machine/cgroup.h"
 
 #include <stdlib.h>
 
@@ -30,38 +30,18 @@ static uint32_t read_limit(const char *directory, bool is_version_2)
                : 0;
 }
 
-static uint32_t tighter(uint32_t a, uint32_t b)
+static bool tighten(void *context, const char *directory, bool is_version_2)
 {
-    return a && (!b || a < b) ? a : b;
-}
-
-/* Every ancestor's limit holds. In a container only the top of the path may exist. */
-static uint32_t read_hierarchy(const char *root, const char *mount, char *group)
-{
-    uint32_t limit = 0;
-    for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
-        *slash = '\0';
-        char *directory = str_format("%s/sys/fs/cgroup/%s%s", root, mount, group);
-        limit = tighter(limit, read_limit(directory, !*mount));
-        free(directory);
-    }
-    return limit;
+    uint32_t *tightest = context;
+    uint32_t limit = read_limit(directory, is_version_2);
+    if (limit && (!*tightest || limit < *tightest))
+        *tightest = limit;
+    return true;
 }
 
 uint32_t quota_read(const char *root)
 {
-    struct buffer text = {0};
-    char *self = str_format("%s/proc/self", root);
-    append_file(self, "cgroup", &text);
-    uint32_t limit = 0;
-    for (char *lines = buffer_text(&text), *line; (line = strsep(&lines, "\n"));) {
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line && (!*controllers || text_equal(controllers, "cpu") ||
-                     text_starts_with(controllers, "cpu,") || text_ends_with(controllers, ",cpu")))
-            limit = tighter(limit, read_hierarchy(root, *controllers ? "cpu" : "", line));
-    }
-    free(self);
-    buffer_free(&text);
-    return limit;
+    uint32_t tightest = 0;
+    cgroup_walk(root, "cpu", tighten, &tightest);
+    return tightest;
 }

@@ -18,6 +18,12 @@ uint32_t device_env_local_rank(const struct plan *plan, uint32_t rank)
     return is_isolated(plan, rank) ? 0 : plan->ranks[rank].local_rank;
 }
 
+size_t device_env_count_visible(const struct plan *plan, uint32_t rank)
+{
+    return is_isolated(plan, rank) ? plan_devices_of(plan, rank).count
+                                   : plan->hosts[plan->ranks[rank].host].devices.count;
+}
+
 static void add_runtime_ids(struct strv *env, const char *name, const struct job_devices *devices)
 {
     struct buffer entry = {0};
@@ -29,12 +35,12 @@ static void add_runtime_ids(struct strv *env, const char *name, const struct job
     strv_add_owned(env, buffer_take(&entry));
 }
 
-static void add_indices(struct strv *env, const char *name, size_t first, size_t count)
+void device_env_add_indices(struct strv *env, const char *name, size_t first, size_t count)
 {
     struct buffer entry = {0};
-    buffer_add_text(&entry, name);
+    buffer_printf(&entry, "%s=", name);
     for (size_t i = 0; i < count; i++) {
-        buffer_add_text(&entry, i ? "," : "=");
+        buffer_add_text(&entry, i ? "," : "");
         buffer_add_number(&entry, first + i);
     }
     strv_add_owned(env, buffer_take(&entry));
@@ -49,7 +55,7 @@ static void add_rocm(const struct strv *inherited, const struct job_devices *vis
                                                "GPU_DEVICE_ORDINAL"};
     for (size_t i = 0; i < COUNT_OF(upper_layers); i++)
         if (env_get(inherited, upper_layers[i]))
-            add_indices(env, upper_layers[i], 0, visible->count);
+            device_env_add_indices(env, upper_layers[i], 0, visible->count);
 }
 
 /* Gaudi wants the modules in use, but in a job of several hosts all that the host has. */
@@ -77,7 +83,8 @@ void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
     struct job_devices visible = is_isolated(plan, rank) ? own : plan->hosts[host].devices;
     if (own.kind == DEVICE_NONE)
         return;
-    add_indices(env, "RANKRUN_DEVICES", device_env_local_rank(plan, rank) * own.count, own.count);
+    device_env_add_indices(env, "RANKRUN_DEVICES", device_env_local_rank(plan, rank) * own.count,
+                           own.count);
     if (own.kind == DEVICE_CUDA) {
         add_runtime_ids(env, "CUDA_VISIBLE_DEVICES", &visible);
         /* Left alone, CUDA counts the fastest first, and nvidia-smi counts by bus. */

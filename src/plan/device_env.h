@@ -7,5 +7,9 @@
 void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env);
 /* What the rank is told as LOCAL_RANK, which programs take for the index of their device. */
 uint32_t device_env_local_rank(const struct plan *plan, uint32_t rank);
+/* How many its runtime sees, and counts from 0. */
+size_t device_env_count_visible(const struct plan *plan, uint32_t rank);
+/* Adds an entry such as NAME=2,3. */
+void device_env_add_indices(struct strv *env, const char *name, size_t first, size_t count);
 /* The contents of the file for --hcl-config, or NULL. The caller frees it. */
 char *device_env_hcl_config(const struct plan *plan);

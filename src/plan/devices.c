@@ -277,3 +277,11 @@ int devices_bar(struct job_devices *devices, const struct strv *barred, struct e
                                 "ranks-per-node or devices, or give this one accelerator: cpu")
                     : 0;
 }
+
+char *devices_join(struct job_devices devices)
+{
+    struct buffer list = {0};
+    for (size_t i = 0; i < devices.count; i++)
+        buffer_printf(&list, "%s%s", i ? "," : "", devices.items[i].id);
+    return buffer_take(&list);
+}

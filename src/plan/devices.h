@@ -24,3 +24,5 @@ int devices_list(const struct job *job, const struct host_facts *facts, struct j
 int devices_bar(struct job_devices *devices, const struct strv *barred, struct error *err);
 uint32_t devices_per_rank(const struct job *job);
 void devices_free(struct job_devices *devices);
+/* Their ids, between commas. The caller frees it. */
+char *devices_join(struct job_devices devices);

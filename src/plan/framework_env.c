@@ -37,11 +37,8 @@ static void add_jax(const struct plan *plan, uint32_t rank, struct strv *env)
     add_endpoint(&entry, network->master_addr, network->master_port);
     strv_add_owned(env, buffer_take(&entry));
     size_t devices = plan_devices_of(plan, rank).count;
-    for (size_t i = 0; i < devices; i++)
-        buffer_printf(&entry, "%s%zu",
-                      i ? "," : "JAX_LOCAL_DEVICE_IDS=", (local_rank * devices) + i);
     if (devices)
-        strv_add_owned(env, buffer_take(&entry));
+        device_env_add_indices(env, "JAX_LOCAL_DEVICE_IDS", local_rank * devices, devices);
     if (plan->input.by_srun)
         return;
     if (!env_get(&plan->input.facts[plan->ranks[rank].host].variables, "SLURM_JOB_ID"))
@@ -77,13 +74,9 @@ void framework_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
     struct strv own = {0};
     if (job->framework)
         add_own(plan, rank, &own);
-    for (size_t i = 0; i < own.count; i++) {
-        char *name = str_slice(own.items[i], env_name_length(own.items[i]));
-        if (!env_get(&job->env, name) && !strv_contains(&job->env, name) &&
-            !strv_contains(&job->unset, name))
+    for (size_t i = 0; i < own.count; i++)
+        if (!job_states_variable(job, own.items[i]))
             strv_add(env, own.items[i]);
-        free(name);
-    }
     strv_free(&own);
 }
 

@@ -1,17 +1,13 @@
 /* A host's processors, accelerators and network cards, as far as the job may use them. */
 #pragma once
 
+#include "base/numbers.h"
 #include "base/strv.h"
 
 #include <stdint.h>
 
 #define NO_NUMA UINT32_MAX
 #define NO_PACKAGE UINT32_MAX
-
-struct numbers {
-    uint32_t *items;
-    size_t count;
-};
 
 /* A physical core. The last three say only which cores belong together, but `numa` is the OS's. */
 struct core {
@@ -66,8 +62,3 @@ enum nearness hardware_nearness(const struct hardware *hardware, const struct lo
 const char *device_kind_name(enum device_kind kind);
 uint32_t hardware_count_sockets(const struct hardware *hardware);
 void hardware_free(struct hardware *hardware);
-
-void numbers_add(struct numbers *numbers, uint32_t number);
-/* Also drops repeats. */
-void numbers_sort(struct numbers *numbers);
-void numbers_free(struct numbers *numbers);

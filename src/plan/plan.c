@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "job/grouping.h"
+#include "job/secrets.h"
 #include "plan/container.h"
 #include "plan/device_env.h"
 #include "plan/framework_env.h"
@@ -212,8 +213,24 @@ void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
 {
     const struct job *job = plan->input.job;
     plan_add_argv_start(plan, rank, argv);
-    for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
-        strv_add(argv, job->command.items[i]);
+    job_add_arguments(job, argv);
     if (job->command.count)
         planned_fill_words(plan, rank, argv->items + argv->count - job->command.count);
+}
+
+void plan_add_masked_argv(const struct plan *plan, uint32_t rank, struct strv *masked)
+{
+    struct strv argv = {0};
+    plan_add_argv(plan, rank, &argv);
+    secrets_mask_arguments(masked, &argv);
+    for (size_t i = 0; i < masked->count; i++)
+        secrets_mask_values(&masked->items[i], &plan->input.job->secrets);
+    strv_free(&argv);
+}
+
+uint32_t plan_inter_op_of(const struct plan *plan, uint32_t rank)
+{
+    enum { USUAL_INTER_OP = 2 };
+    uint32_t stated = plan->input.job->inter_op;
+    return stated ? stated : (uint32_t)min_size(plan->ranks[rank].threads, USUAL_INTER_OP);
 }

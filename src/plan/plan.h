@@ -40,8 +40,11 @@ void plan_destroy(struct plan *plan);
 bool plan_is_even(const struct plan *plan);
 const char *plan_host_of(const struct plan *plan, uint32_t rank);
 const struct hardware *plan_hardware_of(const struct plan *plan, uint32_t rank);
+uint32_t plan_inter_op_of(const struct plan *plan, uint32_t rank);
 /* The rank's own. It is a view, not to be freed. */
 struct job_devices plan_devices_of(const struct plan *plan, uint32_t rank);
 /* All but the program's own arguments. */
 void plan_add_argv_start(const struct plan *plan, uint32_t rank, struct strv *argv);
 void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv);
+/* The same, fit to be shown. */
+void plan_add_masked_argv(const struct plan *plan, uint32_t rank, struct strv *masked);

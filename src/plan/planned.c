@@ -4,23 +4,9 @@
 #include "job/recipe/late.h"
 #include "job/values.h"
 #include "job/variables.h"
-#include "plan/rank_env.h"
+#include "plan/device_env.h"
 
 #include <stdlib.h>
-
-/* A rank's runtime counts the devices that it can see from 0. */
-static void add_devices(const struct plan *plan, uint32_t rank, struct strv *values)
-{
-    const struct job_devices *all = &plan->hosts[plan->ranks[rank].host].devices;
-    size_t count = plan->input.job->isolate_devices && all->kind != DEVICE_HPU
-                       ? plan_devices_of(plan, rank).count
-                       : all->count;
-    struct buffer entry = {0};
-    buffer_add_text(&entry, "devices=");
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(&entry, "%s%zu", i ? "," : "", i);
-    strv_add_owned(values, buffer_take(&entry));
-}
 
 static void add_hosts_values(const struct plan *plan, uint32_t rank, struct strv *values)
 {
@@ -29,8 +15,8 @@ static void add_hosts_values(const struct plan *plan, uint32_t rank, struct strv
     strv_printf(values, "nodes=%zu", plan->hosts_used);
     strv_printf(values, "ranks_per_node=%u", plan->hosts[place->host].rank_count);
     strv_printf(values, "threads=%u", place->threads);
-    strv_printf(values, "inter_op=%u", rank_env_inter_op(plan, rank));
-    add_devices(plan, rank, values);
+    strv_printf(values, "inter_op=%u", plan_inter_op_of(plan, rank));
+    device_env_add_indices(values, "devices", 0, device_env_count_visible(plan, rank));
 }
 
 static int put_variable(const struct late_value *late, const char *entry, struct strv *env,

@@ -8,8 +8,6 @@
 #include "plan/planned.h"
 
 /* Intel's advice is to start from two. */
-enum { USUAL_INTER_OP = 2 };
-
 #define THREAD_VARIABLES                                                                           \
     "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"
 
@@ -107,14 +105,7 @@ static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bo
 {
     const struct job *job = plan->input.job;
     const char *inherited = env_get(&plan->input.facts[plan->ranks[rank].host].variables, name);
-    return (from_option || !inherited || !*inherited) && !env_get(&job->env, name) &&
-           !strv_contains(&job->env, name) && !strv_contains(&job->unset, name);
-}
-
-uint32_t rank_env_inter_op(const struct plan *plan, uint32_t rank)
-{
-    uint32_t stated = plan->input.job->inter_op;
-    return stated ? stated : (uint32_t)min_size(plan->ranks[rank].threads, USUAL_INTER_OP);
+    return (from_option || !inherited || !*inherited) && !job_states_variable(job, name);
 }
 
 static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *env)
@@ -126,7 +117,7 @@ static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *
         if (is_open(plan, rank, names[i], job->threads))
             add_number(env, names[i], threads);
     if (is_open(plan, rank, "TF_NUM_INTEROP_THREADS", job->inter_op))
-        add_number(env, "TF_NUM_INTEROP_THREADS", rank_env_inter_op(plan, rank));
+        add_number(env, "TF_NUM_INTEROP_THREADS", plan_inter_op_of(plan, rank));
 }
 
 /* The argument reaches the rank as a variable, which a derived one would replace. */

@@ -9,4 +9,3 @@ extern const char *const watched_variables[];
 
 /* Adds the rank's identity, and the derived variables that the user left open. */
 void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env);
-uint32_t rank_env_inter_op(const struct plan *plan, uint32_t rank);

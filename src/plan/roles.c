@@ -64,6 +64,8 @@ static bool claims_device(const struct job *job, const struct job *other, const 
     struct strv ids = {0};
     if (job->devices && other->devices && !text_equal(job->devices, other->devices))
         strv_add_split(&ids, job->devices, ',');
+    for (size_t i = 0; i < ids.count; i++)
+        str_replace(&ids.items[i], text_trimmed(ids.items[i]));
     bool claims = strv_contains(&ids, id);
     strv_free(&ids);
     return claims;
@@ -140,7 +142,23 @@ static int divide_cores(struct role *roles, size_t count, struct error *err)
     return 0;
 }
 
-static struct plan *plan_share(struct role *role, struct error *err)
+/* Roles that run at once divide a host's quota by their numbers of ranks. */
+static uint32_t share_quota(const struct role *roles, size_t count, const struct role *role,
+                            size_t host)
+{
+    size_t quota = role->input.facts[host].hardware.cpu_quota;
+    size_t own = role->draft->hosts[host].rank_count;
+    size_t all = own;
+    for (const struct role *other = roles; quota && other < roles + count; other++) {
+        size_t there =
+            other != role && may_overlap(role, other) ? find_host(other, role, host) : SIZE_MAX;
+        all += there == SIZE_MAX ? 0 : other->draft->hosts[there].rank_count;
+    }
+    return (uint32_t)(quota && all ? max_size(quota * own / all, 1) : quota);
+}
+
+static struct plan *plan_share(const struct role *roles, size_t count, struct role *role,
+                               struct error *err)
 {
     size_t host_count = role->input.hosts->count;
     struct host_facts *facts = mem_array(host_count, sizeof *facts);
@@ -151,6 +169,7 @@ static struct plan *plan_share(struct role *role, struct error *err)
             strv_add(&role->barred[host], devices->items[i].id);
         facts[host] = role->input.facts[host];
         facts[host].hardware = share_carve(&facts[host].hardware, &role->cores[host]);
+        facts[host].hardware.cpu_quota = share_quota(roles, count, role, host);
     }
     struct plan_input input = role->input;
     input.facts = facts;
@@ -182,7 +201,7 @@ static int plan_together(struct role *roles, size_t count, struct plan **plans, 
     if (divide_cores(roles, count, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++) {
-        if (!(plans[i] = plan_share(&roles[i], err)))
+        if (!(plans[i] = plan_share(roles, count, &roles[i], err)))
             return -1;
         plans[i]->ranks_before = i ? plans[i - 1]->ranks_before + plans[i - 1]->world_size : 0;
     }

@@ -4,58 +4,10 @@
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "prepare/check/contents.h"
-#include "prepare/check/gauge.h"
-#include "prepare/sync/claim.h"
-#include "prepare/sync/manifest.h"
-#include "prepare/sync/rsync.h"
-#include "prepare/sync/venv.h"
-#include "prepare/trust/account.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { LINES_SHOWN = 6 };
-
-static const struct {
-    const char *name;
-    chore_fn *perform;
-    size_t least_words;
-} chores[] = {
-    {"claim", claim_chore, 4},
-    {"release", claim_release_chore, 0},
-    {"rsync", rsync_chore, 3},
-    {"manifest", manifest_chore, 2},
-    {"venv", venv_chore, 3},
-    {"describe", account_describe_chore, 0},
-    {"install", account_install_chore, 0},
-    {"prove", account_prove_chore, 0},
-    {"undo", account_undo_chore, 0},
-    {"contents", contents_chore, 1},
-    {"listen", gauge_listen_chore, 1},
-    {"reach", gauge_reach_chore, 0},
-    {"load", gauge_load_chore, 3},
-};
-
-int chore_run(const char *name, char **words)
-{
-    struct strv answer = {0};
-    struct error err = {"this rankrun has no such chore; check that --agent-path is this release"};
-    size_t count = 0;
-    while (words[count])
-        count++;
-    int result = -1;
-    for (size_t i = 0; i < COUNT_OF(chores); i++)
-        if (text_equal(name, chores[i].name) && count >= chores[i].least_words)
-            result = chores[i].perform(words, &answer, &err);
-    for (size_t i = 0; i < answer.count; i++)
-        fd_write_all(STDOUT_FILENO, answer.items[i], strlen(answer.items[i]) + 1);
-    if (result < 0)
-        fprintf(stderr, "%s\n", err.text);
-    strv_free(&answer);
-    return result < 0;
-}
 
 void chore_start(struct crew *crew, size_t host, const char *name, const struct strv *words,
                  const struct conversation *conversation)
@@ -82,9 +34,7 @@ static void read_answer(struct crew *crew, size_t host, struct strv *answer)
         return;
     }
     struct buffer *out = &hand->output[STREAM_OUT];
-    const char *start = buffer_text(out);
-    for (const char *entry = start; entry < start + out->length; entry += strlen(entry) + 1)
-        strv_add(answer, entry);
+    strv_add_packed(answer, buffer_text(out), out->length);
 }
 
 struct strv *chore_await_answers(struct crew *crew, millis timeout)
@@ -120,9 +70,5 @@ void chore_add_home(const struct mission *mission, struct strv *words)
 
 char *chore_locate(const char *caller_home, const char *path)
 {
-    struct briefing briefing = {.caller_home = *caller_home ? str_copy(caller_home) : NULL};
-    char *located =
-        context_locate(&(struct context){.briefing = &briefing, .home = getenv("HOME")}, path);
-    free(briefing.caller_home);
-    return located;
+    return context_move_home(path, *caller_home ? caller_home : NULL, getenv("HOME"));
 }

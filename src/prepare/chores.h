@@ -6,16 +6,12 @@
 
 typedef int chore_fn(char **words, struct strv *answer, struct error *err);
 
-/* "rankrun agent --chore NAME". Returns the exit status. */
-int chore_run(const char *name, char **words);
-
 void chore_start(struct crew *crew, size_t host, const char *name, const struct strv *words,
                  const struct conversation *conversation);
 /* These return one answer for each host. A failure becomes the host's problem, and leaves its
  * answer empty. */
 struct strv *chore_ask_all(struct crew *crew, const char *name, const struct strv *words,
                            millis timeout);
-
 struct strv *chore_await_answers(struct crew *crew, millis timeout);
 void chore_answers_free(struct strv *answers, size_t count);
 

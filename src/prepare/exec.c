@@ -49,8 +49,7 @@ static int exit_code(const struct hand *hand)
 {
     if (!hand->has_ended)
         return hand->refusal_status ? hand->refusal_status : STATUS_OWN_FAILURE;
-    return WIFSIGNALED(hand->wait_status) ? STATUS_SIGNAL_BASE + WTERMSIG(hand->wait_status)
-                                          : WEXITSTATUS(hand->wait_status);
+    return status_of_end(hand->wait_status);
 }
 
 static json_t *describe_bytes(const struct buffer *bytes)

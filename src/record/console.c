@@ -7,9 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdlib.h>
-
 #include <unistd.h>
 
 #define LONGEST_SETTLING ((millis)200)
@@ -64,9 +62,7 @@ static void on_sink_changed(void *context)
 
 static int open_log(const char *path, struct error *err)
 {
-    char *copy = str_copy(path);
-    path_make_directories(dirname(copy), 0777);
-    free(copy);
+    path_make_parent(path, 0777);
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
     if (fd < 0)
         return fail(err, "cannot open the --log file %s: %s; choose another", path,

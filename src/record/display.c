@@ -4,6 +4,7 @@
 #include "record/notes.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define REFRESH_DELAY ((millis)100)
 enum { KEPT_CAPACITY = 1 << 20 };
@@ -53,8 +54,11 @@ void display_destroy(struct display *display)
         return;
     event_release(&display->refresh_timer);
     forget_ranks(display);
-    if (sink_destroy(display->sink))
-        free(display);
+    if (!sink_destroy(display->sink))
+        return;
+    if (display->target.fd > STDERR_FILENO)
+        close(display->target.fd);
+    free(display);
 }
 
 struct naming {

@@ -70,9 +70,9 @@ void fates_add_others(struct buffer *out, size_t named, const struct verdict *ve
     for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
         size_t count = 0;
         for (uint32_t rank = 0; rank < launch->rank_count; rank++)
-            if (rank != named &&
-                (verdict_is_alike(verdict, evidence, rank) ? FATE_ALIKE
-                                                           : fate_of(&launch->ranks[rank])) == fate)
+            if (rank != named && (outcome_is_shared_by(&verdict->outcome, launch, rank)
+                                      ? FATE_ALIKE
+                                      : fate_of(&launch->ranks[rank])) == fate)
                 ranks[count++] = rank;
         if (count == 0)
             continue;

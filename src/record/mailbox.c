@@ -82,9 +82,7 @@ static void write_answer(const struct strv *words, struct buffer *result)
 void mailbox_answer(const struct mailbox *mailbox, const char *letter, const char *text)
 {
     char *path = str_format("%s/%s" ANSWER_ENDING, mailbox->path, letter);
-    char *copy = str_copy(text);
-    aside_leave(write_answer, (char *[]){path, copy, NULL});
-    free(copy);
+    aside_leave(write_answer, (char *const *)(const char *const[]){path, text, NULL});
     free(path);
 }
 
@@ -97,7 +95,7 @@ void mailbox_close(struct mailbox *mailbox)
     str_replace(&mailbox->path, NULL);
 }
 
-struct letter letter_write(const char *run_directory, const char *question)
+struct letter letter_create(const char *run_directory, const char *question)
 {
     char *digits = random_hex(NAME_DIGITS);
     struct letter letter = {.box = path_join(run_directory, BOX_NAME),

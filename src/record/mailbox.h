@@ -36,7 +36,7 @@ struct letter {
     struct buffer answer;
 };
 
-struct letter letter_write(const char *run_directory, const char *question);
+struct letter letter_create(const char *run_directory, const char *question);
 /* Sends them, and waits until each is answered or refused, or the time is up. */
 void letters_exchange(struct letter *letters, size_t count, millis patience);
 /* Withdraws it, if it has not been taken. */

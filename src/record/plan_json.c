@@ -2,7 +2,7 @@
 #include "record/plan_json.h"
 
 #include "base/env.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 #include "plan/device_env.h"
 #include "plan/rank_env.h"
 #include "record/json.h"
@@ -46,15 +46,15 @@ static void add_env(struct buffer *out, const struct plan *plan, uint32_t rank)
             env_set(&stated, given->items[i],
                     strchr(given->items[i], '=') ? strchr(given->items[i], '=') + 1 : MASKED_VALUE);
     for (size_t i = 0; i < stated.count; i++)
-        text_mask_values(&stated.items[i], &plan->input.job->secrets);
+        secrets_mask_values(&stated.items[i], &plan->input.job->secrets);
     for (size_t i = 0; i < planned.count; i++)
-        text_mask_values(&planned.items[i], &plan->input.job->secrets);
+        secrets_mask_values(&planned.items[i], &plan->input.job->secrets);
     buffer_add_text(out, ", \"env\": {");
     for (size_t i = 0; i < stated.count; i++)
-        add_variable(out, stated.items[i], variable_is_secret(stated.items[i]));
+        add_variable(out, stated.items[i], name_is_secret(stated.items[i]));
     for (size_t i = 0; i < planned.count; i++)
         add_variable(out, planned.items[i],
-                     plan->input.job->late_count && variable_is_secret(planned.items[i]));
+                     plan->input.job->late_count && name_is_secret(planned.items[i]));
     buffer_add_text(out, "}");
     strv_free(&stated);
     strv_free(&planned);
@@ -62,19 +62,15 @@ static void add_env(struct buffer *out, const struct plan *plan, uint32_t rank)
 
 static void add_argv(struct buffer *out, const struct plan *plan, uint32_t rank)
 {
-    struct strv argv = {0};
     struct strv masked = {0};
-    plan_add_argv(plan, rank, &argv);
-    arguments_add_masked(&masked, &argv);
+    plan_add_masked_argv(plan, rank, &masked);
     buffer_add_text(out, ", \"argv\": [");
     for (size_t i = 0; i < masked.count; i++) {
         buffer_add_text(out, i ? ", " : "");
-        text_mask_values(&masked.items[i], &plan->input.job->secrets);
         json_append_text(out, masked.items[i]);
     }
     buffer_add_text(out, "]");
     strv_free(&masked);
-    strv_free(&argv);
 }
 
 static void add_placement(struct buffer *out, const struct plan *plan, uint32_t rank)

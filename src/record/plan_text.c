@@ -20,13 +20,7 @@ static char *ranges_of(struct numbers *numbers)
 
 static char *ids_of(struct job_devices devices)
 {
-    struct buffer text = {0};
-    for (size_t i = 0; i < devices.count; i++) {
-        buffer_add_text(&text, i ? "," : "");
-        buffer_add_text(&text, devices.items[i].id);
-    }
-    buffer_add_text(&text, devices.count ? "" : "-");
-    return buffer_take(&text);
+    return devices.count ? devices_join(devices) : str_copy("-");
 }
 
 static void add_row(struct strv *cells, const struct plan *plan, uint32_t rank)
@@ -190,15 +184,10 @@ static void add_command(struct buffer *out, const char *title, const struct strv
 
 static void add_first_ranks_words(struct buffer *out, const struct plan *plan)
 {
-    struct strv argv = {0};
     struct strv masked = {0};
-    plan_add_argv(plan, 0, &argv);
-    arguments_add_masked(&masked, &argv);
-    for (size_t i = 0; i < masked.count; i++)
-        text_mask_values(&masked.items[i], &plan->input.job->secrets);
+    plan_add_masked_argv(plan, 0, &masked);
     add_command(out, "rank 0:", &masked);
     strv_free(&masked);
-    strv_free(&argv);
 }
 
 static void add_settings(struct buffer *out, const struct job *job)

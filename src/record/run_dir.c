@@ -108,3 +108,25 @@ bool run_dir_is_held(const char *path)
     fd_close(&fd);
     return is_held;
 }
+
+static char *add_suffixes(const char *text, const char *separator)
+{
+    static const char *const parts[][2] = {{"task", "SLURM_ARRAY_TASK_ID"},
+                                           {"requeue", "SLURM_RESTART_COUNT"}};
+    char *whole = str_copy_or_null(text);
+    for (size_t i = 0; whole && getenv(SUBMITTED_VARIABLE) && i < COUNT_OF(parts); i++)
+        if (getenv(parts[i][1]))
+            str_replace(&whole, str_format("%s%s%s-%s", whole, separator, parts[i][0],
+                                           getenv(parts[i][1])));
+    return whole;
+}
+
+char *run_id_of_submission(void)
+{
+    return add_suffixes(getenv(SUBMITTED_VARIABLE), "-");
+}
+
+char *run_dir_of_submission(const char *run_dir)
+{
+    return add_suffixes(run_dir, "/");
+}

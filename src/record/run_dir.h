@@ -33,3 +33,12 @@ void run_dir_register(const struct run_dir *directory, const char *run_id);
 void run_dir_unregister(const char *run_id);
 /* Whether a controller on this machine holds it. */
 bool run_dir_is_held(const char *path);
+
+/* The script of "rankrun submit" gives the run its id with this. */
+#define SUBMITTED_VARIABLE "RANKRUN_SUBMITTED"
+
+/* For the run that a submission starts, these give each task of an array, and each start after a
+ * requeue, an id and a directory of its own. Any other run gets no id, and the directory as it is.
+ * The caller frees them. */
+char *run_id_of_submission(void);
+char *run_dir_of_submission(const char *run_dir);

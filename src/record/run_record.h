@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "record/console.h"
 #include "record/json.h"
 #include "record/verdict.h"
 
@@ -29,13 +28,3 @@ void run_record_add_failure(struct run_record *record, const struct verdict *ver
 void run_record_free(struct run_record *record);
 /* One line. The caller frees it. */
 char *run_record_json(const struct run_record *record);
-
-/* Saves records in the background, so that a hung file server holds up no heartbeat. */
-struct record_file;
-
-/* Returns NULL without a directory, and the other functions accept that. */
-struct record_file *record_file_create(struct loop *loop, const char *directory,
-                                       struct console *console);
-void record_file_destroy(struct record_file *file);
-void record_file_save(struct record_file *file, const struct run_record *record);
-bool record_file_is_saved(struct record_file *file);

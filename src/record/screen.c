@@ -28,14 +28,19 @@ static void make_way(struct screen *screen, const struct source *source)
     screen->open = NULL;
 }
 
-/* The length up to and including the next line break, or the next return that is not part of one.
- */
-static size_t segment_length(const char *bytes, size_t length, bool has_returns)
+/* Where the line ends that starts at `at`, with its break. */
+static size_t find_line_end(const char *bytes, size_t at, size_t length)
 {
-    const char *end = memchr(bytes, '\n', length);
-    size_t line = end ? (size_t)(end - bytes) + 1 : length;
-    const char *back = has_returns ? memchr(bytes, '\r', line) : NULL;
-    return back && back + 1 != end ? (size_t)(back - bytes) + 1 : line;
+    const char *end = memchr(bytes + at, '\n', length - at);
+    return end ? (size_t)(end - bytes) + 1 : length;
+}
+
+/* The length of the rest of a line, or up to its next return that is not part of the break. */
+static size_t segment_length(const char *rest, size_t length)
+{
+    const char *back = memchr(rest, '\r', length);
+    size_t through = back ? (size_t)(back - rest) + 1 : length;
+    return through < length && rest[through] != '\n' ? through : length;
 }
 
 /* A return takes the cursor back over the label, so the label is written again after it. */
@@ -55,8 +60,9 @@ static void write_labelled(struct screen *screen, struct source *source, const c
     size_t label_length = strlen(source->label);
     bool has_returns = memchr(bytes, '\r', length) != NULL;
     bool needs_label = !screen->open || (screen->after_return && *bytes != '\n');
-    for (size_t at = 0, size = 0; at < length; at += size, needs_label = true) {
-        size = segment_length(bytes + at, length - at, has_returns);
+    for (size_t at = 0, size = 0, end = 0; at < length; at += size, needs_label = true) {
+        end = at < end ? end : find_line_end(bytes, at, length);
+        size = has_returns ? segment_length(bytes + at, end - at) : end - at;
         if (needs_label)
             buffer_add(&screen->out, source->label, label_length);
         buffer_add(&screen->out, bytes + at, size);

@@ -1,12 +1,12 @@
 #include "record/sink.h"
 
 #include "base/file.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -16,7 +16,6 @@ enum {
     CONGESTED_BYTES = 256 << 10,
     KEPT_CAPACITY = 2 << 20,
 
-    STACK_SIZE = 256 << 10,
 };
 
 /* A queue is a run of these, each followed by its bytes. */
@@ -137,21 +136,6 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void start_thread(struct sink *sink)
-{
-    /* The thread must not be the one that a signal stops or ends the process through. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    sink->has_thread = pthread_create(&sink->thread, &attributes, work, sink) == 0;
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 static void enqueue(struct sink *sink, struct target *target, const char *bytes, size_t length)
 {
     struct entry entry = {0};
@@ -171,7 +155,7 @@ static void enqueue(struct sink *sink, struct target *target, const char *bytes,
 static void set_to_work(struct sink *sink)
 {
     if (!sink->has_thread)
-        start_thread(sink);
+        sink->has_thread = thread_start(&sink->thread, work, sink);
     if (sink->has_thread) {
         pthread_cond_signal(&sink->work_arrived);
     } else { /* out of processes: blocking is better than silence about it */

@@ -233,21 +233,10 @@ static bool any_host_problem(const struct evidence *evidence)
     return false;
 }
 
-bool verdict_is_alike(const struct verdict *verdict, const struct evidence *evidence, size_t rank)
-{
-    const struct outcome *outcome = &verdict->outcome;
-    const struct rank_state *ranks = evidence->launch->ranks;
-    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG &&
-           rank_failed_like(&ranks[rank], &ranks[outcome->rank]);
-}
-
 static char *list_devices(const struct plan *plan, size_t rank)
 {
     struct job_devices devices = plan_devices_of(plan, (uint32_t)rank);
-    struct buffer list = {0};
-    for (size_t i = 0; i < devices.count; i++)
-        buffer_printf(&list, "%s%s", i ? "," : "", devices.items[i].id);
-    return devices.count ? buffer_take(&list) : NULL;
+    return devices.count ? devices_join(devices) : NULL;
 }
 
 static void examine_rank(struct verdict *verdict, const struct evidence *evidence)
@@ -269,8 +258,8 @@ static void examine_rank(struct verdict *verdict, const struct evidence *evidenc
         verdict->detail = "exception";
     }
     for (size_t rank = 0; rank < evidence->launch->rank_count; rank++)
-        verdict->alike_count +=
-            rank == verdict->outcome.rank || verdict_is_alike(verdict, evidence, rank);
+        verdict->alike_count += rank == verdict->outcome.rank ||
+                                outcome_is_shared_by(&verdict->outcome, evidence->launch, rank);
 }
 
 void verdict_create_stop(struct verdict *verdict, int exit_code)

@@ -45,5 +45,4 @@ void verdict_create(struct verdict *verdict, struct outcome outcome,
                     const struct evidence *evidence);
 /* For a stop that came between two attempts. */
 void verdict_create_stop(struct verdict *verdict, int exit_code);
-bool verdict_is_alike(const struct verdict *verdict, const struct evidence *evidence, size_t rank);
 void verdict_free(struct verdict *verdict);

@@ -133,11 +133,7 @@ static void add_details(const struct job *job, const struct known_run *run, cons
 
 static json_t *ask(const struct job *job, struct known_run *run)
 {
-    struct letter letter = letter_write(run->directory, job->stacks ? ASK_STACKS : ASK_RANKS);
-    for (millis end = clock_now() + ANSWER_PATIENCE;
-         letter.state <= LETTER_SENT && registry_is_live(run) && clock_now() < end;
-         registry_refresh(run, false))
-        letters_exchange(&letter, 1, SECOND / 4);
+    struct letter letter = registry_ask(run, job->stacks ? ASK_STACKS : ASK_RANKS, ANSWER_PATIENCE);
     json_t *answer = json_loads(buffer_text(&letter.answer), 0, NULL);
     letter_free(&letter);
     return answer;
@@ -183,7 +179,10 @@ int listing_make(const struct job *job, struct buffer *result, struct error *err
                      ? -1
                      : show_run(job, &runs, &out, err);
     }
-    text_add_printable(result, buffer_text(&out), out.length);
+    if (job->json)
+        buffer_add(result, out.data, out.length);
+    else
+        text_add_printable(result, buffer_text(&out), out.length);
     buffer_free(&out);
     registry_free(&runs);
     return status;

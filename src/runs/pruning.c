@@ -1,6 +1,7 @@
 #include "runs/pruning.h"
 
 #include "base/changes.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "record/run_dir.h"
 #include "runs/registry.h"
@@ -31,6 +32,16 @@ static bool is_due(const struct known_run *run, millis age)
            (time(NULL) - changes_read(run->directory, SIZE_MAX).latest) * SECOND >= age;
 }
 
+/* An array's tasks and a requeued job run inside the directory of the first start. */
+static bool shelters_another(const struct known_runs *runs, const struct known_run *run,
+                             const bool *are_due)
+{
+    for (size_t i = 0; i < runs->count; i++)
+        if (!are_due[i] && path_inside(runs->items[i].directory, run->directory))
+            return true;
+    return false;
+}
+
 /* Of a run with a --run-dir of the user's choosing, only our link to it goes. */
 int pruning_prune(const struct job *job, struct buffer *result, struct error *err)
 {
@@ -40,8 +51,11 @@ int pruning_prune(const struct job *job, struct buffer *result, struct error *er
     registry_list(&runs);
     size_t count = 0;
     int status = 0;
+    bool *are_due = mem_array(runs.count, sizeof *are_due);
+    for (size_t i = 0; i < runs.count; i++)
+        are_due[i] = is_due(&runs.items[i], job->older_than);
     for (const struct known_run *run = runs.items; run < runs.items + runs.count; run++) {
-        if (!is_due(run, job->older_than))
+        if (!are_due[run - runs.items] || shelters_another(&runs, run, are_due))
             continue;
         char *path = run_dir_usual_place(json_text_at(run->record, "run_id"));
         if (job->dry_run)
@@ -57,6 +71,7 @@ int pruning_prune(const struct job *job, struct buffer *result, struct error *er
     if (!job->quiet)
         buffer_printf(result, "%s %zu of %zu run%s.\n", job->dry_run ? "Would prune" : "Pruned",
                       count, runs.count, text_plural(runs.count));
+    free(are_due);
     registry_free(&runs);
     return status;
 }

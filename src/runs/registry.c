@@ -1,9 +1,8 @@
 #include "runs/registry.h"
 
 #include "base/file.h"
+#include "base/hostname.h"
 #include "base/text.h"
-#include "engine/engine.h"
-#include "record/mailbox.h"
 #include "record/run_dir.h"
 
 #include <dirent.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #define PING_PATIENCE (3 * SECOND)
+#define BETWEEN_REFRESHES ((millis)50)
 enum { READ_SIZE = 16 << 10, MOST_NAMED = 6 };
 
 /* The plan comes last, and may be a thousand times the rest. */
@@ -52,22 +52,23 @@ json_t *registry_load_with_plan(const struct known_run *run)
     return record;
 }
 
-/* The lock is tried first: a run that ends in between has then written its last record. */
+/* The lock is tried first: a run that ends in between has then written its last record. One whose
+ * directory has been deleted keeps the record that was read last. */
 static bool read_run(struct known_run *run)
 {
     bool is_held = run_dir_is_held(run->directory);
     json_t *record = load_head(run->directory);
-    if (!record)
-        return false;
-    json_decref(run->record);
-    run->record = record;
-    run->status = json_text_at(record, "status");
+    if (record) {
+        json_decref(run->record);
+        run->record = record;
+    }
+    const json_t *controller = json_object_get(run->record, "controller");
+    run->host = json_text_at(controller, "host");
+    run->pid = (pid_t)json_integer_value(json_object_get(controller, "pid"));
+    run->status = json_text_at(run->record, "status");
     if (text_equal(run->status, "running") && !is_held)
-        run->status = text_equal(json_text_at(json_object_get(record, "controller"), "host"),
-                                 engine_this_host())
-                          ? STATUS_DEAD
-                          : STATUS_SILENT;
-    return true;
+        run->status = record && text_equal(run->host, hostname_own()) ? STATUS_DEAD : STATUS_SILENT;
+    return record != NULL;
 }
 
 /* A lock may not show on another host, nor on a file system without locks. */
@@ -77,11 +78,9 @@ static void ask_the_doubtful(struct known_run *runs, size_t count)
     struct known_run **asked = mem_array(count, sizeof(struct known_run *));
     size_t asked_count = 0;
     for (struct known_run *run = runs; run < runs + count; run++) {
-        pid_t pid = (pid_t)json_integer_value(
-            json_object_get(json_object_get(run->record, "controller"), "pid"));
         if (text_equal(run->status, STATUS_SILENT) ||
-            (text_equal(run->status, STATUS_DEAD) && pid > 0 && getpgid(pid) >= 0)) {
-            letters[asked_count] = letter_write(run->directory, ASK_PING);
+            (text_equal(run->status, STATUS_DEAD) && run->pid > 0 && getpgid(run->pid) >= 0)) {
+            letters[asked_count] = letter_create(run->directory, ASK_PING);
             asked[asked_count++] = run;
         }
     }
@@ -107,6 +106,16 @@ void registry_refresh(struct known_run *run, bool may_ask)
         ask_the_doubtful(run, 1);
     else if (was_unlocked_but_live && text_equal(json_text_at(run->record, "status"), "running"))
         run->status = "running";
+}
+
+struct letter registry_ask(struct known_run *run, const char *question, millis patience)
+{
+    struct letter letter = letter_create(run->directory, question);
+    for (millis end = clock_now() + patience;
+         letter.state <= LETTER_SENT && registry_is_live(run) && clock_now() < end;
+         registry_refresh(run, false))
+        letters_exchange(&letter, 1, BETWEEN_REFRESHES);
+    return letter;
 }
 
 bool registry_is_live(const struct known_run *run)
@@ -178,16 +187,37 @@ void registry_list(struct known_runs *runs)
     ask_the_doubtful(runs->items, runs->count);
 }
 
-static void keep_only(struct known_runs *runs, bool (*is_kept)(const struct known_run *run))
+static void keep_live(struct known_runs *runs)
 {
     size_t kept = 0;
     for (size_t i = 0; i < runs->count; i++) {
-        if (is_kept ? is_kept(&runs->items[i]) : i + 1 == runs->count)
+        if (registry_is_live(&runs->items[i]))
             runs->items[kept++] = runs->items[i];
         else
             free_run(&runs->items[i]);
     }
     runs->count = kept;
+}
+
+/* Keeps all if `chosen` is none of them. */
+static void keep_one(struct known_runs *runs, size_t chosen)
+{
+    if (chosen >= runs->count)
+        return;
+    for (size_t i = 0; i < runs->count; i++)
+        if (i != chosen)
+            free_run(&runs->items[i]);
+    runs->items[0] = runs->items[chosen];
+    runs->count = 1;
+}
+
+/* A whole id may be the beginning of others, as ID-task-1 is of ID-task-10. */
+static size_t find_exactly(const struct known_runs *runs, const char *id)
+{
+    size_t i = 0;
+    while (i < runs->count && !text_equal(json_text_at(runs->items[i].record, "run_id"), id))
+        i++;
+    return i;
 }
 
 static int refuse_to_guess(const struct known_runs *runs, struct error *err)
@@ -212,11 +242,10 @@ int registry_find(const struct strv *operands, bool must_be_sure, struct known_r
     bool wants_latest = word ? text_equal(word, "latest") : !must_be_sure;
     if (wants_latest || !word || !add_run(runs, word))
         list_runs(runs, wants_latest ? NULL : word);
-    if (wants_latest)
-        keep_only(runs, NULL);
+    keep_one(runs, wants_latest ? runs->count - 1 : find_exactly(runs, word));
     ask_the_doubtful(runs->items, runs->count);
     if (!word && must_be_sure)
-        keep_only(runs, registry_is_live);
+        keep_live(runs);
     if (runs->count == 0 && word && !wants_latest)
         return fail(err,
                     "there is no run '%.200s'; 'rankrun ps' lists them, and a job that is still "

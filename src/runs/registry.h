@@ -4,6 +4,7 @@
 #include "base/duration.h"
 #include "base/error.h"
 #include "record/json.h"
+#include "record/mailbox.h"
 
 #define STATUS_DEAD "dead"
 #define STATUS_SILENT "silent"
@@ -13,6 +14,8 @@ struct known_run {
     json_t *record; /* without its plan */
     /* The record's; but one that says "running" may be dead, or on another host silent. */
     const char *status;
+    const char *host; /* of its controller; borrowed from the record */
+    pid_t pid;
     bool is_known_by_asking; /* and not by its lock */
 };
 
@@ -35,6 +38,8 @@ bool registry_is_live(const struct known_run *run);
 bool registry_has_ended(const struct known_run *run);
 /* Reads its record again. Only with `may_ask` is a run on another host asked whether it lives. */
 void registry_refresh(struct known_run *run, bool may_ask);
+/* Puts a question to a live run, and waits a while for its answer. The letter is to be freed. */
+struct letter registry_ask(struct known_run *run, const char *question, millis patience);
 /* The whole record, or NULL. */
 json_t *registry_load_with_plan(const struct known_run *run);
 /* How long ago a time of the record was. */

@@ -1,8 +1,8 @@
 #include "runs/stopping.h"
 
 #include "base/file.h"
+#include "base/hostname.h"
 #include "base/text.h"
-#include "engine/engine.h"
 #include "record/mailbox.h"
 #include "record/notes.h"
 #include "runs/registry.h"
@@ -19,27 +19,19 @@ enum { POLL_MS = 20, POLLS_BETWEEN_ASKING = 1000 };
 static bool signal_here(const struct known_run *run)
 {
     enum { LOWEST_FDS = 64 };
-    const json_t *controller = json_object_get(run->record, "controller");
-    pid_t pid = (pid_t)json_integer_value(json_object_get(controller, "pid"));
     bool is_its = false;
-    for (int fd = 0; fd < LOWEST_FDS && !is_its &&
-                     text_equal(json_text_at(controller, "host"), engine_this_host());
-         fd++) {
-        char *link = str_format("/proc/%d/fd/%d", pid, fd);
+    for (int fd = 0; fd < LOWEST_FDS && !is_its && text_equal(run->host, hostname_own()); fd++) {
+        char *link = str_format("/proc/%d/fd/%d", run->pid, fd);
         str_replace(&link, realpath(link, NULL));
         is_its = text_equal(link, run->directory);
         free(link);
     }
-    return is_its && kill(pid, SIGTERM) == 0;
+    return is_its && kill(run->pid, SIGTERM) == 0;
 }
 
 static int ask_to_stop(struct known_run *run, struct error *err)
 {
-    struct letter letter = letter_write(run->directory, ASK_STOP);
-    for (millis end = clock_now() + ANSWER_PATIENCE;
-         letter.state <= LETTER_SENT && registry_is_live(run) && clock_now() < end;
-         registry_refresh(run, false))
-        letters_exchange(&letter, 1, POLL_MS);
+    struct letter letter = registry_ask(run, ASK_STOP, ANSWER_PATIENCE);
     /* On a full disk it takes the letter, but cannot answer. */
     char *path = path_join(letter.box, letter.name);
     bool was_taken =
@@ -48,12 +40,9 @@ static int ask_to_stop(struct known_run *run, struct error *err)
     const char *why = letter.error ? strerror(letter.error) : "it may be suspended";
     free(path);
     letter_free(&letter);
-    const json_t *controller = json_object_get(run->record, "controller");
-    return was_heard
-               ? 0
-               : fail(err, "cannot reach its rankrun (%s); send SIGTERM to process %lld on %s", why,
-                      (long long)json_integer_value(json_object_get(controller, "pid")),
-                      json_text_at(controller, "host"));
+    return was_heard ? 0
+                     : fail(err, "cannot reach its rankrun (%s); send SIGTERM to process %d on %s",
+                            why, run->pid, run->host);
 }
 
 static int stop_run(const struct job *job, struct known_run *run, struct buffer *result,
@@ -69,7 +58,7 @@ static int stop_run(const struct job *job, struct known_run *run, struct buffer 
     if (text_equal(run->status, STATUS_SILENT))
         return fail(err,
                     "its rankrun on %s does not answer; if that has died, the ranks have ended too",
-                    json_text_at(json_object_get(run->record, "controller"), "host"));
+                    run->host);
     if (text_equal(run->status, STATUS_DEAD) && !job->quiet)
         note_print(TONE_WARNING, "its rankrun was killed, so its ranks have their grace period "
                                  "from then, and may not have ended yet");

@@ -6,8 +6,7 @@
 
 int rank_exit_code(const struct rank_state *rank)
 {
-    int status = rank->end.wait_status;
-    return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    return status_of_end(rank->end.wait_status);
 }
 
 bool rank_failed_by_itself(const struct rank_state *rank)
@@ -250,4 +249,11 @@ struct outcome outcome_weigh(const struct run_state *run)
         break;
     }
     return outcome;
+}
+
+bool outcome_is_shared_by(const struct outcome *outcome, const struct launch_state *launch,
+                          size_t rank)
+{
+    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG &&
+           rank_failed_like(&launch->ranks[rank], &launch->ranks[outcome->rank]);
 }

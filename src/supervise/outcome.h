@@ -37,3 +37,6 @@ bool rank_failed_by_itself(const struct rank_state *rank);
 bool rank_failed_like(const struct rank_state *rank, const struct rank_state *other);
 /* The first rank that exited with 0 unasked, or NOBODY. */
 size_t outcome_find_deserter(const struct launch_state *launch);
+/* Whether the rank has failed as the one that is named has. */
+bool outcome_is_shared_by(const struct outcome *outcome, const struct launch_state *launch,
+                          size_t rank);

@@ -1,6 +1,7 @@
 #include "supervise/postures.h"
 
 #include "base/text.h"
+#include "supervise/outcome.h"
 #include "supervise/stacks.h"
 
 #include <stdlib.h>
@@ -116,5 +117,5 @@ size_t postures_find_suspect(const struct posture *postures, size_t count)
     if (group_count > 1)
         odd = find_odd(groups, group_count);
     posture_groups_free(groups, group_count);
-    return odd ? (size_t)(odd - postures) : SIZE_MAX;
+    return odd ? (size_t)(odd - postures) : NOBODY;
 }

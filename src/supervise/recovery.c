@@ -27,7 +27,7 @@ struct next_step recovery_after_failure(struct recovery *recovery, struct setbac
     recovery->restarts++;
     recovery->false_starts = 0;
     recovery->quick_failures = setback.uptime < QUICK_FAILURE ? recovery->quick_failures + 1 : 0;
-    str_replace(&recovery->blamed_host, setback.host ? str_copy(setback.host) : NULL);
+    str_replace(&recovery->blamed_host, str_copy_or_null(setback.host));
     if (recovery->quick_failures > 1)
         step.delay = doubled(job->restart_delay, recovery->quick_failures - 2, LONGEST_BACK_OFF);
     /* Old ranks must not be saving a checkpoint while the new ones load it. */

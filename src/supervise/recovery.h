@@ -1,4 +1,4 @@
-/* Decides whether a failed job is started again, when, and on which hosts. */
+/* Decides whether a failed job is started again, when, and whether without the host to blame. */
 #pragma once
 
 #include "job/job.h"

@@ -1,6 +1,7 @@
 #include "supervise/supervisor.h"
 
 #include "base/mem.h"
+#include "job/bounds.h"
 #include "supervise/outcome.h"
 
 #include <signal.h>
@@ -9,7 +10,6 @@
 #define WEIGHING_TIME SECOND
 #define DUMPING_TIME (3 * SECOND)
 /* Beyond the grace period. An agent gives up on an unkillable process a little sooner. */
-#define CLEARING_TIME (10 * SECOND)
 
 struct supervisor {
     struct run_state run;
@@ -325,6 +325,18 @@ static void on_launcher_ended(struct supervisor *supervisor, struct launch_state
           min_millis(launch->deadline, supervisor->now + (is_explained ? 0 : WEIGHING_TIME)));
 }
 
+/* A launch that is ready waits for the others to be, so the blame is with the one furthest back. */
+static void on_slow_start(struct supervisor *supervisor, struct launch_state *slowest)
+{
+    for (size_t i = 0; i < supervisor->run.launch_count; i++) {
+        struct launch_state *launch = &supervisor->run.launches[i];
+        if (launch->phase <= PHASE_PLANNING)
+            act(supervisor, launch, (struct action){.kind = ACTION_NAME_LATECOMERS});
+        slowest = launch->phase < slowest->phase ? launch : slowest;
+    }
+    fail_to_start(supervisor, slowest);
+}
+
 static void on_time(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->run.launch_count; i++) {
@@ -332,8 +344,7 @@ static void on_time(struct supervisor *supervisor)
         if (supervisor->now < launch->deadline || launch->phase == PHASE_WAITING)
             continue;
         if (launch->phase <= PHASE_PLANNING) {
-            act(supervisor, launch, (struct action){.kind = ACTION_NAME_LATECOMERS});
-            fail_to_start(supervisor, launch);
+            on_slow_start(supervisor, launch);
         } else if (launch->phase == PHASE_WEIGHING) {
             note_trouble(supervisor, (struct trouble){TROUBLE_LAUNCHER, i, 0, false});
             stop_all(supervisor, SIGTERM);

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import pytest
 from harness import HAS_GPU, IS_FULL
@@ -26,6 +27,11 @@ PROMISES = [
         "verdict",
     )
 ]
+
+
+def pytest_configure():
+    """Under nohup, rankrun would rightly ignore the SIGHUP that tests send it."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_generate_tests(metafunc):

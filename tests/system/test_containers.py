@@ -59,6 +59,12 @@ def test_a_venv_whose_python_the_image_lacks_is_refused(here):
     assert "was made from is not in the container" in said
 
 
+def test_a_venv_is_used_whatever_becomes_of_its_variable(here):
+    here.write("venv/bin/python", "#!/bin/sh\necho mine\n")
+    options = [*inside(here), "--venv", "venv", "--unset", "VIRTUAL_ENV"]
+    assert here.run(*options, "python").out == "mine\n"
+
+
 def test_a_path_given_with_env_holds_only_inside(here):
     path = {"PATH": f"{TOOLS}/apptainer/bin:/usr/bin:/bin"}
     options = ["--container", build_image(here), "-e", "PATH=/bin:/x"]

@@ -4,6 +4,8 @@ import json
 import subprocess
 
 import pytest
+from harness.engines import APPTAINER
+from harness.programs import build_image
 
 
 class Root:
@@ -93,7 +95,11 @@ def test_rocm_smis_numbers_become_the_runtimes(root):
         assert [rank["devices"] for rank in root.plan(**{name: "0,2"})] == [["2"], ["1"]]
 
 
-def test_gaudi_ranks_get_their_modules_and_an_hcl_file(root):
+@pytest.mark.parametrize("is_contained", [False, True])
+def test_gaudi_ranks_get_their_modules_and_an_hcl_file(root, is_contained):
+    options = ["--devices", "2,0", "--hcl-config"]
+    if is_contained:
+        options += [*APPTAINER, "--container", build_image(root.site), "--container-arg=--userns"]
     for index, module in enumerate([6, 2, 4]):
         pci = f"sys/devices/pci0000:00/0000:{0x20 + index:02x}:00.0"
         for name, text in (("vendor", "0x1da3"), ("device", "0x1020"), ("module_id", str(module))):
@@ -103,7 +109,7 @@ def test_gaudi_ranks_get_their_modules_and_an_hcl_file(root):
         )
         root.write(f"dev/accel/accel{index}")
     show = 'echo $HABANA_VISIBLE_MODULES $HLS_MODULE_ID "$(cat "$HCL_CONFIG_PATH")"'
-    job = root.site.run("run", "--devices", "2,0", "--hcl-config", "sh", "-c", show, env=root.env)
+    job = root.site.run("run", *options, "sh", "-c", show, env=root.env)
     for rank, module in enumerate("46"):
         visible, own, config = job.log(rank).decode().split(" ", 2)
         assert (visible, own, json.loads(config)["HCL_COUNT"]) == ("4,6", module, 2)
@@ -125,6 +131,14 @@ def test_a_cgroups_quota_lowers_the_threads(root, groups, files):
     for name, text in files.items():
         root.write(f"sys/fs/cgroup/{name}", text)
     assert [rank["threads"] for rank in root.plan("-n", 2)] == [2, 2]
+
+
+def test_roles_divide_a_quota(root):
+    root.write("proc/self/cgroup", "0::/\n")
+    root.write("sys/fs/cgroup/cpu.max", "400000 100000\n")
+    job = root.site.write("job.yaml", "roles: {a: {command: 'true'}, b: {command: 'true'}}")
+    plan = json.loads(root.site.run("plan", "--json", "-f", job, env=root.env).out)
+    assert [rank["threads"] for rank in plan["ranks"]] == [2, 2]
 
 
 def test_a_variable_alone_is_believed_only_with_reason(root):

@@ -185,6 +185,10 @@ def test_a_value_is_one_word_after_a_comment_and_within_a_substitution(here):
     assert run_file(here, text).out == "</my data/set></my data><></my data/set>"
 
 
+def test_the_shells_directory_is_no_secret(here):
+    assert run_file(here, "command: echo ${env.PWD}", env={"PWD": "/a"}).out == "/a\n"
+
+
 def test_a_scripts_own_options_are_no_shells(here):
     here.write("run.sh", 'printf "<%s>" "$@"')
     text = "params: {p: a b}\ncommand: bash run.sh -c ${p} -cfg ${p}"

@@ -92,6 +92,7 @@ def test_a_stranger_does_not_join(here, options, env):
     said = here.refuse(*place, "--node-rank", 1, *options, "true", env=env)
     assert "the same RANKRUN_JOIN_KEY" in said
     assert "only 1 of 2 hosts have joined" in first.wait(125).err
+    assert "one has called with another key or id" in first.err
 
 
 def test_a_host_that_leaves_before_all_are_there_may_come_again(here):

@@ -49,6 +49,15 @@ def test_mpirun_inside_an_allocation_needs_no_ssh(own_slurm, mpi):
     assert start(own_slurm, mpi, "srun", 4, options=engine).wait().lines == sums(4)
 
 
+@pytest.mark.parametrize("mpi", ["openmpi4", "openmpi5"])
+def test_a_file_that_names_interfaces_to_avoid_is_respected(own, mpi):
+    for host in ("head", "node1", "node2"):
+        lines = "btl_tcp_if_exclude = lo,docker0\\noob_tcp_if_exclude=lo,docker0"
+        own.lab.sh(f"trainer@{host}", f"mkdir .openmpi; printf '{lines}' >.openmpi/mca-params.conf")
+    job = start(own, mpi, "ssh", 2, options=["-e", "OMPI_MCA_pml=ob1"]).wait()
+    assert (job.lines, job.err) == (sums(2), "")
+
+
 FAILURES = [("exit", 7), ("abort", 7), ("crash", 137)]
 QUICK_FAILURES = {("mpich", "exit"), ("openmpi4", "abort"), ("openmpi5", "crash")}
 

@@ -30,7 +30,12 @@ def test_install_brings_the_manual_and_the_licences(here):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("--hang", "--hang-timeout"), ("--engine sl", "slurm"), ("torchr", "torchrun")],
+    [
+        ("--hang", "--hang-timeout"),
+        ("--engine sl", "slurm"),
+        ("torchr", "torchrun"),
+        ("torchrun --nproc", "--nproc-per-node"),
+    ],
 )
 @pytest.mark.parametrize("shell", [["bash", "-c", BASH, "-"], ["fish", "-c", FISH, "--"]])
 def test_completion(here, shell, typed, offered):

@@ -136,6 +136,12 @@ def test_a_role_that_cannot_start_keeps_all_from_starting(site):
     assert not (site.directory / "ran").exists()
 
 
+def test_a_slow_start_is_blamed_on_the_role_that_is_slow(here):
+    files = write_roles(here, a=shell("true"), b=shell("true", setup="sleep 600"))
+    said = here.refuse(*files, "--start-timeout", 3, "--grace", 0)
+    assert "not ready after 3s (--start-timeout)" in said
+
+
 def test_a_stop_reaches_all(here):
     waits = shell("echo up; exec sleep 600")
     job = here.start(*write_roles(here, a=waits, b=waits), "--set", "b.ranks=2").wait_for_output(

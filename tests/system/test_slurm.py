@@ -67,6 +67,7 @@ def test_sruns_variables_agree_with_the_plan(remote):
     [
         ("--nodes=2 --ntasks-per-node=1 --gres=gpu:2", [2, 2]),
         ("--nodes=2 --ntasks=3 --gpus-per-task=1", [2, 1]),
+        ("--nodes=2 --exclusive", [4, 4]),
     ],
 )
 def test_each_allocated_gpu_gets_a_rank(remote, request_, devices):

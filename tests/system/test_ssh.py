@@ -4,8 +4,12 @@ import shutil
 import signal
 
 import pytest
-from harness import wait_for
+from harness import TOOLS, wait_for
 
+CLIENTS = [
+    pytest.param("/usr/bin", id="debian"),
+    pytest.param(TOOLS / "openssh/bin", id="latest", marks=pytest.mark.full),
+]
 WHERE = ["sh", "-c", "echo $(hostname) $(id -un)"]
 
 
@@ -123,18 +127,45 @@ def test_a_login_that_runs_no_command_is_explained(own):
 
 
 @pytest.mark.parametrize("own", [12], indirect=True)
-def test_a_jump_host_that_sheds_load(own):
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_jump_host_that_sheds_load(own, client):
+    env = {"PATH": f"{client}:/usr/bin"}
     own.lab.start_sshd("node1", 2222, "MaxStartups=2")
     own.lab.write_home(
         "head",
         ".ssh/config",
+        "GlobalKnownHostsFile /etc/ssh/ssh_known_hosts\n"
         "Host gate\n HostName node1\n Port 2222\nHost node* lost\n ProxyJump gate\n",
     )
-    job = own.run("-H", "node[2-12]", "--label", "none", "sh", "-c", "echo ${SSH_CONNECTION%% *}")
+    job = own.run(
+        "-H", "node[2-12]", "--label", "none", "sh", "-c", "echo ${SSH_CONNECTION%% *}", env=env
+    )
     assert job.lines == ["10.77.0.1"] * 11
-    assert "lost: the jump host cannot reach it" in own.refuse("-H", "lost", "true")
-    said = own.refuse("-H", "node2", "--ssh-option", "ProxyJump=nobody@gate", "true")
-    assert "node2: at its jump host: it refused your ssh key" in said
+    assert "lost: the jump host cannot reach it" in own.refuse("-H", "lost", "true", env=env)
+    said = own.refuse("-H", "node2", "--ssh-option", "ProxyJump=nobody@gate", "true", env=env)
+    assert "it refused your ssh key" in said
+    # Later clients do not log that the jump's connection has closed, which is how to tell.
+    assert "node2: at its jump host: " in said or client != "/usr/bin"
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_jump_host_that_wants_a_password_is_sent_none(own, client):
+    own.lab.estrange("hush")
+    own.lab.sh("trainer@head", "mkdir .ssh; echo StrictHostKeyChecking no >.ssh/config")
+    jump = ["-H", "node2", "--ssh-option", "ProxyJump=node1"]
+    for words in ([*jump, "true"], ["trust", *jump]):
+        job = own.run(*words, status=125, env={"PATH": f"{client}:/usr/bin"})
+        assert "its jump host asks for a password" in job.err
+    assert "Failed " not in (own.lab.directory / "hosts/node1/log/sshd").read_text()
+
+
+def test_an_ssh_that_fails_without_a_word_is_tried_again(remote):
+    """A stand-in for OpenSSH from 9.6 on, when a server sheds load."""
+    remote.write(
+        "bin/ssh", '#!/bin/sh\nmkdir "$0-tried" 2>/dev/null && exit 255\nexec /usr/bin/ssh "$@"\n'
+    ).parent.chmod(0o777)
+    env = {"PATH": f"{remote.directory}/bin:/usr/bin:/bin"}
+    assert remote.run("-H", "node1", "hostname", env=env).out == "node1\n"
 
 
 def test_stopping_one_run_spares_the_connection_that_another_shares(own):

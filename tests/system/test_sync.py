@@ -87,9 +87,11 @@ def test_delete_spares_what_was_meant_to_be_spared(home):
         "sync", *HOSTS, "--delete", "--exclude", "empty", "code"
     )
     home.lab.sh("trainer@head", "mkdir code2")
-    assert (
-        "leads to its home" in home.run("sync", "-H", "node1", "--delete", "code2", status=125).err
-    )
+    for env in ({}, {"RSYNC_PROTECT_ARGS": 1, "POSIXLY_CORRECT": 1}):
+        assert (
+            "leads to its home"
+            in home.run("sync", "-H", "node1", "--delete", "code2", status=125, env=env).err
+        )
     assert "empty/weights" in names(home, "node1")
 
 

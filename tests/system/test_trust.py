@@ -128,6 +128,17 @@ def test_new_keys_need_consent_and_a_changed_one_is_never_accepted(site_of_stran
     assert "node[1-3]: it has recorded another host key for node2" in said
 
 
+def test_where_ssh_forgets_host_keys_and_names_keys_by_tokens(site_of_strangers):
+    site, lab = site_of_strangers, site_of_strangers.lab
+    forgetful = "UserKnownHostsFile /dev/null\\nStrictHostKeyChecking no\\n"
+    for host in ("head", *lab.nodes):
+        lab.sh(f"trainer@{host}", f"mkdir .ssh; printf '{forgetful}' >.ssh/config")
+    lab.sh("trainer@head", "echo IdentityFile %d/.ssh/%u-key >>.ssh/config")
+    start(site, *HOSTS, "--yes").wait()
+    assert (lab.home("head") / ".ssh/trainer-key").exists()
+    assert_all_reach_each_other(lab)
+
+
 def test_a_wrong_password_is_not_tried_everywhere(site_of_strangers):
     said = start(site_of_strangers, *HOSTS, "--yes", password="wrong").wait(125).err
     assert "node1,node2: it refused the password" in said

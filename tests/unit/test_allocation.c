@@ -63,7 +63,7 @@ TEST(a_node_with_more_gpus_than_the_least_gets_its_own_step)
     hostlist_parse(&hosts, "n[1-3]", NULL, &(struct error){""});
     gpus_read_job("JobId=70 JobName=other\n  Nodes=n1 CPU_IDs=0 Mem=0 GRES=gpu:8(IDX:0-7)\n"
                   "JobId=7 JobName=ours\n"
-                  "  Nodes=n[1-2] CPU_IDs=0-1 Mem=0 GRES=gpu:2(IDX:0-1)\n"
+                  "  Nodes=n[1-2] CPU_IDs=0-1 Mem=0 GRES=gpu:2(IDX:0-1),gpumem(CNT:16)\n"
                   "  Nodes=n3 CPU_IDs=0-2 Mem=0 GRES=gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:4)\n"
                   "  TresPerTask=gres:gpu:1\n",
                   "7", &hosts);
@@ -92,6 +92,9 @@ TEST(a_request_follows_the_jobs_size_and_time)
     expect_request((struct job){.ranks = 8, .ranks_per_node = 4, .devices_per_rank = 2},
                    "--nodes=2 --ntasks-per-node=4 --gpus-per-node=8");
     expect_request((struct job){.nodes = 1, .devices = "3,1"}, "--nodes=1 --gpus-per-node=4");
+    struct job roles[] = {{.ranks = 8, .accelerator = "cpu"},
+                          {.ranks = 8, .ranks_per_node = 2, .accelerator = "cpu"}};
+    expect_request((struct job){.roles = roles, .role_count = 2}, "--nodes=4 --ntasks-per-node=4");
     expect_request((struct job){.time = 2 * HOUR}, "--time=120 --signal=B:URG@35");
     expect_request((struct job){.time = 90 * SECOND}, "--time=2");
 }

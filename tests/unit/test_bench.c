@@ -5,6 +5,7 @@
 #include "bench/statistics.h"
 #include "bench/sweep/cases.h"
 #include "bench/sweep/schedule.h"
+#include "bench/sweep/widest.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -141,7 +142,26 @@ TEST(the_time_left_goes_by_each_cases_own_pace)
     assert_string_equal(duration_round(200 * MINUTE).text, "3h20m");
 }
 
-RUN_TESTS(cmocka_unit_test(the_median_is_that_of_the_sorted_values),
+TEST(a_date_is_not_taken_for_a_time)
+{
+    assert_int_equal((int)scan_time_of_day("26/Dec/2024:08:37:07 a"), (8 * 3600) + (37 * 60) + 7);
+    assert_int_equal((int)scan_time_of_day("2024/12/01:08:37:07 a"), (8 * 3600) + (37 * 60) + 7);
+}
+
+TEST(the_widest_job_holds_every_case)
+{
+    struct variant cases[] = {
+        {.job = {.ranks = 16, .devices = "0,1,2,3", .accelerator = "auto"}},
+        {.job = {.nodes = 1, .ranks = 2, .devices = "1", .accelerator = "auto"}}};
+    struct job widest;
+    assert_int_equal(widest_job(cases, COUNT_OF(cases), &widest, &(struct error){""}), 0);
+    assert_int_equal(widest.nodes * widest.ranks_per_node, 16);
+    assert_string_equal(widest.devices, "0,1,2,3");
+}
+
+RUN_TESTS(cmocka_unit_test(a_date_is_not_taken_for_a_time),
+          cmocka_unit_test(the_widest_job_holds_every_case),
+          cmocka_unit_test(the_median_is_that_of_the_sorted_values),
           cmocka_unit_test(the_interval_holds_the_true_ratio_as_often_as_it_says),
           cmocka_unit_test(numbers_are_read_as_strtod_reads_them),
           cmocka_unit_test(lines_and_ranks_do_not_depend_on_how_the_bytes_arrive),

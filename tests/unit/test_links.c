@@ -22,7 +22,7 @@ static char *judge(const char *names, size_t odd, struct link model)
         link.from = from;
         link.to = to;
         link.lead *= from == odd ? -1 : 1;
-        link.problem = link.problem ? str_copy(link.problem) : NULL;
+        link.problem = str_copy_or_null(link.problem);
         links.items = mem_grow(links.items, links.count, sizeof link);
         links.items[links.count++] = link;
     }

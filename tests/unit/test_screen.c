@@ -35,6 +35,19 @@ TEST(a_bar_keeps_its_label_and_yields_its_line)
                 "A \rA 1%\nB news\nA 2%\nB more\n");
 }
 
+/* With work that grew as the square of its length, this would never end. */
+TEST(a_long_run_of_redrawn_text_is_labelled)
+{
+    struct buffer step = {0};
+    buffer_add_text(&step, "0");
+    for (size_t i = 0; i < 4000000; i++)
+        buffer_add_text(&step, "x\r");
+    char *out = PLAY(buffer_text(&step));
+    assert_int_equal(strlen(out), (4000000 * strlen("A x\r")) + 1);
+    free(out);
+    buffer_free(&step);
+}
+
 TEST(nested_bars_take_turns_on_one_row)
 {
     assert_text(PLAY("0\rout\n\r1\033[A", "0\n", "02\033[A\n3\n"),
@@ -105,7 +118,8 @@ TEST(property_every_source_can_be_read_back_from_the_lines)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(half_lines_wait_for_their_ends),
+RUN_TESTS(cmocka_unit_test(a_long_run_of_redrawn_text_is_labelled),
+          cmocka_unit_test(half_lines_wait_for_their_ends),
           cmocka_unit_test(a_bar_keeps_its_label_and_yields_its_line),
           cmocka_unit_test(nested_bars_take_turns_on_one_row),
           cmocka_unit_test(crlf_is_one_line_ending_even_when_split),

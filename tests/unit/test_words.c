@@ -2,7 +2,7 @@
 
 #include "base/duration.h"
 #include "engine/bootstrap.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 TEST(durations_read_as_documented)
 {
@@ -40,15 +40,15 @@ TEST(secrets_are_told_by_the_words_of_their_names)
     static const char *const open[] = {"TOKENIZERS_PARALLELISM", "MAX_TOKENS", "PATH", "BYPASS",
                                        "X=token"};
     for (size_t i = 0; i < COUNT_OF(secret); i++)
-        assert_true(variable_is_secret(secret[i]));
+        assert_true(name_is_secret(secret[i]));
     for (size_t i = 0; i < COUNT_OF(open); i++)
-        assert_false(variable_is_secret(open[i]));
+        assert_false(name_is_secret(open[i]));
 
     struct strv arguments = {0};
     struct strv masked = {0};
     strv_add_split(&arguments, "x --hf-token a --api-key=b key.py --use-auth --lr 1 wandb.key=c",
                    ' ');
-    arguments_add_masked(&masked, &arguments);
+    secrets_mask_arguments(&masked, &arguments);
     assert_text(strv_join(&masked, " "),
                 "x --hf-token *** --api-key=*** key.py --use-auth --lr 1 wandb.key=***");
     strv_free(&arguments);

@@ -1,8 +1,8 @@
 /* Decides whether a rank, started plainly, would have imported as a given parent has. */
 #pragma once
 
+#include "base/numbers.h"
 #include "base/strv.h"
-#include "plan/hardware.h"
 
 /* How a Python is started. All borrowed. */
 struct outset {

@@ -107,8 +107,8 @@ static void settle_as_failed(struct order *order, const char *problem)
 {
     char *text =
         str_format("--preload %s; correct the name, or install it in the job's Python", problem);
-    order->settle(order, (struct fate){.wait_status = W_EXITCODE(STATUS_OWN_FAILURE, 0),
-                                       .start_error = text});
+    order->settle(order, (struct order_result){.wait_status = W_EXITCODE(STATUS_OWN_FAILURE, 0),
+                                               .start_error = text});
     free(text);
 }
 
@@ -132,7 +132,7 @@ static void attend(struct nursery *nursery, struct ward *ward)
     } else if (parent->state == PARENT_FAILED) {
         settle_as_failed(order, parent->problem);
     } else if (parent->state == PARENT_STOPPED) {
-        order->settle(order, (struct fate){.wait_status = parent->wait_status});
+        order->settle(order, (struct order_result){.wait_status = parent->wait_status});
     }
 }
 

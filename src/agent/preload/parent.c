@@ -26,15 +26,6 @@ static const unsigned char hook[] = {
 #include "preload_hook.inc"
 };
 
-static void send_words(int fd, const struct strv *words)
-{
-    struct buffer bytes = {0};
-    for (size_t i = 0; i < words->count; i++)
-        buffer_add(&bytes, words->items[i], strlen(words->items[i]) + 1);
-    fd_write_all(fd, bytes.data, bytes.length);
-    buffer_free(&bytes);
-}
-
 static void give_up(struct parent *parent, enum parent_state state, char *problem)
 {
     parent->state = state;
@@ -83,7 +74,7 @@ static void brief(const struct parent *parent, const struct briefing *briefing)
     strv_printf(&words, "%d", getpid());
     strv_printf(&words, "%d", SYS_set_mempolicy);
     strv_add_all(&words, &briefing->preload);
-    send_words(event_get_fd(parent->socket), &words);
+    fd_write_packed(event_get_fd(parent->socket), words.items);
     strv_free(&words);
 }
 
@@ -169,7 +160,7 @@ static void send_request(const struct parent *parent, const struct start *start,
         if (likeness_is_identity(start->env.items[i]) &&
             !strv_contains(&parent->env, start->env.items[i]))
             strv_add(&words, start->env.items[i]);
-    send_words(fd, &words);
+    fd_write_packed(fd, words.items);
     strv_free(&words);
 }
 
@@ -193,7 +184,7 @@ static void on_born(EVENT_ARGS)
         send_request(parent, &order->start, event_fd);
     parent_cancel(parent);
     if (pid)
-        order->settle(order, (struct fate){.pid = pid});
+        order->settle(order, (struct order_result){.pid = pid});
     else
         give_up(parent, PARENT_GONE, NULL);
     parent->changed(parent->context);

@@ -26,7 +26,7 @@ static double read_step_time(const char *rest, double *printed)
 
 /* After "600/600": " [=====] - 57s 95ms/step", " - 239s - loss", or Keras 3's " ━━━━ 57s 95ms/step"
  */
-static bool read_keras(const char *at, uint64_t steps, struct sighting *sighting)
+static bool read_keras(const char *at, uint64_t steps, struct log_sighting *sighting)
 {
     if (scan_text(&at, " [=")) {
         at += strspn(at, "=");
@@ -69,7 +69,7 @@ static double take_multiplier(const char **unit, const char *end)
 }
 
 /* After the opening bracket: "00:10<00:12,  4.32it/s]", or "1.23s/it, loss=0.3]" */
-static bool read_tqdm(const char *at, struct sighting *sighting)
+static bool read_tqdm(const char *at, struct log_sighting *sighting)
 {
     size_t clock = strspn(at, "0123456789:<?");
     at += clock;
@@ -106,7 +106,7 @@ static bool may_be_training(const char *title)
 
 /* The description ends at the line's last ": " before the bar. Returns whether the bar may be of
  * training. */
-static bool read_title(const struct line *line, const char *bracket, struct sighting *sighting)
+static bool read_title(const struct line *line, const char *bracket, struct log_sighting *sighting)
 {
     size_t length = 0;
     char letters[LONGEST_TITLE + 1] = "";
@@ -122,7 +122,7 @@ static bool read_title(const struct line *line, const char *bracket, struct sigh
     return may_be_training(sighting->title);
 }
 
-bool bars_recognise(const struct line *line, const char *slash, struct sighting *sighting)
+bool bars_recognise(const struct line *line, const char *slash, struct log_sighting *sighting)
 {
     const char *before = slash;
     const char *after = slash + 1;
@@ -138,7 +138,8 @@ bool bars_recognise(const struct line *line, const char *slash, struct sighting 
     return done == length && read_keras(after, length, sighting);
 }
 
-bool bars_recognise_endless(const struct line *line, const char *slash, struct sighting *sighting)
+bool bars_recognise_endless(const struct line *line, const char *slash,
+                            struct log_sighting *sighting)
 {
     enum { LONGEST_STRETCH = 64 };
     size_t stretch = min_size((size_t)(slash - line->text), LONGEST_STRETCH);

@@ -216,7 +216,7 @@ static void take_time_to_train(struct making *making)
         figure_reject(figure, str_copy("it lacks MLPerf's run_start or run_stop"));
 }
 
-static char *name_unit(const struct sighting *sighting)
+static char *name_unit(const struct log_sighting *sighting)
 {
     const char *per = strstr(sighting->tag, "_per_sec");
     if (sighting->format != FORMAT_JSON)
@@ -231,7 +231,7 @@ static char *name_unit(const struct sighting *sighting)
 
 static void take_series(struct making *making, struct series *series)
 {
-    const struct sighting *latest = &series->latest;
+    const struct log_sighting *latest = &series->latest;
     const struct format *format = &formats[latest->format];
     struct figure *figure = &making->figure;
     if (latest->format == FORMAT_JSON)

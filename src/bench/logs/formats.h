@@ -36,7 +36,7 @@ extern const struct format formats[FORMAT_COUNT];
 enum { EPOCH_SHIFT = 40, LONGEST_TAG = 63, LONGEST_TITLE = 31 };
 
 /* What one line says. */
-struct sighting {
+struct log_sighting {
     enum format_id format;
     double value;
     uint64_t step;                 /* with the epoch above EPOCH_SHIFT; or NO_STEP */

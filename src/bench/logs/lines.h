@@ -1,7 +1,8 @@
 /* Cuts a log into plain lines, however it arrives. Each redrawing of a progress bar is a line. */
 #pragma once
 
-#include "link/message.h"
+#include "base/buffer.h"
+#include "job/bounds.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -29,6 +29,7 @@ static char *read_log(const char *path, struct reading *reading)
     splitter->may_have_labels = reading->rank == NO_RANK;
     char *problem = NULL;
     ssize_t got = -1;
+    uint64_t lines_before = reading->line_count;
     while (fd >= 0 && !problem && !reading->has_failed && (got = read(fd, chunk, CHUNK_SIZE)) > 0) {
         chunk[got] = '\0';
         if (!splitter->has_begun && is_compressed(chunk))
@@ -39,8 +40,8 @@ static char *read_log(const char *path, struct reading *reading)
         problem = str_format("cannot read %s: %s", path_last_name(path), strerror(errno));
     splitter_finish(splitter);
     if (reading->has_failed)
-        error_set(reading->err, "%s:%llu: %s", path, (unsigned long long)reading->line_count,
-                  reading->err->text);
+        error_set(reading->err, "%s:%llu: %s", path,
+                  (unsigned long long)(reading->line_count - lines_before), reading->err->text);
     fd_close(&fd);
     free(chunk);
     free(splitter);

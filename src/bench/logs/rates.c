@@ -4,7 +4,7 @@
 
 /* "total images/sec: 7197.02", and "10	images/sec: 22.3 +/- 0.1 (jitter = 0.2)" */
 static bool read_tf_cnn(const struct line *line, const char *before, const char *after,
-                        struct sighting *sighting)
+                        struct log_sighting *sighting)
 {
     if (!scan_text(&after, ": ") || !scan_number(&after, &sighting->value))
         return false;
@@ -20,7 +20,7 @@ static bool read_tf_cnn(const struct line *line, const char *before, const char 
 
 /* "Total img/sec on 8 GPU(s): 2400.1 +-20.4", and "Iter #3: 301.2 img/sec per GPU" */
 static bool read_horovod(const struct line *line, const char *before, const char *after,
-                         struct sighting *sighting)
+                         struct log_sighting *sighting)
 {
     if (scan_text(&after, " per ")) {
         sighting->format = FORMAT_HOROVOD_STEP;
@@ -40,7 +40,7 @@ static bool read_horovod(const struct line *line, const char *before, const char
 }
 
 /* "Epoch[0] Batch [0-20]	Speed: 15680.13 samples/sec", and GluonCV's "Batch [49]" */
-static bool read_mxnet(const struct line *line, const char *before, struct sighting *sighting)
+static bool read_mxnet(const struct line *line, const char *before, struct log_sighting *sighting)
 {
     const char *text = line->text;
     if (!scan_number_back(text, &before, &sighting->value) ||
@@ -63,7 +63,7 @@ static bool read_mxnet(const struct line *line, const char *before, struct sight
 
 /* "TimeHistory: 39.13 seconds, 327.08 examples/second between steps 100 and 200" */
 static bool read_time_history(const struct line *line, const char *before, const char *after,
-                              struct sighting *sighting)
+                              struct log_sighting *sighting)
 {
     sighting->format = FORMAT_TIME_HISTORY;
     return scan_text(&after, "ond between steps ") && scan_whole(&after, &sighting->step) &&
@@ -73,7 +73,7 @@ static bool read_time_history(const struct line *line, const char *before, const
            scan_text_back(line->text, &before, ", ");
 }
 
-bool rates_recognise(const struct line *line, const char *slash, struct sighting *sighting)
+bool rates_recognise(const struct line *line, const char *slash, struct log_sighting *sighting)
 {
     const char *before = slash;
     const char *after = slash + strlen("/sec");

@@ -10,7 +10,7 @@
 
 enum { MOST_SERIES = 1000 };
 
-static bool belongs(const struct series *series, const struct sighting *sighting)
+static bool belongs(const struct series *series, const struct log_sighting *sighting)
 {
     return series->latest.format == sighting->format &&
            series->latest.bar_length == sighting->bar_length &&
@@ -18,7 +18,7 @@ static bool belongs(const struct series *series, const struct sighting *sighting
            strcmp(series->latest.title, sighting->title) == 0;
 }
 
-static struct series *series_for(struct reading *reading, const struct sighting *sighting)
+static struct series *series_for(struct reading *reading, const struct log_sighting *sighting)
 {
     size_t index = reading->latest_series;
     if (index >= reading->series_count || !belongs(&reading->series[index], sighting))
@@ -35,7 +35,7 @@ static struct series *series_for(struct reading *reading, const struct sighting 
 }
 
 static void add_sample(struct reading *reading, const struct line *line,
-                       const struct sighting *sighting)
+                       const struct log_sighting *sighting)
 {
     struct series *series = series_for(reading, sighting);
     if (!series)
@@ -57,7 +57,7 @@ static void add_sample(struct reading *reading, const struct line *line,
         reading->has_weak_labels || (reading->rank == NO_RANK && line->has_weak_label);
 }
 
-static bool recognise_at(const struct line *line, const char *slash, struct sighting *sighting)
+static bool recognise_at(const struct line *line, const char *slash, struct log_sighting *sighting)
 {
     const char *at = slash;
     bool follows_text = slash > line->text;
@@ -74,7 +74,7 @@ static bool recognise_at(const struct line *line, const char *slash, struct sigh
 static void look_for_rate(struct reading *reading, const struct line *line)
 {
     for (const char *slash = line->text; (slash = strchr(slash, '/')); slash++) {
-        struct sighting sighting = {.step = NO_STEP};
+        struct log_sighting sighting = {.step = NO_STEP};
         if (recognise_at(line, slash, &sighting)) {
             add_sample(reading, line, &sighting);
             return;
@@ -117,7 +117,7 @@ static void look_for_batch(struct reading *reading, const struct line *line)
 
 static void apply_pattern(struct reading *reading, struct line line)
 {
-    struct sighting sighting = {.format = FORMAT_PATTERN, .step = NO_STEP};
+    struct log_sighting sighting = {.format = FORMAT_PATTERN, .step = NO_STEP};
     int found = pattern_match(reading->pattern, &line, &sighting.value, reading->err);
     reading->has_failed = found < 0;
     if (found > 0)
@@ -136,7 +136,7 @@ void reading_take(void *context, const struct line *given)
     look_for_crash(reading, &line);
     if (reading->wants_times && !reading->global_batch)
         look_for_batch(reading, &line);
-    struct sighting sighting = {.step = NO_STEP};
+    struct log_sighting sighting = {.step = NO_STEP};
     if (reading->pattern)
         apply_pattern(reading, line);
     else if (!ends_with_brace(&line))

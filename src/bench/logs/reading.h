@@ -13,7 +13,7 @@ struct sample {
 
 /* The samples of one format, and one bar or key. */
 struct series {
-    struct sighting latest;
+    struct log_sighting latest;
     uint64_t latest_line;
     double seconds;
     struct sample *samples;

@@ -54,7 +54,7 @@ static bool is_of_training(const char *key)
 }
 
 /* Only the one pair is read: Python writes NaN and single quotes, which are not JSON. */
-static bool read_pair(const struct line *line, const char *within, struct sighting *sighting)
+static bool read_pair(const struct line *line, const char *within, struct log_sighting *sighting)
 {
     const char *start = within;
     const char *end = within + strcspn(within, "\"'");
@@ -85,7 +85,7 @@ static bool names_evaluation(const char *text)
     return false;
 }
 
-bool records_recognise(const struct line *line, struct sighting *sighting)
+bool records_recognise(const struct line *line, struct log_sighting *sighting)
 {
     static const char *const signs[] = {"_per_sec", "throughput", "_ips\"", ".ips\"", "\"ips\""};
     static const char *const shares[] = {"per_gpu", "per_device", "per_rank", NULL};

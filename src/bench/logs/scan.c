@@ -84,6 +84,10 @@ double scan_time_of_day(const char *line)
         if (!scan_whole_back(line, &before, &hours) || !scan_whole(&at, &minutes) ||
             !scan_text(&at, ":") || !scan_whole(&at, &seconds))
             continue;
+        /* As in 26/Dec/2024:08:37:07, a date may end in a colon. */
+        if (hours > 23 || minutes > 59 || seconds > 60 ||
+            (*at == ':' && scan_is_digit(at[1]) && before > line && strchr("/-", before[-1])))
+            continue;
         double time = (double)((hours * 3600) + (minutes * 60) + seconds);
         double worth = 0.1;
         if (*at == '.' || *at == ',')

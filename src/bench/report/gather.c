@@ -15,14 +15,9 @@ struct search {
     struct study *study;
     const struct measuring *measuring;
     json_t *visited; /* a link may lead to a directory twice, or in a circle */
+    json_t *folders; /* whose named files have been taken */
     struct error *err;
 };
-
-static bool is_directory(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
-}
 
 static bool is_new(struct search *search, const char *path)
 {
@@ -67,7 +62,7 @@ static int search_folder(struct search *search, const char *directory, const cha
     for (size_t i = 0; i < names.count && result == 0; i++) {
         char *path = path_join(directory, names.items[i]);
         char *inner = join_title(title, names.items[i]);
-        if (is_directory(path))
+        if (path_is_directory(path))
             result = search_directory(search, path, inner, first);
         else if (path_is_file(path) && naming_suits_log(names.items[i]) && is_new(search, path))
             strv_add(&logs, names.items[i]);
@@ -112,11 +107,16 @@ static char *parent_of(const char *path)
 static int add_files(struct search *search, char *const *paths, bool has_others)
 {
     char *directory = parent_of(*paths);
+    if (json_object_get(search->folders, directory)) {
+        free(directory);
+        return 0;
+    }
+    json_object_set_new_nocheck(search->folders, directory, json_true());
     struct strv names = {0};
     for (; *paths; paths++) {
         char *parent = parent_of(*paths);
         has_others = has_others || !text_equal(parent, directory);
-        if (text_equal(parent, directory) && !is_directory(*paths) && is_new(search, *paths))
+        if (text_equal(parent, directory) && !path_is_directory(*paths) && is_new(search, *paths))
             strv_add(&names, path_last_name(*paths));
         free(parent);
     }
@@ -165,13 +165,13 @@ static void shorten_names(struct study *study)
 int gather_study(const struct strv *paths, const struct measuring *measuring, struct study *study,
                  struct error *err)
 {
-    struct search search = {study, measuring, json_object(), err};
+    struct search search = {study, measuring, json_object(), json_object(), err};
     int result = 0;
     for (size_t i = 0; i < paths->count && result == 0; i++) {
         const char *path = paths->items[i];
         if (!path_exists(path))
             result = fail(err, "cannot read %s: %s; check the path", path, strerror(errno));
-        else if (is_directory(path))
+        else if (path_is_directory(path))
             result = add_directory(&search, path, paths->count == 1);
         else if (text_equal(path_last_name(path), RUN_FILE) ||
                  text_equal(path_last_name(path), SWEEP_FILE))
@@ -182,5 +182,6 @@ int gather_study(const struct strv *paths, const struct measuring *measuring, st
     if (result == 0 && paths->count > 1)
         shorten_names(study);
     json_decref(search.visited);
+    json_decref(search.folders);
     return result;
 }

@@ -192,13 +192,13 @@ char *naming_without_size(const char *text)
 bool naming_promises_log(const char *name)
 {
     static const char *const endings[] = {".log", ".out", ".jsonl", NULL};
-    return env_name_matches(ending_of(name), endings) || !name[strspn(name, DIGITS)];
+    return text_is_among(ending_of(name), endings) || !name[strspn(name, DIGITS)];
 }
 
 bool naming_suits_log(const char *name)
 {
     static const char *const endings[] = {".txt", ".err", ".stdout", ".stderr", ".gz", NULL};
     const char *ending = ending_of(name);
-    return naming_promises_log(name) || !*ending || env_name_matches(ending, endings) ||
+    return naming_promises_log(name) || !*ending || text_is_among(ending, endings) ||
            numbers_a_repeat(ending + 1);
 }

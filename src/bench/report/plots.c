@@ -1,10 +1,10 @@
 #include "bench/report/plots.h"
 
 #include "base/file.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "bench/report/chart.h"
 #include "bench/report/wording.h"
-#include "plan/hardware.h"
 
 #include <math.h>
 #include <stdlib.h>

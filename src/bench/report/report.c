@@ -12,7 +12,6 @@
 #include "bench/report/table.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 
 #define USUAL_TOLERANCE 0.05
@@ -103,13 +102,11 @@ static int write_output(const struct study *study, const char *path, struct erro
     if (was_read(study, path))
         return fail(err, "--output '%.200s' is one of the logs; choose another name", path);
     struct buffer text = {0};
-    char *copy = str_copy(path);
     find_style(NULL, path)->add(study, &text);
-    path_make_directories(dirname(copy), 0777);
+    path_make_parent(path, 0777);
     int result = file_replace(path, text.data, text.length) < 0
                      ? fail(err, "cannot write %s: %s; choose another place", path, strerror(errno))
                      : 0;
-    free(copy);
     buffer_free(&text);
     return result;
 }

@@ -7,7 +7,7 @@
 #include "bench/stored.h"
 #include "job/identity.h"
 #include "job/recipe/view.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -107,7 +107,7 @@ char *fingerprint_command(const struct job *sweep)
             (!own->option || identity_counts_option(own->option) ||
              env_name_matches(own->option->name, choosers) || text_equal(own->name, "site")))
             buffer_printf(&text, "%s=%s\n", own->name, own->text);
-    text_mask_secrets(&text);
+    secrets_mask_assignments(&text);
     char *digest = str_format("%08" PRIx32, (uint32_t)digest_bytes(text.data, text.length));
     buffer_free(&text);
     free(operands);

@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "bench/sweep/fingerprint.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 #include "prepare/check/inquiry.h"
 #include "prepare/chores.h"
 #include "record/json.h"
@@ -23,7 +23,7 @@ static char *digest_context(const struct job *job)
         buffer_printf(&text, "%s\n", job->setup.items[i]);
     for (size_t i = 0; i < job->prepend.count; i++)
         buffer_printf(&text, "%s\n", job->prepend.items[i]);
-    text_mask_secrets(&text);
+    secrets_mask_assignments(&text);
     char *digest = str_format("%08" PRIx32, (uint32_t)digest_bytes(text.data, text.length));
     buffer_free(&text);
     return digest;

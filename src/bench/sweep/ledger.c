@@ -7,8 +7,9 @@
 #include "bench/sweep/fingerprint.h"
 #include "control/mission.h"
 #include "job/recipe/view.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 #include "record/json.h"
+#include "record/run_dir.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -52,7 +53,7 @@ static json_t *describe_command(const struct strv *words)
 {
     struct strv masked = {0};
     strv_add_each(&masked, "rankrun", "bench");
-    arguments_add_masked(&masked, words);
+    secrets_mask_arguments(&masked, words);
     for (size_t i = 1; i < masked.count; i++) {
         struct buffer word = {0};
         bool is_attached = text_starts_with(masked.items[i], "--setup=");
@@ -60,7 +61,7 @@ static json_t *describe_command(const struct strv *words)
                          strchr(masked.items[i], ' ');
         buffer_printf(&word, "%s%s", is_script && is_attached ? "--setup=" : "",
                       is_script ? MASKED_VALUE : masked.items[i]);
-        text_mask_secrets(&word);
+        secrets_mask_assignments(&word);
         str_replace(&masked.items[i], buffer_take(&word));
     }
     char *line = text_command_line(&masked);

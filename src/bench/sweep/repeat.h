@@ -4,7 +4,8 @@
 #include "bench/sweep/schedule.h"
 #include "bench/sweep/stint.h"
 
-/* Whether it ran to an end, good or bad. One that started no rank is worth another try. */
+/* Whether it ran to an end, good or bad. One that started no rank is tried again if the sweep
+ * is resumed, but does not keep it from finishing. */
 bool repeat_is_done(const char *directory);
 /* Returns 0 even if the run fails, or the exit status if the sweep is to stop, or -1. */
 int repeat_run(const struct stint *stint, struct turn turn, const char *directory,

@@ -6,6 +6,7 @@
 #include "bench/sweep/widest.h"
 #include "job/recipe/view.h"
 #include "record/notes.h"
+#include "record/run_dir.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

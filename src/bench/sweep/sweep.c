@@ -1,7 +1,7 @@
 #include "bench/sweep/sweep.h"
 
-#include "agent/keeper.h"
 #include "base/file.h"
+#include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "bench/report/report.h"

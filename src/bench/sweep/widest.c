@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "control/mission.h"
+#include "engine/slurm/request.h"
 
 #include <stdlib.h>
 
@@ -36,19 +37,15 @@ static size_t weigh_roles(const struct job *job)
 
 static void widen(struct job *widest, const struct job *job)
 {
-    uint32_t nodes = job->nodes;
-    uint32_t per_node = job->ranks_per_node;
-    if (!nodes && job->ranks && per_node)
-        nodes = (job->ranks + per_node - 1) / per_node;
-    if (nodes && job->ranks && !per_node)
-        per_node = (job->ranks + nodes - 1) / nodes;
-    raise_to(&widest->nodes, nodes);
-    raise_to(&widest->ranks_per_node, per_node);
+    struct request_shape shape = request_shape_of(job);
+    raise_to(&widest->nodes, shape.nodes);
+    raise_to(&widest->ranks_per_node, shape.per_node);
     raise_to(&widest->ranks, job->ranks);
     raise_to(&widest->ranks_per_socket, job->ranks_per_socket);
     raise_to(&widest->cpus_per_rank, job->cpus_per_rank);
     raise_to(&widest->devices_per_rank, job->devices_per_rank);
-    if (job->devices && (!widest->devices || strverscmp(job->devices, widest->devices) > 0))
+    if (job->devices && (!widest->devices || request_count_devices(job->devices) >
+                                                 request_count_devices(widest->devices)))
         widest->devices = job->devices;
     if (job_demands_devices(job))
         widest->accelerator = job->accelerator;
@@ -70,8 +67,11 @@ int widest_job(const struct variant *variants, size_t count, struct job *widest,
         differ = differ || !ask_alike(&variants->job, &variants[i].job);
         widen(widest, &variants[i].job);
     }
-    if (widest->nodes && widest->ranks_per_node)
+    if (widest->nodes && widest->ranks_per_node) { /* a case may state its ranks alone */
+        raise_to(&widest->nodes,
+                 (widest->ranks + widest->ranks_per_node - 1) / widest->ranks_per_node);
         widest->ranks = 0;
+    }
     if (is_asked_for && differ && !getenv("SLURM_JOB_ID"))
         return fail(err, "one allocation serves the sweep, and its cases differ in their hosts, "
                          "partition, account, time or --slurm-arg; vary nodes instead, or make a "

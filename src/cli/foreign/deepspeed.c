@@ -26,12 +26,12 @@ static const struct foreign_flag flags[] = {
     {"--master_addr", .may_be_empty = true},
     {.names = "--master_port"},
     {.names = "--node_rank"},
-    {.names = "--launcher"},
+    {"--launcher", .choices = "pdsh openmpi mpich impi slurm"},
     {"--launcher_args", .may_be_empty = true},
     {.names = "--ssh_port"},
     {.names = "--venv_script"},
     {.names = "--enable_each_rank_log"},
-    {.names = "--log_level"},
+    {"--log_level", .choices = "debug info warning error critical"},
     {"-q --quiet", .fixed = "1"},
     {"--module", .fixed = "1"},
     {"--no_python", .fixed = "1"},
@@ -112,7 +112,6 @@ static int add_this_machine(struct translation *translation, struct deepspeed_ch
 static int add_joining(struct translation *translation, const struct strv *entries)
 {
     uint32_t node = UINT32_MAX;
-    const char *port = translation_get(translation, "master_port");
     if (translation_get_number(translation, "node_rank", 0, &node) < 0 || node >= entries->count ||
         !translation_get(translation, "master_addr"))
         return fail(translation->err, "--no_ssh needs --master_addr, and a --node_rank below %zu",
@@ -122,32 +121,25 @@ static int add_joining(struct translation *translation, const struct strv *entri
     translation_pass(translation, "node_rank", "--node-rank");
     translation_add(translation, "--ranks-per-node", strrchr(entries->items[node], ':') + 1);
     translation_pass(translation, "master_addr", "--link-addr");
-    translation_add(translation, "--link-port", port ? port : "29500");
+    translation_pass(translation, "master_port", "--link-port");
     translation_add(translation, "--start-timeout", "10m");
     return 0;
 }
 
 static int add_launcher(struct translation *translation)
 {
-    static const char *const engines[][2] = {{"pdsh", NULL},
-                                             {"openmpi", "openmpi"},
-                                             {"mpich", "hydra"},
-                                             {"impi", "hydra"},
-                                             {"slurm", "slurm"}};
-    const char *launcher = translation_get(translation, "launcher");
+    static const char *const engines[][2] = {
+        {"openmpi", "openmpi"}, {"mpich", "hydra"}, {"impi", "hydra"}, {"slurm", "slurm"}};
     for (size_t i = 0; i < COUNT_OF(engines); i++) {
-        if (strcasecmp(launcher ? launcher : "pdsh", engines[i][0]) != 0)
-            continue;
-        if (!engines[i][1] && translation_get(translation, "launcher_args"))
-            return fail(translation->err, "--launcher_args cannot be honoured for pdsh, which is "
-                                          "not run; use rankrun's --ssh-option");
-        translation_add(translation, "--engine", engines[i][1]);
-        return translation_pass_words(translation, "launcher_args");
+        if (strcasecmp(env_text(&translation->settings, "launcher"), engines[i][0]) == 0) {
+            translation_add(translation, "--engine", engines[i][1]);
+            return translation_pass_words(translation, "launcher_args");
+        }
     }
-    return fail(translation->err,
-                "--launcher %.80s cannot be honoured: use pdsh, openmpi, mpich, "
-                "impi or slurm",
-                launcher);
+    if (translation_get(translation, "launcher_args"))
+        return fail(translation->err, "--launcher_args cannot be honoured for pdsh, which is "
+                                      "not run; use rankrun's --ssh-option");
+    return 0;
 }
 
 /* DeepSpeed hands the value to a shell, which drops its quotes and expands it. */
@@ -160,8 +152,10 @@ static bool add_export(struct translation *translation, char *line)
     size_t length = strlen(value);
     bool is_quoted = length > 1 && strchr("'\"", *value) && value[length - 1] == *value;
     bool expands = *value != '\'' && strpbrk(value, "$`");
-    if (is_quoted)
-        value++ [length - 1] = '\0';
+    if (is_quoted) {
+        value[length - 1] = '\0';
+        value++;
+    }
     strv_add(&translation->words, expands ? "--setup" : "-e");
     strv_printf(&translation->words, expands ? "export %s=\"%s\"" : "%s=%s", line, value);
     return true;
@@ -275,11 +269,11 @@ static int add_program(struct translation *translation)
 static int translate(struct translation *translation)
 {
     const char *level = env_text(&translation->settings, "log_level");
-    const char *port = translation_get(translation, "master_port");
+    env_offer(&translation->settings, "master_port", "29500");
     strv_add_each(&translation->words, "--framework", "deepspeed", "--label", "none");
     translation_add(translation, "--bind",
                     translation_get(translation, "bind_cores_to_rank") ? "cores" : "none");
-    translation_add(translation, "--master-port", port ? port : "29500");
+    translation_pass(translation, "master_port", "--master-port");
     translation_pass(translation, "master_addr", "--master-addr");
     translation_pass_log_directory(translation, "enable_each_rank_log");
     if (translation_get(translation, "quiet") || text_equal(level, "error") ||

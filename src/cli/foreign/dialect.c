@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
 static const struct foreign_flag common_flags[] = {
     {"-h --help", .fixed = "1"}, {"--explain", .fixed = "1"}, {0}};
@@ -93,6 +94,17 @@ static int refuse_unknown(const struct dialect *dialect, const char *word, struc
     return -1;
 }
 
+static bool is_among(const char *value, const char *choices)
+{
+    struct strv words = {0};
+    strv_add_words(&words, choices);
+    bool is_found = false;
+    for (size_t i = 0; i < words.count; i++)
+        is_found = is_found || strcasecmp(words.items[i], value) == 0;
+    strv_free(&words);
+    return is_found;
+}
+
 static int store(const struct foreign_flag *flag, const char *source, const char *value,
                  struct translation *translation)
 {
@@ -100,6 +112,9 @@ static int store(const struct foreign_flag *flag, const char *source, const char
         return fail(translation->err, "%s cannot be honoured: %s", source, flag->refusal);
     if (!*value && !flag->may_be_empty)
         return fail(translation->err, "%s is empty; check for an unset shell variable", source);
+    if (flag->choices && !is_among(value, flag->choices))
+        return fail(translation->err, "%s %.80s cannot be honoured: give one of: %s", source, value,
+                    flag->choices);
     const char *earlier = flag->accumulates ? env_get(&translation->settings, key_of(flag)) : NULL;
     char *whole = earlier ? str_format("%s,%s", earlier, value) : str_copy(value);
     env_set(&translation->settings, key_of(flag), whole);
@@ -145,7 +160,6 @@ static int read_variables(const struct dialect *dialect, struct translation *tra
     int result = 0;
     for (const struct foreign_flag *flag = dialect->flags; flag->names && result == 0; flag++) {
         char *name = name_variable(dialect, flag);
-
         const char *value = env_text(translation->env, name);
         if (*value && !(flag->fixed && text_equal(value, "0")))
             result = store(flag, name, flag->fixed ? flag->fixed : value, translation);

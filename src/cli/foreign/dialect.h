@@ -11,6 +11,7 @@ struct foreign_flag {
     const char *refusal; /* why it cannot be honoured, and what to do; or NULL */
     const char *key;     /* if it sets another flag's */
     const char *fixed;   /* the value that it sets; NULL if it takes one */
+    const char *choices; /* between spaces, in any case; NULL if it takes any value */
     bool may_be_empty;
     bool accumulates; /* repeated values are joined by commas */
 };
@@ -21,6 +22,7 @@ struct translation {
     struct strv operands;
     struct strv words; /* for "rankrun run" */
     struct error *err;
+    bool has_bad_value; /* that one of rankrun's options refuses; the error says which */
 };
 
 struct dialect {

@@ -53,7 +53,7 @@ static const struct foreign_flag flags[] = {
     {.names = "--thread-affinity"},
     {.names = "--gloo-timeout-seconds"},
     {"--tcp", .fixed = "1"},
-    {.names = "--log-level"},
+    {"--log-level", .choices = "TRACE DEBUG INFO WARNING ERROR FATAL"},
     {"--no-log-hide-timestamp --log-with-timestamp", .fixed = "1"},
     {"--log-hide-timestamp --log-without-timestamp", .key = "log-with-timestamp", .fixed = "0"},
     {"--jsrun", .refusal = "rankrun does not launch through jsrun; use --mpi"},
@@ -175,7 +175,6 @@ static int add_hosts(struct translation *translation)
 {
     const char *interfaces = env_text(&translation->settings, "network-interfaces");
     const char *identity = translation_get(translation, "ssh-identity-file");
-    const char *timeout = translation_get(translation, "start-timeout");
     if (!translation_get(translation, "num-proc") && !env_get(translation->env, "LSB_JOBID"))
         return fail(translation->err, "horovodrun needs -np, the number of ranks");
     if (strchr(interfaces, ','))
@@ -193,8 +192,9 @@ static int add_hosts(struct translation *translation)
     if (identity)
         strv_printf(&translation->words, "--ssh-option=IdentityFile=\"%s\"", identity);
     translation_pass(translation, "network-interfaces", "--iface");
-    translation_add(translation, "--start-timeout",
-                    timeout ? timeout : env_get(translation->env, "HOROVOD_START_TIMEOUT"));
+    env_offer(&translation->settings, "start-timeout",
+              env_text(translation->env, "HOROVOD_START_TIMEOUT"));
+    translation_pass(translation, "start-timeout", "--start-timeout");
     return 0;
 }
 

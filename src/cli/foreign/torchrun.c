@@ -1,7 +1,9 @@
 /* torchrun's flags, as of PyTorch 2.13. */
 #include "base/address.h"
+#include "base/duration.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/socket.h"
 #include "base/text.h"
 #include "cli/foreign/translation.h"
 
@@ -24,7 +26,8 @@ static const struct foreign_flag flags[] = {
     {"--standalone", .fixed = "1"},
     {.names = "--max-restarts"},
     {.names = "--monitor-interval"}, /* rankrun notices at once */
-    {.names = "--start-method"},     /* torchrun too ignores it for a script */
+    {"--start-method",
+     .choices = "spawn fork forkserver"}, /* torchrun too ignores it for a script */
     {.names = "--role"},
     {.names = "--event-log-handler"},
     {"-m --module", .fixed = "1"},
@@ -126,7 +129,18 @@ static int add_placement(struct translation *translation)
     return 0;
 }
 
-static int add_rendezvous_settings(struct translation *translation, bool is_static, bool is_joined)
+/* `address` is NULL unless the nodes choose the first among themselves. */
+static int add_lead(struct translation *translation, const char *address, bool leads)
+{
+    if (address && !leads && socket_is_own_address(address))
+        return fail(translation->err, "--rdzv-conf is_host=0 cannot be honoured on the endpoint's "
+                                      "own machine: use the static backend, with --node-rank");
+    translation_add(translation, "--node-rank", address && leads ? "0" : NULL);
+    return 0;
+}
+
+static int add_rendezvous_settings(struct translation *translation, const char *address,
+                                   bool is_joined)
 {
     static const char *const timeouts[] = {"join_timeout", "timeout", NULL};
     /* These tune a rendezvous that waits for more nodes, or polls. */
@@ -143,8 +157,7 @@ static int add_rendezvous_settings(struct translation *translation, bool is_stat
         if (env_name_matches(pair, timeouts))
             timeout = value;
         else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
-            translation_add(translation, "--node-rank",
-                            leads && is_joined && !is_static ? "0" : NULL);
+            result = add_lead(translation, address, leads);
         else if (!env_name_matches(pair, moot))
             result = fail(translation->err,
                           "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
@@ -180,8 +193,10 @@ static int add_meeting_place(struct translation *translation, bool is_static, bo
     } else {
         translation_pass(translation, "local-addr", "--master-addr");
     }
+    int result =
+        add_rendezvous_settings(translation, is_joined && !is_static ? address : NULL, is_joined);
     free(copy);
-    return add_rendezvous_settings(translation, is_static, is_joined);
+    return result;
 }
 
 static int add_nodes(struct translation *translation)
@@ -232,7 +247,10 @@ static int add_output(struct translation *translation)
 
 static int add_supervision(struct translation *translation)
 {
-    const char *grace = translation_get(translation, "shutdown-timeout");
+    millis interval = 0;
+    if (translation_get(translation, "monitor-interval") &&
+        !duration_parse(translation_get(translation, "monitor-interval"), &interval))
+        return refuse(translation, "monitor-interval", "give a number of seconds");
     if (!is_absent_or(translation, "event-log-handler", "null"))
         return refuse(translation, "event-log-handler", "read run.json instead");
     if (!is_absent_or(translation, "signals-to-handle", "SIGTERM,SIGINT,SIGHUP,SIGQUIT"))
@@ -240,8 +258,9 @@ static int add_supervision(struct translation *translation)
                       "the usual four stop a job, and SIGUSR1 and "
                       "SIGUSR2 are passed on to the ranks; drop the option");
     translation_pass(translation, "max-restarts", "--restarts");
-    translation_add(translation, "--grace",
-                    grace ? grace : env_get(translation->env, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"));
+    env_offer(&translation->settings, "shutdown-timeout",
+              env_text(translation->env, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"));
+    translation_pass(translation, "shutdown-timeout", "--grace");
     translation_pass(translation, "role", "--role-name");
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "job/options.h"
 #include "record/run_dir.h"
 
 #include <stdlib.h>
@@ -30,9 +31,33 @@ void translation_add(struct translation *translation, const char *option, const 
         strv_add_each(&translation->words, option, value);
 }
 
+static bool is_spelt(const struct option *option, const char *word)
+{
+    return text_equal(word, option->short_name) ||
+           (word[1] == '-' && text_equal(word + 2, option->name));
+}
+
+static int try_option(const char *word, const char *value, struct error *err)
+{
+    const struct option *option = options;
+    while (!is_spelt(option, word))
+        option++;
+    struct job job;
+    job_init(&job, "run", "");
+    int result = option_apply(option, &job, value, err);
+    job_free(&job);
+    return result;
+}
+
 void translation_pass(struct translation *translation, const char *key, const char *option)
 {
-    translation_add(translation, option, translation_get(translation, key));
+    const char *value = translation_get(translation, key);
+    struct error problem;
+    if (value && try_option(option, value, &problem) < 0) {
+        error_set(translation->err, "--%s '%.80s': %s", key, value, problem.text);
+        translation->has_bad_value = true;
+    }
+    translation_add(translation, option, value);
 }
 
 int translation_pass_words(struct translation *translation, const char *key)

@@ -33,8 +33,7 @@ static void brief_agent(struct bridge *bridge, const struct briefing *theirs)
 
 static void add_own_arguments(const struct job *job, struct start *start)
 {
-    for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
-        strv_add(&start->argv, job->command.items[i]);
+    job_add_arguments(job, &start->argv);
 }
 
 static void on_order(void *context, struct message *message)

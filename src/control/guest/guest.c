@@ -1,7 +1,7 @@
 #include "control/guest.h"
 
 #include "agent/dial.h"
-#include "base/process.h"
+#include "base/slurm_daemon.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "control/caller.h"
@@ -12,7 +12,6 @@
 #include "record/notes.h"
 #include "supervise/recovery.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -117,7 +116,7 @@ static void follow_summons(struct guest *guest)
     struct error err = {"an address that it has not given"};
     char *number = str_format("%u", guest->summons.host);
     if (ticket_read(guest->summons.ticket, &ticket))
-        link.seal = dial_controller(&ticket, number, &link.fd, &err);
+        link.seal = dial_controller(&ticket, number, DIAL_TIMEOUT, &link.fd, &err);
     bridge_destroy(guest->bridge);
     guest->bridge =
         link.seal ? bridge_create(guest->loop, guest->job, &guest->briefing, guest->mirror, link)
@@ -176,7 +175,9 @@ static int call_first_host(const struct job *job, struct agent_link *line, struc
     int result = join_make_ticket(job, &ticket, err);
     millis began = clock_now();
     bool has_told = job->quiet;
-    while (result == 0 && !(line->seal = dial_controller(&ticket, introduction, &line->fd, err))) {
+    millis patience = min_millis(job->start_timeout, SLOW_MEETING);
+    while (result == 0 &&
+           !(line->seal = dial_controller(&ticket, introduction, patience, &line->fd, err))) {
         millis waited = clock_now() - began;
         bool is_late = waited >= job->start_timeout;
         error_set(err,
@@ -203,16 +204,15 @@ int guest_attend(const struct job *job, bool ignore_hangup, struct error *err)
                            0};
     if (caller_brief(job, &guest.briefing, &warnings, err) == 0 &&
         call_first_host(job, &line, err) == 0) {
-        guest.loop =
-            loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, &guest});
+        guest.loop = loop_create(
+            signals, (struct loop_handlers){on_signal, on_child_ended, NULL, &guest}, err);
+        for (size_t i = 0; i < warnings.count && !job->quiet; i++)
+            note_print(TONE_WARNING, warnings.items[i]);
         if ((job->log || job->run_dir || job->json) && !job->quiet)
             note_print(TONE_NEWS,
                        "the logs and the record are written by the first host, and not here");
         if (guest.loop)
-
             serve(&guest, line);
-        else
-            error_set(err, "cannot make an event loop: %s", strerror(errno));
     }
     loop_destroy(guest.loop);
     briefing_free(&guest.briefing);

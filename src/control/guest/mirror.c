@@ -1,8 +1,8 @@
 #include "control/guest/mirror.h"
 
 #include "base/file.h"
+#include "base/hostname.h"
 #include "base/text.h"
-#include "engine/engine.h"
 #include "job/bounds.h"
 #include "job/values.h"
 #include "record/display.h"
@@ -62,7 +62,7 @@ void mirror_write(struct mirror *mirror, const struct output *output)
     if (local == mirror->ranks.count || !mirror->shown[local])
         return;
     if (display->labels.count != mirror->ranks.count)
-        display_label_numbers(display, mirror->job->label, engine_this_host(), &mirror->ranks);
+        display_label_numbers(display, mirror->job->label, hostname_own(), &mirror->ranks);
     display_write(display, &(struct output){local, output->stream, output->bytes});
 }
 

@@ -1,10 +1,9 @@
 /* From the supervisor's actions to messages for agents. */
 #include "base/file.h"
 #include "control/launch/internal.h"
-#include "record/run_dir.h"
-
 #include "plan/device_env.h"
 #include "plan/rank_env.h"
+#include "record/run_dir.h"
 
 #include <stdlib.h>
 
@@ -37,7 +36,7 @@ static void start_ranks(struct launch *launch)
 {
     const struct launch_setting *setting = &launch->setting;
 
-    char *directory = setting->run_directory ? str_copy(setting->run_directory) : NULL;
+    char *directory = str_copy_or_null(setting->run_directory);
     if (directory && launch->job->role) {
         str_replace(&directory,
                     str_format("%s/" RUN_DIR_ROLES "/%s", directory, launch->job->role));

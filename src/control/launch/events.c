@@ -1,8 +1,8 @@
 /* From agents' messages to the supervisor's events. */
 #include "control/launch/internal.h"
 
-#include "agent/keeper.h"
 #include "base/digest.h"
+#include "base/signals.h"
 #include "base/text.h"
 
 #include <inttypes.h>

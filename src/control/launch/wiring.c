@@ -5,7 +5,7 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,7 @@ char *wiring_explain(const struct wiring *wiring)
     struct buffer said = {0};
     struct strv lines = {0};
     minded_read_output(&wiring->launcher, &said);
-    text_mask_secrets(&said);
+    secrets_mask_assignments(&said);
     text_last_lines(&said, SIZE_MAX, &lines);
     for (size_t i = lines.count; i > 0; i--)
         if (!lines.items[i - 1][strspn(lines.items[i - 1], "-= ")]) /* MPI draws boxes */

@@ -5,8 +5,8 @@
 #include "control/narrator.h"
 #include "control/run.h"
 #include "record/mailbox.h"
+#include "record/record_file.h"
 #include "record/run_dir.h"
-#include "record/run_record.h"
 #include "supervise/recovery.h"
 
 /* A launch's mission as it now is: spares take the places of hosts. It borrows all but its list of
@@ -76,6 +76,12 @@ void attempt_dismiss_agents(struct run *run);
 /* restart.c */
 void lineup_make(struct lineup *lineup, const struct mission *mission);
 void lineup_free(struct lineup *lineup);
+bool lineup_has_spares(const struct lineup *lineup);
+/* Whether a spare could take the place of one of these. */
+bool lineup_can_retire(const struct lineup *lineup, const struct strv *bad);
+/* For the next attempt. `shunned` may be NULL. */
+void lineup_renew(struct lineup *lineup, const struct strv *bad, const char *shunned,
+                  struct console *console);
 /* Returns true once it is time for another attempt. Otherwise it may have changed the verdict. */
 bool restart_prepare(struct run *run, struct verdict *verdict);
 

@@ -1,37 +1,8 @@
 #include "control/run/internal.h"
 
-#include "agent/dock.h"
 #include "base/text.h"
 
 #include <stdlib.h>
-
-void lineup_make(struct lineup *lineup, const struct mission *mission)
-{
-    size_t count = mission->part_count;
-    *lineup = (struct lineup){mem_array(count, sizeof *lineup->parts),
-                              mem_array(count, sizeof *lineup->shapes),
-                              mem_array(count, sizeof(struct fleet *)), count};
-    for (size_t i = 0; i < count; i++) {
-        const struct mission *source = mission->job->role_count ? &mission->parts[i] : mission;
-        struct mission *part = &lineup->parts[i];
-        *part = *source;
-        part->hosts.items = mem_array(source->hosts.count, sizeof(struct host));
-        memcpy(part->hosts.items, source->hosts.items, source->hosts.count * sizeof(struct host));
-        part->briefing.dock = source->briefing.dock ? str_copy(source->briefing.dock) : NULL;
-    }
-}
-
-void lineup_free(struct lineup *lineup)
-{
-    for (size_t i = 0; i < lineup->count; i++) {
-        free(lineup->parts[i].hosts.items);
-        free(lineup->parts[i].briefing.dock);
-        numbers_free(&lineup->shapes[i]);
-    }
-    free(lineup->parts);
-    free(lineup->shapes);
-    free(lineup->idle_fleets);
-}
 
 static void list_bad_hosts(const struct run *run, struct strv *labels)
 {
@@ -41,59 +12,16 @@ static void list_bad_hosts(const struct run *run, struct strv *labels)
                 strv_add(labels, run->lineup.parts[i].hosts.items[host].label);
 }
 
-static bool can_retire(const struct lineup *lineup, const struct strv *bad)
-{
-    for (const struct mission *part = lineup->parts; part < lineup->parts + lineup->count; part++)
-        for (size_t i = 0; part->hosts.spare_count && i < part->hosts.count; i++)
-            if (strv_contains(bad, part->hosts.items[i].label))
-                return true;
-    return false;
-}
-
-/* From the end, so that bad spares go before any is called on. A host that is only shunned may be
- * sound, with the fault in the program, so it is the last resort. */
-static void retire_hosts(const struct run *run, struct hosts *hosts, const struct strv *bad,
-                         const char *shunned)
-{
-    for (size_t i = hosts->count; i > 0 && hosts->spare_count; i--) {
-        const char *label = hosts->items[i - 1].label;
-        size_t first_spare = hosts->count - hosts->spare_count;
-        bool is_bad = strv_contains(bad, label);
-        if (!is_bad && !(i <= first_spare && text_equal(label, shunned)))
-            continue;
-        if (i <= first_spare)
-            console_say(run->console, TONE_WARNING, "the spare %s takes the place of %s",
-                        hosts->items[first_spare].label, label);
-        else
-            console_say(run->console, TONE_WARNING, "%s is no longer fit to be a spare", label);
-        hosts_retire(hosts, i - 1, !is_bad);
-    }
-}
-
-static bool has_spares(const struct lineup *lineup)
-{
-    for (size_t i = 0; i < lineup->count; i++)
-        if (lineup->parts[i].hosts.spare_count)
-            return true;
-    return false;
-}
-
 static void line_up_anew(struct run *run, const struct strv *bad, const char *shunned)
 {
-    if (bad->count || (shunned && has_spares(&run->lineup))) /* the hosts may change */
-
+    if (bad->count || (shunned && lineup_has_spares(&run->lineup))) /* the hosts may change */
         attempt_dismiss_agents(run);
     for (size_t i = 0; i < run->launch_count; i++)
         if (launch_has_idle_agents(run->launches[i]))
             run->lineup.idle_fleets[i] = launch_hand_over_agents(run->launches[i]);
 
     attempt_drop(run);
-    for (struct mission *part = run->lineup.parts; part < run->lineup.parts + run->lineup.count;
-         part++) {
-        retire_hosts(run, &part->hosts, bad, shunned);
-        if (part->briefing.dock) /* a killed agent has left the old one behind */
-            str_replace(&part->briefing.dock, dock_choose_path());
-    }
+    lineup_renew(&run->lineup, bad, shunned, run->console);
 }
 
 /* A host whose link has closed may be giving its ranks their grace. Its next agent would see that,
@@ -102,7 +30,7 @@ static bool may_have_old_ranks(const struct run *run, size_t launch, const struc
 {
     const struct launch_state *state = &supervisor_state(run->supervisor)->launches[launch];
     return launch_has_silent_host(run->launches[launch]) ||
-           (state->ranks_ended < state->rank_count && can_retire(&run->lineup, bad));
+           (state->ranks_ended < state->rank_count && lineup_can_retire(&run->lineup, bad));
 }
 
 static struct next_step follow_failure(struct run *run, const struct verdict *verdict,
@@ -136,7 +64,7 @@ static struct next_step follow_failure(struct run *run, const struct verdict *ve
 static struct next_step follow_false_start(struct run *run, const struct verdict *verdict,
                                            const struct strv *bad)
 {
-    bool has_new_hosts = can_retire(&run->lineup, bad);
+    bool has_new_hosts = lineup_can_retire(&run->lineup, bad);
     struct duration_text patience = duration_format(run->mission->job->host_wait);
     struct next_step step =
         recovery_after_false_start(&run->recovery, has_new_hosts, run_clock(run));

@@ -2,16 +2,16 @@
  */
 #include "control/run/internal.h"
 
-#include "agent/keeper.h"
-#include "base/process.h"
+#include "base/hostname.h"
+#include "base/signals.h"
+#include "base/slurm_daemon.h"
 #include "base/status.h"
 #include "base/text.h"
-
 #include "control/interrupts.h"
 #include "control/planning.h"
-#include "control/submission.h"
 #include "job/identity.h"
-#include "job/variables.h"
+#include "job/secrets.h"
+#include "record/run_dir.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -218,9 +218,9 @@ static char *describe_command(const struct job *job)
         strv_add_each(&words, "-m", job->module);
     if (job->role_count && job->file)
         strv_add_each(&words, "-f", job->file);
-    arguments_add_masked(&words, &job->command);
+    secrets_mask_arguments(&words, &job->command);
     char *line = text_command_line(&words);
-    text_mask_values(&line, &job->secrets);
+    secrets_mask_values(&line, &job->secrets);
     strv_free(&words);
     return line;
 }
@@ -229,7 +229,7 @@ static char *describe_command(const struct job *job)
 static int open_directory(struct run *run, struct error *err)
 {
     const struct job *job = run->mission->job;
-    char *wanted = submission_place(job->run_dir);
+    char *wanted = run_dir_of_submission(job->run_dir);
     int result =
         job->plan_only ? 0 : run_dir_open(&run->directory, wanted, run->mission->job->run_id, err);
     free(wanted);
@@ -256,9 +256,10 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
                            SIGNAL_TIME_IS_SHORT,
                            ignore_hangup ? 0 : SIGHUP,
                            0};
-    run->loop = loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, run});
+    run->loop =
+        loop_create(signals, (struct loop_handlers){on_signal, on_child_ended, NULL, run}, err);
     if (!run->loop)
-        return fail(err, "cannot make an event loop: %s", strerror(errno));
+        return -1;
     run->timer = loop_timer(run->loop, on_timer, run);
 
     run->console = console_create(run->loop, job, on_console_changed, run, err);
@@ -273,7 +274,7 @@ static int set_up(struct run *run, bool ignore_hangup, struct error *err)
     run->record = (struct run_record){.run_id = run->mission->job->run_id,
                                       .job_digest = identity_digest(job),
                                       .command = describe_command(job),
-                                      .controller_host = engine_this_host(),
+                                      .controller_host = hostname_own(),
                                       .directory = run->directory.path,
                                       .allocation = run->mission->allocation.name};
     clock_gettime(CLOCK_REALTIME, &run->record.started);

@@ -1,9 +1,9 @@
 #include "engine/join/party.h"
 
 #include "base/file.h"
+#include "base/hostname.h"
 #include "base/socket.h"
 #include "base/text.h"
-#include "engine/engine.h"
 #include "engine/gate.h"
 #include "engine/join/key.h"
 #include "job/bounds.h"
@@ -28,6 +28,7 @@ struct party {
     struct guest *guests; /* this host comes first */
     size_t count;
     char *problem;
+    struct gate *gate; /* while they gather */
 };
 
 static uint32_t place_of(const struct job *job)
@@ -39,13 +40,13 @@ bool party_may_lead(const struct job *job)
 {
     if (job->node_rank)
         return place_of(job) == 0;
-    return engine_names_this_machine(job->link_addr) || socket_is_own_address(job->link_addr);
+    return hostname_is_own(job->link_addr) || socket_is_own_address(job->link_addr);
 }
 
 char *party_introduce(const struct job *job)
 {
     return str_format("%u %u %u %s", job->nodes, place_of(job), job->ranks_per_node,
-                      engine_this_host());
+                      hostname_own());
 }
 
 static char *find_objection(const struct party *party, const struct guest *guest, uint32_t nodes)
@@ -96,6 +97,10 @@ static void on_admitted(void *context, const char *introduction, int fd, struct 
     guest.slots = (uint32_t)min_size(strtoul(rest, &rest, 10), MAX_RANKS_PER_HOST);
     guest.name = text_trimmed(rest);
     forget_those_gone(party);
+    if (party->count == party->job->nodes) { /* two may come in one turn of the loop */
+        release(&guest);
+        return;
+    }
     if (!party->problem)
         party->problem = find_objection(party, &guest, nodes);
     party->guests = mem_grow(party->guests, party->count, sizeof guest);
@@ -110,11 +115,15 @@ static void on_overdue(EVENT_ARGS)
     for (size_t i = 0; i < party->count; i++)
         strv_add(&names, party->guests[i].name);
     char *present = ranges_fold(&names);
-    str_replace(&party->problem,
-                str_format("only %zu of %u hosts have joined after %s (--start-timeout): %.400s; "
-                           "see what rankrun says on the others",
-                           party->count, party->job->nodes,
-                           duration_format(party->job->start_timeout).text, present));
+    str_replace(
+        &party->problem,
+        str_format("only %zu of %u hosts have joined after %s (--start-timeout): %.400s; %s",
+                   party->count, party->job->nodes, duration_format(party->job->start_timeout).text,
+                   present,
+                   gate_has_met_stranger(party->gate)
+                       ? "one has called with another key or id, so give all the same id, and the "
+                         "same RANKRUN_JOIN_KEY unless they share a home"
+                       : "see what rankrun says on the others"));
     free(present);
     strv_free(&names);
 }
@@ -155,17 +164,18 @@ static int await_guests(struct party *party, struct ticket *ticket, struct error
 {
     const struct job *job = party->job;
     struct loop *loop =
-        loop_create((int[]){0}, (struct loop_handlers){.child_ended = ignore_child});
+        loop_create((int[]){0}, (struct loop_handlers){.child_ended = ignore_child}, err);
     if (!loop)
-        return fail(err, "cannot make an event loop: %s", strerror(errno));
-    struct gate *gate = gate_open_for(loop, ticket, MAX_HOSTS, on_admitted, party, err);
+        return -1;
+    party->gate = gate_open_for(loop, ticket, MAX_HOSTS, on_admitted, party, err);
     struct event *timer = loop_timer(loop, on_overdue, party);
     timer_start(timer, job->start_timeout);
-    while (gate && !party->problem && party->count < job->nodes)
+    while (party->gate && !party->problem && party->count < job->nodes)
         loop_turn(loop);
-    int result = gate ? 0 : -1;
+    int result = party->gate ? 0 : -1;
     event_release(&timer);
-    gate_close(gate);
+    gate_close(party->gate);
+    party->gate = NULL;
     loop_destroy(loop);
     return party->problem ? fail(err, "%s", party->problem) : result;
 }
@@ -186,9 +196,10 @@ int party_gather(const struct job *job, struct party **party, struct hosts *host
     int claim = result == 0 ? claim_lead(ticket.port) : -1;
     if (result == 0 && (claim >= 0 || job->node_rank)) {
         *party = mem_array(1, sizeof **party);
-        **party = (struct party){job, mem_grow(NULL, 0, sizeof(struct guest)), 1, NULL};
+        **party = (struct party){
+            .job = job, .guests = mem_grow(NULL, 0, sizeof(struct guest)), .count = 1};
         (*party)->guests[0] =
-            (struct guest){str_copy(engine_this_host()), 0, job->ranks_per_node, claim, NULL};
+            (struct guest){str_copy(hostname_own()), 0, job->ranks_per_node, claim, NULL};
         result = await_guests(*party, &ticket, err) < 0 ? -1 : list_hosts(*party, hosts, err);
     }
     strv_free(&ticket.addresses);

@@ -3,6 +3,7 @@
 #include "agent/dock.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "link/message.h"
 
@@ -12,7 +13,6 @@
 #include <unistd.h>
 
 #define DOCK_VARIABLE "RANKRUN_COURIER"
-enum { SSH_OWN_FAILURE = 255 };
 
 void courier_add_variables(const char *dock, size_t host_count, struct strv *env)
 {
@@ -35,6 +35,9 @@ void courier_add_variables(const char *dock, size_t host_count, struct strv *env
         env_put(env, fixed[i]);
     str_replace(&value, str_format("%zu", host_count + 1));
     env_set(env, "I_MPI_HYDRA_BRANCH_COUNT", value);
+    /* Open MPI refuses more daemons that stay attached than this, which is 128 by default. */
+    env_set(env, "OMPI_MCA_plm_rsh_num_concurrent", value);
+    env_set(env, "PRTE_MCA_plm_ssh_num_concurrent", value);
     env_set(env, DOCK_VARIABLE, dock);
     free(value);
 }
@@ -95,7 +98,7 @@ int courier_run(char **words)
         fputs(
             "this ssh is rankrun's stand-in, which only runs commands on a starting job's hosts\n",
             stderr);
-        return SSH_OWN_FAILURE;
+        return STATUS_SSH_FAILED;
     }
     struct strv command = {0};
     strv_add_array(&command, skip_flags(host + 1));

@@ -1,6 +1,6 @@
 /* horovodrun, over its MPI or over Gloo. */
 #include "base/env.h"
-#include "engine/engine.h"
+#include "base/hostname.h"
 #include "engine/launcher/homeward.h"
 #include "engine/launcher/installed.h"
 #include "engine/launcher/launcher.h"
@@ -36,7 +36,7 @@ static bool is_not_needed(const char *entry)
 
 static bool is_all_here(const struct plan *plan)
 {
-    return plan->hosts_used == 1 && engine_names_this_machine(plan->input.hosts->items[0].name);
+    return plan->hosts_used == 1 && hostname_is_own(plan->input.hosts->items[0].name);
 }
 
 /* Without an interface it starts a Python on every host to look for one. */

@@ -8,6 +8,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Open MPI refuses to start with both of its lists set. */
+static bool excludes_interfaces(const struct strv *env)
+{
+    return env_get(env, "OMPI_MCA_oob_tcp_if_exclude") || env_get(env, "PRTE_MCA_prte_if_exclude");
+}
+
 static void add_openmpi(const struct plan *plan, const struct homeward *homeward,
                         struct launcher_call *call)
 {
@@ -22,9 +28,9 @@ static void add_openmpi(const struct plan *plan, const struct homeward *homeward
     /* Anchors have nothing to save. */
     env_offer(&call->env, "OMPI_MCA_odls_base_sigkill_timeout", "0");
     /* A daemon that has detached itself fails unheard, and mpirun waits for ever. */
-    env_offer(&call->env, "OMPI_MCA_orte_leave_session_attached", "1");
-    env_offer(&call->env, "PRTE_MCA_prte_leave_session_attached", "1");
-    if (homeward->is_proven && !env_get(&call->env, "OMPI_MCA_oob_tcp_if_exclude")) {
+    strv_add(&call->argv, "--leave-session-attached");
+    if (homeward->is_proven && !excludes_interfaces(&call->env) &&
+        !excludes_interfaces(&plan->input.facts[0].variables)) {
         env_offer(&call->env, "OMPI_MCA_oob_tcp_if_include", homeward->subnets);
         env_offer(&call->env, "PRTE_MCA_prte_if_include", homeward->subnets);
     }

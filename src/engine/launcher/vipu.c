@@ -197,7 +197,7 @@ int vipu_find(const struct job *job, const struct strv *env, bool may_ask, struc
     const char *controller = stated(job->ipu_controller, env, "IPUOF_VIPU_API_HOST");
     const char *partition = stated(job->ipu_partition, env, "IPUOF_VIPU_API_PARTITION_ID");
     const char *port = job->ipu_controller ? NULL : env_get(env, "IPUOF_VIPU_API_PORT");
-    *place = (struct ipu_place){.partition = partition ? str_copy(partition) : NULL,
+    *place = (struct ipu_place){.partition = str_copy_or_null(partition),
                                 .allocation =
                                     job->ipu_allocation ? str_copy(job->ipu_allocation) : NULL};
     if (controller && port)

@@ -16,7 +16,8 @@ static uint32_t count_gpus(const char *line)
     uint32_t count = 0;
     for (const char *at = strstr(line, "GRES"); at && (at = strstr(at, "gpu"));
          at += strcspn(at, ")")) {
-        const char *open = strchr(at, '(');
+        const char *open =
+            strchr("=,", at[-1]) && strchr(":(", at[3]) ? strchr(at, '(') : NULL; /* not gpumem */
         if (open && text_starts_with(open, "(CNT:"))
             count += (uint32_t)strtoul(open + strlen("(CNT:"), NULL, 10);
         if (!open || !text_starts_with(open, "(IDX:"))
@@ -70,18 +71,24 @@ static void add_lines_of_job(struct strv *lines, const char *description, const 
 
 void gpus_read_job(const char *description, const char *job_id, struct hosts *hosts)
 {
-    static const char *const awkward[] = {"TresPerTask", "TresPerJob", "TresPerSocket",
-                                          "NtasksPerTRES", NULL};
+    static const char *const awkward[] = {"TresPerTask", "TresPerJob", "TresPerSocket", NULL};
     struct strv lines = {0};
     add_lines_of_job(&lines, description, job_id);
-    bool must_name = false;
+    bool is_awkward = false;
+    bool is_per_node = false;
+    bool has_gpus = false;
     uint32_t least = UINT32_MAX;
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i];
-        must_name = must_name || (env_name_matches(line, awkward) && strstr(line, "gpu"));
-        if (text_starts_with(line, "Nodes="))
+        is_awkward = is_awkward || (env_name_matches(line, awkward) && strstr(line, "gpu"));
+        is_per_node =
+            is_per_node || (text_starts_with(line, "TresPerNode=") && strstr(line, "gpu"));
+        if (text_starts_with(line, "Nodes=")) {
             least = (uint32_t)min_size(least, count_gpus(line));
+            has_gpus = has_gpus || count_gpus(line);
+        }
     }
+    bool must_name = has_gpus && (is_awkward || !is_per_node);
     struct host_index index = host_index_make(hosts);
     for (size_t i = 0; must_name && i < lines.count; i++)
         if (text_starts_with(lines.items[i], "Nodes="))
@@ -94,11 +101,9 @@ int gpus_inquire(const struct strv *env, struct hosts *hosts, struct error *err)
 {
     static const char *const hints[] = {"SLURM_GPUS*", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS",
                                         "SLURM_TRES_PER_TASK", NULL};
-    bool may_have_gpus = false;
+    bool surely_has_gpus = false;
     for (size_t i = 0; i < env->count; i++)
-        may_have_gpus = may_have_gpus || env_name_matches(env->items[i], hints);
-    if (!may_have_gpus)
-        return 0;
+        surely_has_gpus = surely_has_gpus || env_name_matches(env->items[i], hints);
     const char *job_id = env_get(env, "SLURM_JOB_ID");
     struct strv argv = {0};
     struct buffer description = {0};
@@ -108,8 +113,9 @@ int gpus_inquire(const struct strv *env, struct hosts *hosts, struct error *err)
     gpus_read_job(buffer_text(&description), job_id, hosts);
     buffer_free(&description);
     strv_free(&argv);
-    return result < 0 ? fail(err, "cannot tell which GPUs Slurm job %s has: %s", job_id, err->text)
-                      : 0;
+    return result < 0 && surely_has_gpus
+               ? fail(err, "cannot tell which GPUs Slurm job %s has: %s", job_id, err->text)
+               : 0;
 }
 
 bool gpus_need_own_step(const struct host *host)

@@ -9,12 +9,13 @@
 
 #include <stdlib.h>
 
-#define TIME_TO_CLEAR (5 * SECOND)
+#define MARGIN_BEYOND_GRACE (5 * SECOND)
 
 /* How long before the limit ranks are told to stop. */
 static millis warning_time(const struct job *job)
 {
-    return min_millis(min_millis(job->grace + TIME_TO_CLEAR, job->time / 4), UINT16_MAX * SECOND);
+    return min_millis(min_millis(job->grace + MARGIN_BEYOND_GRACE, job->time / 4),
+                      UINT16_MAX * SECOND);
 }
 
 /* Slurm's warning follows a limit that an administrator has moved, and a job that was suspended.
@@ -71,8 +72,7 @@ static bool user_asks_for_gpus(const struct job *job)
     return false;
 }
 
-/* How many devices a node must have for the list to name them. */
-static size_t count_needed(const char *list)
+size_t request_count_devices(const char *list)
 {
     struct strv ids = {0};
     strv_add_split(&ids, list, ',');
@@ -91,25 +91,37 @@ static void add_gpus(const struct job *job, uint32_t per_node, struct strv *argv
     if (job->role_count)
         strv_printf(argv, "--gpus-per-node=%u", job->gpus_per_node);
     else if (job->devices)
-        strv_printf(argv, "--gpus-per-node=%zu", count_needed(job->devices));
+        strv_printf(argv, "--gpus-per-node=%zu", request_count_devices(job->devices));
     else if (job->ranks && !per_node)
         strv_printf(argv, "--gpus-per-task=%u", devices_per_rank(job));
     else
         strv_printf(argv, "--gpus-per-node=%zu", max_size(per_node, 1) * devices_per_rank(job));
 }
 
+static struct request_shape complete_shape(struct request_shape shape, uint32_t ranks)
+{
+    if (!shape.nodes && ranks && shape.per_node)
+        shape.nodes = (ranks + shape.per_node - 1) / shape.per_node;
+    if (shape.nodes && ranks && !shape.per_node) /* or Slurm would fill one node after the other */
+        shape.per_node = (ranks + shape.nodes - 1) / shape.nodes;
+    return shape;
+}
+
+struct request_shape request_shape_of(const struct job *job)
+{
+    return complete_shape((struct request_shape){job->nodes, job->ranks_per_node}, job->ranks);
+}
+
 static void add_size(const struct job *job, const struct hosts *named, struct strv *argv)
 {
-    size_t nodes = job->nodes ? job->nodes : named->count - min_size(job->spares, named->count);
-    uint32_t per_node = job->ranks_per_node ? job->ranks_per_node : most_slots(named);
-    if (!nodes && job->ranks && per_node)
-        nodes = (job->ranks + per_node - 1) / per_node;
-    if (nodes && job->ranks && !per_node) /* or Slurm would fill one node after the other */
-        per_node = (uint32_t)((job->ranks + nodes - 1) / nodes);
-    if (nodes || job->spares)
-        strv_printf(argv, "--nodes=%zu", max_size(nodes, 1) + job->spares);
-    if (per_node)
-        strv_printf(argv, "--ntasks-per-node=%u", per_node);
+    struct request_shape stated = {
+        job->nodes ? job->nodes : (uint32_t)(named->count - min_size(job->spares, named->count)),
+        job->ranks_per_node ? job->ranks_per_node : most_slots(named)};
+    struct request_shape shape = complete_shape(stated, job->ranks);
+    if (shape.nodes || job->spares)
+        strv_printf(argv, "--nodes=%zu", max_size(shape.nodes, 1) + job->spares);
+    if (shape.per_node)
+        strv_printf(argv, "--ntasks-per-node=%u", shape.per_node);
     else if (job->ranks)
         strv_printf(argv, "--ntasks=%u", job->ranks);
     if (job->ranks_per_socket)
@@ -118,7 +130,7 @@ static void add_size(const struct job *job, const struct hosts *named, struct st
         strv_printf(argv, "--cpus-per-task=%u", job->cpus_per_rank);
         strv_add(argv, "--threads-per-core=1");
     }
-    add_gpus(job, per_node, argv);
+    add_gpus(job, shape.per_node, argv);
 }
 
 static int add_hosts_and_size(const struct job *job, struct strv *argv, struct error *err)
@@ -146,15 +158,11 @@ static struct job add_up_roles(const struct job *job)
 {
     struct job total = *job;
     size_t gpus = 0;
-    for (const struct job *role = job->roles; role < job->roles + job->role_count; role++)
-        total.nodes = (uint32_t)max_size(total.nodes, role->nodes);
     for (const struct job *role = job->roles; role < job->roles + job->role_count; role++) {
-        if (role == job->roles)
-            total.ranks = total.ranks_per_node = 0;
-        total.nodes = (uint32_t)max_size(
-            total.nodes, role->ranks_per_node
-                             ? (role->ranks + role->ranks_per_node - 1) / role->ranks_per_node
-                             : 1);
+        total.ranks = total.ranks_per_node = 0;
+        total.nodes = (uint32_t)max_size(total.nodes, max_size(request_shape_of(role).nodes, 1));
+    }
+    for (const struct job *role = job->roles; role < job->roles + job->role_count; role++) {
         uint32_t nodes = role->nodes ? role->nodes : total.nodes;
         uint32_t per_node = role->ranks_per_node
                                 ? role->ranks_per_node

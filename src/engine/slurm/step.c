@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/choice.h"
 #include "engine/slurm/gpus.h"
 #include "engine/slurm/srun.h"
 #include "job/ranges.h"
@@ -78,7 +77,7 @@ void step_add_arguments(const struct step *step, const struct job *job, const st
         strv_add_each(argv, gpu_request, "--gpu-bind=none");
     /* The ranks live in this step, so it needs the arguments also where another srun provides MPI.
      */
-    if (!engine_names_launcher(job))
+    if (!job_names_launcher(job))
         strv_add_all(argv, &job->engine_args);
     strv_add_each(argv, "--mpi=none", "/bin/sh", "-c");
     strv_add(argv, bootstrap_task_command);

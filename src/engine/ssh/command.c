@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/choice.h"
 
 #include <glob.h>
 #include <pwd.h>
@@ -34,7 +33,7 @@ static void add_login(struct strv *argv, const struct job *job, const struct hos
         add_option(argv, str_format("Port=%u", host->port ? host->port : job->ssh_port));
     for (size_t i = 0; i < job->ssh_options.count; i++)
         add_option(argv, str_copy(job->ssh_options.items[i]));
-    if (!job->mpi && !engine_names_launcher(job))
+    if (!job->mpi && !job_names_launcher(job))
         strv_add_all(argv, &job->engine_args);
     /* These undo what people put in their configuration for interactive use. */
     static const char *const fixed[] = {"BatchMode=yes", "LogLevel=ERROR", "RemoteCommand=none",

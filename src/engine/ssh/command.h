@@ -4,9 +4,6 @@
 #include "job/hosts.h"
 #include "job/job.h"
 
-/* Set where rankrun itself answers ssh's request for a password. */
-#define SSH_PASSWORD_VARIABLE "RANKRUN_ASKPASS"
-
 struct ssh_sockets {
     char *directory; /* NULL when connections are not kept */
 };

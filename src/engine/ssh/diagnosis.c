@@ -1,6 +1,8 @@
 #include "engine/ssh/diagnosis.h"
 
 #include "base/mem.h"
+#include "base/status.h"
+#include "engine/ssh/askpass.h"
 
 #include <string.h>
 
@@ -21,6 +23,11 @@ static const struct ssh_diagnosis known[] = {
     {"Host key verification failed", SSH_FAULT_FINAL,
      "its host key is unknown; check and record it with 'rankrun trust' or 'ssh HOST', or add "
      "--ssh-option StrictHostKeyChecking=accept-new"},
+    {ASKPASS_DECLINED, SSH_FAULT_FINAL,
+     "it or its jump host asks for a password or a code that rankrun cannot give; have it accept "
+     "keys, or log in once and share that connection (ControlMaster in ssh_config)"},
+    {"Bad configuration option: remotecommand", SSH_FAULT_FINAL,
+     "this machine's ssh is too old; rankrun needs OpenSSH 7.6 or later"},
     {"UNPROTECTED PRIVATE KEY", SSH_FAULT_FINAL,
      "ssh will not use your private key, because others can read it; chmod 600 it"},
     {"Permission denied (password", SSH_FAULT_LOGIN, password_only},
@@ -51,8 +58,14 @@ static const struct ssh_diagnosis known[] = {
     {"Connection reset by", SSH_FAULT_THROTTLED, hung_up},
 };
 
-const struct ssh_diagnosis *ssh_diagnose(const char *complaints)
+const struct ssh_diagnosis *ssh_diagnose(const char *complaints, int wait_status)
 {
+    /* From OpenSSH 9.6 on, that a server has hung up is no error, and so is not logged. */
+    static const struct ssh_diagnosis silence = {"", SSH_FAULT_THROTTLED, hung_up};
+    if (status_of_end(wait_status) != STATUS_SSH_FAILED && !strstr(complaints, ASKPASS_DECLINED))
+        return NULL;
+    if (!*complaints)
+        return &silence;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strstr(complaints, known[i].sign))
             return &known[i];
@@ -64,7 +77,7 @@ char *ssh_describe(const struct ssh_diagnosis *diagnosis, const char *complaints
     /* The outer ssh complains in its turn when the one that serves the jump has failed. */
     const char *after = strstr(complaints, diagnosis->sign);
     bool in_jump = diagnosis->fault != SSH_FAULT_THROTTLED && diagnosis->sign != unreached_sign &&
-                   after &&
+                   !strstr(complaints, ASKPASS_DECLINED) && after &&
                    (strstr(after, "_exchange_identification") || strstr(after, "UNKNOWN port"));
     return str_format("%s%s", in_jump ? "at its jump host: " : "", diagnosis->message);
 }

@@ -15,8 +15,8 @@ struct ssh_diagnosis {
     const char *message; /* names no host, so that hosts with one fault are listed together */
 };
 
-/* NULL when the text holds nothing known. */
-const struct ssh_diagnosis *ssh_diagnose(const char *complaints);
+/* NULL unless ssh itself has failed, in a known way. */
+const struct ssh_diagnosis *ssh_diagnose(const char *complaints, int wait_status);
 /* The diagnosis's message, put to the jump host if the fault is that one's. The caller frees it. */
 char *ssh_describe(const struct ssh_diagnosis *diagnosis, const char *complaints);
 /* ssh can be configured to go on despite this. */

@@ -3,9 +3,11 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "engine/carrier.h"
 #include "engine/engine.h"
+#include "engine/ssh/askpass.h"
 #include "engine/ssh/command.h"
 #include "engine/ssh/diagnosis.h"
 #include "engine/ssh/handshake.h"
@@ -15,11 +17,11 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-enum { WIDEST_FAN_OUT = 32, NARROWEST_FAN_OUT = 2, MOST_TRIES = 10, SSH_OWN_FAILURE = 255 };
+enum { WIDEST_FAN_OUT = 32, NARROWEST_FAN_OUT = 2, MOST_TRIES = 10 };
 /* A kept connection answers in milliseconds, or is dead and never will. */
 #define REUSE_DEADLINE (3 * SECOND)
-#define FIRST_BACK_OFF ((millis)50)
-#define LONGEST_BACK_OFF SECOND
+#define FIRST_PAUSE ((millis)50)
+#define LONGEST_PAUSE SECOND
 
 struct dial {
     enum { QUEUED, DIALLING, BACKING_OFF, LINKED, FINISHED } stage;
@@ -154,7 +156,7 @@ static void on_dial_timer(EVENT_ARGS)
 static void back_off(struct dial *dial)
 {
     dial->ssh->fan_out = max_size(dial->ssh->fan_out / 2, NARROWEST_FAN_OUT);
-    millis pause = min_millis(FIRST_BACK_OFF << (dial->tries - 1), LONGEST_BACK_OFF);
+    millis pause = min_millis(FIRST_PAUSE << (dial->tries - 1), LONGEST_PAUSE);
     set_stage(dial, BACKING_OFF);
     timer_start(dial->timer, (pause / 2) + random_below((uint32_t)pause));
 }
@@ -176,7 +178,7 @@ static char *explain_unknown_failure(struct dial *dial)
 {
     struct strv lines = {0};
     bool by_ssh = WIFSIGNALED(dial->carrier.wait_status) ||
-                  WEXITSTATUS(dial->carrier.wait_status) == SSH_OWN_FAILURE;
+                  WEXITSTATUS(dial->carrier.wait_status) == STATUS_SSH_FAILED;
     strv_add(&lines, by_ssh ? "ssh failed; check that 'ssh HOST true' works"
                             : "the login ended before rankrun's agent ran; check the account's "
                               "shell and its start-up files, and that 'ssh HOST true' works");
@@ -189,11 +191,10 @@ static char *explain_unknown_failure(struct dial *dial)
 
 static void on_ended_unlinked(struct dial *dial)
 {
-    int status = dial->carrier.wait_status;
-    bool before_login =
-        !dial->handshake.greeted && WIFEXITED(status) && WEXITSTATUS(status) == SSH_OWN_FAILURE;
     const struct ssh_diagnosis *known =
-        before_login ? ssh_diagnose(carrier_complaints(&dial->carrier)) : NULL;
+        dial->handshake.greeted
+            ? NULL
+            : ssh_diagnose(carrier_complaints(&dial->carrier), dial->carrier.wait_status);
     if (dial->handshake.failure)
         finish(dial, str_copy(dial->handshake.failure));
     else if (!known)
@@ -299,7 +300,7 @@ static void *ssh_start(const struct engine_request *request, struct error *err)
 {
     struct ssh *ssh = mem_array(1, sizeof *ssh);
     ssh->request = *request;
-    ssh->program = path_search(env_get(request->env, "PATH"), (const char *const[]){"ssh", NULL});
+    ssh->program = env_find_program(request->env, "ssh");
     if (!ssh->program)
         error_set(
             err,
@@ -308,12 +309,8 @@ static void *ssh_start(const struct engine_request *request, struct error *err)
         ssh_destroy(ssh);
         return NULL;
     }
-    /* BatchMode does not reach the ssh that serves a ProxyJump, which could open a dialog. */
     strv_add_all(&ssh->env, request->env);
-    if (!env_get(&ssh->env, SSH_PASSWORD_VARIABLE)) {
-        env_set(&ssh->env, "SSH_ASKPASS_REQUIRE", "never");
-        env_unset(&ssh->env, "DISPLAY");
-    }
+    askpass_install(&ssh->env, -1);
     char *warning = ssh_sockets_open(&ssh->sockets, request->job);
     if (warning)
         request->events.warned(request->events.context, warning);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "job/recipe/late.h"
 #include "job/recipe/sources.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 #include <stdlib.h>
 
@@ -71,7 +71,7 @@ static int add_words(struct job *job, const char *name, struct error *err)
             settings[i + 1]->role == settings[i]->role)
             continue;
         struct strv masked = {0};
-        arguments_add_masked(&masked, &words);
+        secrets_mask_arguments(&masked, &words);
         sources_note(job, settings[i]->name, strv_join(&masked, " "),
                      settings[i + 1 - words.count]->origin);
         strv_free(&masked);

@@ -1,6 +1,5 @@
 #include "job/recipe/compose.h"
 
-#include "base/env.h"
 #include "base/text.h"
 #include "job/bounds.h"
 #include "job/recipe/command.h"
@@ -8,14 +7,14 @@
 #include "job/recipe/lookup.h"
 #include "job/recipe/slips.h"
 #include "job/recipe/sources.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 #include <stdlib.h>
 
 static bool launches_files_command(const struct job *job)
 {
     static const char *const verbs[] = {"run", "plan", "submit", "check", NULL};
-    return env_name_matches(job->verb, verbs);
+    return text_is_among(job->verb, verbs);
 }
 
 static int apply(struct job *job, const struct setting *setting, const char *value,
@@ -65,7 +64,7 @@ static int add_value(struct job *job, const struct setting *setting, struct erro
     bool is_file = is_setup && is_one_word(setting->text);
     struct need need = {.may_wait = is_env || text_equal(setting->name, "log"),
                         .for_shell = is_setup && !is_file,
-                        .may_be_secret = is_setup || (is_env && variable_is_secret(setting->text))};
+                        .may_be_secret = is_setup || (is_env && name_is_secret(setting->text))};
     char *value = NULL;
     int result = lookup_expand(job->view, setting, need, &value, err);
     if (result == FORMULA_LATER)
@@ -130,7 +129,7 @@ static int add_parameter(struct job *job, const struct parameter *parameter, boo
     /* A value that cannot be made is a fault only where it is used, unless it has choices. */
     if (result < 0 && parameter->choices.count)
         return -1;
-    if (value && variable_is_secret(parameter->name))
+    if (value && name_is_secret(parameter->name))
         strv_add(&job->secrets, value);
     if (setting && recipe_find_parameter(view->recipe, parameter->name) == parameter)
         sources_note(job, setting->name,
@@ -178,7 +177,7 @@ static int fill(struct job *job, const struct strv *operands, bool follow_dashes
     if (launches && command_compose(job, operands, follow_dashes, err) < 0)
         return -1;
     for (size_t i = 0; i < job->source_count; i++)
-        text_mask_values(&job->sources[i].value, &job->secrets);
+        secrets_mask_values(&job->sources[i].value, &job->secrets);
     return finish(job, err);
 }
 

@@ -1,6 +1,5 @@
 #include "job/recipe/conditions.h"
 
-#include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "job/recipe/lookup.h"
@@ -102,8 +101,8 @@ static void warn_of_auto(const struct view *view, const struct test *test, struc
                                           "ranks-per-node", "threads", NULL};
     const struct option *option = recipe_find_option(test->name);
     char *value = NULL;
-    if (!option || !env_name_matches(option->name, derived) ||
-        strv_contains(&test->values, "auto") || strv_contains(&test->values, "") ||
+    if (!option || !text_is_among(option->name, derived) || strv_contains(&test->values, "auto") ||
+        strv_contains(&test->values, "") ||
         lookup_name(view, test->name, (struct need){0}, &value, &(struct error){""}) < 0)
         return;
     char *text = str_format(

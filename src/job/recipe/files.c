@@ -51,12 +51,12 @@ static int refuse_site(const char *name, const struct strv *directories, struct 
     struct strv names = {0};
     for (size_t i = 0; i < directories->count; i++) {
         glob_t found = {0};
-        char *pattern = path_join(directories->items[i], "*.yaml");
-        glob(pattern, 0, NULL, &found);
-        for (size_t file = 0; file < found.gl_pathc; file++)
-            strv_add_owned(
-                &names, str_slice(path_last_name(found.gl_pathv[file]),
-                                  strlen(path_last_name(found.gl_pathv[file])) - strlen(".yaml")));
+        char *pattern = path_join(directories->items[i], "*.{yaml,yml}");
+        glob(pattern, GLOB_BRACE, NULL, &found);
+        for (size_t file = 0; file < found.gl_pathc; file++) {
+            const char *own = path_last_name(found.gl_pathv[file]);
+            strv_add_owned(&names, str_slice(own, (size_t)(strrchr(own, '.') - own)));
+        }
         globfree(&found);
         free(pattern);
     }

@@ -165,14 +165,13 @@ const struct option *recipe_find_option(const char *name)
     while (option->name && !text_equal(option->name, key))
         option++;
     free(key);
-    return option->name && !option->is_of_bench && !env_name_matches(option->name, only_flags)
-               ? option
-               : NULL;
+    return option->name && !option->is_of_bench && !text_is_among(option->name, only_flags) ? option
+                                                                                            : NULL;
 }
 
 bool recipe_is_planned_name(const char *name)
 {
-    return env_name_matches(name, planned_names);
+    return text_is_among(name, planned_names);
 }
 
 bool recipe_is_run_wide(const struct option *option)

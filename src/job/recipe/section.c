@@ -81,7 +81,7 @@ static int read_trait(struct section section, struct parameter *parameter, const
                       const struct node *value)
 {
     static const char *const traits[] = {"default", "choices", "required", "help", NULL};
-    if (!env_name_matches(key->text, traits))
+    if (!text_is_among(key->text, traits))
         return fail_at(key->origin, section.err,
                        "unknown key '%.80s'; a parameter has default, choices, required and help",
                        key->text);

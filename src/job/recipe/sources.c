@@ -1,7 +1,7 @@
 #include "job/recipe/sources.h"
 
 #include "base/text.h"
-#include "job/variables.h"
+#include "job/secrets.h"
 
 void sources_note(struct job *job, const char *name, char *value, struct origin origin)
 {
@@ -12,13 +12,13 @@ void sources_note(struct job *job, const char *name, char *value, struct origin 
 char *sources_mask(const struct setting *setting, const char *value)
 {
     bool is_variable = setting->option && setting->option->may_hold_secret;
-    if ((setting->is_parameter && variable_is_secret(setting->name)) ||
+    if ((setting->is_parameter && name_is_secret(setting->name)) ||
         (is_variable && text_equal(setting->name, "setup") && !setting->origin.file))
         return str_copy(MASKED_VALUE);
     struct buffer text = {0};
     buffer_add_text(&text, is_variable && setting->origin.file && strstr(setting->text, "${env.")
                                ? setting->text
                                : value);
-    text_mask_secrets(&text);
+    secrets_mask_assignments(&text);
     return buffer_take(&text);
 }

@@ -35,7 +35,7 @@ int variant_compose(struct variant *variant, const struct job *original,
         recipe->settings[i] = source->settings[i];
     }
     job_init(&variant->job, "run", variant->run_id);
-    variant->job.file = original->file ? str_copy(original->file) : NULL;
+    variant->job.file = str_copy_or_null(original->file);
     for (size_t i = 0; i < assignments->count; i++)
         if (assign(recipe, assignments->items[i], err) < 0)
             return -1;

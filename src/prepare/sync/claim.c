@@ -15,7 +15,7 @@
 /* Makes the link or, with no target, removes it. Its directory's times stay as they were. */
 static int change_link(const char *link, const char *target)
 {
-    char *directory = str_slice(link, (size_t)(path_last_name(link) - link));
+    char *directory = path_directory(link);
     struct stat before = {0};
     stat(directory, &before);
     int result = target ? symlink(target, link) : unlink(link);

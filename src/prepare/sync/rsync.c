@@ -32,16 +32,21 @@ void rsync_add_listing(const struct strv *filters, const char *source, struct st
 }
 
 void rsync_add_command(const struct job *job, const struct strv *filters, const char *local,
-                       bool shows_progress, struct strv *argv)
+                       struct rsync_manner manner, struct strv *argv)
 {
     char *self = process_own_binary();
-
     strv_add_each(argv, "rsync", "--recursive", "--links", "--perms", "--times", "--omit-dir-times",
                   "--sparse", "--partial-dir=.rankrun-partial", "--stats", "--no-human-readable");
     strv_add(argv, "--out-format=" CHANGE_MARK "%i:%n");
     strv_printf(argv, "--rsh=%s agent --tunnel", self);
     add_filters(filters, argv);
-    if (shows_progress)
+    /* rsync_chore must see the options, which RSYNC_PROTECT_ARGS would hide from it. */
+    strv_add(argv, "--no-protect-args");
+    /* Or an edit that keeps the size would be missed within a second of the last. Before 3.1.3
+     * rsync refuses this spelling, whereas the long one makes all times equal. */
+    if (!manner.has_coarse_times)
+        strv_add(argv, "-@-1");
+    if (manner.shows_progress)
         strv_add_each(argv, "--info=progress2", "--no-inc-recursive", "--outbuf=none");
     if (job->deletes)
         strv_add(argv, "--delete-after");
@@ -94,6 +99,7 @@ static const char *choose_remedy(const char *complaints)
 {
     static const char *const remedies[][2] = {
         {"No space left", "the disk is full; make room, and sync again"},
+        {"unknown option", "an rsync is too old; both sides need 3.1.3 or later"},
         {"Disk quota", "the quota is used up; make room, and sync again"},
         {"Read-only file system", "the disk is read-only; choose another place"},
         {"Permission denied", "permission is denied; change the owner or mode, or leave the file "

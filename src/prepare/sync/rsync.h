@@ -15,9 +15,14 @@ struct rsync_figures {
     struct strv changes; /* only in a dry run */
 };
 
+struct rsync_manner {
+    bool shows_progress;
+    bool has_coarse_times; /* a file system keeps only whole seconds */
+};
+
 /* `local` is an absolute directory. The other side is wherever rsync_chore runs. */
 void rsync_add_command(const struct job *job, const struct strv *filters, const char *local,
-                       bool shows_progress, struct strv *argv);
+                       struct rsync_manner manner, struct strv *argv);
 /* Prints the names that would be copied, on a line each. */
 void rsync_add_listing(const struct strv *filters, const char *source, struct strv *argv);
 void rsync_read_line(const char *line, bool keeps_changes, struct rsync_figures *figures);

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "job/grouping.h"
+#include "job/roster.h"
 #include "prepare/sync/claim.h"
 #include "prepare/sync/folder.h"
 #include "prepare/sync/manifest.h"
@@ -121,7 +122,8 @@ static void inherit_failures(const struct crew *crew, struct transfer *transfers
 {
     for (size_t owner = 0; owner < crew->count; owner++) {
         const char *label = crew->setting.hosts->items[owner].label;
-        for (size_t i = 0; !transfers[owner].has_succeeded && i < crew->count; i++) {
+        bool has_failed = !sharers[owner] && !transfers[owner].has_succeeded;
+        for (size_t i = 0; has_failed && i < crew->count; i++) {
             if (!text_equal(sharers[i], label))
                 continue;
             sharers[i] = NULL;
@@ -195,7 +197,7 @@ static int check_rsync(const struct mission *mission, struct error *err)
 static int check_exclusions(const struct mission *mission, struct error *err)
 {
     for (size_t i = 0; mission->job->deletes && i < mission->warnings.count; i++)
-        if (text_starts_with(mission->warnings.items[i], "--exclude "))
+        if (text_starts_with(mission->warnings.items[i], ROSTER_UNKNOWN_EXCLUSION))
             return fail(err, "%s; to spare files from --delete, write --exclude-path",
                         mission->warnings.items[i]);
     return 0;

@@ -58,22 +58,17 @@ static pid_t spawn_rsync(const struct batch *batch, struct transfer *transfer, i
 {
     struct strv argv = {0};
     rsync_add_command(batch->crew->setting.job, batch->filters, transfer->local,
-                      batch->progress.timer, &argv);
-    /* Or an edit that keeps the size would be missed within a second of the last. */
-    if (!transfer->is_coarse)
-        strv_add(&argv, "--modify-window=-1");
+                      (struct rsync_manner){batch->progress.timer, transfer->is_coarse}, &argv);
     char *path = env_find_program(&batch->env, "rsync");
     struct spawn spawn = {
         .path = path ? path : "rsync",
         .argv = argv.items,
         .envp = batch->env.items,
-        .fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), output_fd, transfer->complaints_fd,
-                tunnel_open(&transfer->tunnel)},
+        .fds = {SPAWN_NOTHING, output_fd, transfer->complaints_fd, tunnel_open(&transfer->tunnel)},
         .fd_count = TUNNEL_FD + 1,
         .death_signal = SIGTERM,
     };
     pid_t pid = process_spawn(&spawn);
-    fd_close(&spawn.fds[STDIN_FILENO]);
     fd_close(&spawn.fds[TUNNEL_FD]);
     free(path);
     strv_free(&argv);
@@ -90,7 +85,6 @@ static void start(struct batch *batch, size_t host)
     strv_add(&transfer->tunnel.words, transfer->remote);
     const char *pushing = job->dry_run ? "try" : "make";
     strv_add(&transfer->tunnel.words, job->pull ? "read" : pushing);
-    batch->crew->hands[host].output[STREAM_ERR].length = 0;
     int ends[2] = {-1, -1};
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : spawn_rsync(batch, transfer, ends[1]);
     if (pid < 0) {
@@ -109,11 +103,15 @@ static void start(struct batch *batch, size_t host)
 static void finish(struct batch *batch, size_t host)
 {
     struct transfer *transfer = &batch->transfers[host];
-    struct buffer *complaints = &batch->crew->hands[host].output[STREAM_ERR];
+    const struct buffer *remote = &batch->crew->hands[host].output[STREAM_ERR];
     transfer->has_succeeded = !transfer->problem && rsync_has_succeeded(transfer->wait_status);
     if (!transfer->has_succeeded && !transfer->problem && crew_can_use(batch->crew, host)) {
-        fd_read_end(transfer->complaints_fd, KEPT_COMPLAINTS, complaints);
-        transfer->problem = rsync_explain(complaints, transfer->wait_status);
+        struct buffer complaints = {0};
+        if (batch->crew->hands[host].has_ended)
+            buffer_add(&complaints, remote->data, remote->length);
+        fd_read_end(transfer->complaints_fd, KEPT_COMPLAINTS, &complaints);
+        transfer->problem = rsync_explain(&complaints, transfer->wait_status);
+        buffer_free(&complaints);
     }
     batch->crew->hands[host].has_ended = false; /* its result has been read */
     transfer->figures.percent = 100;

@@ -93,8 +93,7 @@ static void read_command(struct tunnel *tunnel, int fd)
 {
     char words[LONGEST_COMMAND + 1] = "";
     ssize_t length = read(fd, words, LONGEST_COMMAND);
-    for (const char *word = words; word < words + length; word += strlen(word) + 1)
-        strv_add(&tunnel->words, word);
+    strv_add_packed(&tunnel->words, words, length < 0 ? 0 : (size_t)length);
 }
 
 static void on_mouth(EVENT_ARGS)
@@ -143,12 +142,8 @@ void tunnel_close(struct tunnel *tunnel)
 
 int tunnel_mouth_run(char **words)
 {
-    struct buffer command = {0};
-    for (; *words; words++)
-        buffer_add(&command, *words, strlen(*words) + 1);
     socket_send_fds(TUNNEL_FD, (int[]){STDIN_FILENO, STDOUT_FILENO}, 2);
-    fd_write_all(TUNNEL_FD, command.data, command.length);
-    buffer_free(&command);
+    fd_write_packed(TUNNEL_FD, words);
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     unsigned char status = STATUS_OWN_FAILURE;

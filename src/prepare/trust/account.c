@@ -141,8 +141,10 @@ int account_prove_chore(char **words, struct strv *answer, struct error *err)
                                                    .name = str_copy(words[1]),
                                                    .port = (uint32_t)strtoul(words[2], NULL, 10)};
     }
-    char **problems =
-        doors_prove(&(struct job){.verb = "trust", .engine = "ssh"}, &peers, LOGINS_AT_ONCE);
+    struct job job = {.verb = "trust", .engine = "ssh"};
+    doors_keep_host_keys(&job, &peers, &job.ssh_options);
+    char **problems = doors_prove(&job, &peers, LOGINS_AT_ONCE);
+    strv_free(&job.ssh_options);
     struct strv failures = {0};
     for (size_t i = 0; i < peers.count; i++) {
         if (problems[i] && failures.count < MOST_FAILURES_NAMED)

@@ -5,9 +5,9 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "engine/ssh/askpass.h"
 #include "engine/ssh/command.h"
 #include "engine/ssh/diagnosis.h"
-#include "prepare/trust/keys.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static void add_login(struct strv *argv, const struct job *job, const struct hos
 static bool was_throttled(struct captured *result)
 {
     const struct ssh_diagnosis *known =
-        result->failure ? ssh_diagnose(buffer_text(&result->err)) : NULL;
+        ssh_diagnose(buffer_text(&result->err), result->wait_status);
     return known && known->fault == SSH_FAULT_THROTTLED;
 }
 
@@ -78,8 +78,7 @@ static struct captured *run_without_prompts(struct strv *commands, size_t count,
 {
     struct strv env = {0};
     strv_add_array(&env, environ);
-    env_set(&env, "SSH_ASKPASS_REQUIRE", "never");
-    env_unset(&env, "DISPLAY");
+    askpass_install(&env, -1);
     struct captured *results = run_all(commands, count, &env, width);
     strv_free(&env);
     return results;
@@ -89,7 +88,7 @@ static struct captured *run_without_prompts(struct strv *commands, size_t count,
 static char *explain(struct captured *result, const char *if_denied)
 {
     const char *complaints = buffer_text(&result->err);
-    const struct ssh_diagnosis *known = ssh_diagnose(complaints);
+    const struct ssh_diagnosis *known = ssh_diagnose(complaints, result->wait_status);
     if (known && known->fault == SSH_FAULT_LOGIN)
         return str_copy(if_denied);
     return known ? ssh_describe(known, complaints) : str_copy(result->failure);
@@ -112,6 +111,22 @@ static void read_settings(const struct job *job, const struct hosts *hosts, stru
         doors[i].problem = results[i].failure ? str_copy(results[i].failure) : NULL;
     }
     captured_free(results, hosts->count);
+}
+
+static bool forgets_host_keys(const struct door *door)
+{
+    const char *files = env_text(&door->settings, "userknownhostsfile");
+    return text_equal(files, "none") || text_starts_with(files, "/dev/null");
+}
+
+void doors_keep_host_keys(const struct job *job, const struct hosts *hosts, struct strv *options)
+{
+    struct door *first = mem_array(1, sizeof *first);
+    read_settings(job, &(struct hosts){.items = hosts->items, .count = min_size(hosts->count, 1)},
+                  first);
+    if (forgets_host_keys(first))
+        strv_add(options, "UserKnownHostsFile=~/.ssh/known_hosts");
+    doors_free(first, 1);
 }
 
 /* ssh writes a new key to the first of its files, which here is one in memory. */
@@ -145,6 +160,9 @@ struct door *doors_knock(const struct job *job, const struct hosts *hosts)
     int *keys_fds = mem_array(hosts->count, sizeof *keys_fds);
     for (size_t i = 0; i < hosts->count; i++) {
         keys_fds[i] = fd_create_memory_file("host-keys");
+        if (!doors[i].problem && forgets_host_keys(&doors[i]))
+            doors[i].problem = str_copy("your ssh settings keep no key of it; add --ssh-option "
+                                        "UserKnownHostsFile=~/.ssh/known_hosts");
         if (!doors[i].problem)
             add_knock(&commands[i], job, &hosts->items[i], &doors[i], keys_fds[i]);
     }
@@ -224,27 +242,4 @@ char **doors_prove(const struct job *job, const struct hosts *hosts, size_t widt
                                      "or to the home, and a key with a passphrase needs ssh-add");
     captured_free(results, hosts->count);
     return problems;
-}
-
-static char *expand_home(const char *path, size_t length)
-{
-    if (!text_starts_with(path, "~/"))
-        return str_slice(path, length);
-    char *home = keys_path("");
-    str_replace(&home, str_format("%.*s%.*s", (int)(strlen(home) - strlen(".ssh")), home,
-                                  (int)length - 2, path + 2));
-    return home;
-}
-
-char *door_known_hosts(const struct door *door)
-{
-    const char *files = env_text(&door->settings, "userknownhostsfile");
-    return expand_home(files, strcspn(files, " "));
-}
-
-void door_list_identities(const struct door *door, struct strv *files)
-{
-    env_list(&door->settings, "identityfile", files);
-    for (size_t i = 0; i < files->count; i++)
-        str_replace(&files->items[i], expand_home(files->items[i], strlen(files->items[i])));
 }

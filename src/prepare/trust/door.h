@@ -18,6 +18,9 @@ struct door {
  * `ssh_options` are to be freed. */
 struct job doors_adapt_job(const struct job *job, char *const *options);
 
+/* Many clusters have ssh forget host keys. If the first host is one such, adds the option that has
+ * it keep them. */
+void doors_keep_host_keys(const struct job *job, const struct hosts *hosts, struct strv *options);
 /* Returns one for each host. It records nothing, and sends no secret. */
 struct door *doors_knock(const struct job *job, const struct hosts *hosts);
 void doors_free(struct door *doors, size_t count);
@@ -27,7 +30,3 @@ void doors_try_password(const struct job *job, const struct hosts *hosts, struct
 /* Logs in afresh with nothing but keys. Returns a problem or NULL for each; the caller frees all.
  */
 char **doors_prove(const struct job *job, const struct hosts *hosts, size_t width);
-
-/* The file in which ssh records this host. The caller frees it. */
-char *door_known_hosts(const struct door *door);
-void door_list_identities(const struct door *door, struct strv *files);

@@ -6,9 +6,10 @@
 #include "base/text.h"
 #include "job/grouping.h"
 #include "job/ranges.h"
-#include "prepare/trust/askpass.h"
+#include "prepare/trust/door_files.h"
 #include "prepare/trust/keys.h"
 #include "prepare/trust/ledger.h"
+#include "prepare/trust/prompt.h"
 #include "record/notes.h"
 
 #include <stdlib.h>
@@ -77,7 +78,7 @@ static void record_key(struct entry *entry, struct door *door, const char *label
 
 static void settle_host_keys(struct entry *entry, const struct job *job, const struct hosts *hosts)
 {
-    bool accepts = !show_fingerprints(entry, hosts) || job->yes || askpass_confirm("Trust them?");
+    bool accepts = !show_fingerprints(entry, hosts) || job->yes || prompt_confirm("Trust them?");
     for (size_t i = 0; i < hosts->count; i++) {
         struct door *door = &entry->doors[i];
         if (is_new(door) && accepts)
@@ -96,7 +97,7 @@ static void settle_password(struct entry *entry, const struct job *job, const st
             strv_add(&labels, hosts->items[i].label);
     char *prompt = ranges_fold(&labels);
     str_replace(&prompt, str_format("Password on %.200s: ", prompt));
-    entry->password_fd = labels.count ? askpass_obtain(prompt, &entry->env) : -1;
+    entry->password_fd = labels.count ? prompt_obtain_password(prompt, &entry->env) : -1;
     if (entry->password_fd >= 0)
         doors_try_password(job, hosts, entry->doors, &entry->env);
     for (size_t i = 0; entry->password_fd < 0 && i < hosts->count; i++)

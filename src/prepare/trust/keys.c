@@ -65,30 +65,37 @@ static char *read_key(char *file, bool may_have_passphrase)
     return key;
 }
 
+/* A machine in FIPS mode allows no Ed25519. ssh does not mind which type a file's name suggests. */
+static int generate(char *file, struct error *err)
+{
+    static char *const types[] = {"ed25519", "ecdsa"};
+    struct buffer said = {0};
+    int result = -1;
+    for (size_t i = 0; i < COUNT_OF(types) && result < 0; i++)
+        result = run_keygen(
+            (char *const[]){"-q", "-t", types[i], "-N", "", "-C", LEDGER_MARK, "-f", file, NULL},
+            &said, err);
+    buffer_free(&said);
+    return result;
+}
+
 /* It is linked into place, since a host that shares this home may be making one too. */
 static int make_key(const char *file, bool *was_made, struct error *err)
 {
-    char *directory = str_slice(file, (size_t)(path_last_name(file) - file));
     char *draft = random_hex(8);
     str_replace(&draft, str_format("%s.rankrun-%s", file, draft));
     char *public_draft = str_format("%s.pub", draft);
     char *public_file = str_format("%s.pub", file);
-    struct buffer said = {0};
-    int result = path_make_directories(directory, 0700) < 0
-                     ? fail(err, "%s", strerror(errno))
-                     : run_keygen((char *const[]){"-q", "-t", "ed25519", "-N", "", "-C",
-                                                  LEDGER_MARK, "-f", draft, NULL},
-                                  &said, err);
+    int result =
+        path_make_parent(file, 0700) < 0 ? fail(err, "%s", strerror(errno)) : generate(draft, err);
     *was_made = result == 0 && link(draft, file) == 0;
     if (*was_made)
         rename(public_draft, public_file);
     unlink(draft);
     unlink(public_draft);
-    buffer_free(&said);
     free(public_file);
     free(public_draft);
     free(draft);
-    free(directory);
     return result < 0
                ? fail(err,
                       "cannot make the key %s; check that its disk is writable and not full: %s",

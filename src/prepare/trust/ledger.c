@@ -55,7 +55,7 @@ int ledger_add(const char *path, const struct strv *lines, struct error *err)
 {
     if (lines->count == 0)
         return 0;
-    char *directory = str_slice(path, (size_t)(path_last_name(path) - path));
+    char *directory = path_directory(path);
     path_make_directories(directory, 0700);
     free(directory);
     int fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC | O_CREAT | O_EXCL, 0600);

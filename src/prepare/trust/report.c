@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-static char *describe(const struct changes *changes)
+static char *describe(const struct trust_changes *changes)
 {
     if (changes->removed)
         return str_format("removed %d lines and keys", changes->removed);
@@ -42,7 +42,7 @@ void trust_report_add_json(const struct trust_report *report, const struct hosts
 {
     json_t *entries = json_array();
     for (size_t i = 0; i < hosts->count; i++) {
-        const struct changes *changes = &report->changes[i];
+        const struct trust_changes *changes = &report->changes[i];
         json_array_append_new(entries,
                               json_pack("{s:o, s:b, s:i, s:i, s:o}", "host",
                                         json_text(hosts->items[i].label), "made_key",

@@ -5,15 +5,15 @@
 #include "job/hosts.h"
 
 /* On one machine. */
-struct changes {
+struct trust_changes {
     bool made_key;
     int added;
     int removed;
 };
 
 struct trust_report {
-    struct changes own;
-    struct changes *changes; /* per host */
+    struct trust_changes own;
+    struct trust_changes *changes; /* per host */
     size_t logins;
 };
 

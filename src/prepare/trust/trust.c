@@ -1,9 +1,11 @@
 #include "prepare/trust/trust.h"
 
 #include "base/env.h"
+#include "base/hostname.h"
 #include "base/text.h"
 #include "prepare/chores.h"
 #include "prepare/tally.h"
+#include "prepare/trust/door_files.h"
 #include "prepare/trust/entry.h"
 #include "prepare/trust/keys.h"
 #include "prepare/trust/ledger.h"
@@ -18,7 +20,7 @@ enum { LOGINS_AT_ONCE = 8 };
 /* A member is a host that could be entered; the crew has only those. */
 struct member {
     struct door *door;
-    struct changes *changes;
+    struct trust_changes *changes;
 };
 
 struct trusting {
@@ -48,7 +50,7 @@ static void add_own_key(struct trusting *trusting, size_t host, struct strv *wor
     char *known_hosts = door_known_hosts(door);
     char *key = keys_provide(&files, true, &trusting->report.own.made_key, &err);
     if (key && ledger_add(known_hosts, &note, &err) >= 0)
-        strv_printf(words, "authorize=%s %s", engine_this_host(), key);
+        strv_printf(words, "authorize=%s %s", hostname_own(), key);
     else
         note_own_failure(&trusting->crew, host, &err);
     free(key);
@@ -239,8 +241,8 @@ static int conclude(const struct trusting *trusting, struct buffer *result, stru
     return status;
 }
 
-int trust_hosts(const struct mission *mission, bool ignore_hangup, struct buffer *result,
-                struct error *err)
+static int trust(const struct mission *mission, bool ignore_hangup, struct buffer *result,
+                 struct error *err)
 {
     struct trusting trusting = {.mission = mission};
     entry_gain(&trusting.entry, mission->job, &mission->hosts);
@@ -253,5 +255,19 @@ int trust_hosts(const struct mission *mission, bool ignore_hangup, struct buffer
     free(trusting.entered.items);
     free(trusting.members);
     free(trusting.report.changes);
+    return status;
+}
+
+int trust_hosts(const struct mission *mission, bool ignore_hangup, struct buffer *result,
+                struct error *err)
+{
+    struct job job = *mission->job;
+    struct mission adapted = *mission;
+    adapted.job = &job;
+    job.ssh_options = (struct strv){0};
+    doors_keep_host_keys(mission->job, &mission->hosts, &job.ssh_options);
+    strv_add_all(&job.ssh_options, &mission->job->ssh_options);
+    int status = trust(&adapted, ignore_hangup, result, err);
+    strv_free(&job.ssh_options);
     return status;
 }

@@ -1,10 +1,7 @@
-#include "prepare/trust/askpass.h"
+#include "prepare/trust/prompt.h"
 
-#include "base/env.h"
 #include "base/file.h"
-#include "base/process.h"
-#include "base/text.h"
-#include "engine/ssh/command.h"
+#include "engine/ssh/askpass.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -29,7 +26,7 @@ static char read_line(int fd, char *line)
     return 0;
 }
 
-bool askpass_confirm(const char *question)
+bool prompt_confirm(const char *question)
 {
     int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
     if (terminal < 0)
@@ -58,7 +55,7 @@ static void read_unseen(int terminal, const char *prompt, char *line)
         raise(SIGINT);
 }
 
-int askpass_obtain(const char *prompt, struct strv *env)
+int prompt_obtain_password(const char *prompt, struct strv *env)
 {
     char password[LONGEST_ANSWER] = "";
     if (isatty(STDIN_FILENO)) {
@@ -73,31 +70,6 @@ int askpass_obtain(const char *prompt, struct strv *env)
     int fd = fd_create_memory_file("password");
     fd_write_all(fd, password, strlen(password));
     explicit_bzero(password, sizeof password);
-    char *value = process_own_binary();
-    env_set(env, "SSH_ASKPASS", value);
-    str_replace(&value, str_format("/proc/%d/fd/%d", getpid(), fd));
-    env_set(env, SSH_PASSWORD_VARIABLE, value);
-    env_set(env, "SSH_ASKPASS_REQUIRE", "force");
-    env_set(env, "DISPLAY", "none"); /* which is what makes OpenSSH before 8.4 ask */
-    free(value);
+    askpass_install(env, fd);
     return fd;
-}
-
-bool askpass_is_meant(char **words)
-{
-    return getenv(SSH_PASSWORD_VARIABLE) && words[0] && !words[1] && !text_equal(words[0], "agent");
-}
-
-int askpass_run(const char *prompt)
-{
-    /* A key's passphrase and a one-time code are not this. */
-    struct buffer password = {0};
-    bool is_meant = strcasestr(prompt, "password") && !strcasestr(prompt, "new password") &&
-                    !strcasestr(prompt, "one-time");
-    bool was_read =
-        is_meant && file_read(getenv(SSH_PASSWORD_VARIABLE), LONGEST_ANSWER, &password) == 0;
-    if (was_read)
-        dprintf(STDOUT_FILENO, "%s\n", buffer_text(&password));
-    buffer_free(&password);
-    return !was_read;
 }

@@ -1,0 +1,24 @@
+#include "base/hostname.h"
+
+#include "base/text.h"
+
+#include <strings.h>
+#include <sys/utsname.h>
+
+const char *hostname_own(void)
+{
+    static struct utsname machine;
+    if (!*machine.nodename)
+        uname(&machine);
+    return *machine.nodename ? machine.nodename : "localhost";
+}
+
+bool hostname_is_own(const char *name)
+{
+    const char *own = hostname_own();
+    size_t short_length = strcspn(own, ".");
+    return strcasecmp(name, own) == 0 ||
+           (strlen(name) == short_length && strncasecmp(name, own, short_length) == 0) ||
+           text_equal(name, "localhost") || text_equal(name, "127.0.0.1") ||
+           text_equal(name, "::1");
+}

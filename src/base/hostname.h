@@ -1,0 +1,8 @@
+/* What this machine is called. */
+#pragma once
+
+#include <stdbool.h>
+
+const char *hostname_own(void);
+/* Whether it is that name, its short form, or one for loopback. It asks no resolver. */
+bool hostname_is_own(const char *name);

@@ -1,0 +1,115 @@
+/* What is done with one entry of the table of options. */
+#include "job/options.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+static int read_duration(const struct option *option, const char *value, millis *duration,
+                         struct error *err)
+{
+    if (!duration_parse(value, duration))
+        return fail(err, "expected a time of up to a year, as in 30, 0.5s, 10m, 2h or 01:30:00");
+    if (*duration < option->least)
+        return fail(err, "expected at least %s", duration_format(option->least).text);
+    return 0;
+}
+
+static int check_choice(const struct option *option, const char *value, struct error *err)
+{
+    struct strv choices = {0};
+    strv_add_split(&choices, option->value_name, '|');
+    bool valid = strv_contains(&choices, value);
+    strv_free(&choices);
+    return valid ? 0 : fail(err, "expected one of %s", option->value_name);
+}
+
+static int check_value(const struct option *option, const char *value, struct error *err)
+{
+    if (!*value)
+        return fail(err, "the value is empty; check for an unset shell variable");
+    if (option->kind == OPTION_CHOICE)
+        return check_choice(option, value, err);
+    return option->check ? option->check(value, err) : 0;
+}
+
+/* People quote a flag together with its values, as in '--mca pml ob1'; --flag='a b' stays whole. */
+static void add_passed_on(struct strv *arguments, const char *value)
+{
+    if (*value == '-' && strcspn(value, " ") < strcspn(value, "="))
+        strv_add_words(arguments, value);
+    else
+        strv_add(arguments, value);
+}
+
+int option_apply(const struct option *option, struct job *job, const char *value, struct error *err)
+{
+    void *field = (char *)job + option->offset;
+    if (option->kind != OPTION_FLAG && check_value(option, value, err) < 0)
+        return -1;
+    switch (option->kind) {
+    case OPTION_FLAG:
+        *(bool *)field = true;
+        break;
+    case OPTION_COUNT:
+        if (!text_to_number(value, !option->may_be_zero, option->most, field))
+            return fail(err, "expected a whole number from %d to %u", !option->may_be_zero,
+                        option->most);
+        break;
+    case OPTION_DURATION:
+        return read_duration(option, value, field, err);
+    case OPTION_TEXT:
+    case OPTION_CHOICE:
+        str_replace(field, str_copy(value));
+        break;
+    case OPTION_LIST:
+        (option->passes_through ? add_passed_on : strv_add)(field, value);
+        break;
+    }
+    return 0;
+}
+
+void option_release(const struct option *option, struct job *job)
+{
+    void *field = (char *)job + option->offset;
+    if (option->kind == OPTION_TEXT || option->kind == OPTION_CHOICE)
+        str_replace(field, NULL);
+    else if (option->kind == OPTION_LIST)
+        strv_free(field);
+}
+
+void option_list_values(const struct option *option, const struct job *job, struct strv *values)
+{
+    const void *field = (const char *)job + option->offset;
+    if (option->kind == OPTION_LIST)
+        strv_add_all(values, field);
+    else if (option->kind == OPTION_FLAG && *(const bool *)field)
+        strv_add(values, "true");
+    else if (option->kind == OPTION_COUNT && *(const uint32_t *)field)
+        strv_printf(values, "%u", *(const uint32_t *)field);
+    else if (option->kind == OPTION_DURATION && *(const millis *)field)
+        strv_add(values, duration_format(*(const millis *)field).text);
+    else if ((option->kind == OPTION_TEXT || option->kind == OPTION_CHOICE) &&
+             *(char *const *)field)
+        strv_add(values, *(char *const *)field);
+}
+
+bool option_serves(const struct option *option, const char *verb)
+{
+    static const char *const hostless[] = {"report", "ps", "logs", "stop", "prune", NULL};
+    if (!option->verbs)
+        return !text_is_among(verb, hostless);
+    struct strv verbs = {0};
+    strv_add_words(&verbs, option->verbs);
+    bool serves = strv_contains(&verbs, verb);
+    strv_free(&verbs);
+    return serves;
+}
+
+const struct option *option_find_of_bench(const char *name)
+{
+    for (const struct option *option = options; option->name; option++)
+        if (option->is_of_bench && text_equal(option->name, name))
+            return option;
+    return NULL;
+}

@@ -1,0 +1,47 @@
+#include "machine/cgroup.h"
+
+#include "base/file.h"
+#include "base/strv.h"
+
+#include <stdlib.h>
+
+enum { LARGEST_FILE = 64 << 10 };
+
+static bool lists(const char *controllers, const char *controller)
+{
+    struct strv names = {0};
+    strv_add_split(&names, controllers, ',');
+    bool is_there = strv_contains(&names, controller);
+    strv_free(&names);
+    return is_there;
+}
+
+/* `mount` is "" for version 2. */
+static bool climb(const char *root, const char *mount, char *group, cgroup_visit_fn *visit,
+                  void *context)
+{
+    bool goes_on = true;
+    for (char *slash = group + strlen(group); slash && goes_on; slash = strrchr(group, '/')) {
+        *slash = '\0';
+        char *directory = str_format("%s/sys/fs/cgroup/%s%s", root, mount, group);
+        goes_on = visit(context, directory, !*mount);
+        free(directory);
+    }
+    return goes_on;
+}
+
+void cgroup_walk(const char *root, const char *controller, cgroup_visit_fn *visit, void *context)
+{
+    struct buffer text = {0};
+    char *path = str_format("%s/proc/self/cgroup", root);
+    file_read(path, LARGEST_FILE, &text);
+    bool goes_on = true;
+    for (char *lines = buffer_text(&text), *line; goes_on && (line = strsep(&lines, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (line && (!*controllers || lists(controllers, controller)))
+            goes_on = climb(root, *controllers ? controller : "", line, visit, context);
+    }
+    free(path);
+    buffer_free(&text);
+}

@@ -1,0 +1,11 @@
+/* The control groups that this process is in. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Returns whether to go on. */
+typedef bool cgroup_visit_fn(void *context, const char *directory, bool is_version_2);
+
+/* Visits the process's own group for that controller, and then its ancestors, whose limits hold
+ * too. In a container only the topmost directories may exist. `root` is "" but in tests. */
+void cgroup_walk(const char *root, const char *controller, cgroup_visit_fn *visit, void *context);

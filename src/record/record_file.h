@@ -1,0 +1,14 @@
+/* Saves records in the background, so that a hung file server holds up no heartbeat. */
+#pragma once
+
+#include "record/console.h"
+#include "record/run_record.h"
+
+struct record_file;
+
+/* Returns NULL without a directory, and the other functions accept that. */
+struct record_file *record_file_create(struct loop *loop, const char *directory,
+                                       struct console *console);
+void record_file_destroy(struct record_file *file);
+void record_file_save(struct record_file *file, const struct run_record *record);
+bool record_file_is_saved(struct record_file *file);
