@@ -40,6 +40,19 @@ int file_read(const char *path, size_t limit, struct buffer *out)
     return result;
 }
 
+int file_read_named(const char *kind, const char *path, size_t limit, struct buffer *out,
+                    struct error *err)
+{
+    if (file_read(path, limit, out) == 0)
+        return 0;
+    if (errno == EFBIG)
+        return fail(
+            err,
+            "cannot read %s %s: it is over the limit of %zu MiB; check that it is the right file",
+            kind, path, limit >> 20);
+    return fail(err, "cannot read %s %s: %s; check the path", kind, path, strerror(errno));
+}
+
 void fd_read_end(int fd, size_t most, struct buffer *out)
 {
     struct stat info;

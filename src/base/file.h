@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -9,6 +10,10 @@
 /* Appends all that is left to read. Fails with EFBIG beyond `limit`. */
 int fd_read_all(int fd, size_t limit, struct buffer *out);
 int file_read(const char *path, size_t limit, struct buffer *out);
+/* For a file that the user has named, as in "the hostfile". The limit is whole MiB. Returns
+ * -1 with the error set. */
+int file_read_named(const char *kind, const char *path, size_t limit, struct buffer *out,
+                    struct error *err);
 /* Appends the last `most` bytes of a file, and leaves its offset alone. */
 void fd_read_end(int fd, size_t most, struct buffer *out);
 /* A file in memory, for a child's output: unlike a pipe it never fills, and outlives its reader. */

@@ -47,6 +47,16 @@ char *text_trimmed(const char *text)
     return str_slice(text, length);
 }
 
+void text_add_saved_lines(const char *text, struct strv *lines)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t first = lines->count;
+    text += text_starts_with(text, byte_order_mark) ? strlen(byte_order_mark) : 0;
+    strv_add_split(lines, text, strchr(text, '\n') ? '\n' : '\r');
+    for (size_t i = first; i < lines->count; i++)
+        str_replace(&lines->items[i], text_trimmed(lines->items[i]));
+}
+
 const char *text_plural(size_t count)
 {
     return count == 1 ? "" : "s";

@@ -44,6 +44,8 @@ NEVER_NULL char *text_command_line(const struct strv *words);
 void text_add_printable(struct buffer *out, const char *bytes, size_t length);
 /* Appends valid UTF-8, with control characters kept: other bytes become \xNN. */
 void text_add_utf8(struct buffer *out, const char *text);
+/* Adds the lines of a file that a person has saved, trimmed, whatever ends them. */
+void text_add_saved_lines(const char *text, struct strv *lines);
 /* Adds the last non-blank lines as a terminal would have left them: redrawn text and colour
  * codes are gone. */
 void text_last_lines(const struct buffer *bytes, size_t most, struct strv *lines);

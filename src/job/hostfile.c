@@ -5,7 +5,6 @@
 #include "job/bounds.h"
 #include "job/hostlist.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 static const char blanks[] = " \t\v\f";
@@ -116,11 +115,8 @@ int hostfile_parse(struct hosts *hosts, const char *path, struct buffer *text, s
 int hostfile_read(struct hosts *hosts, const char *path, struct error *err)
 {
     struct buffer text = {0};
-    int result = file_read(path, MAX_HOSTFILE_BYTES, &text) < 0
-                     ? fail(err,
-                            "cannot read the hostfile %s: %s; check the path given to "
-                            "--hostfile",
-                            path, strerror(errno))
+    int result = file_read_named("the hostfile", path, MAX_HOSTFILE_BYTES, &text, err) < 0
+                     ? -1
                      : hostfile_parse(hosts, path, &text, err);
     buffer_free(&text);
     return result;

@@ -246,6 +246,11 @@ int registry_find(const struct strv *operands, bool must_be_sure, struct known_r
     ask_the_doubtful(runs->items, runs->count);
     if (!word && must_be_sure)
         keep_live(runs);
+    if (runs->count == 0 && word && path_is_directory(word))
+        return fail(err,
+                    "%.200s has no " RUN_FILE
+                    " that can be read; its rank-N.log files, if any, are plain text",
+                    word);
     if (runs->count == 0 && word && !wants_latest)
         return fail(err,
                     "there is no run '%.200s'; 'rankrun ps' lists them, and a job that is still "

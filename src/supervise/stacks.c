@@ -65,7 +65,7 @@ char *stacks_summarise(const struct strv *frames)
     while (own < frames->count && is_librarys(frames->items[own]))
         own++;
     if (own == 0 || own == frames->count)
-        return str_format("at %s", frames->items[0]);
+        return str_format("at %s", frames->count ? frames->items[0] : "an unknown place");
     const char *space = strrchr(frames->items[0], ' ');
     return str_format("in %s, called at %s", space ? space + 1 : frames->items[0],
                       frames->items[own]);

@@ -1,14 +1,23 @@
 /* For libFuzzer. An input's first byte chooses the parser that gets the rest. */
 #include "base/duration.h"
 #include "base/text.h"
+#include "bench/logs/figure.h"
 #include "bench/logs/reading.h"
+#include "bench/report/naming.h"
 #include "cli/foreign/deepspeed_slots.h"
 #include "cli/foreign/horovod_config.h"
 #include "cli/foreign/translation.h"
+#include "engine/launcher/vipu.h"
+#include "engine/slurm/gpus.h"
+#include "job/allocation.h"
 #include "job/hostfile.h"
 #include "job/hostlist.h"
+#include "job/recipe/compose.h"
+#include "job/recipe/keys.h"
 #include "job/recipe/template.h"
 #include "link/message.h"
+#include "prepare/sync/ignore.h"
+#include "supervise/stacks.h"
 #include "supervise/symptoms.h"
 
 #include <stdlib.h>
@@ -87,8 +96,45 @@ static void fuzz_log(struct buffer *text, struct error *err)
     struct splitter splitter = {.take = reading_take, .context = &reading};
     splitter_feed(&splitter, text->data, text->length);
     splitter_finish(&splitter);
+    struct measuring measuring = {.method = text->length % 2 ? "clock" : "mean"};
+    struct figure figure = figure_make(&reading, &measuring, (struct circumstances){2, 2, 8});
+    figure_free(&figure);
     reading_free(&reading);
     symptoms_read(text, 1 << 8, false);
+    free(naming_read(text->data).stem);
+}
+
+static void fuzz_job_file(struct buffer *text, struct error *err)
+{
+    struct recipe recipe = {.files[LAYER_JOB] = str_copy("job.yaml"), .directory = str_copy("/")};
+    struct job job;
+    job_init(&job, "run", "id");
+    buffer_add(&recipe.texts[LAYER_JOB], text->data, text->length);
+    if (keys_read(&recipe, LAYER_JOB, err) == 0)
+        compose_job(&recipe, &(struct strv){0}, false, &job, err);
+    job_free(&job);
+    recipe_free(&recipe);
+}
+
+/* What Slurm, vipu, py-spy and Python print, and a .rankrunignore. */
+static void fuzz_other_texts(struct buffer *text, struct error *err)
+{
+    struct strv lines = {0};
+    struct allocation allocation = {0};
+    struct ipu_place place = {0};
+    strv_add_each(&lines, "SLURM_JOB_ID=7");
+    strv_add_split(&lines, text->data, '\n');
+    if (allocation_read(&lines, &allocation, err) == 0)
+        gpus_read_job(text->data, "7", &allocation.hosts);
+    vipu_read_controller(text->data, &place, err);
+    vipu_read_partitions(text->data, &place, err);
+    stacks_read_spy(text->data, &lines);
+    stacks_read_faulthandler(text->data, &lines);
+    free(stacks_summarise(&lines));
+    ignore_add_filters(text->data, &lines);
+    ipu_place_free(&place);
+    allocation_free(&allocation);
+    strv_free(&lines);
 }
 
 static void fuzz_dialect(const struct dialect *dialect, struct buffer *text, struct error *err)
@@ -136,14 +182,14 @@ static void fuzz_deepspeed(struct buffer *text, struct error *err)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const parsers[])(struct buffer *, struct error *) = {
-        fuzz_host_list, fuzz_hostfile, fuzz_template,   fuzz_frames,
-        fuzz_log,       fuzz_torchrun, fuzz_horovodrun, fuzz_deepspeed};
+        fuzz_host_list, fuzz_hostfile,   fuzz_template,  fuzz_frames,   fuzz_log,
+        fuzz_torchrun,  fuzz_horovodrun, fuzz_deepspeed, fuzz_job_file, fuzz_other_texts};
     if (size == 0)
         return 0;
     struct buffer text = {0};
     buffer_add(&text, data + 1, size - 1);
     buffer_text(&text);
-    parsers[*data % COUNT_OF(parsers)](&text, &(struct error){""});
+    parsers[(uint8_t)(*data - '0') % COUNT_OF(parsers)](&text, &(struct error){""});
     buffer_free(&text);
     return 0;
 }

@@ -25,6 +25,7 @@ def assert_trains(site, script, framework, venv):
 @pytest.mark.parametrize(
     ("script", "framework", "venv"),
     [
+        ("ddp.py", "pytorch", "frameworks"),
         ("fsdp.py", "pytorch", "frameworks"),
         *(
             (f"with_{name}.py", name, "frameworks")

@@ -185,6 +185,21 @@ def test_a_value_is_one_word_after_a_comment_and_within_a_substitution(here):
     assert run_file(here, text).out == "</my data/set></my data><></my data/set>"
 
 
+def test_an_empty_file_or_a_pasted_space_is_refused(here):
+    assert "is empty; restore it" in here.refuse("-f", here.write("a.yaml", ""), "true")
+    pasted = here.write("a.yaml", "nodes: 1\nranks:\xa02\nbind: none\n")
+    assert "holds a no-break space" in here.refuse("-f", pasted, "true")
+
+
+def test_files_at_the_limits(here):
+    arguments = here.write("a.yaml", "command: echo\nargs:\n" + "- a\n" * 99_000)
+    assert here.run("-f", arguments).out.count("a") == 99_000
+    variables = here.write("a.yaml", "env:\n" + "".join(f"- V{i}=\n" for i in range(90_000)))
+    assert "over 10000 variables" in here.refuse("-f", variables, "true")
+    large = here.write("a.yaml", "#" * (2**20 + 1))
+    assert "over the limit of 1 MiB" in here.refuse("-f", large, "true")
+
+
 def test_the_shells_directory_is_no_secret(here):
     assert run_file(here, "command: echo ${env.PWD}", env={"PWD": "/a"}).out == "/a\n"
 

@@ -1,6 +1,7 @@
 """What is installed beside the binary, and the packages."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -51,23 +52,57 @@ def test_zsh_takes_its_completion(here):
     )
     said = output("zsh", "-fc", script, cwd=here.directory)
     assert "*--label[Start lines with" in said and ":value:(rank host none)" in said
+    foreign = f"words=(rankrun torchrun); PREFIX=--; compadd() {{ print -l -- $@ }}; {script}"
+    assert "--nproc-per-node\n" in output("zsh", "-fc", foreign, cwd=here.directory)
+
+
+def unpack(site, machine):
+    output(REPO / "scripts/package", machine)
+    (tarball,) = REPO.glob(f"build/packages/*{machine}.tar.gz")
+    output("tar", "-xf", tarball, "--strip-components=1", "-C", site.directory)
+    symbols = output("readelf", "--wide", "--dyn-syms", site.directory / "bin/rankrun")
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 28
+    return TOOLS / f"glibc-{machine}/{machine}-conda-linux-gnu/sysroot"
 
 
 @pytest.mark.full
-def test_the_tarballs_binary_needs_no_more_than_glibc_2_28(here):
-    output(REPO / "scripts/package")
-    (tarball,) = REPO.glob("build/packages/*x86_64.tar.gz")
-    output("tar", "-xf", tarball, "--strip-components=1", "-C", here.directory)
-    here.binary = here.directory / "bin/rankrun"
-    versions = re.findall(r"GLIBC_2\.(\d+)", output("objdump", "-T", here.binary))
-    assert max(map(int, versions)) <= 28
+def test_the_tarball_runs_on_glibc_2_28_alone_and_the_deb_installs(here):
+    shutil.copytree(
+        unpack(here, "x86_64") / "lib64",
+        here.directory / "lib64",
+        symlinks=True,
+        ignore=shutil.ignore_patterns("*.a", "gconv", "locale"),
+    )
+    script = """
+        mkdir proc dev; mount --rbind /proc proc; mount --rbind /dev dev
+        HOME=/ exec chroot . /bin/rankrun -n 2 /lib64/libc.so.6
+    """
+    said = output("unshare", "--mount", "sh", "-ec", script, cwd=here.directory)
+    assert said.count("stable release version 2.28") == 2
+
+    (package,) = REPO.glob("build/packages/*amd64.deb")
+    root = here.write("root/var/lib/dpkg/status", "").parents[3]
+    output("dpkg", f"--root={root}", f"--log={root}/log", "--force-depends", "-i", package)
+    here.binary = root / "usr/bin/rankrun"
     assert here.run("-n", 2, "echo", "a").lines == ["[0] a", "[1] a"]
 
 
 @pytest.mark.full
-def test_pip_installs_it_from_git_and_it_trains(here):
+def test_for_arm64_the_unit_tests_pass_and_the_binary_plans_under_qemu(here):
+    qemu = ["qemu-aarch64", "-L", unpack(here, "aarch64"), here.directory / "bin/rankrun"]
+    options = ["--topology", here.write("a.xml", output("lstopo-no-graphics", "--of", "xml"))]
+    assert "4 ranks" in output(*qemu, "plan", *options, "-H", "a:2,b:2", "true")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["git", "wheel"])
+def test_pip_installs_it_and_it_trains(here, source):
     output("/usr/bin/python3", "-m", "venv", here.directory / "venv")
-    output(here.directory / "venv/bin/pip", "install", "-q", f"git+file://{REPO}")
+    pip, package = here.directory / "venv/bin/pip", f"git+file://{REPO}"
+    if source == "wheel":
+        output(pip, "wheel", "-q", "-w", here.directory, REPO)
+        (package,) = here.directory.glob("*.whl")
+    output(pip, "install", "-q", package)
     here.binary = here.directory / "venv/bin/rankrun"
     script = here.directory / "venv/share/doc/rankrun/examples/ddp/train.py"
     job = here.run("-n", 2, "--venv", TOOLS / "torch", script, "--steps", 20)

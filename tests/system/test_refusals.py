@@ -26,7 +26,7 @@ import pytest
         ("-e NOT_SET true", "not set here"),
         ("--hostfile absent true", "absent: No such file"),
         ("--hostfile / true", "Is a directory"),
-        ("--hostfile /dev/zero true", "File too large"),
+        ("--hostfile /dev/zero true", "over the limit of 64 MiB"),
         ("-H n[1-999999999] true", "more than 65536 hosts"),
         ("-H a --hostfile b true", "keep one"),
         ("-H a --exclude a true", "leaves no host"),

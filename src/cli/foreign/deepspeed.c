@@ -8,7 +8,6 @@
 #include "job/hostfile.h"
 #include "job/values.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -164,14 +163,12 @@ static bool add_export(struct translation *translation, char *line)
 static int add_exports(struct translation *translation, const char *path, const char *text)
 {
     struct strv lines = {0};
-    strv_add_split(&lines, text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0),
-                   strchr(text, '\n') ? '\n' : '\r');
+    text_add_saved_lines(text, &lines);
     int result = 0;
     for (size_t i = 0; i < lines.count && result == 0; i++) {
-        char *line = text_trimmed(lines.items[i]);
+        char *line = lines.items[i];
         if (*line && *line != '#' && !add_export(translation, line))
             result = fail(translation->err, "%s:%zu: expected NAME=VALUE", path, i + 1);
-        free(line);
     }
     strv_free(&lines);
     return result;
@@ -185,8 +182,9 @@ static int add_env_files(struct translation *translation)
     for (size_t i = 0; i < COUNT_OF(directories) && result == 0; i++) {
         char *path = path_join(directories[i], name ? name : ".deepspeed_env");
         struct buffer text = {0};
-        if (path_is_file(path) && file_read(path, LARGEST_ENV_FILE, &text) < 0)
-            result = fail(translation->err, "cannot read %s: %s", path, strerror(errno));
+        if (path_is_file(path) && file_read_named("the variables in", path, LARGEST_ENV_FILE, &text,
+                                                  translation->err) < 0)
+            result = -1;
         else if (strlen(buffer_text(&text)) < text.length)
             result = fail(translation->err, "%s is not plain text; save it as UTF-8", path);
         else

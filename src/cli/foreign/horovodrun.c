@@ -5,7 +5,6 @@
 #include "cli/foreign/horovod_config.h"
 #include "cli/foreign/translation.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -162,9 +161,8 @@ static int read_config(struct translation *translation)
     char *path = str_copy(stated);
     struct buffer text = {0};
     int result =
-        file_read(path, LARGEST_CONFIG, &text) < 0
-            ? fail(translation->err, "cannot read the --config-file %s: %s; check the path", path,
-                   strerror(errno))
+        file_read_named("the --config-file", path, LARGEST_CONFIG, &text, translation->err) < 0
+            ? -1
             : horovod_config_parse(path, &text, translation);
     buffer_free(&text);
     free(path);

@@ -1,6 +1,5 @@
 #include "job/recipe/command.h"
 
-#include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "job/recipe/late.h"
@@ -28,8 +27,10 @@ static bool announce_script(char *const *words)
 static bool awaits_script(const struct strv *words)
 {
     static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh", NULL};
-    for (size_t i = 0; i < words->count; i++)
-        if (env_name_matches(path_last_name(words->items[i]), shells) &&
+    enum { MOST_SHELL_OPTIONS = 64 };
+    for (size_t i = words->count - min_size(words->count, MOST_SHELL_OPTIONS + 1); i < words->count;
+         i++)
+        if (text_is_among(path_last_name(words->items[i]), shells) &&
             announce_script(words->items + i + 1))
             return true;
     return false;

@@ -24,6 +24,10 @@ static int apply(struct job *job, const struct setting *setting, const char *val
     bool is_on = true;
     if (option->kind == OPTION_FLAG && !text_to_truth(value, &is_on))
         error_set(err, "expected true or false");
+    else if (job->env.count > MAX_FILE_VARIABLES)
+        error_set(err,
+                  "the job sets over %d variables, which is the limit; put them in a setup file",
+                  MAX_FILE_VARIABLES);
     else if (!is_on || option_apply(option, job, value, err) == 0)
         return 0;
     char *shown = sources_mask(setting, value);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "job/recipe/keys.h"
 
-#include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,10 +22,8 @@ static int read_text(struct recipe *recipe, enum layer layer, const char *copies
 {
     char *path = copies ? str_format("%s/" FILES_COPY_PREFIX "%d", copies, layer)
                         : str_copy(recipe->files[layer]);
-    int result = file_read(path, LARGEST_FILE, &recipe->texts[layer]) < 0
-                     ? fail(err, "cannot read the %s %s: %s; check the path",
-                            layer == LAYER_JOB ? "job file" : "site profile", path, strerror(errno))
-                     : 0;
+    int result = file_read_named(layer == LAYER_JOB ? "the job file" : "the site profile", path,
+                                 LARGEST_FILE, &recipe->texts[layer], err);
     free(path);
     return result;
 }

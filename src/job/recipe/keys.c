@@ -265,6 +265,8 @@ int keys_read(struct recipe *recipe, enum layer layer, struct error *err)
         result = read_section(section, tree.root);
     else if (result == 0 && tree.root)
         result = -1;
+    else if (result == 0 && recipe->texts[layer].length == 0) /* as a full disk leaves it */
+        result = fail(err, "%s is empty; restore it, or leave it out", recipe->files[layer]);
     tree_free(&tree);
     return result;
 }

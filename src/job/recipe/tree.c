@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <yaml.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
 enum { DEEPEST = 32, MOST_NODES = 100000, MOST_KEYS = 5000 };
 
 struct reading {
@@ -38,10 +39,13 @@ static char *copy_line(const struct buffer *text, size_t number)
     return str_slice(line, (size_t)((stop ? stop : end) - line));
 }
 
-static const char *choose_remedy(const char *line, const char *context)
+/* `opening` is the line on which what was being read began. */
+static const char *choose_remedy(const char *line, const char *opening, const char *context)
 {
     if (memchr(line, '\t', strspn(line, " \t")))
         return "this line is indented with a tab, and YAML takes only spaces";
+    if (strstr(line, NO_BREAK_SPACE) || strstr(opening, NO_BREAK_SPACE))
+        return "a line here holds a no-break space, as pasted text does; type its spaces anew";
     if (strstr(line, "${") && context && strstr(context, "flow"))
         return "inside [ ] or { }, put quotes around a value that holds ${...}";
     return "check the indentation and brackets, and quote a value that holds ': ' or ' #', or "
@@ -65,9 +69,12 @@ static int refuse_syntax(const struct reading *reading)
     if (parser->error == YAML_READER_ERROR)
         return refuse_encoding(reading);
     char *line = copy_line(reading->text, parser->problem_mark.line);
+    char *opening = copy_line(reading->text, parser->context ? parser->context_mark.line
+                                                             : parser->problem_mark.line);
     int result =
         fail_at(origin_of(reading, parser->problem_mark), reading->err, "this is not YAML (%s); %s",
-                parser->problem, choose_remedy(line, parser->context));
+                parser->problem, choose_remedy(line, opening, parser->context));
+    free(opening);
     free(line);
     return result;
 }

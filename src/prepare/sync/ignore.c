@@ -2,10 +2,6 @@
 
 #include "base/text.h"
 
-#include <stdlib.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static void add_filter(const char *pattern, struct strv *argv)
 {
     char sign = *pattern == '!' ? '+' : '-';
@@ -30,15 +26,10 @@ static void add_filter(const char *pattern, struct strv *argv)
 void ignore_add_filters(const char *text, struct strv *argv)
 {
     struct strv lines = {0};
-    strv_add_split(&lines,
-                   text + (text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0),
-                   '\n');
+    text_add_saved_lines(text, &lines);
     /* For rsync the first that matches decides. */
-    for (size_t i = lines.count; i > 0; i--) {
-        char *pattern = text_trimmed(lines.items[i - 1]);
-        if (*pattern != '#')
-            add_filter(pattern, argv);
-        free(pattern);
-    }
+    for (size_t i = lines.count; i > 0; i--)
+        if (*lines.items[i - 1] != '#')
+            add_filter(lines.items[i - 1], argv);
     strv_free(&lines);
 }
