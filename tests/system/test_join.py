@@ -66,7 +66,7 @@ def test_stopping_or_killing_either_leaves_nothing(here, node, number, status):
     for job in jobs:
         job.wait_for_output("up")
     os.kill(jobs[node].process.pid, number)
-    jobs[1 - node].wait(status)
+    assert "restart 1 of" not in jobs[1 - node].wait(status).err
     jobs[node].wait(status if number == signal.SIGTERM else -number)
     for job in jobs:
         job.wait_until_nothing_left()

@@ -206,6 +206,14 @@ int party_gather(const struct job *job, struct party **party, struct hosts *host
     return result;
 }
 
+bool party_is_whole(const struct party *party)
+{
+    for (size_t i = 1; party && i < party->count; i++)
+        if (has_left(&party->guests[i]))
+            return false;
+    return true;
+}
+
 bool party_tell(const struct party *party, size_t host, const struct message *message)
 {
     const struct guest *guest = &party->guests[host];

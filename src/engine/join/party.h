@@ -17,6 +17,8 @@ char *party_introduce(const struct job *job);
  * NULL if another rankrun on this machine has taken the lead. */
 int party_gather(const struct job *job, struct party **party, struct hosts *hosts,
                  struct error *err);
+/* Whether none has hung up. A NULL party is whole. */
+bool party_is_whole(const struct party *party);
 /* False if that host has hung up. Host 0 is this one, and has no line. */
 bool party_tell(const struct party *party, size_t host, const struct message *message);
 /* Tells all how the job has ended. `reason` may be NULL. */
