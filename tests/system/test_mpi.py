@@ -58,6 +58,13 @@ def test_a_file_that_names_interfaces_to_avoid_is_respected(own, mpi):
     assert (job.lines, job.err) == (sums(2), "")
 
 
+@pytest.mark.parametrize("mpi", ["openmpi4", "openmpi5"])
+def test_more_hosts_than_open_mpi_starts_at_once(remote, mpi):
+    """A limit of 1 stands in for its own of 128."""
+    limits = "export OMPI_MCA_plm_rsh_num_concurrent=1 PRTE_MCA_plm_ssh_num_concurrent=1"
+    assert start(remote, mpi, "ssh", 2, options=["--setup", limits]).wait().lines == sums(2)
+
+
 FAILURES = [("exit", 7), ("abort", 7), ("crash", 137)]
 QUICK_FAILURES = {("mpich", "exit"), ("openmpi4", "abort"), ("openmpi5", "crash")}
 
