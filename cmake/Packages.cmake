@@ -20,6 +20,7 @@ if(CMAKE_CROSSCOMPILING_EMULATOR OR NOT CMAKE_CROSSCOMPILING)
   rankrun_install_output(man/man1/rankrun.1 manual-page)
   rankrun_install_output(bash-completion/completions/rankrun completion bash)
   rankrun_install_output(zsh/site-functions/_rankrun completion zsh)
+  rankrun_install_output(zsh/vendor-completions/_rankrun completion zsh) # Debian's place
   rankrun_install_output(fish/vendor_completions.d/rankrun.fish completion fish)
 endif()
 install(DIRECTORY sites DESTINATION ${share}/rankrun)

@@ -49,6 +49,19 @@ static void keep_heap_compact(void)
     mallopt(M_ARENA_MAX, 1);
 }
 
+static void exit_as_if_killed(int number)
+{
+    _exit(STATUS_SIGNAL_BASE + number);
+}
+
+/* The first process of a container gets no signal that it neither handles nor blocks. */
+static void be_mortal_as_init(void)
+{
+    static const int fatal[] = {SIGINT, SIGTERM, SIGQUIT};
+    for (size_t i = 0; getpid() == 1 && i < COUNT_OF(fatal); i++)
+        signal(fatal[i], exit_as_if_killed);
+}
+
 bool process_start_clean(void)
 {
     keep_heap_compact();
@@ -78,6 +91,7 @@ bool process_start_clean(void)
         hangup_ignored = hangup_ignored || number == SIGHUP;
         signal(number, SIG_DFL);
     }
+    be_mortal_as_init();
     return hangup_ignored;
 }
 

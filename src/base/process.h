@@ -1,7 +1,7 @@
 /* The one place that starts processes.
  *
- * rankrun installs no signal handler and ignores no signal: it blocks them and reads them from
- * its event loop. A child therefore needs only an empty mask to start clean. */
+ * rankrun ignores no signal, and but for process 1 installs no handler: it blocks them and reads
+ * them from its event loop. A child therefore needs only an empty mask to start clean. */
 #pragma once
 
 #include "base/duration.h"

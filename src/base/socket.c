@@ -154,6 +154,15 @@ int socket_receive_fds(int socket_fd, int *fds)
     return (int)(length / sizeof *fds);
 }
 
+bool socket_can_resolve(const char *name)
+{
+    struct addrinfo *found = NULL;
+    if (getaddrinfo(name, NULL, NULL, &found) != 0)
+        return false;
+    freeaddrinfo(found);
+    return true;
+}
+
 bool socket_is_own_address(const char *address)
 {
     struct addrinfo *found = NULL;

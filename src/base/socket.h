@@ -13,6 +13,7 @@ uint32_t socket_port(int fd);
 /* Begins a non-blocking connection. Sets *problem on failure. */
 int socket_start_connecting(const char *address, uint32_t port, const char **problem);
 void socket_send_promptly(int fd);
+bool socket_can_resolve(const char *name);
 /* Whether the name or address leads to this machine. */
 bool socket_is_own_address(const char *address);
 

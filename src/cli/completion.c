@@ -17,13 +17,24 @@ static void add_choices(struct buffer *out, const struct option *option)
         buffer_add(out, *at == '|' ? " " : at, 1);
 }
 
+static void add_spellings(struct buffer *out, const char *names, bool also_with_underscores)
+{
+    buffer_printf(out, " %s", names);
+    const char *name = strstr(names, "--");
+    if (!also_with_underscores || !name || !strchr(name + 2, '-'))
+        return;
+    buffer_add_text(out, " --");
+    for (const char *at = name + 2; *at; at++)
+        buffer_add(out, *at == '-' ? "_" : at, 1);
+}
+
 /* Adds those that can be honoured, each after a space. */
 static void add_foreign_flags(struct buffer *out, const struct dialect *dialect)
 {
     buffer_add_text(out, " --explain");
     for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
         if (!flag->refusal)
-            buffer_printf(out, " %s", flag->names);
+            add_spellings(out, flag->names, dialect == &dialect_torchrun);
 }
 
 /* For each other launcher: `opening`, its name, `middle`, its flags and `closing`. */

@@ -22,8 +22,11 @@ static int print_help(const struct dialect *dialect)
         buffer_add_text(&page, refused ? "\nRefused:\n" : "\nOptions:\n");
         for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
             if ((flag->refusal != NULL) == refused)
-                buffer_printf(&page, "  %s%s\n", flag->names,
-                              refused || flag->fixed ? "" : " VALUE");
+                buffer_printf(&page, "  %s%s%s\n", flag->names,
+                              refused       ? "\n      "
+                              : flag->fixed ? ""
+                                            : " VALUE",
+                              refused ? flag->refusal : "");
     }
     return command_print(&page);
 }
@@ -43,27 +46,34 @@ static int check_words(const struct strv *words, struct error *err)
     return result;
 }
 
-static int explain(const struct strv *words)
+/* A variable may be from a file, and not have been typed. Returns whether any was secret. */
+static bool leave_out_secrets(struct strv *words)
 {
-    struct strv masked = {0};
-    struct buffer page = {0};
-    bool hides = false;
-    bool is_own = true; /* the program's words were typed, but a variable may be from a file */
-    for (size_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i];
-        is_own = is_own && !text_equal(word, "--") && !text_equal(word, "-m");
-        bool is_secret =
-            is_own && i > 0 && text_equal(words->items[i - 1], "-e") && name_is_secret(word);
-        strv_add_owned(&masked, str_slice(word, is_secret ? env_name_length(word) : strlen(word)));
-        hides = hides || is_secret;
+    bool has_secret = false;
+    for (char **word = words->items;
+         word[0] && word[1] && !text_equal(*word, "--") && !text_equal(*word, "-m"); word++) {
+        bool is_export = text_equal(*word, "--setup") && text_starts_with(word[1], "export ");
+        const char *entry = word[1] + (is_export ? strlen("export ") : 0);
+        if (!(is_export || text_equal(*word, "-e")) || !name_is_secret(entry))
+            continue;
+        str_replace(&word[1], str_slice(entry, env_name_length(entry)));
+        str_replace(&word[0], str_copy("-e"));
+        has_secret = true;
     }
-    if (hides)
+    return has_secret;
+}
+
+static int explain(struct translation *translation)
+{
+    struct buffer page = {0};
+    if (leave_out_secrets(&translation->words))
         note_print(TONE_NEWS,
                    "secret values are left out; export each variable that -e only names");
-    char *line = text_command_line(&masked);
+    if (translation->names_run_directory)
+        note_print(TONE_NEWS, "a --run-dir serves one run, so change it for each");
+    char *line = text_command_line(&translation->words);
     buffer_printf(&page, "rankrun run %s\n", line);
     free(line);
-    strv_free(&masked);
     return command_print(&page);
 }
 
@@ -78,7 +88,7 @@ static int obey(const struct dialect *dialect, const struct invocation *invocati
         check_words(&translation->words, translation->err) < 0)
         return command_refuse(translation->err);
     if (translation_get(translation, "explain"))
-        return explain(&translation->words);
+        return explain(translation);
     return command_run(
         &(struct invocation){"run", translation->words.items, invocation->hangup_was_ignored});
 }

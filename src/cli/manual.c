@@ -29,7 +29,7 @@ int command_manual(const struct invocation *invocation)
     buffer_add_text(&page,
                     ".TH RANKRUN 1 \"\" \"rankrun " RANKRUN_VERSION "\"\n.ad l\n"
                     ".SH NAME\nrankrun \\- launch, supervise and measure distributed training\n"
-                    ".SH DESCRIPTION\n.nf\n");
+                    ".SH SYNOPSIS\n.nf\n");
     add_roff(&page, help_introduction);
     buffer_add_text(&page, ".fi\n.SH COMMANDS\n");
     for (const struct command *command = commands; command->name; command++)
@@ -39,5 +39,7 @@ int command_manual(const struct invocation *invocation)
     help_add_options(&page, ".SS ", "\n", add_entry);
     buffer_add_text(&page, ".SH NOTES");
     add_roff(&page, help_closing);
+    buffer_add_text(
+        &page, ".SH SEE ALSO\nThe manual in share/doc/rankrun, beside this page's share/man.\n");
     return command_print(&page);
 }

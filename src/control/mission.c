@@ -14,6 +14,7 @@
 #include "job/roster.h"
 #include "job/secrets.h"
 #include "plan/size.h"
+#include "record/notes.h"
 #include "record/run_dir.h"
 
 #include <stdlib.h>
@@ -230,12 +231,19 @@ int mission_reserve(struct mission *mission, const struct job *job, bool ignore_
     return status;
 }
 
+static void tell(const char *news)
+{
+    note_print(TONE_NEWS, news);
+}
+
 static int prepare_joining(struct mission *mission, const struct job *job, struct error *err)
 {
     *mission = (struct mission){
         .job = job, .time_limit = job->time ? job->time : NEVER, .parts = mission, .part_count = 1};
     strv_add_all(&mission->warnings, &job->warnings);
-    int result = party_may_lead(job) ? party_gather(job, &mission->party, &mission->hosts, err) : 0;
+    int result = party_may_lead(job, tell, err);
+    if (result > 0)
+        result = party_gather(job, tell, &mission->party, &mission->hosts, err);
     mission->is_guest = !mission->party;
     if (result == 0 && mission->party &&
         (choice_make(job, &mission->hosts, &mission->allocation, &mission->choice, err) < 0 ||

@@ -1,6 +1,7 @@
 #include "plan/warnings.h"
 
 #include "base/env.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "plan/vitals.h"
 
@@ -11,6 +12,30 @@ typedef char *warning_fn(const struct plan *plan, size_t host);
 static const struct rank_plan *ranks_of(const struct plan *plan, size_t host)
 {
     return plan->ranks + plan->hosts[host].first_rank;
+}
+
+/* Once on each host it may well be meant. */
+static char *nested_launcher(const struct plan *plan, size_t host)
+{
+    static const char *const launchers[] = {"torchrun",
+                                            "horovodrun",
+                                            "deepspeed",
+                                            "accelerate",
+                                            "mpirun",
+                                            "mpiexec",
+                                            "srun",
+                                            "torch.distributed.run",
+                                            "torch.distributed.launch",
+                                            NULL};
+    const struct job *job = plan->input.job;
+    const char *name = job->module          ? job->module
+                       : job->command.count ? path_last_name(job->command.items[0])
+                                            : "";
+    if (plan->hosts[host].rank_count < 2 || !text_is_among(name, launchers))
+        return NULL;
+    return str_format("%s is itself a launcher, and each of %u ranks will run it; name the script "
+                      "instead, or see 'rankrun torchrun --help'",
+                      name, plan->hosts[host].rank_count);
 }
 
 static char *crowded(const struct plan *plan, size_t host)
@@ -157,9 +182,9 @@ void warnings_add(const struct plan *plan, struct strv *warnings)
 {
     if (!plan->input.is_preview && !plan->input.job->is_rehearsal)
         warn_of_vitals(plan, warnings);
-    static warning_fn *const checks[] = {crowded,          over_threaded,      far_from_device,
-                                         not_per_socket,   other_device_order, not_bindable,
-                                         missing_interface};
+    static warning_fn *const checks[] = {crowded,           over_threaded,      far_from_device,
+                                         not_per_socket,    other_device_order, not_bindable,
+                                         missing_interface, nested_launcher};
     if (plan->input.network->warning)
         strv_add(warnings, plan->input.network->warning);
     for (size_t i = 0; i < COUNT_OF(checks); i++)

@@ -151,6 +151,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
     [
         ("torchrun a.py -h", ["--engine local", "--ranks-per-node=1", "--label none -- a.py -h"]),
         ("torchrun a.py -e key=a --sort-key b", ["a.py -e key=a --sort-key b"]),
+        ("torchrun --nproc_per_node 2 --local-ranks-filter 1,2 a.py", ["--show-ranks 1 "]),
         ("torchrun --nproc_per_node gpu -t3 -m a", ["--accelerator gpu", "--label rank -m a"]),
         ("torchrun -r 3 --shutdown-timeout 5 a", ["--show-ranks none --grace 5 -- python3 -u a"]),
         (
@@ -159,7 +160,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
         ),
         (
             "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint [::1]:9"
-            " --rdzv-conf timeout=9 a.py",
+            " --rdzv-conf join_timeout=9,timeout=5 a.py",
             ["--link-addr ::1 --link-port 9 --start-timeout 9"],
         ),
         (
@@ -174,7 +175,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
             "deepspeed -H hostfile a.py",
             [
                 "CUDA_VISIBLE_DEVICES=0,1,2,3 -H a:2,b:4",
-                "-e 'A=b c' -e HF_TOKEN --setup 'export P=",
+                "-e 'A=b c' -e HF_TOKEN -e MY_KEY --setup 'export P=",
             ],
         ),
         ("deepspeed -H hostfile -i b:1@a:1 a.py", ["CUDA_VISIBLE_DEVICES=1 -H a:1,b:1"]),
@@ -187,7 +188,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
 def test_explain_prints_the_native_command(here, line, parts):
     here.write("config.yaml", CONFIG)
     here.write("hostfile", "a slots=2\r\nb slots=4\r\n")
-    here.write(".deepspeed_env", 'A="b c"\r\n\r\nHF_TOKEN=hush\r\nP=/o:$P')
+    here.write(".deepspeed_env", 'A="b c"\r\n\r\nHF_TOKEN=hush\r\nexport MY_KEY=$a\r\nP=/o:$P')
     said = explain(here, line)
     assert [part for part in parts if part not in said] == [], said
 
@@ -206,6 +207,8 @@ def test_explain_prints_the_native_command(here, line, parts):
         ("torchrun --nnodes", "--nnodes needs a value"),
         ("torchrun --nnodes= a.py", "--nnodes is empty"),
         ("torchrun", "no program to run"),
+        ("torchrun --nnodes 2 --master-port 70000 a.py", "--master-port '70000'"),
+        ("torchrun --nnodes 2 --rdzv-backend c10d --master-addr a a.py", "meet at --rdzv-endpoint"),
         ("torchrun --explain --max_restarts x a.py", "--max-restarts 'x': expected"),
         ("torchrun --explain --master-port 70000 a.py", "--master-port '70000'"),
         ("torchrun --start-method vfork a.py", "give one of: spawn fork forkserver"),
@@ -241,6 +244,12 @@ def test_called_by_a_launchers_name_it_runs_what_it_explains(here):
     seen = observe(here, [here.directory / "deepspeed"], [line], OF_DEEPSPEED, env)
     assert seen == observe(here, [here.binary], [native], OF_DEEPSPEED, env)
     assert (seen["1"]["argv"], seen["1"]["LOCAL_SIZE"]) == (["--local_rank=1", "a b"], "2")
+
+
+def test_a_launcher_as_the_program_of_several_ranks_draws_a_warning(here):
+    launcher = here.write("torchrun", "#!/bin/sh\n")
+    assert "torchrun is itself a launcher" in here.run("-n", 2, launcher).err
+    assert here.run("-n", 1, launcher).err == ""
 
 
 def test_horovodruns_line_runs_over_two_hosts(remote):

@@ -92,7 +92,7 @@ def test_a_stranger_does_not_join(here, options, env):
     said = here.refuse(*place, "--node-rank", 1, *options, "true", env=env)
     assert "the same RANKRUN_JOIN_KEY" in said
     assert "only 1 of 2 hosts have joined" in first.wait(125).err
-    assert "one has called with another key or id" in first.err
+    assert "called with another key or id" in first.err
 
 
 def test_a_host_that_leaves_before_all_are_there_may_come_again(here):
@@ -103,6 +103,40 @@ def test_a_host_that_leaves_before_all_are_there_may_come_again(here):
     jobs = [here.start(*place, "--node-rank", node, "true") for node in (1, 2)]
     assert first.wait().record["world_size"] == 3
     assert [job.wait().err for job in jobs] == ["", ""]
+
+
+def on_two_nodes(own, *words):
+    jobs = []
+    for node in ("node1", "node2"):
+        own.login = f"trainer@{node}"
+        jobs.append(own.start("--engine", "join", "-N", 2, *words, env=KEY))
+    return jobs
+
+
+def test_the_first_host_may_get_its_name_late(own):
+    jobs = on_two_nodes(own, "--link-addr", "late", "sh", "-c", "echo $RANK")
+    for job, node in zip(jobs, ("node1", "node2"), strict=True):
+        job.controller()
+        own.lab.sh(node, "echo 10.77.0.1 late >>/etc/hosts")
+    assert [job.wait().out for job in jobs] == ["[0] 0\n", "[1] 1\n"]
+
+
+def test_a_host_that_falls_silent_is_not_waited_for_again(own):
+    options = ["--link-addr", "node1", "--restarts", 3, "--lost-timeout", 3, "--grace", 1]
+    first, second = on_two_nodes(own, *options, "sh", "-c", "echo up; exec sleep 600")
+    second.wait_for_output("up")
+    own.lab.firewall("node1", "ip saddr 10.77.0.2 drop")
+    assert "no restart is possible" in first.wait(125).err
+    second.wait(125)
+
+
+@pytest.mark.parametrize("node", [0, 1])
+def test_as_a_containers_first_process_it_can_be_stopped_while_it_waits(here, node):
+    job = here.start(
+        *meeting(), "--node-rank", node, "true", wrapper=["unshare", "--user", "--pid", "--fork"]
+    )
+    wait_for((here.directory / ".config/rankrun/join-key").exists)
+    job.signal(signal.SIGTERM).wait(143)
 
 
 def test_hosts_that_disagree_are_both_told(here):

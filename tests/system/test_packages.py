@@ -26,7 +26,7 @@ def test_install_brings_the_manual_and_the_licences(here):
     assert (share / "man/man1/rankrun.1").read_text().count("\\fB\\-\\-hang\\-timeout TIME") == 1
     assert (share / "rankrun/sites/frontier.yaml").exists()
     assert len(list(share.glob("doc/rankrun/licences/lib*"))) == 6
-    assert len(list(share.glob("*/*/*rankrun*"))) == 4
+    assert len(list(share.glob("*/*/*rankrun*"))) == 5
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_install_brings_the_manual_and_the_licences(here):
         ("--hang", "--hang-timeout"),
         ("--engine sl", "slurm"),
         ("torchr", "torchrun"),
-        ("torchrun --nproc", "--nproc-per-node"),
+        ("torchrun --nproc_", "--nproc_per_node"),
     ],
 )
 @pytest.mark.parametrize("shell", [["bash", "-c", BASH, "-"], ["fish", "-c", FISH, "--"]])

@@ -144,6 +144,7 @@ static int add_launcher(struct translation *translation)
 /* DeepSpeed hands the value to a shell, which drops its quotes and expands it. */
 static bool add_export(struct translation *translation, char *line)
 {
+    line += text_starts_with(line, "export ") ? strlen("export ") : 0;
     char *value = strchr(line, '=');
     if (!value || value_check_variable(line, translation->err) < 0)
         return false;
@@ -268,14 +269,16 @@ static int translate(struct translation *translation)
 {
     const char *level = env_text(&translation->settings, "log_level");
     env_offer(&translation->settings, "master_port", "29500");
-    strv_add_each(&translation->words, "--framework", "deepspeed", "--label", "none");
+    strv_add_each(&translation->words, "--overcommit", "--framework", "deepspeed", "--label",
+                  "none");
     translation_add(translation, "--bind",
                     translation_get(translation, "bind_cores_to_rank") ? "cores" : "none");
     translation_pass(translation, "master_port", "--master-port");
     translation_pass(translation, "master_addr", "--master-addr");
-    translation_pass_log_directory(translation, "enable_each_rank_log");
-    if (translation_get(translation, "quiet") || text_equal(level, "error") ||
-        text_equal(level, "critical"))
+    if (!text_equal(translation_get(translation, "enable_each_rank_log"), "None")) /* its default */
+        translation_pass_log_directory(translation, "enable_each_rank_log");
+    if (translation_get(translation, "quiet") || strcasecmp(level, "error") == 0 ||
+        strcasecmp(level, "critical") == 0)
         strv_add(&translation->words, "-q");
     return add_hosts(translation) < 0 ? -1 : add_program(translation);
 }

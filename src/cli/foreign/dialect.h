@@ -22,6 +22,7 @@ struct translation {
     struct strv operands;
     struct strv words; /* for "rankrun run" */
     struct error *err;
+    bool names_run_directory;
     bool has_bad_value; /* that one of rankrun's options refuses; the error says which */
 };
 

@@ -206,7 +206,8 @@ static int translate(struct translation *translation)
                     "--%.80s cannot be honoured: rankrun joins Horovod's ranks "
                     "through MPI; use --mpi",
                     controller);
-    strv_add_each(&translation->words, "--mpi", "--accelerator", "cpu", "--bind", "none");
+    strv_add_each(&translation->words, "--mpi", "--overcommit", "--accelerator", "cpu", "--bind",
+                  "none");
     if (add_hosts(translation) < 0 || add_knobs(translation) < 0 ||
         translation_pass_words(translation, "binding-args") < 0 ||
         translation_pass_words(translation, "mpi-args") < 0)

@@ -142,20 +142,22 @@ static int add_lead(struct translation *translation, const char *address, bool l
 static int add_rendezvous_settings(struct translation *translation, const char *address,
                                    bool is_joined)
 {
-    static const char *const timeouts[] = {"join_timeout", "timeout", NULL};
     /* These tune a rendezvous that waits for more nodes, or polls. */
     static const char *const moot[] = {"read_timeout", "last_call_timeout", "close_timeout", "",
                                        NULL};
     struct strv pairs = {0};
     strv_add_split(&pairs, env_text(&translation->settings, "rdzv-conf"), ',');
     const char *timeout = "10m";
+    const char *join_timeout = NULL;
     int result = 0;
     for (size_t i = 0; i < pairs.count && result == 0; i++) {
         const char *pair = pairs.items[i] + strspn(pairs.items[i], " ");
         const char *value = strchr(pair, '=') ? strchr(pair, '=') + 1 : "";
         bool leads = false;
-        if (env_name_matches(pair, timeouts))
+        if (text_starts_with(pair, "timeout="))
             timeout = value;
+        else if (text_starts_with(pair, "join_timeout="))
+            join_timeout = value;
         else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
             result = add_lead(translation, address, leads);
         else if (!env_name_matches(pair, moot))
@@ -165,7 +167,8 @@ static int add_rendezvous_settings(struct translation *translation, const char *
                           pair);
     }
     if (is_joined)
-        translation_add(translation, "--start-timeout", timeout);
+        translation_derive(translation, "rdzv-conf", "--start-timeout",
+                           join_timeout ? join_timeout : timeout);
     strv_free(&pairs);
     return result;
 }
@@ -184,8 +187,10 @@ static int add_meeting_place(struct translation *translation, bool is_static, bo
     if (!port && is_static && (is_joined || endpoint))
         port = "29500";
     if (is_joined) {
-        translation_add(translation, "--link-addr", address);
-        translation_add(translation, "--link-port", port);
+        translation_derive(translation, endpoint ? "rdzv-endpoint" : "master-addr", "--link-addr",
+                           address);
+        translation_derive(translation, endpoint ? "rdzv-endpoint" : "master-port", "--link-port",
+                           port);
     }
     if (is_static) {
         translation_add(translation, "--master-addr", stated ? address : NULL);
@@ -213,6 +218,10 @@ static int add_nodes(struct translation *translation)
     if (!is_static && !is_absent_or(translation, "rdzv-backend", "c10d"))
         return refuse(translation, "rdzv-backend",
                       "the nodes meet by themselves; use c10d or static");
+    if (!is_static && nodes > 1 && !translation_get(translation, "rdzv-endpoint") &&
+        translation_get(translation, "master-addr"))
+        return refuse(translation, "master-addr",
+                      "with c10d the nodes meet at --rdzv-endpoint; give that");
     if (is_static && node_rank >= nodes)
         return refuse(translation, "node-rank", "it must be less than --nnodes");
     if (nodes > 1)
@@ -222,6 +231,23 @@ static int add_nodes(struct translation *translation)
     const char *id = translation_get(translation, "rdzv-id");
     translation_add(translation, "--job-id", id ? id : "none");
     return add_meeting_place(translation, is_static, nodes > 1);
+}
+
+/* torchrun passes over numbers beyond its ranks. The caller frees it. */
+static char *narrow_filter(const struct translation *translation, const char *filter)
+{
+    uint32_t ranks = 1;
+    struct strv all = {0};
+    struct strv kept = {0};
+    count_ranks(translation, &ranks);
+    strv_add_split(&all, filter, ',');
+    for (size_t i = 0; i < all.count; i++)
+        if (ranks == 0 || strtoul(all.items[i], NULL, 10) < ranks)
+            strv_add(&kept, all.items[i]);
+    char *narrowed = kept.count ? strv_join(&kept, ",") : str_copy("none");
+    strv_free(&kept);
+    strv_free(&all);
+    return narrowed;
 }
 
 /* The logs always have everything, so these only say what the console shows. */
@@ -240,7 +266,9 @@ static int add_output(struct translation *translation)
                       "a rank's streams are both shown or both hidden; "
                       "give 0 or 3, and --local-ranks-filter");
     translation_add(translation, "--label", teed ? "rank" : "none");
-    translation_add(translation, "--show-ranks", hidden ? "none" : filter);
+    char *shown = filter ? narrow_filter(translation, filter) : NULL;
+    translation_derive(translation, "local-ranks-filter", "--show-ranks", hidden ? "none" : shown);
+    free(shown);
     translation_pass_log_directory(translation, "log-dir");
     return 0;
 }

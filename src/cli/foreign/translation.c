@@ -40,8 +40,10 @@ static bool is_spelt(const struct option *option, const char *word)
 static int try_option(const char *word, const char *value, struct error *err)
 {
     const struct option *option = options;
-    while (!is_spelt(option, word))
+    while (option->name && !is_spelt(option, word))
         option++;
+    if (!option->name)
+        return fail(err, "rankrun has no option %s", word);
     struct job job;
     job_init(&job, "run", "");
     int result = option_apply(option, &job, value, err);
@@ -49,15 +51,20 @@ static int try_option(const char *word, const char *value, struct error *err)
     return result;
 }
 
-void translation_pass(struct translation *translation, const char *key, const char *option)
+void translation_derive(struct translation *translation, const char *key, const char *option,
+                        const char *value)
 {
-    const char *value = translation_get(translation, key);
     struct error problem;
     if (value && try_option(option, value, &problem) < 0) {
         error_set(translation->err, "--%s '%.80s': %s", key, value, problem.text);
         translation->has_bad_value = true;
     }
     translation_add(translation, option, value);
+}
+
+void translation_pass(struct translation *translation, const char *key, const char *option)
+{
+    translation_derive(translation, key, option, translation_get(translation, key));
 }
 
 int translation_pass_words(struct translation *translation, const char *key)
@@ -81,6 +88,7 @@ void translation_pass_log_directory(struct translation *translation, const char 
     const char *directory = translation_get(translation, key);
     if (!directory)
         return;
+    translation->names_run_directory = true;
     char *name = run_id_create();
     strv_printf(&translation->words, "--run-dir=%s/%s", directory, name);
     free(name);

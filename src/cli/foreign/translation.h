@@ -10,7 +10,10 @@ int translation_get_number(const struct translation *translation, const char *ke
                            uint32_t *number);
 /* Adds an option of rankrun's with its value, unless that is NULL. */
 void translation_add(struct translation *translation, const char *option, const char *value);
-/* The same with a setting's value. If the option refuses it, the error names the setting. */
+/* The same with a value that comes of a setting. If the option refuses it, the error names that. */
+void translation_derive(struct translation *translation, const char *key, const char *option,
+                        const char *value);
+/* The same with the setting's own value. */
 void translation_pass(struct translation *translation, const char *key, const char *option);
 /* Adds each word of a setting as an --engine-arg. */
 int translation_pass_words(struct translation *translation, const char *key);

@@ -16,7 +16,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define SLOW_MEETING (10 * SECOND)
 enum { CALLING_PAUSE_MS = 100, UNDECIDED = -2 };
 
 struct guest {

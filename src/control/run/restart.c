@@ -91,14 +91,14 @@ bool restart_prepare(struct run *run, struct verdict *verdict)
     if (verdict->outcome.status != RUN_FAILED || !run->mission->job->restarts ||
         run->record.attempts == 0 || run->stop_status)
         return false;
-    if (!party_is_whole(run->mission->party)) {
-        console_say(
-            run->console, TONE_NEWS,
-            "no restart is possible, as a joined host has left; start rankrun on all again");
-        return false;
-    }
     struct strv bad = {0};
     list_bad_hosts(run, &bad);
+    if (run->mission->party && (bad.count || !party_is_whole(run->mission->party))) {
+        console_say(run->console, TONE_NEWS,
+                    "no restart is possible, as a joined host is lost; start rankrun on all again");
+        strv_free(&bad);
+        return false;
+    }
     struct next_step step = run->ranks_started ? follow_failure(run, verdict, &bad)
                                                : follow_false_start(run, verdict, &bad);
     if (step.goes_on)

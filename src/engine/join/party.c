@@ -25,6 +25,7 @@ struct guest {
 
 struct party {
     const struct job *job;
+    void (*tell)(const char *news);
     struct guest *guests; /* this host comes first */
     size_t count;
     char *problem;
@@ -36,11 +37,34 @@ static uint32_t place_of(const struct job *job)
     return job->node_rank ? (uint32_t)strtoul(job->node_rank, NULL, 10) : NO_PLACE;
 }
 
-bool party_may_lead(const struct job *job)
+static void await_name(const struct job *job, void (*tell)(const char *news))
+{
+    enum { PAUSE_MS = 250 };
+    millis began = clock_now();
+    for (bool has_told = job->quiet;
+         !socket_can_resolve(job->link_addr) && clock_now() - began < job->start_timeout;) {
+        poll(NULL, 0, PAUSE_MS);
+        if (has_told || clock_now() - began < SLOW_MEETING)
+            continue;
+        char *news = str_format("still waiting for the name %s to resolve; check its spelling",
+                                job->link_addr);
+        tell(news);
+        free(news);
+        has_told = true;
+    }
+}
+
+int party_may_lead(const struct job *job, void (*tell)(const char *news), struct error *err)
 {
     if (job->node_rank)
         return place_of(job) == 0;
-    return hostname_is_own(job->link_addr) || socket_is_own_address(job->link_addr);
+    if (hostname_is_own(job->link_addr))
+        return 1;
+    await_name(job, tell);
+    if (!socket_can_resolve(job->link_addr))
+        return fail(err, "the first host's name, %s, does not resolve; check its spelling",
+                    job->link_addr);
+    return socket_is_own_address(job->link_addr);
 }
 
 char *party_introduce(const struct job *job)
@@ -107,25 +131,37 @@ static void on_admitted(void *context, const char *introduction, int fd, struct 
     party->guests[party->count++] = guest;
 }
 
-static void on_overdue(EVENT_ARGS)
+static char *describe_wait(struct party *party, millis waited)
 {
-    struct party *party = context;
     struct strv names = {0};
     forget_those_gone(party);
     for (size_t i = 0; i < party->count; i++)
         strv_add(&names, party->guests[i].name);
-    char *present = ranges_fold(&names);
-    str_replace(
-        &party->problem,
-        str_format("only %zu of %u hosts have joined after %s (--start-timeout): %.400s; %s",
-                   party->count, party->job->nodes, duration_format(party->job->start_timeout).text,
-                   present,
-                   gate_has_met_stranger(party->gate)
-                       ? "one has called with another key or id, so give all the same id, and the "
-                         "same RANKRUN_JOIN_KEY unless they share a home"
-                       : "see what rankrun says on the others"));
-    free(present);
+    char *text = ranges_fold(&names);
+    const char *remedy = gate_has_met_stranger(party->gate)
+                             ? "one seems to have called with another key or id, so give all the "
+                               "same id, and the same RANKRUN_JOIN_KEY unless they share a home"
+                             : "see what rankrun says on the others";
+    str_replace(&text,
+                str_format("only %zu of %u hosts have joined after %s: %.400s; %s", party->count,
+                           party->job->nodes, duration_format(waited).text, text, remedy));
     strv_free(&names);
+    return text;
+}
+
+static void on_slow(EVENT_ARGS)
+{
+    struct party *party = context;
+    char *news = describe_wait(party, SLOW_MEETING);
+    party->tell(news);
+    free(news);
+}
+
+static void on_overdue(EVENT_ARGS)
+{
+    struct party *party = context;
+    str_replace(&party->problem, describe_wait(party, party->job->start_timeout));
+    str_replace(&party->problem, str_format("gave up (--start-timeout): %s", party->problem));
 }
 
 static int compare_guests(const void *left, const void *right)
@@ -170,10 +206,14 @@ static int await_guests(struct party *party, struct ticket *ticket, struct error
     party->gate = gate_open_for(loop, ticket, MAX_HOSTS, on_admitted, party, err);
     struct event *timer = loop_timer(loop, on_overdue, party);
     timer_start(timer, job->start_timeout);
+    struct event *reminder = loop_timer(loop, on_slow, party);
+    if (!job->quiet && job->start_timeout > SLOW_MEETING)
+        timer_start(reminder, SLOW_MEETING);
     while (party->gate && !party->problem && party->count < job->nodes)
         loop_turn(loop);
     int result = party->gate ? 0 : -1;
     event_release(&timer);
+    event_release(&reminder);
     gate_close(party->gate);
     party->gate = NULL;
     loop_destroy(loop);
@@ -188,16 +228,18 @@ static int claim_lead(uint32_t port)
     return fd;
 }
 
-int party_gather(const struct job *job, struct party **party, struct hosts *hosts,
-                 struct error *err)
+int party_gather(const struct job *job, void (*tell)(const char *news), struct party **party,
+                 struct hosts *hosts, struct error *err)
 {
     struct ticket ticket = {0};
     int result = join_make_ticket(job, &ticket, err);
     int claim = result == 0 ? claim_lead(ticket.port) : -1;
     if (result == 0 && (claim >= 0 || job->node_rank)) {
         *party = mem_array(1, sizeof **party);
-        **party = (struct party){
-            .job = job, .guests = mem_grow(NULL, 0, sizeof(struct guest)), .count = 1};
+        **party = (struct party){.job = job,
+                                 .tell = tell,
+                                 .guests = mem_grow(NULL, 0, sizeof(struct guest)),
+                                 .count = 1};
         (*party)->guests[0] =
             (struct guest){str_copy(hostname_own()), 0, job->ranks_per_node, claim, NULL};
         result = await_guests(*party, &ticket, err) < 0 ? -1 : list_hosts(*party, hosts, err);
@@ -208,7 +250,7 @@ int party_gather(const struct job *job, struct party **party, struct hosts *host
 
 bool party_is_whole(const struct party *party)
 {
-    for (size_t i = 1; party && i < party->count; i++)
+    for (size_t i = 1; i < party->count; i++)
         if (has_left(&party->guests[i]))
             return false;
     return true;

@@ -9,15 +9,20 @@
 
 struct party;
 
-/* Whether the job's options make this host the first, if the port is free here. */
-bool party_may_lead(const struct job *job);
+/* How long a host waits for the others before it says so. */
+#define SLOW_MEETING (10 * SECOND)
+
+/* Whether the job's options make this host the first, if the port is free here. It waits for that
+ * host's name to resolve, which under Kubernetes takes a while. Returns 1, 0, or -1 with the error
+ * set. */
+int party_may_lead(const struct job *job, void (*tell)(const char *news), struct error *err);
 /* What this host says as it calls. The caller frees it. */
 char *party_introduce(const struct job *job);
 /* Waits for the others, and lists all as `hosts`. Returns 0, or -1 with the error set. *party stays
  * NULL if another rankrun on this machine has taken the lead. */
-int party_gather(const struct job *job, struct party **party, struct hosts *hosts,
-                 struct error *err);
-/* Whether none has hung up. A NULL party is whole. */
+int party_gather(const struct job *job, void (*tell)(const char *news), struct party **party,
+                 struct hosts *hosts, struct error *err);
+/* Whether none has hung up.  */
 bool party_is_whole(const struct party *party);
 /* False if that host has hung up. Host 0 is this one, and has no line. */
 bool party_tell(const struct party *party, size_t host, const struct message *message);

@@ -60,6 +60,8 @@ int askpass_run(const char *prompt)
         return 0;
     /* ssh takes a failure here for an empty answer, which the server counts as a wrong one. */
     dprintf(STDERR_FILENO, ASKPASS_DECLINED " \"%.200s\"\n", prompt);
-    kill(getppid(), SIGKILL);
+    pid_t asker = getppid();
+    if (getsid(asker) == getsid(0)) /* or else it has died, and that is whoever adopted us */
+        kill(asker, SIGKILL);
     return 1;
 }
