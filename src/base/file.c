@@ -217,12 +217,15 @@ int path_make_parent(const char *path, mode_t mode)
 
 void path_remove_starting(const char *directory, const char *prefix)
 {
-    DIR *listing = opendir(directory);
-    if (!listing)
+    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        fd_close(&fd);
         return;
+    }
     for (const struct dirent *entry; (entry = readdir(listing));)
         if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0)
-            unlinkat(dirfd(listing), entry->d_name, 0);
+            unlinkat(fd, entry->d_name, 0);
     closedir(listing);
 }
 

@@ -44,7 +44,7 @@ static char **find_hostfile(const struct strv *words, const char *path)
 {
     for (char **word = words->items; word && *word; word++) {
         const char *name = *word + strspn(*word, "-");
-        if (name != *word && text_equal(name, "hostfile") && text_equal(word[1], path))
+        if (name != *word && text_equal(name, "hostfile") && word[1] && text_equal(word[1], path))
             return word + 1;
         if (name != *word && text_starts_with(name, "hostfile=") &&
             text_equal(strchr(name, '=') + 1, path))

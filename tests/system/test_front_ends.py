@@ -214,7 +214,8 @@ def test_explain_prints_the_native_command(here, line, parts):
         ("torchrun --start-method vfork a.py", "give one of: spawn fork forkserver"),
         ("torchrun --monitor-interval x a.py", "--monitor-interval x cannot be honoured"),
         (
-            "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1 --rdzv-conf is_host=0 a",
+            "torchrun --nnodes 2 --rdzv-backend c10d"
+            " --rdzv-endpoint 127.0.0.1 --rdzv-conf is_host=0 a",
             "is_host=0 cannot",
         ),
         ("horovodrun -np x a", "--num-proc 'x': expected"),

@@ -99,8 +99,10 @@ static int search_directory(struct search *search, const char *directory, const 
 
 static char *parent_of(const char *path)
 {
-    size_t length = (size_t)(path_last_name(path) - path);
-    return length ? str_slice(path, max_size(length - 1, 1)) : str_copy(".");
+    char *directory = path_directory(path);
+    size_t length = strlen(directory);
+    str_replace(&directory, length ? str_slice(directory, max_size(length - 1, 1)) : str_copy("."));
+    return directory;
 }
 
 /* Takes all the named files that are in the same directory as the first. */
