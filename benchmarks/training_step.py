@@ -1,5 +1,6 @@
 """Prints the time of the fastest DDP step of a small convolutional network, on CPUs."""
 
+import os
 import time
 
 import torch
@@ -30,9 +31,9 @@ def main() -> None:
         optimizer.step()
         times.append(time.perf_counter() - started)
     if dist.get_rank() == 0:
-        print("step", min(times[WARM_UP:]))
+        print("step", min(times[WARM_UP:]), flush=True)
     dist.barrier()
-    dist.destroy_process_group()
+    os._exit(0)  # PyTorch now and then aborts as the interpreter ends, which would spoil the run
 
 
 if __name__ == "__main__":
