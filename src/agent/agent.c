@@ -253,10 +253,8 @@ static void on_signal(void *context, int number, struct signal_origin origin)
 /* Slurm may come to the ranks before it comes to us, and their deaths would pass for failures. */
 static void await_slurms_sweep(struct agent *agent, int wait_status)
 {
-    int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status)
-                                          : WEXITSTATUS(wait_status) - STATUS_SIGNAL_BASE;
-    if (number != SIGTERM || !agent->in_slurm_job || agent->has_awaited_sweep ||
-        ending_has_begun(agent->ending))
+    if (status_of_end(wait_status) != STATUS_SIGNAL_BASE + SIGTERM || !agent->in_slurm_job ||
+        agent->has_awaited_sweep || ending_has_begun(agent->ending))
         return;
     agent->has_awaited_sweep = true;
     sigset_t awaited;

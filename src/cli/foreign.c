@@ -65,6 +65,8 @@ static bool leave_out_secrets(struct strv *words)
 
 static int explain(struct translation *translation)
 {
+    if (check_words(&translation->words, translation->err) < 0)
+        return command_refuse(translation->err);
     struct buffer page = {0};
     if (leave_out_secrets(&translation->words))
         note_print(TONE_NEWS,
@@ -84,8 +86,7 @@ static int obey(const struct dialect *dialect, const struct invocation *invocati
         return command_refuse(translation->err);
     if (translation_get(translation, "help"))
         return print_help(dialect);
-    if (dialect->translate(translation) < 0 || translation->has_bad_value ||
-        check_words(&translation->words, translation->err) < 0)
+    if (dialect->translate(translation) < 0 || translation->has_bad_value)
         return command_refuse(translation->err);
     if (translation_get(translation, "explain"))
         return explain(translation);

@@ -4,7 +4,8 @@
 #include "base/duration.h"
 
 #define NO_RANK UINT32_MAX
-/* How long after the grace period an agent may take to be rid of its ranks. */
+/* How long after the grace period an agent may take to be rid of its ranks. It gives up on an
+ * unkillable process a little sooner. */
 #define CLEARING_TIME (10 * SECOND)
 
 enum {

@@ -250,11 +250,8 @@ void job_add_arguments(const struct job *job, struct strv *argv)
 
 bool job_states_variable(const struct job *job, const char *name)
 {
-    char *bare = str_slice(name, env_name_length(name));
-    bool states = env_get(&job->env, bare) || strv_contains(&job->env, bare) ||
-                  strv_contains(&job->unset, bare);
-    free(bare);
-    return states;
+    return env_get(&job->env, name) || strv_contains(&job->env, name) ||
+           strv_contains(&job->unset, name);
 }
 
 bool job_names_launcher(const struct job *job)

@@ -187,7 +187,7 @@ millis job_progress_interval(const struct job *job);
 bool job_names_hosts(const struct job *job);
 /* Adds the words that follow the program or the module. */
 void job_add_arguments(const struct job *job, struct strv *argv);
-/* Whether --env or --unset names the variable. Takes a name or an entry. */
+/* Whether --env or --unset names the variable. */
 bool job_states_variable(const struct job *job, const char *name);
 /* Whether the options name Open MPI, Hydra, Horovod or poprun, which then gets --engine-arg. */
 bool job_names_launcher(const struct job *job);

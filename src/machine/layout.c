@@ -198,7 +198,7 @@ void layout_describe(hwloc_topology_t topology, const struct sightings *sighting
         hardware->devices[i] = (struct device){seen->kind,
                                                seen->number,
                                                seen->runtime_number,
-                                               seen->uuid ? str_copy(seen->uuid) : NULL,
+                                               str_copy_or_null(seen->uuid),
                                                locate(topology, hardware, pci),
                                                {0}};
         list_nearest(pci, cards, hardware, &hardware->devices[i].nearest_cards);

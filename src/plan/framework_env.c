@@ -74,9 +74,12 @@ void framework_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
     struct strv own = {0};
     if (job->framework)
         add_own(plan, rank, &own);
-    for (size_t i = 0; i < own.count; i++)
-        if (!job_states_variable(job, own.items[i]))
+    for (size_t i = 0; i < own.count; i++) {
+        char *name = str_slice(own.items[i], env_name_length(own.items[i]));
+        if (!job_states_variable(job, name))
             strv_add(env, own.items[i]);
+        free(name);
+    }
     strv_free(&own);
 }
 

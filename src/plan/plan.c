@@ -230,7 +230,7 @@ void plan_add_masked_argv(const struct plan *plan, uint32_t rank, struct strv *m
 
 uint32_t plan_inter_op_of(const struct plan *plan, uint32_t rank)
 {
-    enum { USUAL_INTER_OP = 2 };
+    enum { USUAL_INTER_OP = 2 }; /* Intel's advice is to start from two */
     uint32_t stated = plan->input.job->inter_op;
     return stated ? stated : (uint32_t)min_size(plan->ranks[rank].threads, USUAL_INTER_OP);
 }

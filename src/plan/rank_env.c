@@ -7,7 +7,6 @@
 #include "plan/framework_env.h"
 #include "plan/planned.h"
 
-/* Intel's advice is to start from two. */
 #define THREAD_VARIABLES                                                                           \
     "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"
 

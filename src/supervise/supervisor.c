@@ -9,7 +9,6 @@
 
 #define WEIGHING_TIME SECOND
 #define DUMPING_TIME (3 * SECOND)
-/* Beyond the grace period. An agent gives up on an unkillable process a little sooner. */
 
 struct supervisor {
     struct run_state run;

@@ -152,6 +152,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
         ("torchrun a.py -h", ["--engine local", "--ranks-per-node=1", "--label none -- a.py -h"]),
         ("torchrun a.py -e key=a --sort-key b", ["a.py -e key=a --sort-key b"]),
         ("torchrun --nproc_per_node 2 --local-ranks-filter 1,2 a.py", ["--show-ranks 1 "]),
+        ("torchrun --nnodes 2 --rdzv-conf timeout=9 a.py", ["--start-timeout 9"]),
         ("torchrun --nproc_per_node gpu -t3 -m a", ["--accelerator gpu", "--label rank -m a"]),
         ("torchrun -r 3 --shutdown-timeout 5 a", ["--show-ranks none --grace 5 -- python3 -u a"]),
         (

@@ -31,17 +31,12 @@ static void brief_agent(struct bridge *bridge, const struct briefing *theirs)
     channel_send(bridge->agent, &message);
 }
 
-static void add_own_arguments(const struct job *job, struct start *start)
-{
-    job_add_arguments(job, &start->argv);
-}
-
 static void on_order(void *context, struct message *message)
 {
     struct bridge *bridge = context;
     bridge->controller_away = message->type == MSG_AWAY;
     if (message->type == MSG_START) {
-        add_own_arguments(bridge->job, &message->start);
+        job_add_arguments(bridge->job, &message->start.argv);
         mirror_add_rank(bridge->mirror, message->start.rank);
     }
     if (message->type == MSG_BRIEFING) {

@@ -37,12 +37,14 @@ static uint32_t place_of(const struct job *job)
     return job->node_rank ? (uint32_t)strtoul(job->node_rank, NULL, 10) : NO_PLACE;
 }
 
-static void await_name(const struct job *job, void (*tell)(const char *news))
+/* Returns whether it resolves within the start's timeout. */
+static bool await_name(const struct job *job, void (*tell)(const char *news))
 {
     enum { PAUSE_MS = 250 };
     millis began = clock_now();
-    for (bool has_told = job->quiet;
-         !socket_can_resolve(job->link_addr) && clock_now() - began < job->start_timeout;) {
+    for (bool has_told = job->quiet; !socket_can_resolve(job->link_addr);) {
+        if (clock_now() - began >= job->start_timeout)
+            return false;
         poll(NULL, 0, PAUSE_MS);
         if (has_told || clock_now() - began < SLOW_MEETING)
             continue;
@@ -52,6 +54,7 @@ static void await_name(const struct job *job, void (*tell)(const char *news))
         free(news);
         has_told = true;
     }
+    return true;
 }
 
 int party_may_lead(const struct job *job, void (*tell)(const char *news), struct error *err)
@@ -60,8 +63,7 @@ int party_may_lead(const struct job *job, void (*tell)(const char *news), struct
         return place_of(job) == 0;
     if (hostname_is_own(job->link_addr))
         return 1;
-    await_name(job, tell);
-    if (!socket_can_resolve(job->link_addr))
+    if (!await_name(job, tell))
         return fail(err, "the first host's name, %s, does not resolve; check its spelling",
                     job->link_addr);
     return socket_is_own_address(job->link_addr);

@@ -22,7 +22,7 @@ char *party_introduce(const struct job *job);
  * NULL if another rankrun on this machine has taken the lead. */
 int party_gather(const struct job *job, void (*tell)(const char *news), struct party **party,
                  struct hosts *hosts, struct error *err);
-/* Whether none has hung up.  */
+/* Whether none has hung up. */
 bool party_is_whole(const struct party *party);
 /* False if that host has hung up. Host 0 is this one, and has no line. */
 bool party_tell(const struct party *party, size_t host, const struct message *message);

@@ -198,8 +198,7 @@ int vipu_find(const struct job *job, const struct strv *env, bool may_ask, struc
     const char *partition = stated(job->ipu_partition, env, "IPUOF_VIPU_API_PARTITION_ID");
     const char *port = job->ipu_controller ? NULL : env_get(env, "IPUOF_VIPU_API_PORT");
     *place = (struct ipu_place){.partition = str_copy_or_null(partition),
-                                .allocation =
-                                    job->ipu_allocation ? str_copy(job->ipu_allocation) : NULL};
+                                .allocation = str_copy_or_null(job->ipu_allocation)};
     if (controller && port)
         text_to_number(port, 1, MAX_PORT, &place->port);
     if (controller && read_endpoint(controller, place, err) < 0)

@@ -84,8 +84,9 @@ void gpus_read_job(const char *description, const char *job_id, struct hosts *ho
         is_per_node =
             is_per_node || (text_starts_with(line, "TresPerNode=") && strstr(line, "gpu"));
         if (text_starts_with(line, "Nodes=")) {
-            least = (uint32_t)min_size(least, count_gpus(line));
-            has_gpus = has_gpus || count_gpus(line);
+            uint32_t count = count_gpus(line);
+            least = (uint32_t)min_size(least, count);
+            has_gpus = has_gpus || count;
         }
     }
     bool must_name = has_gpus && (is_awkward || !is_per_node);

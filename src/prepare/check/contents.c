@@ -94,8 +94,7 @@ static char *describe_tree(char *root, bool only_sources)
 
 static char *describe(char *path)
 {
-    struct stat info;
-    if (stat(path, &info) == 0 && S_ISDIR(info.st_mode))
+    if (path_is_directory(path))
         return describe_tree(path, false);
     char *digest = path_is_file(path) ? digest_file(path, DIGESTED_BYTES) : NULL;
     return digest ? digest : str_copy(UNMEASURED);

@@ -102,7 +102,7 @@ static void blame(const struct links *links, char **faults, struct concern conce
 static void judge_reach(const struct links *links, char **faults, struct findings *findings)
 {
     for (size_t i = 0; i < links->count; i++)
-        faults[i] = links->items[i].problem ? str_copy(links->items[i].problem) : NULL;
+        faults[i] = str_copy_or_null(links->items[i].problem);
     blame(links, faults,
           (struct concern){"reachability", true,
                            "have its firewall admit TCP from the other hosts, on any port, or "

@@ -108,7 +108,7 @@ static void read_settings(const struct job *job, const struct hosts *hosts, stru
         for (size_t line = 0; line < settings->count; line++)
             if (strchr(settings->items[line], ' '))
                 *strchr(settings->items[line], ' ') = '=';
-        doors[i].problem = results[i].failure ? str_copy(results[i].failure) : NULL;
+        doors[i].problem = str_copy_or_null(results[i].failure);
     }
     captured_free(results, hosts->count);
 }

@@ -55,9 +55,7 @@ int ledger_add(const char *path, const struct strv *lines, struct error *err)
 {
     if (lines->count == 0)
         return 0;
-    char *directory = path_directory(path);
-    path_make_directories(directory, 0700);
-    free(directory);
+    path_make_parent(path, 0700);
     int fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC | O_CREAT | O_EXCL, 0600);
     bool is_new = fd >= 0;
     if (!is_new && errno == EEXIST)
