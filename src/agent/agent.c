@@ -4,6 +4,7 @@
 #include "agent/host/host_setup.h"
 #include "agent/keeper.h"
 #include "agent/monitor/inspection.h"
+#include "agent/monitor/sampler.h"
 #include "agent/mpi/shim_commands.h"
 #include "agent/ranks/grace_logs.h"
 #include "agent/ranks/ranks.h"
@@ -39,6 +40,7 @@ struct agent {
     struct grace_logs *grace_logs;
     struct shim_commands *shim_commands;
     struct inspection *inspection;
+    struct sampler *sampler;
     struct signal_dedup *dedup;
     struct event *leaving_timer;
     struct strv login_env;
@@ -64,6 +66,7 @@ static void begin_attempt(struct agent *agent)
     agent->ranks = ranks_create(agent->channel, agent->servers, agent->hook_server,
                                 report_stopped_if_due, agent);
     agent->inspection = inspection_create(agent->channel, agent->ranks);
+    agent->sampler = sampler_create(agent->channel, agent->ranks);
     agent->teardown = teardown_create(agent->ranks, on_stopped, agent);
     agent->grace_logs = grace_logs_create();
     host_setup_init(&agent->host_setup, agent->channel);
@@ -73,6 +76,7 @@ static void begin_attempt(struct agent *agent)
 static void end_attempt(struct agent *agent)
 {
     inspection_destroy(agent->inspection);
+    sampler_destroy(agent->sampler);
     host_setup_free(&agent->host_setup);
     teardown_destroy(agent->teardown);
     ranks_destroy(agent->ranks);
@@ -198,6 +202,13 @@ static void on_message(void *context, struct message *message)
     case MSG_INSPECT:
         if (!teardown_has_begun(agent->teardown))
             inspection_begin(agent->inspection, &agent->host_setup.exec_env, message->inspect);
+        break;
+    case MSG_SAMPLE:
+        if (!teardown_has_begun(agent->teardown))
+            sampler_answer(agent->sampler, &message->sample);
+        break;
+    case MSG_DEBUGGER_INPUT:
+        ranks_debugger_input(agent->ranks, &message->debugger_input);
         break;
     case MSG_KILL:
         teardown_kill_now(agent->teardown);

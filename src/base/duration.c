@@ -99,11 +99,31 @@ struct duration_text duration_round(millis duration)
     return out;
 }
 
-millis clock_now(void)
+static micros read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * SECOND) + (now.tv_nsec / 1000000);
+    clock_gettime(clock, &now);
+    return (now.tv_sec * MICROS_PER_SECOND) + (now.tv_nsec / 1000);
+}
+
+millis clock_now(void)
+{
+    return clock_micros() / 1000;
+}
+
+micros clock_micros(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+micros clock_thread_micros(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+millis clock_wall(void)
+{
+    return read_clock(CLOCK_REALTIME) / 1000;
 }
 
 int64_t nanoseconds_of(struct timespec time)

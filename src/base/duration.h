@@ -28,6 +28,15 @@ struct duration_text duration_round(millis duration);
 /* The monotonic clock. */
 millis clock_now(void);
 
+/* For the little that must be finer. */
+typedef int64_t micros;
+#define MICROS_PER_SECOND ((micros)1000 * 1000)
+/* The monotonic clock, and the CPU time of the calling thread. */
+micros clock_micros(void);
+micros clock_thread_micros(void);
+/* The wall clock. */
+millis clock_wall(void);
+
 #define NANOSECONDS_PER_SECOND ((int64_t)1000 * 1000 * 1000)
 /* A time beyond the year 2262 wraps around. */
 int64_t nanoseconds_of(struct timespec time);

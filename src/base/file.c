@@ -333,3 +333,18 @@ char *path_search(const char *search_path, const char *const *names)
     strv_free(&directories);
     return found;
 }
+
+bool file_read_number(const char *directory, const char *name, const char *key, uint64_t *number)
+{
+    enum { LARGEST_FILE = 64 << 10 };
+    struct buffer text = {0};
+    char *path = path_join(directory, name);
+    file_read(path, LARGEST_FILE, &text);
+    const char *at = strstr(buffer_text(&text), key);
+    char *end = NULL;
+    *number = at ? strtoull(at + strlen(key), &end, 10) : 0;
+    bool is_there = at && end != at + strlen(key);
+    free(path);
+    buffer_free(&text);
+    return is_there;
+}

@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum { PRIVATE_FILE = 0600, PRIVATE_DIRECTORY = 0700 };
@@ -12,6 +13,8 @@ enum { PRIVATE_FILE = 0600, PRIVATE_DIRECTORY = 0700 };
 /* Appends all that is left to read. Fails with EFBIG beyond `limit`. */
 int fd_read_all(int fd, size_t limit, struct buffer *out);
 int file_read(const char *path, size_t limit, struct buffer *out);
+/* Reads the number after `key` in one of the kernel's small files, or with "" the file's first. */
+bool file_read_number(const char *directory, const char *name, const char *key, uint64_t *number);
 /* Fills `start` with the first bytes of a file and a zero byte. It waits for no pipe. */
 int file_read_start(const char *path, char *start, size_t size);
 /* For a file that the user has named, as in "the hostfile". It is decoded to UTF-8. The limit is

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <math.h>
+
 json_t *json_text(const char *text)
 {
     json_t *value = text ? json_string(text) : json_null();
@@ -30,7 +32,7 @@ static int append_piece(const char *bytes, size_t length, void *out)
 
 void json_append(struct buffer *out, json_t *value)
 {
-    json_dump_callback(value, append_piece, out, JSON_ENCODE_ANY);
+    json_dump_callback(value, append_piece, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     json_decref(value);
 }
 
@@ -71,4 +73,20 @@ void json_list_texts(const json_t *array, struct strv *texts)
     for (size_t i = 0; i < json_array_size(array); i++)
         if (json_is_string(json_array_get(array, i)))
             strv_add(texts, json_string_value(json_array_get(array, i)));
+}
+
+void json_list_numbers(const json_t *array, struct numbers *numbers)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        numbers_add(numbers, (uint32_t)json_integer_value(json_array_get(array, i)));
+}
+
+json_t *json_figure(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+double json_figure_value(const json_t *value)
+{
+    return json_is_number(value) ? json_number_value(value) : NAN;
 }

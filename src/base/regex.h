@@ -1,7 +1,10 @@
-/* Searches with the program's own PCRE2 patterns, on the main thread.
+/* Searches with PCRE2 patterns, on the main thread.
  *
- * A pattern must be a string literal, as its compiled form is kept by its address. */
+ * A pattern of rankrun's own must be a string literal, as its compiled form is kept by its address.
+ */
 #pragma once
+
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,3 +23,16 @@ bool regex_matches(const char *pattern, const char *text);
 char *regex_capture(const char *pattern, const char *text);
 /* What follows the first match, or all of the text if there is none. */
 const char *regex_skip(const char *pattern, const char *text);
+
+/* A pattern that the user has written. */
+struct user_regex;
+
+/* Returns NULL with the error set, which names the character and the cause. */
+struct user_regex *user_regex_compile(const char *pattern, struct error *err);
+void user_regex_destroy(struct user_regex *regex);
+/* Returns 1 for a match, 0 for none, and -1 if the search would take too long. */
+int user_regex_find(struct user_regex *regex, const char *text, size_t length);
+/* Where a group of the last match starts and ends; or NULL. Group 0 is the whole match. */
+const size_t *user_regex_span(const struct user_regex *regex, size_t group);
+/* The group with that name, or else the first; 0 if there is no group. */
+size_t user_regex_find_group(const struct user_regex *regex, const char *name);

@@ -236,7 +236,8 @@ static void on_wake_up(EVENT_ARGS)
     const struct sink *sink = context;
     eventfd_t ignored = 0;
     eventfd_read(event_fd, &ignored);
-    sink->changed(sink->context);
+    if (sink->changed)
+        sink->changed(sink->context);
 }
 
 struct sink *sink_create(void (*changed)(void *context), void *context)

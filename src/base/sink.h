@@ -27,7 +27,7 @@ uint64_t target_missing(const struct target *target);
 struct sink;
 
 /* `changed` is called from the loop after congestion clears, the queue empties (if that was
- * asked about), or a target has its first error. */
+ * asked about), or a target has its first error. It may be NULL. */
 struct sink *sink_create(void (*changed)(void *context), void *context);
 /* Returns false if bytes are still waiting. The thread then keeps the sink and its targets,
  * which must not be freed. */

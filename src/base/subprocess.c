@@ -13,7 +13,7 @@ static struct {
     bool is_reaping;
 } children;
 
-static void note_exit(pid_t pid, int wait_status)
+static void note_exit(pid_t pid, int wait_status, const struct rusage *usage)
 {
     if (children.observer.reaping)
         children.observer.reaping(children.observer.context, pid, wait_status);
@@ -25,6 +25,7 @@ static void note_exit(pid_t pid, int wait_status)
     subprocess_forget(child);
     child->has_ended = true;
     child->wait_status = wait_status;
+    child->peak_memory = (uint64_t)usage->ru_maxrss * 1024;
     if (child->ended)
         child->ended(child->context);
 }
@@ -36,8 +37,9 @@ static void on_sigchld(void *context, int number, struct signal_origin origin)
     (void)number;
     (void)origin;
     int status = 0;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        note_exit(pid, status);
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+        note_exit(pid, status, &usage);
     if (children.observer.reaped)
         children.observer.reaped(children.observer.context);
 }

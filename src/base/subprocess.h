@@ -11,6 +11,7 @@ struct subprocess {
     pid_t pid; /* 0 unless the child is running and followed */
     bool has_ended;
     int wait_status;
+    uint64_t peak_memory; /* in bytes, of the child or of a descendant that it has waited for */
     void (*ended)(void *context);
     void *context;
     LIST_ENTRY(subprocess) neighbours;

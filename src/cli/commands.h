@@ -32,6 +32,7 @@ int command_check(const struct invocation *invocation);
 int command_exec(const struct invocation *invocation);
 int command_ps(const struct invocation *invocation);
 int command_logs(const struct invocation *invocation);
+int command_top(const struct invocation *invocation);
 int command_stop(const struct invocation *invocation);
 int command_wait(const struct invocation *invocation);
 int command_rerun(const struct invocation *invocation);

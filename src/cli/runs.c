@@ -1,9 +1,10 @@
-/* rankrun ps, logs, stop, wait and prune */
+/* rankrun ps, top, logs, attach, stop, wait and prune */
 #include "cli/commands.h"
 #include "runs/listing.h"
 #include "runs/playback.h"
 #include "runs/pruning.h"
 #include "runs/stopping.h"
+#include "runs/top.h"
 #include "runs/waiting.h"
 
 typedef int result_fn(const struct job *job, const struct command_flags *flags,
@@ -46,10 +47,22 @@ static int print_logs(struct job *job, const struct command_flags *flags, void *
                       struct error *err)
 {
     (void)context;
-    return playback_print(job, flags, err);
+    return (job->verb == VERB_ATTACH ? playback_attach : playback_print)(job, flags, err);
 }
 
 int command_logs(const struct invocation *invocation)
 {
     return command_with_job(invocation, print_logs, NULL);
+}
+
+static int show_top(struct job *job, const struct command_flags *flags, void *context, struct error *err)
+{
+    (void)flags;
+    (void)context;
+    return top_show(job, err);
+}
+
+int command_top(const struct invocation *invocation)
+{
+    return command_with_job(invocation, show_top, NULL);
 }

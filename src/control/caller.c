@@ -117,6 +117,7 @@ int caller_configure(const struct job *job, const struct strv *env, struct host_
     };
     job_add_arguments(job, &config->arguments);
     strv_add_all(&config->setup, &job->setup);
+    strv_add_all(&config->fail_on, &job->fail_on);
     add_modules(&job->preload, &config->preload);
     strv_add_all(&config->mounts, &job->mounts);
     strv_add_all(&config->container_args, &job->container_args);

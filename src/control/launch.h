@@ -3,7 +3,9 @@
 #pragma once
 
 #include "control/agent_pool.h"
+#include "control/breakpoints.h"
 #include "control/run_spec.h"
+#include "control/run_watch.h"
 #include "output/console.h"
 #include "output/exit_report.h"
 #include "output/log_store.h"
@@ -22,9 +24,12 @@ struct launch_context {
     struct agent_pool *pool;
     struct console *console;
     struct log_store *logs;
+    struct run_watch *watch;
+    struct breakpoints *breakpoints;
     const char *run_directory;     /* or NULL */
     const char *current_directory; /* likewise */
     void (*tell)(void *context, const struct input *input);
+    void (*publish)(void *context, struct run_event event); /* of the present attempt */
     void (*discovered)(void *context); /* a launch can be planned */
     void (*inspected)(void *context);  /* every agent of a launch has answered */
     void *context;
@@ -42,6 +47,12 @@ struct launch_request {
 };
 
 struct launch;
+
+/* The first rank to have printed a NaN loss. */
+struct bad_loss {
+    uint32_t rank;
+    char *message; /* NULL if there is none */
+};
 
 /* An engine that cannot start is reported as a refusal. */
 struct launch *launch_start(struct launch_request request);
@@ -77,6 +88,14 @@ bool launch_has_just_held_ranks(const struct launch *launch);
 /* The monotonic time of its last sign of progress, or of a rank's last output; 0 for none. */
 millis launch_last_active(const struct launch *launch);
 millis launch_last_output(const struct launch *launch, size_t rank);
+
+/* NULL until its ranks have started. */
+const struct sampling *launch_sampling(const struct launch *launch);
+const struct bad_loss *launch_bad_loss(const struct launch *launch);
+/* Whether a person at a terminal can answer a debugger's prompt. */
+bool launch_reads_terminal(const struct launch *launch);
+/* Standard input is now for another debugger, or for rank 0 again. */
+void launch_redirect_input(struct launch *launch);
 
 /* Says what deserves a remark at the end, short of the exit report. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);

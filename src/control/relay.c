@@ -46,20 +46,22 @@ static void repay(struct relay *relay, uint32_t rank, uint32_t stream)
     *owed = 0;
 }
 
-void relay_output(struct relay *relay, const struct output *output)
+bool relay_output(struct relay *relay, const struct output *output)
 {
     rank_logs_write(relay->logs, output);
     /* Reading lines takes time, so output that follows progress closely is not read. */
     millis now = rank_logs_last_written(relay->logs, output->rank);
-    if (now - relay->last_active >= UNREAD_TIME &&
+    bool shows_progress = now - relay->last_active >= UNREAD_TIME &&
         repeated_warnings_shows_progress(&relay->warnings, output->bytes.data,
-                                         output->bytes.length))
+                                         output->bytes.length);
+    if (shows_progress)
         relay->last_active = now;
     console_write(relay->console, &(struct output){relay->plan->ranks_before + output->rank,
                                                    output->stream, output->bytes});
     relay->owed[((size_t)output->rank * STREAM_COUNT) + output->stream] +=
         (uint32_t)output->bytes.length;
     repay(relay, output->rank, output->stream);
+    return shows_progress;
 }
 
 void relay_resume(struct relay *relay)
@@ -112,7 +114,7 @@ struct relay *relay_create(struct log_store *store, const struct plan *plan,
         .holding_timer = loop_timer(on_long_hold, relay),
     };
     relay->logs =
-        rank_logs_create(store, directory, plan->input.job->role != NULL, plan->world_size);
+        rank_logs_create(store, (struct role_place){directory, plan->input.job->role != NULL, plan->ranks_before, plan->world_size});
     return relay;
 }
 

@@ -15,7 +15,8 @@ void relay_destroy(struct relay *relay);
 
 /* The credit that each stream starts with. */
 uint32_t relay_window(const struct relay *relay);
-void relay_output(struct relay *relay, const struct output *output);
+/* Returns whether it has taken the output for a sign of progress. */
+bool relay_output(struct relay *relay, const struct output *output);
 /* To be called when the console or the logs may have room again. */
 void relay_resume(struct relay *relay);
 /* When a rank last wrote, or may have been kept from it by a slow reader. */

@@ -193,7 +193,7 @@ static int request(struct salloc *salloc, const struct job *job, const struct st
 int salloc_obtain(struct salloc *salloc, const struct job *job, const struct strv *env,
                   struct error *err)
 {
-    *salloc = (struct salloc){.holder_fd = -1, .stderr_fd = -1};
+    *salloc = (struct salloc){.holder_fd = -1, .stderr_fd = -1, .requested = clock_wall()};
     if (request(salloc, job, env, err) < 0)
         return -1;
     struct interrupt_listener listener;

@@ -17,7 +17,10 @@ enum { PIECE_SIZE = 64 << 10, BACKGROUND_PAUSE_MS = 250, MOST_KEPT = 16 << 20 };
 struct stdin_relay {
     struct agent_group *agents;
     struct console *console;
+    struct breakpoints *breakpoints;
     struct event *readable;
+    bool is_piece_out; /* rank 0 has not taken it yet */
+    bool has_ended;
     bool is_terminal;
     bool may_restart;
     size_t position; /* in `history`; the bytes beyond it are still to be given again */
@@ -27,6 +30,7 @@ struct stdin_relay {
 static struct {
     struct buffer bytes;
     const char *why_forgotten; /* NULL while the bytes are complete */
+    bool has_fed_rank;
 } history;
 
 static void forget_history(const char *why)
@@ -85,6 +89,31 @@ static void remember(struct stdin_relay *input, const char *bytes, size_t length
     input->position = history.bytes.length;
 }
 
+static void send_to_rank(struct stdin_relay *input, struct bytes piece)
+{
+    input->is_piece_out = piece.length > 0;
+    agent_send(input->agents, 0, &(struct message){.type = MSG_INPUT, .input = piece});
+}
+
+/* Input that is no terminal may be data, which no debugger is to take for commands. So it goes to a
+ * debugger only if nothing has been read yet. Rank 0's debugger reads rank 0's input by itself. */
+static bool is_for_debugger(const struct stdin_relay *input)
+{
+    return input->breakpoints->count && (input->is_terminal || !history.has_fed_rank);
+}
+
+static void follow_room(struct stdin_relay *input)
+{
+    bool has_room = is_for_debugger(input) ? input->breakpoints->typed.length < PIECE_SIZE
+                                           : !input->is_piece_out;
+    if (!has_room || input->has_ended)
+        event_del(input->readable);
+    else if (input->position < history.bytes.length)
+        event_active(input->readable, EV_READ, 0);
+    else
+        event_add(input->readable, NULL);
+}
+
 static void on_readable(EVENT_ARGS)
 {
     static char bytes[PIECE_SIZE];
@@ -93,15 +122,21 @@ static void on_readable(EVENT_ARGS)
         struct bytes piece = {history.bytes.data + input->position,
                               min_size(history.bytes.length - input->position, PIECE_SIZE)};
         input->position += piece.length;
-        event_del(input->readable);
-        agent_send(input->agents, 0, &(struct message){.type = MSG_INPUT, .input = piece});
+        send_to_rank(input, piece);
+        follow_room(input);
         return;
     }
     ssize_t got = read(event_fd, bytes, sizeof bytes);
     size_t length = got > 0 ? (size_t)got : 0;
-    remember(input, bytes, length);
-    agent_send(input->agents, 0, &(struct message){.type = MSG_INPUT, .input = {bytes, length}});
-    event_del(input->readable);
+    input->has_ended = length == 0;
+    if (is_for_debugger(input))
+        breakpoints_type(input->breakpoints, (struct bytes){bytes, length});
+    if (!is_for_debugger(input) || length == 0) {
+        history.has_fed_rank = history.has_fed_rank || length;
+        remember(input, bytes, length);
+        send_to_rank(input, (struct bytes){bytes, length});
+    }
+    follow_room(input);
     if (length == 0)
         console_allow_prompts(input->console, false);
     else if (input->is_terminal && bytes[length - 1] == '\n')
@@ -135,7 +170,7 @@ static void check_history(void)
 }
 
 struct stdin_relay *stdin_relay_create(struct agent_group *agents, struct console *console,
-                                       bool may_restart)
+                                       struct breakpoints *breakpoints, bool may_restart)
 {
     static int copy = -1; /* shared by all attempts */
     if (copy < 0 && !is_null_device(STDIN_FILENO))
@@ -144,9 +179,9 @@ struct stdin_relay *stdin_relay_create(struct agent_group *agents, struct consol
     if (fd < 0)
         return NULL;
     struct stdin_relay *input = mem_array(1, sizeof *input);
-    *input = (struct stdin_relay){
-        agents,      console, loop_watcher(fd, EV_READ, on_readable, input), isatty(STDIN_FILENO),
-        may_restart, 0};
+    *input = (struct stdin_relay){.agents = agents, .console = console, .breakpoints = breakpoints,
+        .readable = loop_watcher(fd, EV_READ, on_readable, input), .is_terminal = isatty(STDIN_FILENO),
+        .may_restart = may_restart};
     check_history();
     console_allow_prompts(console, true);
     stdin_relay_resume(input);
@@ -155,10 +190,21 @@ struct stdin_relay *stdin_relay_create(struct agent_group *agents, struct consol
 
 void stdin_relay_resume(struct stdin_relay *input)
 {
-    if (input && input->position < history.bytes.length)
-        event_active(input->readable, EV_READ, 0);
-    else if (input)
-        event_add(input->readable, NULL);
+    if (!input)
+        return;
+    input->is_piece_out = false;
+    follow_room(input);
+}
+
+void stdin_relay_redirect(struct stdin_relay *input)
+{
+    if (input)
+        follow_room(input);
+}
+
+bool stdin_relay_reads_terminal(const struct stdin_relay *input)
+{
+    return input && input->is_terminal && !input->has_ended;
 }
 
 void stdin_relay_destroy(struct stdin_relay *input)

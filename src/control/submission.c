@@ -15,6 +15,7 @@
 #include "engine/slurm/request.h"
 #include "job/variables.h"
 #include "output/events.h"
+#include "store/event_command.h"
 #include "store/record_update.h"
 #include "store/recorder.h"
 #include "store/run_dir.h"
@@ -263,6 +264,18 @@ static void record_run(const struct submission *submission, const struct job *jo
     json_decref(slurm);
 }
 
+/* The event is the record's first. It is told only now, as Slurm might have refused the job. */
+static void tell_of_queuing(const struct submission *submission, const struct job *job)
+{
+    char line[1024] = "";
+    char *path = run_dir_events_path(submission->run_directory);
+    if (job->on_event && file_read_start(path, line, sizeof line) == 0 && strchr(line, '\n')) {
+        strchr(line, '\n')[1] = '\0';
+        event_command_tell(job->on_event, "queued", line);
+    }
+    free(path);
+}
+
 static void add_facts(const char *name, const struct strv *values)
 {
     for (size_t i = 0; i < values->count; i++)
@@ -287,7 +300,7 @@ static void disown_job(struct submission *submission, struct error *err)
     write_file(submission, RUN_DIR_STOP, "", &(struct error){0});
     record_update_end(
         submission->run_directory,
-        (struct record_end){"start", "Slurm did not answer the submission", STATUS_OWN_FAILURE});
+        (struct record_end){"start", "Slurm did not answer the submission", STATUS_OWN_FAILURE, NULL});
     error_extend(
         err,
         "%s\nif Slurm has queued the job all the same, the job starts no rank on nodes that see "
@@ -315,8 +328,10 @@ int submission_queue(struct submission *submission, const struct job *job, const
                     : (struct sbatch_result){0};
     submission->job_id = queued.job_id;
     submission->may_be_queued = queued.may_be_queued && !is_sweep(job);
-    if (queued.job_id && !is_sweep(job))
+    if (queued.job_id && !is_sweep(job)) {
         write_file(submission, RUN_DIR_JOB_ID, queued.job_id, &(struct error){0});
+        tell_of_queuing(submission, job);
+    }
     if (submission->may_be_queued)
         disown_job(submission, err);
     free(path);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #define VERB_WORDS                                                                                 \
-    "run|plan|submit|trust|sync|check|exec|ps|logs|stop|wait|rerun|prune|bench|report"
+    "run|plan|submit|trust|sync|check|exec|ps|top|logs|attach|stop|wait|rerun|prune|bench|report"
 enum verb {
     VERB_RUN,
     VERB_PLAN,
@@ -15,7 +15,9 @@ enum verb {
     VERB_CHECK,
     VERB_EXEC,
     VERB_PS,
+    VERB_TOP,
     VERB_LOGS,
+    VERB_ATTACH,
     VERB_STOP,
     VERB_WAIT,
     VERB_RERUN,
@@ -79,7 +81,7 @@ struct choice_word choice_word(const char *words, unsigned place);
 /* Returns false if the word is not in the list. */
 bool choice_find(const char *words, const char *word, unsigned *place);
 
-/* For ps, logs, stop and prune. */
+/* For ps, logs, stop and their like. */
 static inline bool verb_is_about_runs(enum verb verb)
 {
     return verb >= VERB_PS && verb <= VERB_PRUNE;

@@ -106,12 +106,15 @@ struct job {
     millis host_wait;
     millis hang_timeout;
     char *progress_file;
+    struct strv fail_on;
+    char *on_event;
     bool no_python_hook;
     bool detach;
     bool until_done;
     bool snapshot;
 
     enum label label;
+    bool timestamps;
     char *show_ranks;
     char *log;
     uint64_t log_limit;

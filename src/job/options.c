@@ -19,7 +19,7 @@
 
 #define LAUNCHING "run plan submit check bench"
 #define EVERYWHERE LAUNCHING " trust sync exec report"
-#define OF_RUNS " ps logs stop wait prune"
+#define OF_RUNS " ps top logs attach stop wait prune"
 #define OF_BENCH .group = GROUP_FOR "bench", .verbs = "bench", .is_of_bench = true
 #define OF_REPORT                                                                                  \
     .group = GROUP_FOR "bench and report", .verbs = "bench report", .is_of_bench = true
@@ -247,6 +247,12 @@ const struct option options[] = {
     {.group = GROUP_SUPERVISION, .name = "progress-file", .value_name = "FILE",
      TEXT(OF_JOB(progress_file)),
      .help = "A change to this file or directory shows progress, for --hang-timeout and --until-done."},
+    {.group = GROUP_SUPERVISION, .name = "fail-on", .value_name = "REGEX",
+     LIST(OF_JOB(fail_on)), .check = value_check_pattern,
+     .help = "End the attempt, as a failure, when a rank prints a line that matches."},
+    {.group = GROUP_SUPERVISION, .name = "on-event", .value_name = "COMMAND",
+     TEXT(OF_JOB(on_event)), .check = value_check_command,
+     .help = "Run this shell command for each event, such as a failure, with its JSON on standard input."},
     {.group = GROUP_SUPERVISION, .name = "no-python-hook", FLAG(OF_JOB(no_python_hook)),
      .help = "Do not watch Python ranks from inside; read only their output."},
     {.group = GROUP_SUPERVISION, .name = "restarts", .value_name = "N",
@@ -270,6 +276,9 @@ const struct option options[] = {
      ENUM(OF_JOB(label)),
      .verbs = LAUNCHING,
      .help = "Start lines with [RANK], [HOST:RANK] or nothing. A lone rank has no label."},
+    {.group = GROUP_OUTPUT, .name = "timestamps", FLAG(OF_JOB(timestamps)),
+     .verbs = LAUNCHING " logs attach",
+     .help = "Start lines with the local date and time."},
     {.group = GROUP_OUTPUT, .name = "show-ranks", .value_name = "LIST",
      TEXT(OF_JOB(show_ranks)),
      .verbs = LAUNCHING " logs", .check = value_check_rank_list,
@@ -344,11 +353,11 @@ const struct option options[] = {
 
     {.group = GROUP_FOR "logs", .name = "follow", FLAG(OF_COMMAND(runs.follow)), .verbs = "logs",
      .help = "Go on until the run ends. Here -f means this."},
-    {.group = GROUP_FOR "logs", .name = "rank", .value_name = "LIST", TEXT(OF_COMMAND(runs.log_ranks)),
-     .verbs = "logs", .check = value_check_rank_list,
-     .help = "Only these ranks (0,4-7)."},
-    {.group = GROUP_FOR "logs", .name = "tail", .value_name = "N", COUNT(OF_COMMAND(runs.tail), MAX_TAIL),
-     .verbs = "logs",
+    {.group = GROUP_FOR "logs and attach", .name = "rank", .value_name = "LIST", TEXT(OF_COMMAND(runs.log_ranks)),
+     .verbs = "logs attach", .check = value_check_rank_list,
+     .help = "Only these ranks (0,4-7). For attach, the one rank whose debugger gets the input."},
+    {.group = GROUP_FOR "logs and attach", .name = "tail", .value_name = "N", COUNT(OF_COMMAND(runs.tail), MAX_TAIL),
+     .verbs = "logs attach",
      .help = "Begin with each rank's last N lines."},
 
     {.group = GROUP_FOR "prune", .name = "older-than", DURATION(OF_COMMAND(runs.older_than)), .least = 1,
@@ -376,7 +385,7 @@ const struct option options[] = {
      .check = value_check_one_line,
      .help = "What to call the figure's unit."},
     {OF_REPORT, .name = "reader", CHOICE(OF_COMMAND(report.measuring.reader)),
-     .value_name = "tf_cnn|horovod|mxnet|timehistory|mlperf|json|keras|tqdm",
+     .value_name = "tf_cnn|horovod|mxnet|timehistory|mlperf|json|keras|tqdm|steps",
      .help = "Read these lines, instead of the first kind that a log has."},
     {OF_REPORT, .name = "scope", .value_name = "job|rank", CHOICE(OF_COMMAND(report.measuring.scope)),
      .help = "Whether a sample is for the whole job, or for one rank and to be added up."},

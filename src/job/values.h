@@ -24,3 +24,5 @@ int value_check_mount(const char *value, struct error *err);
 
 /* Reads "0,4-7", "all" or "none" into one flag per rank. `chosen` may be NULL. */
 int value_read_rank_list(const char *list, uint32_t world_size, bool *chosen, struct error *err);
+int value_check_pattern(const char *value, struct error *err);
+int value_check_command(const char *value, struct error *err);

@@ -40,6 +40,7 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_flag(wire, &config->link_can_be_cut);
     wire_optional_text(wire, &config->progress_file);
     wire_millis(wire, &config->progress_interval);
+    wire_list(wire, &config->fail_on);
     wire_optional_text(wire, &config->attempt_lock);
 }
 
@@ -134,6 +135,7 @@ static void describe_ended(struct wire *wire, struct ended *ended)
     wire_optional_text(wire, &ended->start_error);
     wire_optional_text(wire, &ended->memory_kill);
     wire_flag(wire, &ended->is_own_kill);
+    wire_number(wire, &ended->peak_mb);
     describe_last_error(wire, &ended->last_error);
     describe_collectives(wire, &ended->collectives);
 }
@@ -219,6 +221,36 @@ static void describe_world_message(struct wire *wire, struct message *message)
     }
 }
 
+static void describe_watching_message(struct wire *wire, struct message *message)
+{
+    switch (message->type) {
+    case MSG_METRICS:
+        wire_rank_progress(wire, &message->metrics);
+        break;
+    case MSG_MATCHED:
+        wire_matched(wire, &message->matched);
+        break;
+    case MSG_SAMPLE:
+        wire_sample_request(wire, &message->sample);
+        break;
+    case MSG_SAMPLED:
+        wire_sampled(wire, &message->sampled);
+        break;
+    case MSG_ARRIVALS:
+        wire_arrived(wire, &message->arrived);
+        break;
+    case MSG_DEBUGGER:
+        wire_debugger_news(wire, &message->debugger);
+        break;
+    case MSG_DEBUGGER_INPUT:
+        wire_debugger_input(wire, &message->debugger_input);
+        break;
+    default:
+        describe_world_message(wire, message);
+        break;
+    }
+}
+
 static void describe(struct wire *wire, struct message *message)
 {
     switch (message->type) {
@@ -286,7 +318,7 @@ static void describe(struct wire *wire, struct message *message)
         wire_optional_text(wire, &message->stopped.survivors);
         break;
     default:
-        describe_world_message(wire, message);
+        describe_watching_message(wire, message);
         break;
     }
 }

@@ -4,6 +4,7 @@
 
 #include "job/bounds.h"
 #include "link/frame.h"
+#include "link/watching.h"
 #include "link/wire.h"
 #include "plan/facts.h"
 
@@ -32,6 +33,13 @@ enum message_type {
     MSG_COLLECTIVES_ADVANCED, /* agent: a rank has entered another collective */
     MSG_INSPECT,              /* controller: look at your ranks */
     MSG_INSPECTED,            /* agent */
+    MSG_METRICS, /* agent: a rank has printed its step, loss or rate */
+    MSG_MATCHED, /* agent: a rank's line matches --fail-on */
+    MSG_SAMPLE, /* controller: say what your ranks use */
+    MSG_SAMPLED, /* agent */
+    MSG_ARRIVALS, /* agent, for each rank where the sample has asked for them */
+    MSG_DEBUGGER, /* agent: a rank's debugger has stopped it, prompts, or lets it go on */
+    MSG_DEBUGGER_INPUT, /* controller: a line for that debugger */
     MSG_RAISED,               /* agent: that rank has an uncaught exception */
     MSG_WORLD_OF_ONE,         /* agent: a framework in a rank ignores the other ranks */
     MSG_ENDED,                /* agent: a rank has ended, and what it wrote has been sent */
@@ -91,6 +99,7 @@ struct host_config {
     bool link_can_be_cut; /* if not, the controller's silence is never a reason to stop */
     char *progress_file;
     millis progress_interval;
+    struct strv fail_on;
     char *attempt_lock; /* a name that the agent of only one attempt may hold; NULL without restarts
                          */
 };
@@ -264,6 +273,7 @@ struct ended {
     char *start_error; /* NULL if it ran */
     char *memory_kill; /* what shows that the kernel was killing for memory just then, or NULL */
     bool is_own_kill;  /* and that it was among this job's processes */
+    uint32_t peak_mb; /* of its largest process */
     struct last_error last_error;
     struct collectives collectives; /* if it had raised or stood still */
 };
@@ -320,6 +330,13 @@ struct message {
         struct signalling signal; /* MSG_SIGNAL, MSG_STOP and MSG_SCHEDULED */
         struct inspect inspect;
         struct inspected inspected;
+        struct rank_progress metrics;
+        struct matched matched;
+        struct sample_request sample;
+        struct sampled sampled;
+        struct arrived arrived;
+        struct debugger_news debugger;
+        struct debugger_input debugger_input;
         struct ended ended;
         char *reason; /* MSG_LEAVING and MSG_WARNING */
         struct stopped stopped;

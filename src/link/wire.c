@@ -25,6 +25,28 @@ void wire_number(struct wire *wire, uint32_t *number)
     }
 }
 
+void wire_wide(struct wire *wire, uint64_t *number)
+{
+    uint32_t high = (uint32_t)(*number >> 32);
+    uint32_t low = (uint32_t)*number;
+    wire_number(wire, &high);
+    wire_number(wire, &low);
+    *number = (uint64_t)high << 32 | low;
+}
+
+void wire_real(struct wire *wire, double *number)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, number, sizeof bits);
+    wire_wide(wire, &bits);
+    memcpy(number, &bits, sizeof bits);
+}
+
+void wire_micros(struct wire *wire, micros *time)
+{
+    wire_wide(wire, (uint64_t *)time);
+}
+
 void wire_flag(struct wire *wire, bool *flag)
 {
     uint32_t number = *flag;

@@ -22,8 +22,11 @@ struct wire {
 };
 
 void wire_number(struct wire *wire, uint32_t *number);
+void wire_wide(struct wire *wire, uint64_t *number);
+void wire_real(struct wire *wire, double *number);
 void wire_flag(struct wire *wire, bool *flag);
 void wire_millis(struct wire *wire, millis *duration);
+void wire_micros(struct wire *wire, micros *time);
 /* When read, it points into the payload. */
 void wire_bytes(struct wire *wire, struct bytes *bytes);
 /* Never NULL when read. */

@@ -28,8 +28,6 @@ struct found_devices {
 void accelerators_ask_drivers(const char *root, struct found_devices *found_devices);
 /* For a machine that is only described. */
 void accelerators_find_on_bus(hwloc_topology_t topology, struct found_devices *found_devices);
-/* For where NVIDIA's driver has no files in /proc, as under WSL and gVisor, or none yet in /dev. */
-void accelerators_ask_nvml(struct found_devices *found_devices);
 
 void found_devices_add(struct found_devices *found_devices, struct found_device found);
 /* Numbers by bus order the kinds that lack numbers, and sorts by kind and number. */

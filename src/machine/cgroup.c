@@ -45,3 +45,19 @@ void cgroup_walk(const char *root, const char *controller, cgroup_visit_fn *visi
     free(path);
     buffer_free(&text);
 }
+
+static bool add_throttled_time(void *context, const char *directory, bool is_version_2)
+{
+    uint64_t time = 0;
+    file_read_number(directory, "cpu.stat", is_version_2 ? "throttled_usec " : "throttled_time ",
+                     &time);
+    *(millis *)context += (millis)(time / (is_version_2 ? 1000 : 1000000));
+    return true;
+}
+
+millis cgroup_throttled_time(const char *root)
+{
+    millis time = 0;
+    cgroup_walk(root, "cpu", add_throttled_time, &time);
+    return time;
+}

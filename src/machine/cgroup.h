@@ -1,6 +1,8 @@
 /* The control groups that this process is in. */
 #pragma once
 
+#include "base/duration.h"
+
 #include <stdbool.h>
 
 /* Returns whether to go on. */
@@ -9,3 +11,5 @@ typedef bool cgroup_visit_fn(void *context, const char *directory, bool is_versi
 /* Visits the process's own group for that controller, and then its ancestors, whose limits hold
  * too. In a container only the topmost directories may exist. `root` is "" but in tests. */
 void cgroup_walk(const char *root, const char *controller, cgroup_visit_fn *visit, void *context);
+/* For how long limits on CPU time have held the process's groups back, since they were made. */
+millis cgroup_throttled_time(const char *root);

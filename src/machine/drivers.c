@@ -1,6 +1,7 @@
 /* Reads the files of the nvidia, amdgpu and habanalabs drivers. No device is opened: that can take
  * seconds, and access() already answers for a scheduler's device cgroup. */
 #include "machine/accelerators.h"
+#include "machine/nvml.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -94,7 +95,7 @@ static void ask_nvidia(const char *root, struct found_devices *found_devices)
     if (found_devices->unusable ||
         (gpus.count == 0 && (may_open(str_format("%s/dev/nvidiactl", root)) ||
                              may_open(str_format("%s/dev/dxg", root)))))
-        accelerators_ask_nvml(&of_nvml);
+        nvml_list_gpus(&of_nvml);
     if (of_nvml.count > found_devices->count) {
         found_devices_free(found_devices);
         *found_devices = of_nvml;

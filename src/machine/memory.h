@@ -1,4 +1,4 @@
-/* What the kernel says of its killing for memory. */
+/* What the kernel says of the room for memory, and of its killing for memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,3 +13,12 @@ struct memory_record {
 
 /* `root` is "", but in tests. The limit costs more to read. */
 struct memory_record memory_read(const char *root, bool wants_limit);
+
+/* The page cache counts as room, as the kernel drops that first. */
+struct memory_room {
+    uint64_t bytes;
+    bool is_of_cgroup; /* a cgroup's limit leaves less than the host does */
+    uint64_t used;     /* by that cgroup */
+};
+
+struct memory_room memory_read_room(const char *root);

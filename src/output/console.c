@@ -30,6 +30,8 @@ struct console {
     struct log_budget *budget;
     char *log_path;
     bool *shown; /* per rank */
+    bool allows_prompts; /* of rank 0 */
+    uint32_t debugged_rank; /* or NO_RANK */
     void (*changed)(void *context);
     void *context;
 };
@@ -92,7 +94,8 @@ static void hold_to_budget(struct console *console, struct display *display)
 
 static void add_log(struct console *console, int fd)
 {
-    console->displays[LOG] = display_create(fd, on_sink_changed, console);
+    console->displays[LOG] = display_create(fd, console->job->timestamps, on_sink_changed, console);
+    console->displays[LOG]->is_log = true;
     hold_to_budget(console, console->displays[LOG]);
     log_budget_expect(console->budget, console->displays[LOG]->target.log != NULL);
 }
@@ -114,12 +117,13 @@ struct console *console_create(const struct job *job, enum console_mode mode,
         .least_level = events_level_of(job),
         .subscriber = {.receive = on_event, .context = console, .shows_words = true},
         .budget = budget,
+        .debugged_rank = NO_RANK,
         .log_path = has_log ? str_copy(job->log) : NULL,
         .changed = changed,
         .context = context};
-    console->displays[ERR] = display_create(STDERR_FILENO, on_sink_changed, console);
+    console->displays[ERR] = display_create(STDERR_FILENO, job->timestamps, on_sink_changed, console);
     if (!fds_lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
-        console->displays[OUT] = display_create(STDOUT_FILENO, on_sink_changed, console);
+        console->displays[OUT] = display_create(STDOUT_FILENO, job->timestamps, on_sink_changed, console);
     if (has_log)
         add_log(console, log_fd);
     log_budget_expect(budget, job->detach);
@@ -200,7 +204,7 @@ static void say(struct console *console, enum log_level level, const char *text)
 {
     for (size_t i = ERR; i <= LOG && console->displays[i] && level >= console->least_level; i++) {
         char *line = note_format(level, text, console->displays[i]->has_colour);
-        display_note(console->displays[i], line);
+        display_say(console->displays[i], line);
         free(line);
     }
 }
@@ -220,10 +224,28 @@ void console_print(struct console *console, const char *text)
     display_note(stdout_display(console), text);
 }
 
+static void choose_prompting_rank(struct console *console)
+{
+    uint32_t rank = console->debugged_rank == NO_RANK && console->allows_prompts ? 0 : console->debugged_rank;
+    display_allow_prompts(stdout_display(console), rank);
+    display_allow_prompts(console->displays[ERR], rank);
+}
+
 void console_allow_prompts(struct console *console, bool allowed)
 {
-    display_allow_prompts(stdout_display(console), allowed);
-    display_allow_prompts(console->displays[ERR], allowed);
+    console->allows_prompts = allowed;
+    choose_prompting_rank(console);
+}
+
+void console_note_debugger(struct console *console, uint32_t rank)
+{
+    console->debugged_rank = rank;
+    choose_prompting_rank(console);
+}
+
+void console_show_rank(struct console *console, uint32_t rank)
+{
+    console->shown[rank] = !console->job->detach;
 }
 
 void console_note_enter(struct console *console)

@@ -36,6 +36,10 @@ void console_skip_backlog(struct console *console, bool only_of_terminals);
 void console_print(struct console *console, const char *text);
 
 void console_allow_prompts(struct console *console, bool allowed);
+/* That rank's debugger has the user's input; or with NO_RANK, rank 0 has it again. */
+void console_note_debugger(struct console *console, uint32_t rank);
+/* For the rest of the attempt, whatever --show-ranks says. */
+void console_show_rank(struct console *console, uint32_t rank);
 void console_note_enter(struct console *console);
 /* Writes out unfinished lines. */
 void console_flush(struct console *console);

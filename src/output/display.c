@@ -4,9 +4,13 @@
 #include "output/notes.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define REFRESH_DELAY ((millis)100)
+/* A pipe may lead to a person, as through tee. */
+#define BAR_INTERVAL_IN_PIPE (2 * SECOND)
+#define BAR_INTERVAL_IN_FILE (30 * SECOND)
 #define LONGEST_STALL ((millis)250)
 enum { KEPT_CAPACITY = 1 << 20, BACKLOG_PIECE = 128 << 10 };
 
@@ -53,11 +57,22 @@ static void send_screen(struct display *display)
 static void on_refresh(EVENT_ARGS)
 {
     struct display *display = context;
-    screen_refresh(&display->screen);
+    screen_set_time(&display->screen, clock_wall());
+    if (screen_refresh(&display->screen))
+        timer_start(display->refresh_timer, REFRESH_DELAY);
     send_screen(display);
 }
 
-struct display *display_create(int fd, void (*changed)(void *context), void *context)
+struct screen display_choose_screen(int fd, bool has_timestamps)
+{
+    struct stat info;
+    bool is_file = fstat(fd, &info) == 0 && S_ISREG(info.st_mode);
+    return (struct screen){.is_terminal = fd_is_capable_terminal(fd),
+                           .has_timestamps = has_timestamps,
+                           .bar_interval = is_file ? BAR_INTERVAL_IN_FILE : BAR_INTERVAL_IN_PIPE};
+}
+
+struct display *display_create(int fd, bool has_timestamps, void (*changed)(void *context), void *context)
 {
     struct display *display = mem_array(1, sizeof *display);
     display->target.fd = fd;
@@ -66,7 +81,8 @@ struct display *display_create(int fd, void (*changed)(void *context), void *con
     display->sink = sink_create(on_sink_changed, display);
     display->stall_timer = loop_timer(on_stalled, display);
     display->refresh_timer = loop_timer(on_refresh, display);
-    display->screen.is_terminal = fd_is_capable_terminal(fd);
+    display->screen = display_choose_screen(fd, has_timestamps);
+    display->prompting_rank = NO_RANK;
     display->has_colour = fd_wants_colour(fd);
     return display;
 }
@@ -74,7 +90,8 @@ struct display *display_create(int fd, void (*changed)(void *context), void *con
 static void forget_ranks(struct display *display)
 {
     screen_free(&display->screen);
-    display->screen = (struct screen){.is_terminal = display->screen.is_terminal};
+    display->screen = display_choose_screen(display->target.fd, display->screen.has_timestamps);
+    display->prompting_rank = NO_RANK;
     for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
         buffer_free(&display->sources[i].held);
     free(display->sources);
@@ -137,7 +154,7 @@ static void end_labels(struct display *display)
     display->sources = mem_array(display->labels.count * STREAM_COUNT, sizeof *display->sources);
     for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
         display->sources[i].label = display->labels.items[i / STREAM_COUNT];
-    display->screen.is_raw = display->labels.count == 1 && !*display->labels.items[0];
+    display->screen.is_raw = display->labels.count == 1 && !*display->labels.items[0] && !display->is_log && !display->screen.has_timestamps;
 }
 
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count)
@@ -168,6 +185,8 @@ void display_write(struct display *display, const struct output *output)
 {
     struct source *source =
         &display->sources[((size_t)output->rank * STREAM_COUNT) + output->stream];
+    if (display->screen.has_timestamps)
+        screen_set_time(&display->screen, clock_wall());
     screen_add(&display->screen, source, output->bytes.data, output->bytes.length);
     send_screen(display);
     if (display->screen.waiting_count && !timer_is_running(display->refresh_timer))
@@ -182,10 +201,27 @@ void display_note(struct display *display, const char *text)
         timer_start(display->refresh_timer, REFRESH_DELAY);
 }
 
-void display_allow_prompts(struct display *display, bool allowed)
+void display_say(struct display *display, const char *text)
 {
-    for (size_t stream = 0; display->sources && stream < STREAM_COUNT; stream++)
-        display->sources[stream].may_prompt = allowed;
+    screen_set_time(&display->screen, clock_wall());
+    char *line = str_format("%s%s", display->screen.timestamp, text);
+    display_note(display, line);
+    free(line);
+}
+
+static void allow_prompts_of(struct display *display, uint32_t rank, bool allowed)
+{
+    for (size_t stream = 0; rank < display->labels.count && stream < STREAM_COUNT; stream++)
+        display->sources[((size_t)rank * STREAM_COUNT) + stream].may_prompt = allowed;
+}
+
+void display_allow_prompts(struct display *display, uint32_t rank)
+{
+    allow_prompts_of(display, display->prompting_rank, false);
+    allow_prompts_of(display, rank, true);
+    if (rank != display->prompting_rank && display->screen.waiting_count)
+        timer_start(display->refresh_timer, REFRESH_DELAY);
+    display->prompting_rank = rank;
 }
 
 void display_note_enter(struct display *display)

@@ -22,12 +22,16 @@ struct display {
     void (*changed)(void *context);
     void *context;
     bool has_colour;
+    bool is_log; /* so not even a lone rank's bytes pass untouched */
+    uint32_t prompting_rank; /* or NO_RANK */
     struct strv labels;     /* one per rank */
     struct source *sources; /* STREAM_COUNT per rank */
 };
 
+/* A screen that suits what is behind the descriptor. */
+struct screen display_choose_screen(int fd, bool has_timestamps);
 /* `changed` is called when there may be room again, nothing left to write, or an error. */
-struct display *display_create(int fd, void (*changed)(void *context), void *context);
+struct display *display_create(int fd, bool has_timestamps, void (*changed)(void *context), void *context);
 void display_destroy(struct display *display);
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count);
 
@@ -36,8 +40,10 @@ void display_label_numbers(struct display *display, enum label style, const char
                            const struct numbers *ranks);
 void display_write(struct display *display, const struct output *output);
 void display_note(struct display *display, const char *text);
-/* While rank 0 can read the user's input, a prompt of its own is shown without waiting. */
-void display_allow_prompts(struct display *display, bool allowed);
+/* Whole lines of rankrun's own, which get the time as the ranks' lines do. */
+void display_say(struct display *display, const char *text);
+/* A prompt of the rank that reads the user's input is shown without waiting. It may be NO_RANK. */
+void display_allow_prompts(struct display *display, uint32_t rank);
 void display_note_enter(struct display *display);
 void display_flush(struct display *display);
 bool display_has_room(struct display *display);

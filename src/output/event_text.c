@@ -125,6 +125,13 @@ char *event_text(const struct run_event *event, enum log_level *level)
     case EVENT_STALLED:
         *level = LEVEL_WARNING;
         return event->goes_on ? describe_stall(event) : NULL;
+    case EVENT_STRAGGLER:
+    case EVENT_NAN:
+    case EVENT_MEMORY:
+    case EVENT_BREAKPOINT:
+        *level = event->kind == EVENT_BREAKPOINT ? LEVEL_NEWS : LEVEL_WARNING;
+        return event->role ? str_format("role %s: %s", event->role, event->message)
+                           : str_copy(event->message);
     case EVENT_HANG_TIMEOUT:
         return str_format(
             "no sign of progress for %s (--hang-timeout); looking where the ranks are",

@@ -25,6 +25,8 @@ struct exit_report_input {
     const struct last_error *last_errors;  /* per rank; zeroed for one whose end was not heard of */
     const struct rank_snapshot *snapshots; /* per rank; NULL if the ranks were never inspected */
     const struct stall *stall;
+    const char *matched_pattern; /* of --fail-on; NULL like the next, unless a line has matched */
+    const char *matched_line;
     millis hang_timeout;
     const char *idle_progress_file; /* or NULL */
     millis grace;

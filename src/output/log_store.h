@@ -7,14 +7,32 @@
 
 struct log_store;
 
+struct rank_log {
+    struct target file;
+    uint32_t rank; /* counted through all roles */
+    uint64_t size; /* as if it had not been cut */
+    millis marked; /* in the index */
+};
+
+struct role_place {
+    const char *directory;
+    bool is_new_directory;
+    uint32_t ranks_before;
+    uint32_t rank_count;
+};
+
 /* `changed` is as for a sink. */
 struct log_store *log_store_create(struct log_budget *budget, void (*changed)(void *context),
                                    void *context);
 void log_store_destroy(struct log_store *store);
 /* One for each rank of a role, and the same ones in each attempt. The first call makes the files.
  */
-struct target *log_store_open(struct log_store *store, const char *directory, bool is_new_directory,
-                              uint32_t rank_count);
+struct rank_log *log_store_open(struct log_store *store, struct role_place place);
+void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes, size_t length);
+/* The run directory is NULL if there is none. In a run that `is_continued`, the logs have earlier
+ * allocations' output. */
+void log_store_begin(struct log_store *store, const char *run_directory, bool is_continued);
+void log_store_note_attempt(struct log_store *store, uint32_t attempt);
 struct sink *log_store_sink(const struct log_store *store);
 /* Nothing more will be written. What a full disk has kept waiting is given room. */
 void log_store_finish(struct log_store *store);

@@ -3,18 +3,17 @@
 #include <stdlib.h>
 
 struct rank_logs {
-    struct sink *sink;
-    struct target *files; /* the store's; NULL without a directory */
+    struct log_store *store;
+    struct rank_log *files; /* the store's; NULL without a directory */
     millis *last_written;
 };
 
-struct rank_logs *rank_logs_create(struct log_store *store, const char *directory,
-                                   bool is_new_directory, uint32_t rank_count)
+struct rank_logs *rank_logs_create(struct log_store *store, struct role_place place)
 {
     struct rank_logs *logs = mem_array(1, sizeof *logs);
-    logs->last_written = mem_array(rank_count, sizeof *logs->last_written);
-    logs->sink = log_store_sink(store);
-    logs->files = directory ? log_store_open(store, directory, is_new_directory, rank_count) : NULL;
+    logs->last_written = mem_array(place.rank_count, sizeof *logs->last_written);
+    logs->store = store;
+    logs->files = place.directory ? log_store_open(store, place) : NULL;
     return logs;
 }
 
@@ -29,13 +28,13 @@ void rank_logs_write(struct rank_logs *logs, const struct output *output)
 {
     logs->last_written[output->rank] = clock_now();
     if (logs->files)
-        sink_write(logs->sink, &logs->files[output->rank], output->bytes.data,
+        log_store_write(logs->store, &logs->files[output->rank], output->bytes.data,
                    output->bytes.length);
 }
 
 bool rank_logs_have_room(struct rank_logs *logs)
 {
-    return !sink_is_congested(logs->sink);
+    return !sink_is_congested(log_store_sink(logs->store));
 }
 
 millis rank_logs_last_written(const struct rank_logs *logs, size_t rank)
@@ -45,5 +44,5 @@ millis rank_logs_last_written(const struct rank_logs *logs, size_t rank)
 
 const char *rank_logs_path(const struct rank_logs *logs, size_t rank)
 {
-    return logs->files ? logs->files[rank].path : NULL;
+    return logs->files ? logs->files[rank].file.path : NULL;
 }

@@ -7,8 +7,7 @@
 struct rank_logs;
 
 /* With no directory, only the times are kept. */
-struct rank_logs *rank_logs_create(struct log_store *store, const char *directory,
-                                   bool is_new_directory, uint32_t rank_count);
+struct rank_logs *rank_logs_create(struct log_store *store, struct role_place place);
 void rank_logs_destroy(struct rank_logs *logs);
 
 void rank_logs_write(struct rank_logs *logs, const struct output *output);

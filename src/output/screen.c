@@ -1,5 +1,6 @@
 #include "output/screen.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_PREVIEW_ROWS = 8, LONGEST_PREVIEW = 1024, LONGEST_PROMPT = 256, KEPT_CAPACITY = 4096 };
@@ -63,6 +64,8 @@ static void write_labelled(struct screen *screen, struct source *source, const c
     for (size_t at = 0, size = 0, end = 0; at < length; at += size, needs_label = true) {
         end = at < end ? end : find_line_end(bytes, at, length);
         size = has_returns ? segment_length(bytes + at, end - at) : end - at;
+        if (needs_label && screen->has_timestamps)
+            buffer_add_text(&screen->out, screen->timestamp);
         if (needs_label)
             buffer_add(&screen->out, source->label, label_length);
         buffer_add(&screen->out, bytes + at, size);
@@ -126,7 +129,8 @@ static void draw_row(struct screen *screen, struct source *source)
     size_t length = keep_last_drawing(screen, source);
     if (length == 0)
         return;
-    buffer_printf(&screen->out, "%s" WRAP_OFF "%s", screen->preview_rows++ ? "\n" : "",
+    buffer_printf(&screen->out, "%s" WRAP_OFF "%s%s", screen->preview_rows++ ? "\n" : "",
+                  screen->timestamp,
                   source->label);
     buffer_add(&screen->out, source->held.data, min_size(length, LONGEST_PREVIEW));
     buffer_add_text(&screen->out, WRAP_ON);
@@ -151,7 +155,7 @@ static void draw_preview(struct screen *screen)
     }
 }
 
-static void add_lines(struct screen *screen, struct source *source, const char *bytes,
+static void add_plain_lines(struct screen *screen, struct source *source, const char *bytes,
                       size_t length)
 {
     const char *last_break = memrchr(bytes, '\n', length);
@@ -166,6 +170,47 @@ static void add_lines(struct screen *screen, struct source *source, const char *
         hold(screen, source, bytes + whole, length - whole);
     if (whole && had_preview)
         draw_preview(screen);
+}
+
+/* The drawing stays held, as the program may add to it. */
+static void write_drawing(struct screen *screen, struct source *source, bool ends_line)
+{
+    size_t length = keep_last_drawing(screen, source);
+    bool is_blank = strspn(buffer_text(&source->held), " ") >= length;
+    if (!source->is_drawn && (ends_line || !is_blank)) {
+        write_labelled(screen, source, source->held.data, ends_line ? source->held.length : length);
+        write_labelled(screen, source, "\n", 1);
+        source->drawn_at = ends_line ? source->drawn_at : screen->time;
+    }
+    source->is_drawn = true;
+}
+
+static void end_bar(struct screen *screen, struct source *source, bool has_line_break)
+{
+    write_drawing(screen, source, has_line_break);
+    drop_held(screen, source, source->held.length);
+    source->is_bar = source->is_drawn = false;
+}
+
+/* Off a terminal, a line that is drawn over comes out as it was last drawn. */
+static void add_lines(struct screen *screen, struct source *source, const char *bytes, size_t length)
+{
+    while (!screen->is_terminal && length && (source->is_bar || memchr(bytes, '\r', length))) {
+        size_t end = find_line_end(bytes, 0, length);
+        size_t text = end - (bytes[end - 1] == '\n');
+        if (source->is_bar || memchr(bytes, '\r', text)) {
+            source->is_drawn = source->is_drawn && (text == 0 || (text == 1 && *bytes == '\r'));
+            hold(screen, source, bytes, text);
+            keep_last_drawing(screen, source);
+            if (text < end)
+                end_bar(screen, source, true);
+        } else {
+            add_plain_lines(screen, source, bytes, end);
+        }
+        bytes += end;
+        length -= end;
+    }
+    add_plain_lines(screen, source, bytes, length);
 }
 
 /* Nested bars go down a line, draw, and go back up, over what other ranks have written since.
@@ -189,6 +234,17 @@ static void add_without_climbing(struct screen *screen, struct source *source, c
         add_lines(screen, source, instead, strlen(instead));
         bytes = up + strlen(ROW_UP);
     }
+}
+
+void screen_set_time(struct screen *screen, millis time)
+{
+    struct tm local;
+    screen->time = time;
+    if (!screen->has_timestamps || !localtime_r(&(time_t){time / SECOND}, &local))
+        return;
+    size_t length = strftime(screen->timestamp, sizeof screen->timestamp, "%F %T", &local);
+    snprintf(screen->timestamp + length, sizeof screen->timestamp - length, ".%03d ",
+             (int)(time % SECOND));
 }
 
 void screen_add(struct screen *screen, struct source *source, const char *bytes, size_t length)
@@ -230,18 +286,21 @@ static void forget_finished(struct screen *screen)
     screen->waiting_count = kept;
 }
 
-void screen_refresh(struct screen *screen)
+bool screen_refresh(struct screen *screen)
 {
+    bool has_waiting_bar = false;
     for (size_t i = 0; !screen->is_terminal && i < screen->waiting_count; i++) {
         struct source *source = screen->waiting[i];
-        if (source->is_bar)
-            release_held(screen, source);
-        else if (source->held.length && looks_like_prompt(source))
+        if (source->is_bar && screen->time - source->drawn_at >= screen->bar_interval)
+            write_drawing(screen, source, false);
+        else if (!source->is_bar && source->held.length && looks_like_prompt(source))
             show_held(screen, source);
+        has_waiting_bar = has_waiting_bar || (source->is_bar && !source->is_drawn);
     }
     forget_finished(screen);
     if (screen->is_terminal)
         draw_preview(screen);
+    return has_waiting_bar;
 }
 
 void screen_note_enter(struct screen *screen)
@@ -258,8 +317,11 @@ void screen_note_enter(struct screen *screen)
 
 void screen_flush(struct screen *screen)
 {
-    for (size_t i = 0; i < screen->waiting_count; i++)
+    for (size_t i = 0; i < screen->waiting_count; i++) {
+        if (screen->waiting[i]->is_bar && !screen->is_terminal)
+            end_bar(screen, screen->waiting[i], false);
         release_held(screen, screen->waiting[i]);
+    }
     forget_finished(screen);
     if (!screen->is_raw)
         make_way(screen, NULL);

@@ -2,10 +2,11 @@
  *
  * An unfinished line is held back until it ends. Progress bars and prompts never end, so
  * screen_refresh shows them: on a terminal in rows that are redrawn below the finished lines,
- * and elsewhere as they are, closed with a line break if another stream has to speak. */
+ * and elsewhere a bar as a line now and then, and a prompt as it is. */
 #pragma once
 
 #include "base/buffer.h"
+#include "base/duration.h"
 
 #include <stdbool.h>
 
@@ -22,15 +23,22 @@ struct source {
     struct buffer held;
     size_t shown;    /* of `held`: a prompt, which is repeated whole if it is interrupted */
     size_t rows_up;  /* a nested bar has asked to go back up by so many */
+    millis drawn_at; /* when its bar last got a line of its own; or 0 */
+    bool is_drawn;   /* and the bar has not changed since */
     bool is_bar;     /* this line has redrawn itself */
     bool was_cut;    /* we ended its line for it */
     bool is_waiting; /* it is on the screen's list */
 };
 
-/* Zeroed, but for the first two fields. */
+/* Zeroed, but for the first four fields. */
 struct screen {
     bool is_terminal;
     bool is_raw; /* one rank without labels: its bytes pass untouched */
+    bool has_timestamps;
+    millis bar_interval; /* off a terminal, between the lines that one bar gets */
+
+    millis time; /* since 1970 */
+    char timestamp[32];
 
     struct buffer out;
     struct source *open; /* whose text the cursor stands behind, or NULL at the start of a line */
@@ -41,11 +49,14 @@ struct screen {
     size_t preview_rows;
 };
 
+/* For the timestamps and the bars of what is added next. */
+void screen_set_time(struct screen *screen, millis time);
 void screen_add(struct screen *screen, struct source *source, const char *bytes, size_t length);
 /* Whole lines of rankrun's own. */
 void screen_add_note(struct screen *screen, const char *text);
-/* Shows bars and prompts. Call it a moment after screen_add has left `waiting_count` above 0. */
-void screen_refresh(struct screen *screen);
+/* Shows bars and prompts. Call it a moment after screen_add has left `waiting_count` above 0.
+ * Returns whether a bar is still waiting for its turn. */
+bool screen_refresh(struct screen *screen);
 /* The user pressed Enter, so the terminal has moved on from the prompt by itself. */
 void screen_note_enter(struct screen *screen);
 /* Writes out every unfinished line, as at the end of the run. */

@@ -3,7 +3,9 @@
 #include "base/json.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "output/metrics_text.h"
 #include "runs/registry.h"
+#include "store/metrics_file.h"
 #include "store/control_files.h"
 
 #include <stdlib.h>
@@ -167,6 +169,29 @@ static void add_ranks(const json_t *ranks, struct buffer *out)
     add_table(out, &cells, columns);
 }
 
+static void add_findings(const json_t *findings, struct buffer *out)
+{
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        buffer_printf(out, "Warning: %s\n", json_text_at(json_array_get(findings, i), "message"));
+}
+
+/* Takes over the text. */
+static void add_line(const char *name, char *text, struct buffer *out)
+{
+    if (*text)
+        buffer_printf(out, "%s: %s\n", name, text);
+    free(text);
+}
+
+static void add_figures(const struct known_run *run, const json_t *state, struct buffer *out)
+{
+    const json_t *time = json_object_get(state, "time");
+    add_line("Progress", metrics_text_of_progress(json_object_get(state, "metrics")), out);
+    if (json_is_object(time) && run->record->attempts)
+        add_line("Time", metrics_text_of_time(metrics_file_read_time(time), run->record->attempts), out);
+    add_line("Peak memory", metrics_text_of_memory(json_object_get(state, "peak_memory")), out);
+}
+
 static void add_details(const struct command_flags *flags, const struct known_run *run,
                         const json_t *answer, struct buffer *out)
 {
@@ -184,40 +209,37 @@ static void add_details(const struct command_flags *flags, const struct known_ru
                       json_text_at(health, "message"));
     else if (text_equal(json_text_at(health, "state"), "progressing"))
         buffer_add_text(out, "Health: progressing\n");
+    add_findings(json_object_get(health, "warnings"), out);
+    add_findings(json_object_get(health, "stragglers"), out);
+    add_figures(run, answer, out);
     if (json_array_size(json_object_get(answer, "ranks")))
         add_ranks(json_object_get(answer, "ranks"), out);
-    else if (answer)
+    else if (health)
         buffer_printf(out, "It is %s.\n", json_text_at(answer, "phase"));
     if (flags->runs.stacks && *json_text_at(answer, "stacks"))
         buffer_printf(out, "%s\n", json_text_at(answer, "stacks"));
-}
-
-static json_t *ask(const struct command_flags *flags, struct known_run *run)
-{
-    struct control_request request =
-        registry_ask(run, flags->runs.stacks ? ASK_STACKS : ASK_RANKS, ANSWER_PATIENCE);
-    json_t *answer = json_loads(buffer_text(&request.answer), 0, NULL);
-    control_request_free(&request);
-    return answer;
 }
 
 static int show_run(const struct job *job, const struct command_flags *flags,
                     const struct known_runs *runs, struct buffer *out, struct error *err)
 {
     struct known_run *run = runs->items;
-    json_t *answer = ask(flags, run);
+    json_t *answer = registry_ask(run, flags->runs.stacks ? ASK_STACKS : ASK_RANKS, NULL, ANSWER_PATIENCE);
+    json_t *state = answer ? json_incref(answer) : metrics_file_load_state(run->directory, run->record);
     if (job->json) {
         json_t *object = describe_run(run);
-        json_object_del(answer, "stacks");
-        json_object_update(object, answer);
+        json_object_del(state, "stacks");
+        json_object_del(state, "curve");
+        json_object_update(object, state);
         json_append(out, object);
         buffer_add_text(out, "\n");
     } else {
         add_runs(job, flags, runs, out);
-        add_details(flags, run, answer, out);
+        add_details(flags, run, state, out);
     }
     bool was_answered = answer != NULL;
     json_decref(answer);
+    json_decref(state);
     if (was_answered || !(registry_is_running(run) || flags->runs.stacks))
         return 0;
     error_set(

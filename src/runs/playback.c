@@ -1,185 +1,104 @@
 #include "runs/playback.h"
 
-#include "base/buffer.h"
 #include "base/file.h"
-#include "base/log_file.h"
+#include "base/status.h"
 #include "base/text.h"
-#include "job/bounds.h"
 #include "job/values.h"
+#include "output/display.h"
+#include "output/log_index.h"
 #include "output/notes.h"
-#include "output/screen.h"
+#include "runs/debugger_client.h"
+#include "runs/log_reader.h"
 #include "runs/orphans.h"
-#include "runs/registry.h"
+#include "runs/waiting.h"
 #include "store/run_dir.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <stdlib.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* Reads a log from some place on, while the run may be adding to it or cutting its middle. */
-
-/* Zeroed, but for the path. */
-struct log_reader {
-    char *path;
-    off_t offset;
-    struct buffer last_read; /* what came just before the offset; a cut shows as a change to it */
-    bool has_lost_place;
-};
-
-typedef bool log_take_fn(void *context, const char *bytes, size_t length);
-
-enum { READ_SIZE = 64 << 10, REMEMBERED = 4096 };
-
-/* Goes to where the last so many lines begin. */
-static void log_reader_seek_tail(struct log_reader *reader, size_t lines)
-{
-    char bytes[READ_SIZE];
-    int fd = open(reader->path, O_RDONLY | O_CLOEXEC);
-    off_t end = fd < 0 ? 0 : lseek(fd, 0, SEEK_END) - 1; /* the final line break starts no line */
-    while (end > 0 && lines) {
-        size_t length = min_size((size_t)end, sizeof bytes);
-        if (pread(fd, bytes, length, end - (off_t)length) != (ssize_t)length)
-            break;
-        for (; length && lines; length--, end--)
-            lines -= bytes[length - 1] == '\n';
-    }
-    fd_close(&fd);
-    reader->offset = lines ? 0 : end + 1;
-}
-
-/* Returns false if the bytes before the offset are no longer those that were read there. */
-static bool read_on(struct log_reader *reader, int fd, log_take_fn *take, void *context)
-{
-    char bytes[READ_SIZE];
-    off_t end = lseek(fd, 0, SEEK_END);
-    for (bool goes_on = true; goes_on;) {
-        size_t known = reader->last_read.length;
-        ssize_t got = pread(fd, bytes, sizeof bytes, reader->offset - (off_t)known);
-        if (got < (ssize_t)known || (known && memcmp(bytes, reader->last_read.data, known) != 0))
-            return false;
-        size_t length = (size_t)got - known;
-        reader->offset += (off_t)length;
-        buffer_add_tail(&reader->last_read, bytes + known, length, REMEMBERED);
-        goes_on = length && take(context, bytes + known, length) && reader->offset < end;
-    }
-    return true;
-}
-
-static const char *find_last_gap(const struct buffer *text)
-{
-    const char *end = text->data + text->length;
-    const char *found = NULL;
-    for (const char *at = text->data;
-         (at = memmem(at, (size_t)(end - at), LOG_GAP_WORDS, strlen(LOG_GAP_WORDS))); at++)
-        found = at;
-    return found ? memrchr(text->data, *LOG_GAP_START, (size_t)(found - text->data)) : NULL;
-}
-
-/* After a cut, what was read last has moved up to behind the gap's line, or has been left out. In
- * the second case the reader goes on from that line. A cut may still be under way, so it looks
- * twice before it believes that. Returns whether it has a place again. */
-static bool find_place(struct log_reader *reader, int fd, bool is_last, log_take_fn *take,
-                       void *context)
-{
-    struct buffer *last = &reader->last_read;
-    off_t size = lseek(fd, 0, SEEK_END);
-    size_t length = min_size((size_t)size, LOG_LONGEST_END);
-    off_t from = size - (off_t)length;
-    struct buffer end = {0};
-    ssize_t got = pread(fd, buffer_reserve(&end, length + 1), length, from);
-    end.length = got > 0 ? (size_t)got : 0;
-    const char *gap = find_last_gap(&end);
-    const char *moved =
-        gap ? memmem(gap, (size_t)(end.data + end.length - gap), last->data, last->length) : NULL;
-    bool gives_up = !moved && (reader->has_lost_place || is_last);
-    if (moved) {
-        reader->offset = from + (moved - end.data) + (off_t)last->length;
-    } else if (gives_up) {
-        if (last->data[last->length - 1] != '\n')
-            take(context, "\n", 1);
-        last->length = 0;
-        reader->offset = gap ? from + (gap - end.data) : from; /* someone has emptied the file */
-    }
-    reader->has_lost_place = !moved && !gives_up;
-    buffer_free(&end);
-    return !reader->has_lost_place;
-}
-
-/* Passes on what is new, until `take` returns false. It reads only as far as the log reaches now,
- * or a rank that prints without end would keep the others from being read. */
-static void log_reader_read(struct log_reader *reader, bool is_last, log_take_fn *take,
-                            void *context)
-{
-    int fd = open(reader->path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && !read_on(reader, fd, take, context) && reader->last_read.length &&
-        find_place(reader, fd, is_last, take, context))
-        read_on(reader, fd, take, context);
-    fd_close(&fd);
-}
-
-static void log_reader_free(struct log_reader *reader)
-{
-    free(reader->path);
-    buffer_free(&reader->last_read);
-}
-
-enum { POLL_MS = 100, POLLS_BETWEEN_ASKING = 300 };
+enum { POLL_MS = 100, POLLS_BETWEEN_ASKING = 300, WRITE_SIZE = 64 << 10 };
+/* attach begins with so many lines of each rank, and of all. */
+enum { ATTACHED_TAIL = 10, ATTACHED_LINES = 200 };
 
 struct track {
-    struct log_reader reader;
+    struct log_reader reader; /* has no path unless the rank is chosen */
     char *label;
     struct source source;
+    uint64_t size; /* of the log when this round began */
+    struct log_gap *gaps;
+    size_t gap_count;
+    bool has_listed_gaps;
 };
 
 struct playback {
-    struct track *tracks;
+    const struct job *job;
+    struct known_run *run;
+    struct track *tracks; /* one for each rank, through all roles */
     size_t count;
+    size_t chosen_count;
     struct source *source; /* of the track that is being read */
     struct log_reader own; /* what a detached rankrun has said */
+    struct log_reader index;
+    struct log_order order;
+    char *attempt_line; /* to stand before the next output; or NULL */
+    millis round_began; /* of the round before, since 1970; 0 in the first */
     struct screen screen;
+    struct debugger_client *client; /* only for attach */
+    unsigned polls;
     int write_error;
 };
 
-static void add_track(struct playback *playback, const char *directory,
-                      const struct stored_rank *rank, const struct command_flags *flags)
+static void choose_track(struct playback *playback, struct track *track, const struct stored_rank *rank)
 {
     const char *role = path_last_name(rank->role);
     long long number = rank->number;
-    struct track *track = &playback->tracks[playback->count++];
-    track->reader.path = str_format("%s/%s%s/rank-%lld.log", directory,
+    playback->chosen_count++;
+    track->reader.path = str_format("%s/%s%s/rank-%lld.log", playback->run->directory,
                                     *role ? RUN_DIR_ROLES "/" : ".", role, number);
     track->label = str_format("[%s%s%lld] ", role, *role ? ":" : "", number);
-    track->source.label = track->label;
-    if (flags->runs.tail)
-        log_reader_seek_tail(&track->reader, flags->runs.tail);
 }
 
-static int choose_tracks(struct playback *playback, const struct known_run *run,
-                         const struct job *job, const struct command_flags *flags,
-                         struct error *err)
+static void prepare_tracks(struct playback *playback, size_t tail)
 {
-    struct stored_run *record = stored_run_load(run->directory, true, &(struct error){0});
+    const struct job *job = playback->job;
+    bool has_timestamps =
+        job->timestamps || json_is_true(json_object_get(playback->run->record->json, "timestamps"));
+    bool is_alone = playback->chosen_count == 1;
+    if (!tail && playback->client)
+        tail = min_size(ATTACHED_TAIL, 1 + (ATTACHED_LINES / max_size(playback->chosen_count, 1)));
+    for (struct track *track = playback->tracks; track < playback->tracks + playback->count; track++) {
+        track->source.label = is_alone ? "" : track->label;
+        if (track->reader.path && tail)
+            log_reader_seek_tail(&track->reader, tail);
+    }
+    playback->index.path = path_join(playback->run->directory, LOG_INDEX_FILE);
+    playback->order.rank_count = playback->count;
+    playback->own.path = job->quiet ? NULL : path_join(playback->run->directory, RUN_DIR_OWN_LOG);
+    playback->screen = display_choose_screen(STDOUT_FILENO, has_timestamps);
+    playback->screen.is_raw = is_alone && !has_timestamps;
+}
+
+static int choose_tracks(struct playback *playback, const struct command_flags *flags, struct error *err)
+{
+    struct stored_run *record = stored_run_load(playback->run->directory, true, &(struct error){0});
     size_t count = record ? record->rank_count : 0;
-    const char *list = flags->runs.log_ranks ? flags->runs.log_ranks : job->show_ranks;
+    const char *list = flags->runs.log_ranks ? flags->runs.log_ranks : playback->job->show_ranks;
     bool *chosen = mem_array(count, sizeof *chosen);
     int result =
         count && value_read_rank_list(list ? list : "all", (uint32_t)count, chosen, err) < 0
             ? fail_within(err, "--rank '%s': %s", list, err->text)
             : 0;
     playback->tracks = mem_array(count, sizeof *playback->tracks);
+    playback->count = count;
     for (size_t i = 0; i < count && result == 0; i++) {
         size_t number = record->ranks[i].number;
         if (number < count && chosen[number])
-            add_track(playback, run->directory, &record->ranks[i], flags);
+            choose_track(playback, &playback->tracks[i], &record->ranks[i]);
     }
-    if (playback->count == 1)
-        playback->tracks->source.label = "";
-    playback->screen = (struct screen){.is_terminal = fd_is_capable_terminal(STDOUT_FILENO),
-                                       .is_raw = playback->count == 1};
+    prepare_tracks(playback, flags->runs.tail);
     free(chosen);
     stored_run_destroy(record);
     return result;
@@ -193,39 +112,141 @@ static void write_out(struct playback *playback)
     out->length = 0;
 }
 
+/* A lone rank's bytes stay alone on standard output. */
+static void write_attempt_line(struct playback *playback)
+{
+    screen_flush(&playback->screen);
+    if (playback->screen.is_raw) {
+        write_out(playback);
+        fd_write_all(STDERR_FILENO, playback->attempt_line, strlen(playback->attempt_line));
+    } else {
+        screen_add_note(&playback->screen, playback->attempt_line);
+    }
+    str_replace(&playback->attempt_line, NULL);
+}
+
 static bool take_rank_bytes(void *context, const char *bytes, size_t length)
 {
     struct playback *playback = context;
-    screen_add(&playback->screen, playback->source, bytes, length);
-    write_out(playback);
+    struct screen *screen = &playback->screen;
+    struct source *source = playback->source;
+    if (playback->attempt_line)
+        write_attempt_line(playback);
+    screen_add(screen, source, bytes, length);
+    source->may_prompt = playback->client && text_ends_with(buffer_text(&source->held), "(Pdb) ");
+    if (!screen->is_terminal && source->is_bar && screen->time - source->drawn_at >= screen->bar_interval)
+        screen_refresh(screen);
+    if (screen->out.length >= WRITE_SIZE)
+        write_out(playback);
     return !playback->write_error;
 }
 
 static bool take_own_words(void *context, const char *bytes, size_t length)
 {
-    (void)context;
+    struct playback *playback = context;
+    if (playback->screen.preview_rows)
+        screen_add_note(&playback->screen, "");
+    write_out(playback);
     return fd_write_all(STDERR_FILENO, bytes, length) == length;
 }
 
+static bool take_index(void *context, const char *bytes, size_t length)
+{
+    log_order_add(context, bytes, length);
+    return true;
+}
+
+static void play_track(struct playback *playback, struct track *track, uint64_t end, bool is_last)
+{
+    playback->source = &track->source;
+    if (track->reader.path && !playback->write_error)
+        log_reader_read(&track->reader, (struct log_reading){end, is_last, take_rank_bytes, playback});
+}
+
+static void note_attempt(struct playback *playback, const struct log_stretch *stretch)
+{
+    char time[32] = "";
+    struct tm local;
+    if (playback->job->quiet || (stretch->attempt == 0 && playback->run->record->attempts < 2))
+        return;
+    if (localtime_r(&(time_t){stretch->time / SECOND}, &local))
+        strftime(time, sizeof time, "%F %T", &local);
+    char *text = str_format("attempt %u began at %s", stretch->attempt, time);
+    str_replace(&playback->attempt_line, note_format(LEVEL_NEWS, text, fd_wants_colour(STDOUT_FILENO) && !playback->screen.is_raw));
+    free(text);
+}
+
+/* A mark beyond the log's end shows that the log has been cut. */
+static void find_gaps(struct playback *playback)
+{
+    const struct log_order *order = &playback->order;
+    for (const struct log_stretch *own = order->stretches; own < order->stretches + order->count; own++) {
+        struct track *track = own->rank == NO_RANK ? NULL : &playback->tracks[own->rank];
+        if (!track || !track->reader.path || track->has_listed_gaps ||
+            (own->start <= track->size && !playback->run->record->lost_log_bytes))
+            continue;
+        track->gaps = log_reader_list_gaps(&track->reader, &track->gap_count);
+        track->has_listed_gaps = true;
+    }
+}
+
+/* The sizes are taken before the index is read, so that no line of an attempt precedes the
+ * attempt's own line. */
+static void play_in_order(struct playback *playback)
+{
+    struct log_order *order = &playback->order;
+    for (struct track *track = playback->tracks; track < playback->tracks + playback->count; track++) {
+        struct stat info;
+        track->size = track->reader.path && stat(track->reader.path, &info) == 0 ? (uint64_t)info.st_size : 0;
+    }
+    log_reader_read(&playback->index, (struct log_reading){LOG_TO_ITS_END, true, take_index, order});
+    log_order_arrange(order);
+    if (!playback->round_began)
+        find_gaps(playback);
+    for (const struct log_stretch *own = order->stretches; own < order->stretches + order->count; own++) {
+        if (own->rank == NO_RANK) {
+            note_attempt(playback, own);
+            continue;
+        }
+        struct track *track = &playback->tracks[own->rank];
+        screen_set_time(&playback->screen, max_millis(own->time, playback->round_began));
+        play_track(playback, track,
+                   min_size(log_stretch_find_end(own, track->gaps, track->gap_count), track->size), false);
+    }
+    log_order_forget_stretches(order);
+}
+
+/* What the index does not cover comes rank by rank: the latest moment, and runs that have none. */
 static void play_all(struct playback *playback, bool is_last)
 {
-    for (size_t i = 0; i < playback->count && !playback->write_error; i++) {
-        playback->source = &playback->tracks[i].source;
-        log_reader_read(&playback->tracks[i].reader, is_last, take_rank_bytes, playback);
+    struct log_reading own_words = {LOG_TO_ITS_END, is_last, take_own_words, playback};
+    millis began = clock_wall();
+    if (playback->client && playback->own.path && !playback->round_began)
+        log_reader_read(&playback->own, own_words);
+    play_in_order(playback);
+    if (playback->round_began)
+        screen_set_time(&playback->screen, began);
+    for (struct track *track = playback->tracks; track < playback->tracks + playback->count; track++) {
+        bool was_cut = track->size < (uint64_t)track->reader.offset;
+        play_track(playback, track, is_last || was_cut ? LOG_TO_ITS_END : track->size, is_last);
         if (is_last)
             screen_flush(&playback->screen);
     }
+    if (playback->own.path && !playback->write_error)
+        log_reader_read(&playback->own, own_words);
     if (!is_last && playback->screen.waiting_count)
         screen_refresh(&playback->screen);
     write_out(playback);
-    if (playback->own.path && !playback->write_error)
-        log_reader_read(&playback->own, is_last, take_own_words, NULL);
+    playback->round_began = began;
 }
 
-static void pause_and_refresh(struct known_run *run, unsigned *polls)
+static void pause_and_refresh(struct playback *playback)
 {
-    poll(NULL, 0, POLL_MS);
-    registry_refresh(run, ++*polls % POLLS_BETWEEN_ASKING == 0);
+    if (!playback->client || !playback->tracks)
+        poll(NULL, 0, POLL_MS);
+    else if (debugger_client_serve(playback->client, playback->run, POLL_MS))
+        screen_note_enter(&playback->screen);
+    registry_refresh(playback->run, ++playback->polls % POLLS_BETWEEN_ASKING == 0);
 }
 
 static void tell_of_end(const struct known_run *run, const struct playback *playback)
@@ -246,53 +267,86 @@ static void tell_of_end(const struct known_run *run, const struct playback *play
     free(cause);
 }
 
-static int play_run(struct playback *playback, struct known_run *run, const struct job *job,
-                    const struct command_flags *flags, struct error *err)
+static bool wants_more(const struct playback *playback)
 {
-    unsigned polls = 0;
-    if (flags->runs.follow && run->jobs.reason && run->record->attempts == 0 && !job->quiet)
-        note_print(LEVEL_NEWS, run->jobs.reason);
-    while (flags->runs.follow && registry_is_live(run) && run->record->attempts == 0)
-        pause_and_refresh(run, &polls);
-    if (choose_tracks(playback, run, job, flags, err) < 0)
-        return -1;
-    playback->own.path = job->quiet ? NULL : path_join(run->directory, RUN_DIR_OWN_LOG);
-    for (; flags->runs.follow && registry_is_live(run) && !playback->write_error;
-         pause_and_refresh(run, &polls))
+    return !playback->write_error && !(playback->client && playback->client->is_done);
+}
+
+static void follow(struct playback *playback)
+{
+    struct known_run *run = playback->run;
+    for (; registry_is_live(run) && wants_more(playback); pause_and_refresh(playback))
         play_all(playback, false);
     /* A detached run writes its last screen after its record. */
-    while (flags->runs.follow && !playback->write_error && run_dir_is_held(run->directory))
+    while (wants_more(playback) && run_dir_is_held(run->directory))
         poll(NULL, 0, POLL_MS);
-    if (flags->runs.follow && !playback->write_error && text_equal(run->status, STATUS_DEAD) &&
-        !run->jobs.is_known) {
+    if (wants_more(playback) && text_equal(run->status, STATUS_DEAD) && !run->jobs.is_known) {
         struct strv unseen = {0};
         play_all(playback, false);
-        orphans_await(run, !job->quiet, &unseen);
+        orphans_await(run, !playback->job->quiet, &unseen);
         strv_free(&unseen);
     }
+}
+
+static int play_run(struct playback *playback, const struct command_flags *flags, struct error *err)
+{
+    struct known_run *run = playback->run;
+    bool follows = flags->runs.follow || playback->client;
+    if (follows && run->jobs.reason && run->record->attempts == 0 && !playback->job->quiet)
+        note_print(LEVEL_NEWS, run->jobs.reason);
+    while (follows && registry_is_live(run) && run->record->attempts == 0)
+        pause_and_refresh(playback);
+    if (choose_tracks(playback, flags, err) < 0)
+        return -1;
+    if (follows)
+        follow(playback);
     play_all(playback, true);
     if (playback->write_error && playback->write_error != EPIPE)
         return fail(err, "cannot write to standard output: %s", strerror(playback->write_error));
-    if (!job->quiet && !playback->write_error)
+    if (!playback->job->quiet && !playback->write_error)
         tell_of_end(run, playback);
-    return 0;
+    if (!follows || playback->write_error || registry_is_live(run))
+        return 0;
+    int status = waiting_status(run, err);
+    return status < 0 ? STATUS_OWN_FAILURE : status;
+}
+
+static int play(const struct job *job, const struct command_flags *flags, struct debugger_client *client,
+                struct error *err)
+{
+    struct known_runs runs;
+    int status = registry_find(&job->command, false, &runs, err);
+    struct playback playback = {.job = job, .run = runs.items, .client = client};
+    status = status < 0 ? -1 : play_run(&playback, flags, err);
+    screen_free(&playback.screen);
+    for (struct track *track = playback.tracks; track < playback.tracks + playback.count; track++) {
+        log_reader_free(&track->reader);
+        free(track->label);
+        free(track->gaps);
+        buffer_free(&track->source.held);
+    }
+    free(playback.tracks);
+    free(playback.attempt_line);
+    log_reader_free(&playback.own);
+    log_reader_free(&playback.index);
+    log_order_free(&playback.order);
+    registry_free(&runs);
+    return status;
 }
 
 int playback_print(const struct job *job, const struct command_flags *flags, struct error *err)
 {
-    struct known_runs runs;
-    struct playback playback = {0};
-    int result = registry_find(&job->command, false, &runs, err) < 0
-                     ? -1
-                     : play_run(&playback, runs.items, job, flags, err);
-    screen_free(&playback.screen);
-    for (size_t i = 0; i < playback.count; i++) {
-        log_reader_free(&playback.tracks[i].reader);
-        free(playback.tracks[i].label);
-        buffer_free(&playback.tracks[i].source.held);
-    }
-    free(playback.tracks);
-    log_reader_free(&playback.own);
-    registry_free(&runs);
-    return result;
+    return play(job, flags, NULL, err);
+}
+
+int playback_attach(const struct job *job, const struct command_flags *flags, struct error *err)
+{
+    struct debugger_client client = {.rank = NO_RANK};
+    const char *rank = flags->runs.log_ranks;
+    if (rank && !text_to_number(rank, 0, MAX_RANKS, &client.rank))
+        return fail(err, "--rank '%.200s': attach connects to one rank; give its number, or follow "
+                         "several with 'rankrun logs -f --rank'", rank);
+    int status = play(job, flags, &client, err);
+    debugger_client_free(&client);
+    return status;
 }

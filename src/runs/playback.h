@@ -6,3 +6,5 @@
 
 /* Prints as it reads. Returns 0, or -1 with the error set. */
 int playback_print(const struct job *job, const struct command_flags *flags, struct error *err);
+/* Follows the run from its latest lines on, and takes standard input to a rank's debugger. */
+int playback_attach(const struct job *job, const struct command_flags *flags, struct error *err);

@@ -155,14 +155,22 @@ void registry_refresh(struct known_run *run, bool may_ask)
         ask_the_doubtful(run, 1);
 }
 
-struct control_request registry_ask(struct known_run *run, const char *question, millis patience)
+void registry_exchange(struct known_run *run, struct control_request *request, millis patience)
+{
+    for (millis end = clock_now() + patience;
+         request->state <= CONTROL_REQUEST_SENT && registry_is_running(run) && clock_now() < end;
+         registry_refresh(run, false))
+        control_requests_exchange(request, 1, BETWEEN_REFRESHES);
+}
+
+json_t *registry_ask(struct known_run *run, const char *question, const char *body, millis patience)
 {
     struct control_request request = control_request_create(run->directory, question);
-    for (millis end = clock_now() + patience;
-         request.state <= CONTROL_REQUEST_SENT && registry_is_running(run) && clock_now() < end;
-         registry_refresh(run, false))
-        control_requests_exchange(&request, 1, BETWEEN_REFRESHES);
-    return request;
+    request.body = body;
+    registry_exchange(run, &request, patience);
+    json_t *answer = json_loads(buffer_text(&request.answer), 0, NULL);
+    control_request_free(&request);
+    return answer;
 }
 
 bool registry_is_running(const struct known_run *run)

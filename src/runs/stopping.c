@@ -43,7 +43,8 @@ static bool signal_here(const struct known_run *run)
 
 static int ask_to_stop(struct known_run *run, struct error *err)
 {
-    struct control_request request = registry_ask(run, ASK_STOP, ANSWER_PATIENCE);
+    struct control_request request = control_request_create(run->directory, ASK_STOP);
+    registry_exchange(run, &request, ANSWER_PATIENCE);
     /* On a full disk it takes the request, but cannot answer. */
     char *path = path_join(request.box, request.name);
     bool was_taken = request.state == CONTROL_REQUEST_ANSWERED ||
@@ -152,7 +153,7 @@ static int end_run(struct known_run *run, struct error *err)
         return -1;
     if (run->record->status == STORED_QUEUED || (run->jobs.is_known && !run->jobs.running.count))
         record_update_end(run->directory, (struct record_end){NULL, "stopped by 'rankrun stop'",
-                                                              STATUS_SIGNAL_BASE + SIGTERM});
+                                                              STATUS_SIGNAL_BASE + SIGTERM, NULL});
     registry_refresh(run, false);
     return 0;
 }

@@ -27,7 +27,7 @@ enum {
 
 /* Ranks that are told to stop may save and exit with 0. What waits for the run must not take it for
  * done. */
-static int status_of(const struct known_run *run, struct error *err)
+int waiting_status(const struct known_run *run, struct error *err)
 {
     if (text_equal(run->status, "stopped") && run->record->exit_code <= 0) {
         error_set(err, "the run was stopped before it was done");
@@ -56,7 +56,7 @@ int waiting_wait(const struct job *job, const struct command_flags *flags, struc
         registry_refresh(run, polls % POLLS_BETWEEN_ASKING == 0);
     }
     if (status == 0) {
-        status = status_of(run, err);
+        status = waiting_status(run, err);
         if (job->json)
             json_append(result, json_pack("{s:i, s:s, s:s, s:o?}", "format", JSON_FORMAT, "run_id",
                                           run->record->run_id, "status", run->status, "exit_code",
@@ -121,7 +121,7 @@ int waiting_await_start(const char *directory, struct error *err)
                                signal_name(stop_signal).text);
     } else if (status == 0) {
         bool has_spoken = pass_on_words(directory);
-        status = runs.items->record->attempts ? 0 : status_of(runs.items, err);
+        status = runs.items->record->attempts ? 0 : waiting_status(runs.items, err);
         if (status > 0 && !has_spoken)
             note(LEVEL_ERROR, "%s", err->text);
     }

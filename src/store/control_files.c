@@ -14,7 +14,9 @@
 
 #define ANSWER_ENDING ".answer"
 #define LOOK_INTERVAL ((millis)500)
-enum { POLL_MS = 20, NAME_DIGITS = 16 };
+#define HURRIED_INTERVAL ((millis)50)
+#define HURRY_TIME (10 * MINUTE)
+enum { POLL_MS = 20, NAME_DIGITS = 16, LONGEST_BODY = 64 << 10 };
 
 /* Both sides list the directory, because NFS remembers for a minute that a name was missing. */
 static void list_names(const char *path, struct strv *names)
@@ -30,7 +32,7 @@ static void list_names(const char *path, struct strv *names)
 /* The directory may be the user's own, with files that are no requests. */
 static bool is_control_request(const char *name)
 {
-    static const char *const questions[] = {ASK_PING, ASK_RANKS, ASK_STACKS, ASK_STOP, NULL};
+    static const char *const questions[] = {ASK_PING, ASK_RANKS, ASK_STACKS, ASK_STOP, ASK_TOP, ASK_DEBUGGER, NULL};
     char *question = str_slice(name, strcspn(name, "-"));
     const char *digits = name + strlen(question) + (strchr(name, '-') != NULL);
     bool is = text_is_among(question, questions) && strlen(digits) == NAME_DIGITS &&
@@ -50,8 +52,13 @@ static void take_control_requests(const struct strv *words, struct buffer *resul
         list_names(box, &names);
     for (size_t i = 0; i < names.count; i++) {
         char *path = path_join(box, names.items[i]);
+        struct buffer body = {0};
+        if (is_control_request(names.items[i]) && text_starts_with(names.items[i], ASK_DEBUGGER))
+            file_read(path, LONGEST_BODY, &body);
         if (is_control_request(names.items[i]) && unlink(path) == 0)
-            buffer_printf(result, "%s ", names.items[i]);
+            buffer_printf(result, "%s\n%.*s\n", names.items[i],
+                          (int)strcspn(buffer_text(&body), "\n"), buffer_text(&body));
+        buffer_free(&body);
         free(path);
     }
     strv_free(&names);
@@ -61,9 +68,12 @@ static void on_taken(void *context, const char *result)
 {
     struct control_files *control_files = context;
     struct strv requests = {0};
-    strv_add_words(&requests, result);
-    for (size_t i = 0; i < requests.count; i++)
-        control_files->received(control_files->context, requests.items[i]);
+    strv_add_split(&requests, result, '\n');
+    for (size_t i = 0; i + 1 < requests.count; i += 2) {
+        if (*requests.items[i + 1])
+            control_files->hurry_until = clock_now() + HURRY_TIME;
+        control_files->received(control_files->context, requests.items[i], requests.items[i + 1]);
+    }
     strv_free(&requests);
 }
 
@@ -73,7 +83,8 @@ static void on_look_due(EVENT_ARGS)
     control_files->was_made = true;
     worker_start(&control_files->look, take_control_requests,
                  (char *[]){control_files->path, NULL});
-    timer_start(control_files->timer, LOOK_INTERVAL);
+    timer_start(control_files->timer,
+                clock_now() < control_files->hurry_until ? HURRIED_INTERVAL : LOOK_INTERVAL);
 }
 
 void control_files_open(struct control_files *control_files, const char *run_directory)
@@ -119,11 +130,10 @@ struct control_request control_request_create(const char *run_directory, const c
 static void send_control_request(struct control_request *request)
 {
     char *path = path_join(request->box, request->name);
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    request->error = fd < 0 ? errno : 0;
-    if (fd >= 0 || errno != ENOENT)
-        request->state = fd >= 0 ? CONTROL_REQUEST_SENT : CONTROL_REQUEST_REFUSED;
-    fd_close(&fd);
+    const char *body = request->body ? request->body : "";
+    request->error = file_replace(path, body, strlen(body)) < 0 ? errno : 0;
+    if (request->error != ENOENT)
+        request->state = request->error ? CONTROL_REQUEST_REFUSED : CONTROL_REQUEST_SENT;
     free(path);
 }
 

@@ -1,4 +1,4 @@
-/* How ps and stop reach a run: through files in its directory.
+/* How ps, top, attach and stop reach a run: through files in its directory.
  *
  * That needs no port and no process id, and works from any host that shares the directory, as a
  * login node does with a submitted job. Only the run's own user is heard. */
@@ -11,16 +11,20 @@
 #define ASK_RANKS "ranks"
 #define ASK_STACKS "stacks"
 #define ASK_STOP "stop"
+#define ASK_TOP "top"
+/* Its body has `rank`, which may be null, and maybe a `line` for that rank's debugger. */
+#define ASK_DEBUGGER "debugger"
 
 /* The controller's side. The first two fields are filled in, and the others zero. */
 struct control_files {
-    /* A request's name starts with what it asks. */
-    void (*received)(void *context, const char *request);
+    /* A request's name starts with what it asks. Its body is "", or one line of JSON. */
+    void (*received)(void *context, const char *request, const char *body);
     void *context;
     char *path;
     struct event *timer;
     struct worker look;
     bool was_made;
+    millis hurry_until; /* someone is typing at a debugger */
 };
 
 void control_files_open(struct control_files *control_files, const char *run_directory);
@@ -32,6 +36,7 @@ void control_files_close(struct control_files *control_files);
 struct control_request {
     char *box;
     char *name;
+    const char *body; /* borrowed; may be NULL */
     enum {
         CONTROL_REQUEST_UNSENT,
         CONTROL_REQUEST_SENT,

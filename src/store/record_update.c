@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "store/event_command.h"
 #include "store/record_file.h"
 #include "store/run_dir.h"
 #include "store/run_record.h"
@@ -33,7 +34,7 @@ void record_update(const char *directory, json_t *changes)
     stored_run_destroy(run);
 }
 
-static void append_event(const char *directory, json_t *event)
+static void append_event(const char *directory, json_t *event, const char *command)
 {
     char *path = run_dir_events_path(directory);
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
@@ -42,6 +43,7 @@ static void append_event(const char *directory, json_t *event)
     buffer_add_text(&line, "\n");
     fd_write_all(fd, line.data, line.length);
     fd_close(&fd);
+    event_command_tell(command, "ended", buffer_text(&line));
     buffer_free(&line);
     free(path);
 }
@@ -62,11 +64,11 @@ void record_update_end(const char *directory, struct record_end end)
                                                end.cause_kind, "rank", "host", "message",
                                                json_text(end.message), "guess", false, "last_lines")
                                    : json_null();
-    append_event(directory, event);
     store(directory, run->json,
           json_pack("{s:s, s:i, s:o, s:o, s:o}", "status", status, "exit_code", end.exit_code,
                     "ended", run_record_time_now(), "cause", cause, "message",
                     json_text(end.message)),
           true);
+    append_event(directory, event, end.on_event);
     stored_run_destroy(run);
 }

@@ -10,6 +10,7 @@ struct record_end {
     const char *cause_kind; /* NULL for a run that is stopped */
     const char *message;
     int exit_code;
+    const char *on_event; /* the command that is to be told, or NULL */
 };
 
 /* Also adds the event. Does nothing if the record has an end already. */

@@ -10,6 +10,7 @@
 #include "job/secrets.h"
 #include "output/events.h"
 #include "output/plan_json.h"
+#include "store/event_command.h"
 #include "store/record_file.h"
 #include "store/run_dir.h"
 
@@ -22,6 +23,9 @@ struct recorder {
     struct sink *sink;
     struct target record_file; /* its path is the directory */
     struct target events_file;
+    struct event_command *command; /* or NULL */
+    void (*describe)(void *context, json_t *details);
+    void *context;
     bool has_warned;
     bool defers_end;
     size_t earlier_lost_bytes;
@@ -39,6 +43,8 @@ static void warn_of_error(void *context)
 
 static void save(struct recorder *recorder)
 {
+    if (recorder->describe)
+        recorder->describe(recorder->context, recorder->record.details);
     if (!recorder->sink)
         return;
     char *text = run_record_json(&recorder->record);
@@ -62,34 +68,36 @@ static void add_report(json_t *line, const struct exit_report *report)
     json_object_set_new(line, "exit_code", json_integer(report->outcome.exit_code));
 }
 
-static void add_stall(json_t *line, const struct run_event *event)
+static void add_finding(json_t *line, const struct run_event *event)
 {
     if (event->role)
         json_object_set_new(line, "role", json_text(event->role));
-    if (event->suspect != NOBODY) {
+    if (event->suspect != NOBODY)
         json_object_set_new(line, "rank", json_integer((json_int_t)event->suspect));
+    if (event->host)
         json_object_set_new(line, "host", json_text(event->host));
-    }
     json_object_set_new(line, "message", json_text(event->message));
+    if (event->kind == EVENT_STRAGGLER)
+        json_object_set_new(line, "lag_ms", run_record_lag(event->lag_ms));
 }
 
 static void append_event(struct recorder *recorder, const struct run_event *event, const char *name)
 {
-    if (!recorder->sink)
-        return;
     json_t *line = run_record_event(recorder->record.run_id, name, event->attempt);
     if (event->kind == EVENT_FAILED || event->kind == EVENT_ENDED)
         add_report(line, event->report);
+    else if (event->kind == EVENT_QUEUED || event->kind == EVENT_CONTINUED)
+        json_object_set_new(line, "message", json_text(event->message));
+    else if (event->kind != EVENT_STARTED)
+        add_finding(line, event);
     if (event->kind == EVENT_ENDED)
         json_object_set_new(line, "status", json_string(run_record_status(&recorder->record)));
-    if (event->kind == EVENT_QUEUED || event->kind == EVENT_CONTINUED)
-        json_object_set_new(line, "message", json_text(event->message));
-    if (event->kind == EVENT_STALLED)
-        add_stall(line, event);
     struct buffer text = {0};
     json_append(&text, line);
     buffer_add_text(&text, "\n");
-    sink_write(recorder->sink, &recorder->events_file, text.data, text.length);
+    if (recorder->sink)
+        sink_write(recorder->sink, &recorder->events_file, text.data, text.length);
+    event_command_send(recorder->command, name, buffer_text(&text));
     buffer_free(&text);
 }
 
@@ -109,6 +117,10 @@ static void on_event(void *context, const struct run_event *event)
     static const char *const names[] = {[EVENT_CONTINUED] = "continued",
                                         [EVENT_STARTED] = "started",
                                         [EVENT_STALLED] = "stalled",
+[EVENT_STRAGGLER] = "straggler",
+[EVENT_NAN] = "nan",
+[EVENT_MEMORY] = "memory",
+[EVENT_BREAKPOINT] = "breakpoint",
                                         [EVENT_FAILED] = "failed",
                                         [EVENT_ENDED] = "ended"};
     struct recorder *recorder = context;
@@ -125,8 +137,10 @@ static void on_event(void *context, const struct run_event *event)
         clock_gettime(CLOCK_REALTIME, &record->ended);
         record->report = event->report;
     }
-    if (event->kind == EVENT_ENDED && recorder->defers_end)
+    if (event->kind == EVENT_ENDED && recorder->defers_end) {
+        recorder->describe(recorder->context, record->details); /* for --json */
         return;
+    }
     append_event(recorder, event, names[event->kind]);
     if (event->kind == EVENT_STARTED || event->kind == EVENT_ENDED || is_for_history)
         save(recorder);
@@ -175,8 +189,8 @@ static json_t *describe_command_line(const struct job *job)
 static json_t *describe_details(const struct job *job)
 {
     char *here = get_current_dir_name();
-    json_t *details = json_pack("{s:o, s:o, s:o}", "name", json_text(job->name), "command_line",
-                                describe_command_line(job), "directory", json_text(here));
+    json_t *details = json_pack("{s:o, s:o, s:o, s:b}", "name", json_text(job->name), "command_line",
+                                describe_command_line(job), "directory", json_text(here), "timestamps", job->timestamps);
     free(here);
     return details;
 }
@@ -185,9 +199,8 @@ static void adopt_earlier(struct recorder *recorder, const struct stored_run *ea
 {
     static const char *const kept[] = {"command", "job_digest", "command_line", "directory", "git"};
     struct run_record *record = &recorder->record;
-    const char *fraction = strchr(earlier->started_text, '.');
-    record->started = (struct timespec){earlier->started,
-                                        fraction ? strtol(fraction + 1, NULL, 10) * 1000000 : 0};
+    millis started = stored_run_read_time(earlier->started_text);
+    record->started = (struct timespec){started / SECOND, started % SECOND * 1000000};
     record->attempts = earlier->attempts;
     record->world_size = earlier->world_size;
     record->history = json_incref(json_object_get(earlier->json, "history"));
@@ -213,6 +226,9 @@ struct recorder *recorder_create(const struct job *job, struct recorder_request 
                                            .is_queued = request.is_queued,
                                            .details = describe_details(job)};
     recorder->defers_end = request.defers_end;
+    recorder->describe = request.describe;
+    recorder->context = request.context;
+    recorder->command = event_command_create(request.tells_of_events ? job->on_event : NULL);
     clock_gettime(CLOCK_REALTIME, &recorder->record.started);
     if (request.earlier)
         adopt_earlier(recorder, request.earlier);
@@ -271,6 +287,12 @@ static bool has_saved(void *context)
 void recorder_await_saving(struct recorder *recorder)
 {
     loop_run(has_saved, recorder, MINUTE);
+}
+
+void recorder_await_command(struct recorder *recorder)
+{
+    event_command_finish(recorder->command);
+    recorder->command = NULL;
 }
 
 void recorder_destroy(struct recorder *recorder)

@@ -1,4 +1,4 @@
-/* Follows a run's events, and keeps run.json and events.jsonl up to date. Files are written in the
+/* Follows a run's events, and keeps run.json and events.jsonl up to date, and tells --on-event. Files are written in the
  * background, so that a hung file server holds up no heartbeat. */
 #pragma once
 
@@ -13,6 +13,9 @@ struct recorder_request {
     const char *allocation;
     const struct stored_run *earlier; /* with its plan: the record that this one continues */
     json_t *slurm;
+    void (*describe)(void *context, json_t *details); /* adds what changes all the time */
+    void *context;
+    bool tells_of_events; /* so recorder_await_command is to be called at the end */
     bool is_queued;
     bool defers_end; /* the run may go on in another allocation, so recorder_end or recorder_queue
                         is to follow EVENT_ENDED */
@@ -23,8 +26,9 @@ struct recorder *recorder_create(const struct job *job, struct recorder_request 
 void recorder_add_detail(struct recorder *recorder, const char *key, json_t *value);
 void recorder_end(struct recorder *recorder);
 void recorder_queue(struct recorder *recorder, const char *why);
-/* This call waits, so it is not for callbacks. */
+/* These two wait, so they are not for callbacks. */
 void recorder_await_saving(struct recorder *recorder);
+void recorder_await_command(struct recorder *recorder);
 void recorder_destroy(struct recorder *recorder);
 bool recorder_has_saved(struct recorder *recorder);
 const struct run_record *recorder_record(const struct recorder *recorder);

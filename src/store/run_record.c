@@ -15,11 +15,19 @@ static json_t *describe_time(struct timespec time)
     return json_sprintf("%s.%03ldZ", seconds, time.tv_nsec / 1000000);
 }
 
+json_t *run_record_time_at(millis time)
+{
+    return describe_time((struct timespec){time / SECOND, time % SECOND * 1000000});
+}
+
 json_t *run_record_time_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return describe_time(now);
+    return run_record_time_at(clock_wall());
+}
+
+json_t *run_record_lag(double milliseconds)
+{
+    return json_real((double)(int64_t)((10 * milliseconds) + 0.5) / 10);
 }
 
 json_t *run_record_event(const char *run_id, const char *name, uint32_t attempt)
@@ -44,6 +52,7 @@ static json_t *describe_cause(const struct exit_report *report)
         [CAUSE_SIGNAL] = "signal",
         [CAUSE_OUT_OF_MEMORY] = "oom",
         [CAUSE_HANG] = "hang",
+        [CAUSE_MATCH] = "fail-on",
         [CAUSE_LEFT_EARLY] = "left-early",
         [CAUSE_HOST_LOST] = "host-lost",
         [CAUSE_LAUNCHER_LOST] = "host-lost",

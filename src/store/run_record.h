@@ -38,3 +38,6 @@ const char *run_record_status(const struct run_record *record);
 json_t *run_record_event(const char *run_id, const char *name, uint32_t attempt);
 /* The time, as records have it. */
 json_t *run_record_time_now(void);
+json_t *run_record_time_at(millis time);
+/* A straggler's, only as exact as it is known. */
+json_t *run_record_lag(double milliseconds);

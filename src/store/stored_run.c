@@ -49,10 +49,18 @@ static int read_text(const char *path, bool with_plan, struct buffer *text)
     return got < 0 ? -1 : 0;
 }
 
-static time_t time_at(const json_t *object, const char *key)
+millis stored_run_read_time(const char *text)
 {
     struct tm utc = {0};
-    return strptime(json_text_at(object, key), "%Y-%m-%dT%H:%M:%S", &utc) ? timegm(&utc) : 0;
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &utc);
+    if (!rest)
+        return 0;
+    return (timegm(&utc) * SECOND) + (*rest == '.' ? strtol(rest + 1, NULL, 10) % SECOND : 0);
+}
+
+static time_t time_at(const json_t *object, const char *key)
+{
+    return stored_run_read_time(json_text_at(object, key)) / SECOND;
 }
 
 static const char *cause_at(const json_t *object)

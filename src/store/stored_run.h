@@ -1,6 +1,7 @@
 /* Reads run.json, as any release has written it. run_record.h is the one writer. */
 #pragma once
 
+#include "base/duration.h"
 #include "base/error.h"
 
 #include <jansson.h>
@@ -67,3 +68,5 @@ bool stored_run_has_ended(const struct stored_run *run);
 void stored_run_destroy(struct stored_run *run);
 /* Parses one of rankrun's JSON files, and checks its format. Returns NULL with the error set. */
 json_t *stored_json_parse(const char *path, const char *text, struct error *err);
+/* Reads a time of a record or of an event, as milliseconds since 1970; 0 if it is none. */
+millis stored_run_read_time(const char *text);

@@ -317,6 +317,15 @@ static void on_hang(struct attempt *attempt)
         stop_all(attempt, SIGTERM);
 }
 
+static void on_line_matched(struct attempt *attempt, const struct launch_state *launch,
+                            const struct input *input)
+{
+    if (attempt->state.failure.kind != FAILURE_NONE || input->index >= launch->rank_count)
+        return;
+    note_failure(attempt, (struct failure){FAILURE_MATCH, input->launch, input->index, false});
+    stop_all(attempt, SIGTERM);
+}
+
 /* After MPI_Abort the launcher ends a moment before the rank that called it. */
 static void on_mpi_broken(struct attempt *attempt, struct launch_state *launch)
 {
@@ -398,6 +407,9 @@ void attempt_handle(struct attempt *attempt, const struct input *input, millis n
         if (input->index < launch->rank_count && !launch->ranks[input->index].order)
             launch->ranks[input->index].raised_at =
                 launch->ranks_ended + ++launch->exceptions_raised;
+        break;
+    case INPUT_LINE_MATCHED:
+        on_line_matched(attempt, launch, input);
         break;
     case INPUT_HANG:
         on_hang(attempt);

@@ -410,6 +410,12 @@ struct outcome outcome_classify(const struct attempt_state *attempt)
         outcome.cause = CAUSE_HANG;
         outcome.exit_code = STATUS_TIME_UP;
         break;
+    case FAILURE_MATCH:
+        outcome.cause = CAUSE_MATCH;
+        outcome.exit_code = 1;
+        outcome.rank = failure->index;
+        outcome.agent = launch->ranks[failure->index].agent;
+        break;
     case FAILURE_START:
         classify_refusals(&outcome, launch);
         break;
@@ -430,7 +436,7 @@ struct outcome outcome_classify(const struct attempt_state *attempt)
 bool outcome_is_shared_by(const struct outcome *outcome, const struct launch_state *launch,
                           size_t rank)
 {
-    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG &&
+    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG && outcome->cause != CAUSE_MATCH &&
            rank_failed_like(&launch->ranks[rank], &launch->ranks[outcome->rank]);
 }
 

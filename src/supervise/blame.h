@@ -11,6 +11,7 @@ enum cause_kind {
     CAUSE_SIGNAL,
     CAUSE_OUT_OF_MEMORY,
     CAUSE_HANG,
+    CAUSE_MATCH, /* of --fail-on */
     CAUSE_LEFT_EARLY,
     CAUSE_HOST_LOST,
     CAUSE_LAUNCHER_LOST,

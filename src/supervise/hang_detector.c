@@ -175,11 +175,25 @@ static void answer_ps(struct hang_detector *detector, const struct attempt_state
         inspect(detector, is_overdue(detector, now) ? INSPECT_STACKS : depth, now);
 }
 
+/* The time at a breakpoint is no stall, and teaches nothing about the job's usual pauses. */
+static void excuse_debugging(struct hang_detector *detector, struct moment moment)
+{
+    bool is_excused = moment.is_debugging || detector->was_debugging;
+    detector->was_debugging = moment.is_debugging;
+    if (!is_excused)
+        return;
+    detector->excused_at = detector->intervals.last_advance = moment.now;
+    detector->has_warned = false;
+    if (detector->intervals.has_begun)
+        detector->stall_check_at = moment.now + collective_intervals_warning_time(&detector->intervals);
+}
+
 bool hang_detector_handle(struct hang_detector *detector, const struct input *input,
                           const struct attempt_state *attempt, struct moment moment)
 {
     bool is_answered = input->kind == INPUT_RANKS_ANSWERED;
     bool is_deadline = input->kind == INPUT_DEADLINE;
+    excuse_debugging(detector, moment);
     if (has_phase(attempt, PHASE_AWAITING_CAUSE) && !detector->has_looked_for_cause) {
         /* The victims may have waited for a rank that is still there. */
         detector->has_looked_for_cause = true;

@@ -11,6 +11,7 @@ struct moment {
     millis now;
     millis idle;         /* since any rank last showed progress, or rankrun was last resumed */
     bool has_held_ranks; /* rankrun itself has just kept them waiting */
+    bool is_debugging;   /* a rank is at a breakpoint */
 };
 
 enum health { HEALTH_UNKNOWN, HEALTH_PROGRESSING, HEALTH_STALLED };
@@ -25,6 +26,7 @@ struct hang_detector {
     bool has_warned;       /* of the present stall */
     bool has_seen_waiting; /* in the latest inspection */
     bool has_looked_for_cause;
+    bool was_debugging; /* at the latest input */
     struct inspect inspection;
     millis inspection_began;
     millis inspection_deadline; /* NEVER unless one is under way */

@@ -15,6 +15,7 @@ struct input {
         INPUT_HOST_UNFIT,  /* the host has a problem, so a spare may take its place */
         INPUT_RANK_ENDED,  /* with `end` */
         INPUT_RANK_RAISED, /* an uncaught exception */
+        INPUT_LINE_MATCHED, /* --fail-on */
                            /* About a launch: */
         INPUT_PLANNED,     /* with `ranks_per_agent` and `has_launcher` */
         INPUT_PLAN_REFUSED,
@@ -31,6 +32,7 @@ struct input {
         INPUT_WAITING_SEEN,   /* the closed inspection shows a rank of the launch that waits for
                                  others */
         INPUT_COLLECTIVES_ADVANCED,
+        INPUT_DEBUGGING_CHANGED, /* the moment says how */
         INPUT_CONCLUDED, /* with `conclusion` */
         INPUT_WAIT_OVER, /* what the run's phase waits for has happened */
     } kind;

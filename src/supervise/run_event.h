@@ -25,6 +25,10 @@ struct run_event {
         EVENT_STALLED,        /* for `delay`; with `goes_on` unless the job is ended for it */
         EVENT_STALL_ENDED,
         EVENT_STALL_UNCLEAR, /* a host does not answer, so the job is not called hung */
+        EVENT_STRAGGLER, /* these four have `message`, and where known `suspect` and `host` */
+        EVENT_NAN,
+        EVENT_MEMORY,
+        EVENT_BREAKPOINT,
         EVENT_STOPPING,      /* for `failure`, with `signal` */
         EVENT_SLOW_STOP,     /* of the launch */
         EVENT_KILLING,
@@ -49,6 +53,7 @@ struct run_event {
     int signal;
     int stop_status; /* unless 0, what told the run to stop applies to later runs too */
     millis delay;
+    double lag_ms; /* of a straggler */
     bool goes_on;
     bool is_mismatch; /* of a stall: the ranks have called different collectives */
 
@@ -62,5 +67,5 @@ struct run_event {
     size_t plan_count;
     const struct exit_report *report;
     uint64_t lost_log_bytes;
-    size_t suspect; /* of a stall, or NOBODY; `host` is its host, and `message` what was found */
+    size_t suspect; /* a rank, or NOBODY; `host` is its host, and `message` what was found */
 };

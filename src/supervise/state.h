@@ -88,6 +88,7 @@ struct failure {
         FAILURE_AGENT,
         FAILURE_LAUNCHER,
         FAILURE_HANG,
+        FAILURE_MATCH,
         FAILURE_SIGNAL,
         FAILURE_TIME
     } kind;

@@ -9,6 +9,7 @@ LAYERS = [
     "job",
     "plan",
     "machine",
+    "metrics",
     "link",
     "diagnose",
     "supervise",
@@ -49,7 +50,7 @@ def test_one_loop_and_one_owner_of_children():
     assert files_that_call("event_base_loop", "event_base_dispatch") == {"base/loop.c"}
     assert files_that_call("process_spawn") == {"base/subprocess.c"}
     # Each of the others makes or reaps a copy of its own process, in which no loop is running.
-    assert files_that_call("fork", "waitpid") == {
+    assert files_that_call("fork", "waitpid", "wait4") == {
         "base/subprocess.c",
         "base/process.c",
         "agent/keeper.c",

@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "bench/logs/lines.h"
-#include "bench/logs/scan.h"
-#include "bench/statistics.h"
+#include "metrics/lines.h"
+#include "metrics/scan.h"
+#include "base/statistics.h"
 #include "bench/sweep/cases.h"
 #include "bench/sweep/schedule.h"
 #include "bench/sweep/widest.h"

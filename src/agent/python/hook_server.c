@@ -2,11 +2,13 @@
 
 #include "agent/python/hook_archive.h"
 #include "agent/ranks/proc_tree.h"
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/listener.h"
 #include "base/random.h"
 #include "base/socket.h"
+#include "diagnose/clock_offset.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -17,7 +19,7 @@
 
 enum {
     READ_SIZE = 64 << 10,
-    LONGEST_LINE = 1 << 20,
+    LONGEST_REPORT = 1 << 20,
     LONGEST_DUMP = 64 << 10,
     MOST_READS = 16,
     MOST_COLLECTIVES = 512
@@ -34,6 +36,7 @@ struct hook_connection {
     pid_t pid;
     pid_t thread; /* or 0 */
     bool has_raised;
+    bool is_debugger;
     LIST_ENTRY(hook_connection) others;
 };
 
@@ -132,6 +135,63 @@ static void note_world_of_one(const struct rank_hook *hook, const json_t *report
     message_free(&message);
 }
 
+/* The hook's wall clock is ours, unless a library such as libfaketime has shifted one of them. The
+ * times of the question and of the answer bound any such shift. */
+static micros convert_hook_time(const struct rank_hook *hook, const json_t *report)
+{
+    micros now = clock_micros();
+    micros answered = json_integer_at(report, "answered");
+    struct clock_offset bounds = {0};
+    clock_offset_update(&bounds, (struct clock_exchange){hook->arrivals_asked,
+                                                         json_integer_at(report, "heard"), answered,
+                                                         now});
+    micros offset = (nanoseconds_now() / 1000) - now;
+    return answered - max_millis(bounds.least, min_millis(offset, bounds.most));
+}
+
+static struct profile read_profile(const json_t *object)
+{
+    struct profile profile = {
+        .collecting_ms = (uint32_t)json_integer_at(object, "collecting_ms"),
+        .samples = (uint32_t)json_integer_at(object, "samples"),
+        .loader_samples = (uint32_t)json_integer_at(object, "loader_samples"),
+        .io_samples = (uint32_t)json_integer_at(object, "io_samples")};
+    json_list_texts(json_object_get(object, "places"), &profile.places);
+    json_list_numbers(json_object_get(object, "place_samples"), &profile.place_samples);
+    return profile;
+}
+
+static void note_arrivals(struct rank_hook *hook, const json_t *report)
+{
+    const json_t *object = json_object_get(report, "arrivals");
+    const char *group = json_text_at(object, "group");
+    struct arrivals arrivals = {.rank = hook->rank,
+                                .group = digest_bytes(group, strlen(group)),
+                                .first = (uint32_t)json_integer_at(object, "first"),
+                                .now = convert_hook_time(hook, object),
+                                .cost = (uint32_t)json_integer_at(object, "cost")};
+    struct profile profile = read_profile(json_object_get(report, "profile"));
+    json_list_numbers(json_object_get(object, "ages"), &arrivals.ages);
+    json_list_numbers(json_object_get(object, "durations"), &arrivals.durations);
+    if (hook->arrivals_asked && hook->arrived)
+        hook->arrived(hook->arrival_context, &arrivals, &profile);
+    hook->arrivals_asked = 0;
+    arrivals_free(&arrivals);
+    profile_free(&profile);
+}
+
+static void note_debugger(struct hook_connection *connection, enum debugger_state state, const char *place)
+{
+    const struct rank_hook *hook = connection->hook;
+    connection->is_debugger = true;
+    if (hook->is_stopping)
+        shutdown(event_get_fd(connection->readable), SHUT_WR);
+    struct message message = {.type = MSG_DEBUGGER,
+                              .debugger = {hook->rank, state, str_copy(place)}};
+    channel_send(hook->server->channel, &message);
+    message_free(&message);
+}
+
 static void take_line(struct hook_connection *connection, const char *line, size_t length)
 {
     struct rank_hook *hook = connection->hook;
@@ -152,6 +212,16 @@ static void take_line(struct hook_connection *connection, const char *line, size
         note_stack(hook, json_object_get(report, "stack"), json_object_get(report, "handling"));
     else if (json_object_get(report, "world_of_one"))
         note_world_of_one(hook, report);
+    else if (json_object_get(report, "arrivals"))
+        note_arrivals(hook, report);
+    else if (json_object_get(report, "printed"))
+        hook->printed(hook->owner, json_text_at(report, "printed"));
+    else if (json_object_get(report, "stopped"))
+        note_debugger(connection, DEBUGGER_STOPPED, json_text_at(report, "stopped"));
+    else if (json_object_get(report, "prompting"))
+        note_debugger(connection, DEBUGGER_PROMPTING, "");
+    else if (json_object_get(report, "resumed"))
+        note_debugger(connection, DEBUGGER_RESUMED, "");
     json_decref(report);
 }
 
@@ -162,6 +232,9 @@ static void close_connection(struct hook_connection *connection)
         hook->has_raiser_ended = true;
         hook->exception_expires = clock_now() + SCRIPT_EXIT_TIME;
     }
+    if (connection->is_debugger)
+        note_debugger(connection, DEBUGGER_RESUMED, "");
+    hook->arrivals_asked = connection->thread ? 0 : hook->arrivals_asked;
     LIST_REMOVE(connection, others);
     watcher_close(&connection->readable);
     buffer_free(&connection->input);
@@ -176,7 +249,7 @@ static bool read_connection(struct hook_connection *connection)
     ssize_t got = recv(event_get_fd(connection->readable), bytes, sizeof bytes, MSG_DONTWAIT);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
-    if (got <= 0 || input->length > LONGEST_LINE) {
+    if (got <= 0 || input->length > LONGEST_REPORT) {
         close_connection(connection);
         return false;
     }
@@ -292,6 +365,7 @@ void rank_hook_note_stop(struct rank_hook *hook)
     rank_hook_drain(hook);
     forget_tolerated_exception(hook);
     hook->is_stopping = true;
+    rank_hook_type(hook, (struct bytes){0}); /* pdb would take a SIGINT for its own */
 }
 
 void rank_hook_free(struct rank_hook *hook)
@@ -331,6 +405,33 @@ pid_t rank_hook_process(const struct rank_hook *hook)
     return connection ? connection->pid : 0;
 }
 
+static void send_bytes(const struct hook_connection *connection, const char *bytes, size_t length)
+{
+    send(event_get_fd(connection->readable), bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void rank_hook_ask_for_arrivals(struct rank_hook *hook, uint32_t most, bool is_profiled)
+{
+    const struct hook_connection *connection = find_main(hook);
+    if (!connection || !connection->thread || !hook->last_advanced || hook->arrivals_asked)
+        return;
+    char *request = str_format("arrivals %u %d\n", most, is_profiled);
+    hook->arrivals_asked = clock_micros();
+    send_bytes(connection, request, strlen(request));
+    free(request);
+}
+
+void rank_hook_type(struct rank_hook *hook, struct bytes line)
+{
+    const struct hook_connection *connection = LIST_FIRST(&hook->connections);
+    while (connection && !connection->is_debugger)
+        connection = LIST_NEXT(connection, others);
+    if (connection && line.length)
+        send_bytes(connection, line.data, line.length);
+    else if (connection)
+        shutdown(event_get_fd(connection->readable), SHUT_WR);
+}
+
 static bool signal_thread(const struct hook_connection *connection, pid_t thread, int number)
 {
     return syscall(SYS_tgkill, connection->pid, thread, number) == 0;
@@ -349,7 +450,7 @@ bool rank_hook_ask(struct rank_hook *hook, void (*answered)(void *context), void
     hook->answered = answered;
     hook->context = context;
     if (connection->thread)
-        send(event_get_fd(connection->readable), "?", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        send_bytes(connection, "stack\n", strlen("stack\n"));
     else
         signal_thread(connection, connection->pid, SIGWINCH);
     return true;

@@ -7,9 +7,17 @@
  *   collectives   objects with the fields of struct collective
  *   stack         the main thread's frames, with `handling` for a chain that the thread is handling
  *   world_of_one  a framework's name, with `remedy`
+ *   arrivals      the fields of struct arrivals, with the hook's own clock, and maybe a `profile`
  * Any other line is part of a dump by faulthandler.
  *
- * The agent asks for a stack with one byte, or with SIGWINCH where the hook has no thread. */
+ * The agent asks the hook's thread with lines: "stack", or "arrivals MOST IS_PROFILED". Where the
+ * hook has no thread, SIGWINCH asks for the stack.
+ *
+ * A debugger has a connection of its own, on which the agent writes what the user types. Its keys:
+ *   printed       text for the rank's standard output
+ *   stopped       it has stopped the program at that place
+ *   prompting     it waits for a line
+ *   resumed       it has let the program go on */
 #pragma once
 
 #include "diagnose/last_error.h"
@@ -19,7 +27,7 @@
 
 struct hook_server;
 
-/* What the hook has said of one rank. Others only read it. */
+/* What the hook has said of one rank. Others only read it, but for the callbacks. */
 struct rank_hook {
     uint32_t rank;
     pid_t root; /* the process that the agent has started; 0 unless attached */
@@ -27,6 +35,13 @@ struct rank_hook {
     LIST_HEAD(, hook_connection) connections; /* a script may run several Pythons */
     LIST_ENTRY(rank_hook) others;
     bool is_stopping; /* the rank has been asked to stop */
+
+    /* Those that use the hook fill these in. The arrivals and the profile are borrowed. */
+    void (*printed)(void *owner, const char *text);
+    void *owner;
+    void (*arrived)(void *context, struct arrivals *arrivals, struct profile *profile);
+    void *arrival_context;
+    micros arrivals_asked; /* 0 unless an answer is awaited */
 
     json_t *exception;
     enum exception_state exception_state;
@@ -70,6 +85,10 @@ pid_t rank_hook_process(const struct rank_hook *hook);
 /* Asks for the stack and the collectives. Returns false if no Python is connected. */
 bool rank_hook_ask(struct rank_hook *hook, void (*answered)(void *context), void *context);
 void rank_hook_forget_request(struct rank_hook *hook);
+/* Does nothing unless the rank has entered a collective, and has answered the last such request. */
+void rank_hook_ask_for_arrivals(struct rank_hook *hook, uint32_t most, bool is_profiled);
+/* For the rank's debugger, if there is one. No bytes means end of file. */
+void rank_hook_type(struct rank_hook *hook, struct bytes line);
 /* Has faulthandler write to `dump`, which needs no GIL. That can crash a Python that is running
  * bytecode. */
 void rank_hook_force_dump(const struct rank_hook *hook);

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
+import pickle
 import sys
 import time
 from typing import Any
 
-# The size that PyTorch has by default from 2.13 on.
-RECORDER_SIZE = "2000"
+# NCCL's has the size that PyTorch gives it, for PyTorch's own dump at a timeout. Gloo's is smaller,
+# as the cost of reading a recorder grows with its size.
+RECORDER_SIZES = {"_dump_nccl_trace": "2000", "_dump_fr_trace": "512"}
 SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 KEPT_BEFORE_PENDING = 4
+OLDEST_ARRIVAL = 3600 * 10**6
 # In these the ranks may rightly pass tensors of different sizes.
 UNEVEN = ("all_to_all", "gather", "scatter", "coalesced", "send", "recv")
 
@@ -20,11 +22,7 @@ torch: Any = sys.modules["torch"]
 c10d: Any = sys.modules["torch.distributed.distributed_c10d"]
 bindings = torch._C._distributed_c10d
 # NCCL and Gloo have a Flight Recorder each.
-dumps = [
-    getattr(bindings, name)
-    for name in ("_dump_nccl_trace_json", "_dump_fr_trace_json")
-    if hasattr(bindings, name)
-]
+recorders = [name for name in RECORDER_SIZES if hasattr(bindings, name + "_json")]
 
 
 def turn_recorders_on() -> None:
@@ -32,10 +30,10 @@ def turn_recorders_on() -> None:
     if any(name in os.environ for name in SIZE_VARIABLES):
         return
     name = SIZE_VARIABLES[not hasattr(bindings, "_dump_fr_trace_json")]
-    os.putenv(name, RECORDER_SIZE)
     try:
-        for dump in dumps:
-            dump(False)
+        for recorder in recorders:
+            os.putenv(name, RECORDER_SIZES[recorder])
+            getattr(bindings, recorder)(False)
     finally:
         os.unsetenv(name)
 
@@ -58,12 +56,29 @@ def has_peers() -> bool:
     return any(len(ranks) > 1 for ranks in read_table("pg_group_ranks").values())
 
 
-def choose_device() -> None:
-    """A dump asks CUDA about events. On a new thread that would put a context on device 0."""
+def prepare_for_cuda() -> None:
+    """A dump asks CUDA about events.
+
+    On a new thread that would put a context on device 0. It would also spoil a CUDA graph that the
+    main thread is capturing, unless this thread's capture mode is the relaxed one.
+    """
     if torch.cuda.is_initialized():
         candidates = [int(os.environ.get("LOCAL_RANK", 0)), *range(torch.cuda.device_count())]
         used = [each for each in candidates if each < torch.cuda.device_count()]
         torch.cuda.set_device(next(filter(torch._C._cuda_hasPrimaryContext, used)))
+        ctypes, relaxed = sys.modules["ctypes"], 2
+        if torch.version.hip:  # PyTorch has loaded HIP for all to see
+            exchange = ctypes.CDLL(None).hipThreadExchangeStreamCaptureMode
+        else:
+            exchange = ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode
+        exchange(ctypes.byref(ctypes.c_int(relaxed)))
+
+
+def read_recorders() -> list[list[dict[str, Any]]]:
+    """The pickle, which is this process's own, takes half as long as the JSON."""
+    prepare_for_cuda()
+    dumps = (getattr(bindings, recorder)(True, False, False) for recorder in recorders)
+    return [pickle.loads(dump).get("entries", []) for dump in dumps]
 
 
 def describe_entry(entry: dict[str, Any], now: int) -> dict[str, Any]:
@@ -111,10 +126,9 @@ def describe_members(ranks: list[int]) -> dict[str, int]:
 
 def describe(has_failed: bool) -> list[dict[str, Any]] | None:
     """After a failure the recorder calls the last collective retired, though it never completed."""
-    if not dumps:
+    if not recorders:
         return None
-    choose_device()
-    by_dump = [json.loads(dump(True, False)).get("entries", []) for dump in dumps]
+    by_dump = read_recorders()
     now = time.time_ns()
     newest = max(sum(by_dump, []), key=lambda entry: entry["time_created_ns"], default=None)
     if newest and has_failed:
@@ -133,3 +147,50 @@ def describe(has_failed: bool) -> list[dict[str, Any]] | None:
                 place = {"group": f"{index}/{name}", **describe_members(sorted(members[group]))}
                 described += [{**place, **each} for each in operations or [{}]]
     return described
+
+
+def list_collectives_by_group() -> dict[tuple[int, str], dict[int, dict[str, Any]]]:
+    """The keys are a group's size and its name for the controller, and a collective's number."""
+    members = read_table("pg_group_ranks")
+    ranks = {name: members[group] for group, name in read_table("pg_names").items()}
+    groups = {}
+    for index, entries in enumerate(read_recorders()):
+        by_name: dict[str, dict[int, dict[str, Any]]] = {}
+        for entry in entries:
+            if not entry["is_p2p"]:
+                own = by_name.setdefault(entry["process_group"][0], {})
+                own.setdefault(entry["collective_seq_id"], entry)
+        for name, own in by_name.items():
+            if len(ranks.get(name, ())) > 1:
+                groups[len(ranks[name]), f"{index}/{name}/{min(ranks[name])}"] = own
+    return groups
+
+
+def describe_arrivals(most: int) -> dict[str, Any] | None:
+    """Of the largest group that is in steady use. Pipeline stages differ by design, and the group
+    that holds them all is seldom used.
+    """
+    groups = list_collectives_by_group()
+    busiest = max(map(len, groups.values()), default=0)
+    chosen = max((key for key, own in groups.items() if 8 * len(own) >= busiest), default=None)
+    if chosen is None:
+        return None
+    own = groups[chosen]
+    timed = [number for number, entry in own.items() if entry.get("duration_ms") is not None]
+    first = end = max(timed or own) + 1
+    now = time.time_ns() // 1000
+    ages: list[int] = []
+    while first - 1 in own and len(ages) < most:
+        age = now - own[first - 1]["time_created_ns"] // 1000
+        if not 0 <= age < OLDEST_ARRIVAL:
+            break
+        ages.append(age)
+        first -= 1
+    durations = [own[number].get("duration_ms") for number in range(first, end)]
+    return {
+        "group": chosen[1],
+        "first": first,
+        "answered": now,
+        "ages": ages[::-1],
+        "durations": None if None in durations else [int(1000 * each) for each in durations],
+    }

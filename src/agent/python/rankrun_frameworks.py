@@ -1,4 +1,4 @@
-"""Follows the frameworks that a rank imports, to learn which world each of them forms.
+"""Follows the frameworks that a rank imports, to learn which world each forms. Also pdb.
 
 No wrapper stays on the stack while the program trains.
 """
@@ -146,6 +146,21 @@ def attach_to_mpi(module: Any) -> None:
         module.__class__ = WatchedModule
 
 
+def attach_to_pdb(module: Any) -> None:
+    """Every way into pdb leads here, that of torch.distributed.breakpoint too."""
+    original = module.Pdb.interaction
+
+    def interaction(debugger: Any, frame: Any, *rest: Any, **keywords: Any) -> Any:
+        disconnect = hook.call("rankrun_debugger", "connect", debugger, frame)
+        try:
+            return original(debugger, frame, *rest, **keywords)
+        finally:
+            if disconnect:
+                disconnect()
+
+    module.Pdb.interaction = interaction
+
+
 ATTACHERS: dict[str, Callable[[Any], None]] = {
     "torch.distributed.distributed_c10d": attach_to_torch,
     "accelerate.state": attach_to_accelerate,
@@ -154,6 +169,7 @@ ATTACHERS: dict[str, Callable[[Any], None]] = {
     "lightning.fabric.fabric": attach_to_fabric,
     "lightning_fabric.fabric": attach_to_fabric,
     "mpi4py.MPI": attach_to_mpi,
+    "pdb": attach_to_pdb,
     "jax._src.distributed": start_thread,
     "tensorflow.python.eager.context": start_thread,
 }

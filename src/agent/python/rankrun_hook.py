@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 # These are Python programs that only start the rank's own Python.
 TOOLS = ("conda", "mamba", "poetry", "pdm", "hatch", "pipenv")
 PACKAGES: tuple[str, ...] = ("torch", "accelerate", "mpi4py", "jax", "tensorflow")
-PACKAGES += ("lightning", "pytorch_lightning", "lightning_fabric")
-PARTS = ("rankrun_reporter", "rankrun_collectives", "rankrun_frameworks")
+PACKAGES += ("lightning", "pytorch_lightning", "lightning_fabric", "pdb")
+PARTS = ("reporter", "collectives", "frameworks", "profile", "debugger")
 
 
 class StackRequestHandler(int):
@@ -44,7 +44,7 @@ class Hook:
         self.expects_mpi_world = b"mpi-world" in flags
         self.modules: dict[str, Any] = {}
         loader: Any = globals()["__loader__"]
-        self.sources = {name: loader.get_data(name + ".py") for name in PARTS}
+        self.sources = {f"rankrun_{name}": loader.get_data(f"rankrun_{name}.py") for name in PARTS}
         if not self.is_tool:
             self.restore_python_path(former_path)
             if archive.startswith("/proc/self/"):

@@ -7,6 +7,7 @@ import _thread
 import os
 import select
 import sys
+import time
 from _json import encode_basestring_ascii
 
 TYPE_CHECKING = False
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 hook: Hook = globals()["hook"]  # Hook.load has put it there
 
 POLL_MILLISECONDS = 400
+# It is prime, so that the samples do not keep in step with the training.
+PROFILING_MILLISECONDS = 19
 MOST_FRAMES, MOST_CHAINED, LONGEST_MESSAGE = 40, 6, 4000
 
 # Python must not finalise while the thread is inside PyTorch, or the process would abort.
@@ -29,6 +32,7 @@ has_thread = False
 is_finished = False
 has_reported_uncaught = False
 progress: object = None
+profile: Any = None
 
 
 def encode(value: Any) -> str:
@@ -145,23 +149,46 @@ def answer_from_thread() -> None:
     answer(sys._current_frames().get(main), handled[1] if isinstance(handled, tuple) else handled)
 
 
+def answer_with_arrivals(most: int, is_profiled: bool) -> None:
+    global profile
+    heard, began = time.time_ns() // 1000, time.thread_time()
+    arrivals = hook.call("rankrun_collectives", "describe_arrivals", most) or {}
+    arrivals.update(heard=heard, cost=int((time.thread_time() - began) * 1e6))
+    send(arrivals=arrivals, profile=profile and profile.describe())
+    if profile and not is_profiled:
+        profile.close()
+    profile = (profile or hook.call("rankrun_profile", "Profile")) if is_profiled else None
+
+
+def obey(requests: bytes) -> None:
+    for kind, *arguments in map(bytes.split, dict.fromkeys(requests.splitlines())):
+        if kind == b"arrivals":
+            answer_with_arrivals(int(arguments[0]), arguments[1] == b"1")
+        elif kind == b"stack":
+            answer_from_thread()
+
+
 def serve() -> None:
     try:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, _signal.valid_signals() - {_signal.SIGURG})
         send(thread=_thread.get_native_id())
         requests = select.poll()
         requests.register(hook.fd, select.POLLIN)
+        next_report = 0.0
         while True:
-            is_asked = requests.poll(POLL_MILLISECONDS)
+            is_asked = requests.poll(PROFILING_MILLISECONDS if profile else POLL_MILLISECONDS)
             with busy:
                 if is_finished or not hook.is_connected():
                     return
-                if is_asked and not os.read(hook.fd, 64):
+                asked = os.read(hook.fd, 1 << 16) if is_asked else b""
+                if is_asked and not asked:
                     return
                 report_uncaught()
-                if is_asked:
-                    answer_from_thread()
-                else:
+                obey(asked)
+                if profile:
+                    hook.call("rankrun_profile", "take_sample", profile)
+                if not is_asked and (not profile or time.monotonic() >= next_report):
+                    next_report = time.monotonic() + POLL_MILLISECONDS / 1000
                     report_progress()
     except Exception:
         return

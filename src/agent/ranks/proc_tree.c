@@ -63,18 +63,49 @@ static bool parse_stat(char *text, struct proc_info *process)
     return true;
 }
 
-static bool read_process(pid_t pid, struct proc_info *process)
+/* Leaves the text empty if the process is gone. */
+static void read_file_of(pid_t pid, const char *name, char *text, size_t size)
+{
+    snprintf(text, size, "/proc/%d/%s", pid, name);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+    fd_close(&fd);
+    text[length < 0 ? 0 : length] = '\0';
+}
+
+bool proc_info_read(pid_t pid, struct proc_info *process)
 {
     char text[1024];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    fd_close(&fd);
-    if (length <= 0)
-        return false;
-    text[length] = '\0';
+    read_file_of(pid, "stat", text, sizeof text);
     process->pid = pid;
     return parse_stat(text, process);
+}
+
+struct proc_memory proc_memory_read(pid_t pid)
+{
+    char text[256];
+    read_file_of(pid, "statm", text, sizeof text);
+    char *at = text;
+    uint64_t page = (uint64_t)getpagesize();
+    uint64_t mapped = strtoull(at, &at, 10) * page;
+    uint64_t resident = strtoull(at, &at, 10) * page;
+    uint64_t shared = strtoull(at, &at, 10) * page;
+    return (struct proc_memory){mapped, resident, resident - min_size(resident, shared)};
+}
+
+millis process_core_wait(pid_t pid)
+{
+    char text[256];
+    read_file_of(pid, "schedstat", text, sizeof text);
+    return (millis)(strtoull(text + strcspn(text, " "), NULL, 10) / 1000000);
+}
+
+const struct proc_info *proc_tree_find(const struct proc_tree *tree, pid_t pid)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].pid == pid)
+            return &tree->members[i];
+    return NULL;
 }
 
 void proc_tree_add(struct proc_tree *tree, const struct proc_info *process)
@@ -83,19 +114,27 @@ void proc_tree_add(struct proc_tree *tree, const struct proc_info *process)
     tree->members[tree->count++] = *process;
 }
 
+void proc_tree_list_ids(struct numbers *ids)
+{
+    DIR *proc = opendir("/proc");
+    for (struct dirent *entry; proc && (entry = readdir(proc));)
+        if (isdigit((unsigned char)*entry->d_name))
+            numbers_add(ids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+    if (proc)
+        closedir(proc);
+}
+
 /* Not every kernel has /proc/PID/task/TID/children, so all processes are read. */
 static void list_everyone(struct proc_tree *everyone)
 {
-    DIR *proc = opendir("/proc");
-    if (!proc)
-        return;
-    for (struct dirent *entry; (entry = readdir(proc));) {
+    struct numbers ids = {0};
+    proc_tree_list_ids(&ids);
+    for (size_t i = 0; i < ids.count; i++) {
         struct proc_info process;
-        if (isdigit((unsigned char)*entry->d_name) &&
-            read_process((pid_t)strtol(entry->d_name, NULL, 10), &process))
+        if (proc_info_read((pid_t)ids.items[i], &process))
             proc_tree_add(everyone, &process);
     }
-    closedir(proc);
+    numbers_free(&ids);
 }
 
 static void adopt_children_of(pid_t parent, struct proc_tree *everyone, struct proc_tree *tree)
@@ -158,14 +197,14 @@ void proc_tree_free(struct proc_tree *tree)
 void proc_info_signal(const struct proc_info *process, int number)
 {
     struct proc_info now;
-    if (read_process(process->pid, &now) && now.born == process->born)
+    if (proc_info_read(process->pid, &now) && now.born == process->born)
         kill(process->pid, number);
 }
 
 bool process_is_exiting(pid_t pid)
 {
     struct proc_info process;
-    return read_process(pid, &process) && process.is_exiting;
+    return proc_info_read(pid, &process) && process.is_exiting;
 }
 
 bool proc_info_catches(const struct proc_info *process, int number)
@@ -196,7 +235,7 @@ bool process_is_shell(pid_t pid)
 pid_t process_parent(pid_t pid)
 {
     struct proc_info process;
-    return read_process(pid, &process) ? process.parent : 0;
+    return proc_info_read(pid, &process) ? process.parent : 0;
 }
 
 bool process_is_python(pid_t pid)

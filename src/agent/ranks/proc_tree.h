@@ -1,6 +1,9 @@
 /* A snapshot of this process's descendants. Nothing that is not in one is ever signalled. */
 #pragma once
 
+#include "base/duration.h"
+#include "base/numbers.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,7 +28,23 @@ struct proc_tree {
     size_t count;
 };
 
+/* In bytes. */
+struct proc_memory {
+    uint64_t mapped;
+    uint64_t resident;
+    uint64_t anonymous; /* of the resident */
+};
+
 void proc_tree_scan(struct proc_tree *tree);
+/* Of all the host's processes. */
+void proc_tree_list_ids(struct numbers *ids);
+const struct proc_info *proc_tree_find(const struct proc_tree *tree, pid_t pid);
+/* Returns false if the process is gone. */
+bool proc_info_read(pid_t pid, struct proc_info *process);
+/* Zeroed if the process is gone. */
+struct proc_memory proc_memory_read(pid_t pid);
+/* For how long its main thread has been ready to run, and has had no core. */
+millis process_core_wait(pid_t pid);
 /* Leaves the children in that session, and their descendants, out of every scan from now on. */
 void proc_tree_spare_session(pid_t session, bool is_spared);
 /* Whether there is any descendant, dead or alive, that is not spared. */

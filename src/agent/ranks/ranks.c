@@ -1,5 +1,7 @@
 #include "agent/ranks/ranks.h"
 
+#include "agent/monitor/fail_on.h"
+#include "agent/monitor/metrics_reader.h"
 #include "agent/ranks/proc_tree.h"
 #include "base/file.h"
 #include "diagnose/printed_collective.h"
@@ -28,6 +30,8 @@ struct rank {
     bool was_asked;
     struct rank_output outputs[STREAM_COUNT];
     struct output_tails tails;
+    struct rank_metrics metrics;
+    struct rank_lines lines;
     struct rank_hook hook;
 };
 
@@ -40,6 +44,8 @@ struct ranks {
     size_t alive;
     struct rank_stdin input;
     struct host_watch *host_watch; /* once a rank has started */
+    struct fail_on *fail_on; /* likewise, and only with a pattern */
+    struct metrics_reader *metrics_reader;
     int hcl_fd;
     void (*spools_emptied)(void *context);
     void *context;
@@ -58,6 +64,7 @@ struct ranks *ranks_create(struct channel *channel, struct fork_servers *servers
     ranks->servers = servers;
     ranks->hook_server = hook_server;
     ranks->hcl_fd = -1;
+    ranks->metrics_reader = metrics_reader_create(channel);
     ranks->channel = channel;
     ranks->spools_emptied = spools_emptied;
     ranks->context = context;
@@ -67,6 +74,8 @@ struct ranks *ranks_create(struct channel *channel, struct fork_servers *servers
 void ranks_destroy(struct ranks *ranks)
 {
     ranks_close_streams(ranks);
+    metrics_reader_destroy(ranks->metrics_reader);
+    fail_on_destroy(ranks->fail_on);
     for (size_t i = 0; i < ranks->count; i++) {
         struct rank *rank = ranks->items[i];
         subprocess_forget(&rank->request.child);
@@ -74,6 +83,7 @@ void ranks_destroy(struct ranks *ranks)
             spool_drop(&rank->outputs[stream].spool, 0);
         message_free(&(struct message){.type = MSG_ENDED, .ended = rank->end});
         output_tails_free(&rank->tails);
+        rank_lines_free(&rank->lines);
         rank_hook_free(&rank->hook);
         free(rank);
     }
@@ -114,6 +124,20 @@ static void on_spool_changed(void *context)
         ranks->spools_emptied(ranks->context);
 }
 
+static void on_read(void *context, enum stream stream, struct bytes bytes)
+{
+    struct rank *rank = context;
+    output_tails_add(&rank->tails, stream, bytes, clock_now());
+    metrics_reader_note_output(rank->ranks->metrics_reader, &rank->metrics, stream, bytes.length);
+    fail_on_read(rank->ranks->fail_on, &rank->lines, stream, bytes);
+}
+
+static void on_debugger_printed(void *context, const char *text)
+{
+    struct rank *rank = context;
+    rank_output_insert(&rank->outputs[STREAM_OUT], text);
+}
+
 static void read_last_error(struct rank *rank)
 {
     struct rank_hook *hook = &rank->hook;
@@ -145,7 +169,10 @@ static void on_rank_ended(void *context)
     ranks->any_failed = ranks->any_failed || wait_status != 0;
     for (size_t stream = 0; stream < STREAM_COUNT; stream++)
         rank_output_drain(&rank->outputs[stream]);
+    metrics_reader_finish(ranks->metrics_reader, &rank->metrics);
+    fail_on_finish(ranks->fail_on, &rank->lines);
     rank->end = (struct ended){.rank = rank->number,
+                               .peak_mb = (uint32_t)(rank->request.child.peak_memory / 1000000),
                                .wait_status = (uint32_t)wait_status,
                                .was_asked = rank->was_asked,
                                .was_forced = rank->was_asked && ranks->forced};
@@ -179,8 +206,8 @@ static int open_streams(struct ranks *ranks, struct rank *rank, const struct sta
                                        .stream = stream,
                                        .credit = start->credit,
                                        .spool_changed = on_spool_changed,
+                                       .read = on_read,
                                        .owner = rank,
-                                       .tails = &rank->tails,
                                        .may_spool = ranks->may_spool};
         rank_output_open(output, ends[0]);
         fds[STDOUT_FILENO + stream] = ends[1];
@@ -197,6 +224,8 @@ static void settle(struct spawn_request *request, struct spawn_result result)
     if (request->child.pid) {
         ranks->alive++;
         rank_hook_attach(&rank->hook, ranks->hook_server, rank->number, request->child.pid);
+        rank->hook.printed = on_debugger_printed;
+        rank->hook.owner = rank;
         if (rank->kept_user_signal)
             kill(request->child.pid, rank->kept_user_signal);
 
@@ -245,12 +274,16 @@ void ranks_start(struct ranks *ranks, const struct exec_env *exec_env, struct st
     struct rank *rank = mem_array(1, sizeof *rank);
     rank->number = start->rank;
     rank->ranks = ranks;
+    rank->metrics.rank = rank->lines.rank = start->rank;
+    rank->metrics.tails = &rank->tails;
     rank->window = start->credit;
     ranks->items = mem_grow(ranks->items, ranks->count, sizeof(struct rank *));
     ranks->items[ranks->count++] = rank;
 
-    if (!ranks->host_watch)
+    if (!ranks->host_watch) {
         ranks->host_watch = host_watch_create(ranks->channel, exec_env);
+        ranks->fail_on = fail_on_create(ranks->channel, &exec_env->config->fail_on);
+    }
     if (start->hcl_config)
         offer_hcl_config(ranks, exec_env->container_prefix != NULL, start, &pmi);
     if (exec_env->container_prefix)
@@ -395,6 +428,31 @@ struct rank_hook *ranks_hook(const struct ranks *ranks, uint32_t number)
     while (ranks->items[index]->number != number)
         index++;
     return &ranks->items[index]->hook;
+}
+
+size_t ranks_count(const struct ranks *ranks)
+{
+    return ranks->count;
+}
+
+struct rank_hook *ranks_hook_at(const struct ranks *ranks, size_t index)
+{
+    return &ranks->items[index]->hook;
+}
+
+void ranks_debugger_input(const struct ranks *ranks, const struct debugger_input *input)
+{
+    for (size_t i = 0; i < ranks->count; i++)
+        if (ranks->items[i]->number == input->rank)
+            rank_hook_type(&ranks->items[i]->hook, input->line);
+}
+
+millis ranks_last_progress(const struct ranks *ranks)
+{
+    millis last = metrics_reader_last_progress(ranks->metrics_reader);
+    for (size_t i = 0; i < ranks->count; i++)
+        last = max_millis(last, ranks->items[i]->hook.last_advanced);
+    return last;
 }
 
 bool ranks_report_collectives(const struct ranks *ranks)

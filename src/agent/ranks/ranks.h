@@ -24,6 +24,7 @@ void ranks_note_forced(struct ranks *ranks);
 
 void ranks_grant(struct ranks *ranks, const struct credit *credit);
 void ranks_input(struct ranks *ranks, struct bytes bytes);
+void ranks_debugger_input(const struct ranks *ranks, const struct debugger_input *input);
 /* With the controller gone, all output goes to `divert`, so that no checkpoint blocks on a print.
  */
 void ranks_divert_output(struct ranks *ranks, output_fn *divert, void *context);
@@ -40,6 +41,11 @@ bool ranks_include(const struct ranks *ranks, pid_t pid);
 void ranks_list_visible(const struct ranks *ranks, struct numbers *numbers, struct pids *pids);
 /* Of a rank that is there. It lasts as long as the ranks do. */
 struct rank_hook *ranks_hook(const struct ranks *ranks, uint32_t number);
+/* The ranks that were to start, in that order. */
+size_t ranks_count(const struct ranks *ranks);
+struct rank_hook *ranks_hook_at(const struct ranks *ranks, size_t index);
+/* When a rank last showed a step or entered a collective, or 0. */
+millis ranks_last_progress(const struct ranks *ranks);
 bool ranks_report_collectives(const struct ranks *ranks);
 size_t ranks_alive(const struct ranks *ranks);
 bool ranks_all_succeeded(const struct ranks *ranks);

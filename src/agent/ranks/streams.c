@@ -36,23 +36,28 @@ static void follow_room(struct rank_output *output)
         event_del(output->readable);
 }
 
+static void pass_on(struct rank_output *output, const char *bytes, size_t length, bool spools)
+{
+    if (spools)
+        spool_add(&output->spool, bytes, length);
+    else
+        send_bytes(output, bytes, length);
+    if (!can_send(output))
+        follow_room(output);
+}
+
 /* Returns how many bytes it has read. */
 static size_t read_pipe(struct rank_output *output, size_t most, bool spools)
 {
-    static char bytes[READ_SIZE];
-    ssize_t got = read(event_get_fd(output->readable), bytes, min_size(most, sizeof bytes));
+    static char bytes[READ_SIZE + 1];
+    ssize_t got = read(event_get_fd(output->readable), bytes, min_size(most, READ_SIZE));
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         rank_output_close(output);
     if (got <= 0)
         return 0;
-    output_tails_add(output->tails, output->stream, (struct bytes){bytes, (size_t)got},
-                     clock_now());
-    if (spools)
-        spool_add(&output->spool, bytes, (size_t)got);
-    else
-        send_bytes(output, bytes, (size_t)got);
-    if (!can_send(output))
-        follow_room(output);
+    bytes[got] = '\0';
+    pass_on(output, bytes, (size_t)got, spools);
+    output->read(output->owner, output->stream, (struct bytes){bytes, (size_t)got});
     return (size_t)got;
 }
 
@@ -107,6 +112,12 @@ void rank_output_drain(struct rank_output *output)
         return;
     for (size_t left = (size_t)waiting, got = 1; left && got; left -= got)
         got = read_pipe(output, left, spool_length(&output->spool) > 0);
+}
+
+void rank_output_insert(struct rank_output *output, const char *text)
+{
+    rank_output_drain(output);
+    pass_on(output, text, strlen(text), spool_length(&output->spool) > 0);
 }
 
 void rank_output_cut_spool(struct rank_output *output, const char *why)

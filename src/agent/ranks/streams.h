@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/spool.h"
-#include "diagnose/output_tails.h"
 #include "link/channel.h"
 
 typedef void output_fn(void *context, const struct output *output);
@@ -16,8 +15,8 @@ struct rank_output {
     uint32_t stream;
     int64_t credit;
     void (*spool_changed)(void *context); /* the spool has become empty, or full */
+    void (*read)(void *context, enum stream stream, struct bytes bytes); /* a NUL follows them */
     void *owner;
-    struct output_tails *tails; /* the rank's */
     bool may_spool;
     struct event *readable; /* NULL once closed */
     struct spool spool;
@@ -31,6 +30,8 @@ void rank_output_grant(struct rank_output *output, int64_t amount);
 void rank_output_allow_spooling(struct rank_output *output, bool may_spool);
 /* Empties the pipe now, even without credit: a rank's last words precede its exit. */
 void rank_output_drain(struct rank_output *output);
+/* Adds text as if the rank had written it, after what is in the pipe. */
+void rank_output_insert(struct rank_output *output, const char *text);
 /* Sends the end of the spool without credit, after a line that says how much is left out. */
 void rank_output_cut_spool(struct rank_output *output, const char *why);
 /* Closes the pipe. What is in the spool is still sent. */

@@ -1,11 +1,13 @@
 #include "bench/logs/log_samples.h"
 
 #include "base/mem.h"
-#include "bench/logs/bars.h"
-#include "bench/logs/rates.h"
-#include "bench/logs/scan.h"
+#include "metrics/bars.h"
+#include "metrics/fields.h"
+#include "metrics/rates.h"
+#include "metrics/scan.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_SERIES = 1000 };
@@ -126,14 +128,7 @@ static void add_sample(struct log_samples *log_samples, const struct line *line,
 static bool recognise_at(const struct line *line, const char *slash, struct parsed_line *parsed)
 {
     const char *at = slash;
-    bool follows_text = slash > line->text;
-    if (scan_text(&at, "/sec"))
-        return rates_recognise(line, slash, parsed);
-    if (follows_text && scan_is_digit(slash[-1]) && scan_is_digit(slash[1]))
-        return bars_recognise(line, slash, parsed);
-    bool is_rate = slash[1] == 's' && (slash[2] == ']' || slash[2] == ',');
-    bool is_inverse = slash > line->text + 1 && slash[-1] == 's' && scan_is_digit(slash[-2]);
-    return (is_rate || is_inverse) && bars_recognise_endless(line, slash, parsed);
+    return (scan_text(&at, "/sec") ? rates_recognise : bars_recognise)(line, slash, parsed);
 }
 
 /* Only the line before it tells an epoch's bar from that of evaluate(), which may be as long. */
@@ -233,6 +228,35 @@ static void look_for_record(struct log_samples *log_samples, const struct line *
     add_sample(log_samples, line, &parsed);
 }
 
+/* Any other format would be read first, and this reader is the slowest. */
+static bool may_need_fields(const struct log_samples *log_samples)
+{
+    for (const struct series *own = log_samples->series;
+         own < log_samples->series + log_samples->series_count; own++)
+        if (own->latest_line == log_samples->line_count || own->latest.format < FORMAT_KERAS)
+            return false;
+    return true;
+}
+
+static void look_for_fields(struct log_samples *log_samples, const struct line *line)
+{
+    if (!may_need_fields(log_samples) || !strpbrk(line->text, "0123456789"))
+        return;
+    struct fields fields = fields_read(line->text);
+    bool has_rate = fields.rate_name > RATE_AVERAGE;
+    if (!fields.step_name || (!has_rate && fields.step_seconds == 0))
+        return;
+    /* Steps that begin anew in each epoch would pass for several runs. */
+    bool is_numbered = !fields.counts_epochs && fields.step_name > STEP_BATCH;
+    struct parsed_line parsed = {.format = has_rate ? FORMAT_STEP_RATE : FORMAT_STEP_TIME,
+                                 .value = has_rate ? fields.rate : fields.step_seconds * 1000,
+                                 .step = is_numbered ? fields.step : NO_STEP,
+                                 .is_per_rank = has_rate && fields.is_per_rank,
+                                 .is_average = !has_rate && fields.is_step_time_average};
+    snprintf(parsed.tag, sizeof parsed.tag, "%s", has_rate ? fields.unit : "");
+    add_sample(log_samples, line, &parsed);
+}
+
 static bool ends_with_brace(const struct line *line)
 {
     size_t length = line->length;
@@ -295,6 +319,7 @@ void log_samples_take(void *context, const struct line *given)
     else if (!records_note_mlperf(&line, &log_samples->mlperf))
         look_for_record(log_samples, &line);
     if (!log_samples->pattern) {
+        look_for_fields(log_samples, &line);
         look_for_heading(log_samples, &line);
         look_for_loss(log_samples, &line);
         look_for_closing_loss(log_samples, &line);

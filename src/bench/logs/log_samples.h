@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/logs/pattern.h"
-#include "bench/logs/records.h"
+#include "metrics/records.h"
 
 struct sample {
     double value;

@@ -198,6 +198,15 @@ static void take_mean(struct making *making, struct series *series)
             factor * mean_of(series->samples + metric->skipped, steps - metric->skipped);
 }
 
+static void take_last_average(struct making *making, struct series *series)
+{
+    buffer_add_text(&making->method, ": the last, which is an average of all steps");
+    survey(making, series);
+    steps_merge(series, false);
+    trace_curve(&making->metric, series, 1);
+    making->metric.value = series->samples[series->count - 1].value;
+}
+
 /* Why the run seems not to have finished, or NULL. */
 static char *find_interruption(const struct log_samples *log_samples, const struct series *series)
 {
@@ -268,6 +277,8 @@ static void name_unit(struct making *making, enum format_id id, const struct ser
                                        "steps; give --unit samples/s or --unit steps/s"));
     if (unit || id == FORMAT_KERAS)
         metric->unit = str_copy(unit ? unit : "");
+    else if (id == FORMAT_STEP_RATE)
+        metric->unit = str_copy(series->latest.tag);
     else if (id != FORMAT_TQDM)
         metric->unit = name_unit_of_key(series->latest.tag);
     else if (series->evidence <= EVIDENCE_LOSS && text_equal(series->latest.title, "epochs"))
@@ -310,6 +321,8 @@ static void take_series(struct making *making, struct series *series)
                       str_format("it was cut short: it has %s, but no total", format->lines));
     else if (format->is_total)
         take_total(making, series);
+    else if (latest->is_average)
+        take_last_average(making, series);
     else
         take_mean(making, series);
     if (is_mixed)
@@ -347,7 +360,8 @@ struct metric metric_make(struct log_samples *log_samples, const struct measurin
     struct series *series = choice.series;
     metric->reader = formats[id].reader;
     name_unit(&making, id, series);
-    metric->lower_is_better = measuring->lower_is_better && id == FORMAT_PATTERN;
+    metric->lower_is_better = 
+        id == FORMAT_STEP_TIME || (measuring->lower_is_better && id == FORMAT_PATTERN);
     metric->mlperf = log_samples->mlperf;
     buffer_add_text(&making.method, formats[id].lines);
     if (series)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "bench/logs/lines.h"
+#include "metrics/lines.h"
 
 struct pattern;
 

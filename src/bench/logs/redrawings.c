@@ -1,7 +1,7 @@
 #include "bench/logs/redrawings.h"
 
 #include "base/mem.h"
-#include "bench/statistics.h"
+#include "base/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/logs/log_samples.h"
-#include "bench/statistics.h"
+#include "base/statistics.h"
 
 struct straggler {
     uint32_t rank; /* NO_RANK if none lags */

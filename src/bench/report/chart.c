@@ -30,6 +30,7 @@ const char chart_style[] =
     ".chart text{font:12px system-ui,sans-serif;fill:var(--faint)}"
     ".chart .title{font-size:14px;font-weight:600;fill:var(--ink)}"
     ".line{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round;stroke-linecap:round}"
+    ".event{stroke:var(--flag);stroke-dasharray:2 3}.chart .flag{fill:var(--flag);font-size:11px}"
     ".ideal{stroke-dasharray:4 "
     "5;stroke-width:1.2}.whisker{stroke:currentColor}.mark{fill:currentColor}\n";
 
@@ -53,6 +54,12 @@ void chart_add_tick(struct chart *chart, double x, char *text)
     chart->ticks[chart->tick_count++] = (struct tick){x, text};
 }
 
+void chart_add_event(struct chart *chart, struct chart_event event)
+{
+    chart->events = mem_grow(chart->events, chart->event_count, sizeof event);
+    chart->events[chart->event_count++] = event;
+}
+
 unsigned chart_height(const struct chart *chart)
 {
     unsigned height = LEGEND_TOP - 4;
@@ -61,32 +68,38 @@ unsigned chart_height(const struct chart *chart)
     return height;
 }
 
-/* The axis starts at zero, and has up to five round steps. */
+/* The axis holds zero, and has about five round steps. */
 struct axis {
     double step;
-    unsigned steps;
+    unsigned steps; /* in all */
+    unsigned steps_below_zero;
 };
 
 static struct axis choose_axis(const struct chart *chart)
 {
     double most = 1e-12;
+    double least = 0;
     for (const struct trace *trace = chart->traces; trace < chart->traces + chart->count; trace++) {
         for (const struct point *point = trace->points; point < trace->points + trace->count;
              point++) {
             double top = point->high > point->y ? point->high : point->y;
             most = top > most && top < 1e300 ? top : most;
+            least = point->y < least && point->y > -1e300 ? point->y : least;
         }
     }
     static const double rounds[] = {1, 2, 2.5, 5};
     double power = 1e-12;
     size_t round = 0;
-    while (power * rounds[round] * 5 < most * 0.9999) {
+    while (power * rounds[round] * 5 < (most - least) * 0.9999) {
         round = (round + 1) % COUNT_OF(rounds);
         power *= round ? 1 : 10;
     }
-    struct axis axis = {power * rounds[round], 1};
+    struct axis axis = {power * rounds[round], 1, 0};
     while (axis.step * axis.steps < most * 0.9999)
         axis.steps++;
+    while (axis.step * axis.steps_below_zero < -least)
+        axis.steps_below_zero++;
+    axis.steps += axis.steps_below_zero;
     return axis;
 }
 
@@ -97,7 +110,7 @@ static double across(double x)
 
 static double down(struct axis axis, double y)
 {
-    return (double)BOTTOM - (y / (axis.step * axis.steps) * (BOTTOM - TOP));
+    return (double)BOTTOM - (((y / axis.step) + axis.steps_below_zero) / axis.steps * (BOTTOM - TOP));
 }
 
 /* A long text keeps its end, where names differ, and is whole in its tip. */
@@ -133,8 +146,9 @@ static void add_frame(const struct chart *chart, struct axis axis, struct buffer
                       "<rect class=\"shade\" x=\"%d\" y=\"%d\" width=\"%.1f\" height=\"%d\"/>\n",
                       LEFT, TOP, across(chart->shaded) - across(0), BOTTOM - TOP);
     for (unsigned i = 0; i <= axis.steps; i++) {
-        char *label = label_level(axis.step * i);
-        double y = down(axis, axis.step * i);
+        double level = axis.step * ((double)i - axis.steps_below_zero);
+        char *label = label_level(level);
+        double y = down(axis, level);
         buffer_printf(out, "<path class=\"rule\" d=\"M%d %.1fH%d\"/>", LEFT, y, RIGHT);
         add_text(out, " text-anchor=\"end\"", LEFT - 7, y + 4, label, LONGEST_LABEL);
         free(label);
@@ -182,8 +196,33 @@ static void add_trace(const struct trace *trace, struct axis axis, unsigned lege
     buffer_add_text(out, "</g>\n");
 }
 
+/* Where names would overlap, the first is shown. Each line has its tip. */
+static void add_events(const struct chart *chart, struct buffer *out)
+{
+    enum { NAME_WIDTH = 12 };
+    double free_from = 0;
+    for (const struct chart_event *own = chart->events; own < chart->events + chart->event_count; own++) {
+        double x = across(own->x);
+        buffer_printf(out, "<g><path class=\"event\" d=\"M%.1f %dV%d\"/>", x, TOP, BOTTOM);
+        if (x >= free_from) {
+            buffer_printf(out, "<text class=\"flag\" transform=\"translate(%.1f %d)rotate(90)\">", x + 3, TOP + 3);
+            markup_add_xml(out, own->name);
+            buffer_add_text(out, "</text>");
+            free_from = x + NAME_WIDTH;
+        }
+        buffer_add_text(out, "<title>");
+        markup_add_xml(out, own->tip);
+        buffer_add_text(out, "</title></g>\n");
+    }
+}
+
 static void chart_free(struct chart *chart)
 {
+    for (size_t i = 0; i < chart->event_count; i++) {
+        free(chart->events[i].name);
+        free(chart->events[i].tip);
+    }
+    free(chart->events);
     for (struct trace *trace = chart->traces; trace < chart->traces + chart->count; trace++) {
         for (size_t i = 0; i < trace->count; i++)
             free(trace->points[i].tip);
@@ -209,6 +248,7 @@ void chart_draw(struct chart *chart, unsigned x, unsigned y, struct buffer *out)
     markup_add_xml(out, chart->title);
     buffer_add_text(out, "\">\n");
     add_frame(chart, axis, out);
+    add_events(chart, out);
     unsigned legend_y = LEGEND_TOP;
     for (size_t i = 0; i < chart->count; i++) {
         add_trace(&chart->traces[i], axis, legend_y, out);

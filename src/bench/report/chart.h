@@ -27,6 +27,13 @@ struct tick {
     char *text;
 };
 
+/* A vertical line. */
+struct chart_event {
+    double x;
+    char *name;
+    char *tip;
+};
+
 /* A chart owns all its texts. */
 struct chart {
     char *title;
@@ -35,6 +42,8 @@ struct chart {
     size_t tick_count;
     struct trace *traces;
     size_t count;
+    struct chart_event *events; /* from left to right */
+    size_t event_count;
     double shaded; /* from the left up to here */
 };
 
@@ -45,6 +54,7 @@ extern const char chart_style[];
 struct trace *chart_add_trace(struct chart *chart, char *name, size_t colour, bool is_ideal);
 void chart_add_point(struct trace *trace, struct point point);
 void chart_add_tick(struct chart *chart, double x, char *text);
+void chart_add_event(struct chart *chart, struct chart_event event);
 
 unsigned chart_height(const struct chart *chart);
 /* Appends it at that place, and frees it. */

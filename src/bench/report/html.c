@@ -13,8 +13,7 @@ static const char head[] =
     "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
     "<meta name=\"color-scheme\" content=\"light dark\">\n"
     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
-    "'unsafe-inline'\">\n"
-    "<title>Scaling report</title>\n";
+    "'unsafe-inline'\">\n";
 
 static const char style[] =
     "body{font:15px/1.5 "
@@ -33,7 +32,7 @@ static const char style[] =
     "ul{padding-left:1.2rem}li,dd{overflow-wrap:anywhere}dt,.hint{color:var(--faint)}"
     "dl{display:grid;grid-template-columns:fit-content(30%) 1fr;gap:.3rem 1.2rem}dd{margin:0}\n";
 
-static void add_element(struct buffer *out, const char *tag, const char *text)
+void html_add_element(struct buffer *out, const char *tag, const char *text)
 {
     buffer_printf(out, "<%s>", tag);
     markup_add_xml(out, text);
@@ -49,7 +48,7 @@ static void add_sentences(const struct report_data *data,
     if (sentences.count)
         buffer_printf(out, "<ul class=\"%s\">\n", class);
     for (size_t i = 0; i < sentences.count; i++)
-        add_element(out, "li", sentences.items[i]);
+        html_add_element(out, "li", sentences.items[i]);
     buffer_add_text(out, sentences.count ? "</ul>\n" : "");
     strv_free(&sentences);
 }
@@ -77,8 +76,8 @@ static void add_hosts(const json_t *hosts, struct buffer *out)
         buffer_free(&text);
     }
     for (void *at = json_object_iter(kinds); at; at = json_object_iter_next(kinds, at)) {
-        add_element(out, "dt", json_text_at(kinds, json_object_iter_key(at)));
-        add_element(out, "dd", json_object_iter_key(at));
+        html_add_element(out, "dt", json_text_at(kinds, json_object_iter_key(at)));
+        html_add_element(out, "dd", json_object_iter_key(at));
     }
     json_decref(kinds);
 }
@@ -89,22 +88,37 @@ static void add_sweep(const json_t *sweep, struct buffer *out)
         {"Command", "command"}, {"Started", "started"}, {"rankrun", "version"}};
     buffer_add_text(out, "<h2>What it ran on</h2>\n<dl>\n");
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
-        add_element(out, "dt", keys[i][0]);
-        add_element(out, "dd", json_text_at(sweep, keys[i][1]));
+        html_add_element(out, "dt", keys[i][0]);
+        html_add_element(out, "dd", json_text_at(sweep, keys[i][1]));
     }
     add_hosts(json_object_get(sweep, "hosts"), out);
     buffer_add_text(out, "</dl>\n");
 }
 
-void html_add_page(const struct report_data *data, struct buffer *out)
+void html_begin_page(const char *title, struct buffer *out)
 {
-    buffer_printf(
-        out, "%s<style>%s%s</style>\n<body>\n<h1>Scaling report</h1>\n<div class=\"scroll\">\n",
-        head, chart_style, style);
+    buffer_printf(out, "%s<title>%s</title>\n<style>%s%s</style>\n<body>\n", head, title, chart_style, style);
+}
+
+void html_end_page(struct buffer *out)
+{
+    buffer_add_text(out, "</body>\n</html>\n");
+}
+
+void html_add_table(const struct report_data *data, struct buffer *out)
+{
+    buffer_add_text(out, "<div class=\"scroll\">\n");
     table_add_html(data, out);
     buffer_add_text(out, "</div>\n");
     add_sentences(data, wording_add_methods, "hint", out);
     add_sentences(data, wording_add_problems, "flag", out);
+}
+
+void html_add_page(const struct report_data *data, struct buffer *out)
+{
+    html_begin_page("Scaling report", out);
+    html_add_element(out, "h1", "Scaling report");
+    html_add_table(data, out);
     buffer_add_text(out, "<h2>Scaling</h2>\n<div class=\"charts\" id=\"scaling\">\n");
     plots_add_scaling(data, out, &(unsigned){0});
     buffer_add_text(
@@ -119,5 +133,5 @@ void html_add_page(const struct report_data *data, struct buffer *out)
                   has_curves ? "" : "<p class=\"hint\">These runs print only their totals.</p>");
     for (size_t i = 0; i < json_array_size(data->sweeps); i++)
         add_sweep(json_array_get(data->sweeps, i), out);
-    buffer_add_text(out, "</body>\n</html>\n");
+    html_end_page(out);
 }

@@ -3,7 +3,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "bench/logs/scan.h"
+#include "metrics/scan.h"
 #include "job/bounds.h"
 
 #include <ctype.h>

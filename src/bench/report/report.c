@@ -8,6 +8,7 @@
 #include "bench/report/gather.h"
 #include "bench/report/html.h"
 #include "bench/report/plots.h"
+#include "bench/report/run_page.h"
 #include "bench/report/scaling.h"
 #include "bench/report/table.h"
 
@@ -20,6 +21,14 @@
 
 #define USUAL_TOLERANCE 0.05
 
+static void add_html(const struct report_data *data, struct buffer *out)
+{
+    if (data->lone_run)
+        run_page_add(data->lone_run, data, out);
+    else
+        html_add_page(data, out);
+}
+
 static const struct style {
     const char *name;
     const char *ending;
@@ -31,7 +40,7 @@ static const struct style {
     {"csv", ".csv", data_add_csv, "case,*size,runs,failed,median,*"},
     {"json", ".json", data_add_json, "{\"format\": *, \"cases\": \\[*"},
     {"svg", ".svg", plots_add_svg, "<svg xmlns=*<style>:root{--paper:*"},
-    {"html", ".html", html_add_page, "<!doctype html>*<title>Scaling report</title>*"},
+    {"html", ".html", add_html, "<!doctype html>*<title>* report</title>?<style>:root{--paper:*"},
 };
 
 /* By one or the other. */
@@ -137,6 +146,15 @@ static int write_output(const struct report_data *data, const char *path, struct
     return result;
 }
 
+/* A run's page is of use without a figure, as it is while the run goes on. */
+static bool wants_html(const struct report_flags *flags)
+{
+    for (size_t i = 0; i < flags->outputs.count; i++)
+        if (text_ends_with(flags->outputs.items[i], ".html"))
+            return true;
+    return text_equal(flags->format, "html");
+}
+
 static int judge(const struct report_flags *flags, const struct report_data *data, size_t *failed,
                  struct error *err)
 {
@@ -146,7 +164,7 @@ static int judge(const struct report_flags *flags, const struct report_data *dat
         sound += data->cases[i].summary.count;
         *failed += data->cases[i].run_count - data->cases[i].summary.count;
     }
-    if (sound == 0) {
+    if (sound == 0 && !(data->lone_run && wants_html(flags))) {
         error_set(err, "no run has a figure");
         return STATUS_OWN_FAILURE;
     }
@@ -162,6 +180,8 @@ int report_make(const struct job *job, const struct report_flags *flags, const s
 {
     struct report_data data = {0};
     int status = gather_report_data(paths, &flags->measuring, &data, err);
+    if (paths->count == 1 && !flags->baseline && !data.sweeps && stored_exists(*paths->items, RUN_FILE))
+        data.lone_run = *paths->items;
     if (status == 0) {
         scaling_work_out(&data);
         status = flags->baseline ? compare_with_baseline(flags, &data, err) : 0;

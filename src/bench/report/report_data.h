@@ -39,6 +39,7 @@ struct report_data_case {
 };
 
 struct report_data {
+    const char *lone_run; /* its directory, if the report is of one run alone; borrowed */
     struct report_data_case *cases;
     size_t count;
     json_t *sweeps; /* their records, or NULL */

@@ -1,6 +1,7 @@
 /* From the supervisor's actions to messages for agents. */
 #include "base/file.h"
 #include "control/launch/internal.h"
+#include "control/launch/sampling.h"
 #include "plan/device_env.h"
 #include "plan/rank_env.h"
 #include "store/run_dir.h"
@@ -75,7 +76,8 @@ static void start_ranks(struct launch *launch)
     launch->relay = relay_create(run->logs, launch->plan, launch->agents, run->console, directory);
     free(directory);
     if (launch->request.index == 0)
-        launch->input = stdin_relay_create(launch->agents, run->console, run->job->restarts > 0);
+        launch->input = stdin_relay_create(launch->agents, run->console, run->breakpoints, run->job->restarts > 0);
+    launch->sampling = sampling_create(launch);
     const struct plan *plan = launch->plan;
     launch->last_errors = mem_array(plan->world_size, sizeof *launch->last_errors);
     launch->last_collectives = mem_array(plan->world_size, sizeof *launch->last_collectives);

@@ -40,6 +40,7 @@ struct launch {
     struct plan *plan;
     struct mpi_startup *mpi; /* NULL without MPI */
     struct relay *relay;     /* once ranks have started */
+    struct sampling *sampling; /* likewise */
     struct stdin_relay *input;
     bool *is_remote; /* per host */
     char **host_problems;
@@ -53,6 +54,9 @@ struct launch {
     millis last_collective;               /* likewise */
     struct error *plan_problem;           /* or NULL */
     size_t leftovers;
+    struct bad_loss bad_loss;
+    char *matched_line; /* the first that --fail-on has found, or NULL */
+    const char *matched_pattern;
     json_t *hosts_by_address; /* made when a rank first blames a peer */
     struct strv warnings;     /* from agents, each of which is said once */
 };
@@ -71,6 +75,12 @@ void launch_follow_proof(struct launch *launch, int result, struct error *err);
 void launch_proceed(struct launch *launch);
 
 struct agent_handlers launch_handlers(struct launch *launch);
+
+bool launch_runs_rank(const struct launch *launch, size_t agent, uint32_t rank);
+void launch_observe(struct launch *launch, size_t agent, struct message *message);
+/* For an event about that rank, or with NO_RANK about the event's own host. */
+void launch_publish(const struct launch *launch, uint32_t rank, struct run_event event);
+void launch_note_memory(const struct launch *launch, uint32_t rank, uint32_t megabytes);
 
 void launch_note_inner_world(struct launch *launch, size_t agent, const struct inner_world *world);
 

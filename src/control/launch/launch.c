@@ -2,6 +2,7 @@
 #include "control/launch/internal.h"
 
 #include "base/text.h"
+#include "control/launch/sampling.h"
 #include "output/plan_text.h"
 #include "plan/roles.h"
 
@@ -196,6 +197,9 @@ void launch_destroy(struct launch *launch)
 {
     bool keeps_agents = may_keep_agents(launch);
     launch_free_inspection(launch);
+    sampling_destroy(launch->sampling);
+    free(launch->bad_loss.message);
+    free(launch->matched_line);
     for (size_t i = 0; launch->last_errors && i < launch->plan->world_size; i++) {
         last_error_free(&launch->last_errors[i]);
         collectives_free(&launch->last_collectives[i]);
@@ -226,6 +230,16 @@ void launch_resume_output(struct launch *launch)
 {
     if (launch->relay)
         relay_resume(launch->relay);
+}
+
+bool launch_reads_terminal(const struct launch *launch)
+{
+    return stdin_relay_reads_terminal(launch->input);
+}
+
+void launch_redirect_input(struct launch *launch)
+{
+    stdin_relay_redirect(launch->input);
 }
 
 void launch_wind_up(struct launch *launch)
@@ -285,6 +299,8 @@ void launch_make_report(struct launch *launch, struct outcome outcome, struct ex
         .snapshots = launch_rank_snapshots(launch),
         .stall = launch_stall(launch),
         .idle_progress_file = launch->last_file_change ? NULL : launch->job->progress_file,
+        .matched_pattern = launch->matched_pattern,
+        .matched_line = launch->matched_line,
         .hang_timeout = launch->job->hang_timeout,
         .grace = launch->job->grace,
         .time_limit = launch->job->time,

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
+bool launch_runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
 {
     return launch->relay && rank < launch->plan->world_size &&
            launch->plan->ranks[rank].host == agent;
@@ -72,6 +72,7 @@ static void on_rank_ended(struct launch *launch, size_t agent, struct ended *end
     if (launch->mpi)
         mpi_startup_note_rank_ended(launch->mpi, ended->rank,
                                     ended->wait_status == 0 && !ended->was_asked);
+    launch_note_memory(launch, ended->rank, ended->peak_mb);
     if (ended->memory_kill)
         str_replace(&launch->memory_kills[agent], str_copy(ended->memory_kill));
     if (ended->start_error)
@@ -127,25 +128,6 @@ static void on_pmi_message(struct mpi_startup *mpi, size_t agent, const struct m
         mpi_startup_note_stranded(mpi);
 }
 
-/* What the agents and the Python hook see of running ranks. */
-static void on_observation(struct launch *launch, size_t agent, struct message *message)
-{
-    if (message->type == MSG_INNER_WORLD) {
-        launch_note_inner_world(launch, agent, &message->inner_world);
-    } else if (message->type == MSG_WORLD_OF_ONE) {
-        launch_note_world_of_one(launch, &message->world_of_one);
-    } else if (message->type == MSG_PROGRESS) {
-        launch->last_file_change = clock_now();
-    } else if (message->type == MSG_COLLECTIVES_ADVANCED) {
-        launch->last_collective = clock_now();
-        launch_tell(launch, (struct input){.kind = INPUT_COLLECTIVES_ADVANCED});
-    } else if (message->type == MSG_RAISED) {
-        launch_tell(launch, (struct input){.kind = INPUT_RANK_RAISED, .index = message->raised});
-    } else if (message->type == MSG_INSPECTED) {
-        launch_note_inspected(launch, agent, &message->inspected);
-    }
-}
-
 static void on_message(void *context, size_t agent, struct message *message)
 {
     struct launch *launch = context;
@@ -167,8 +149,9 @@ static void on_message(void *context, size_t agent, struct message *message)
             launch, discovery_note_probe(&launch->discovery, agent, &message->probed, &err), &err);
         break;
     case MSG_OUTPUT:
-        if (runs_rank(launch, agent, message->output.rank))
-            relay_output(launch->relay, &message->output);
+        if (launch_runs_rank(launch, agent, message->output.rank) &&
+            relay_output(launch->relay, &message->output))
+            time_account_note_output(&launch->request.run->watch->account, clock_now());
         break;
     case MSG_WARNING:
         on_warning(launch, agent, message->reason);
@@ -177,7 +160,7 @@ static void on_message(void *context, size_t agent, struct message *message)
         stdin_relay_resume(launch->input);
         break;
     case MSG_ENDED:
-        if (runs_rank(launch, agent, message->ended.rank))
+        if (launch_runs_rank(launch, agent, message->ended.rank))
             on_rank_ended(launch, agent, &message->ended);
         break;
     case MSG_LEAVING:
@@ -196,7 +179,7 @@ static void on_message(void *context, size_t agent, struct message *message)
         on_scheduled(launch, message->signal.number);
         break;
     default:
-        on_observation(launch, agent, message);
+        launch_observe(launch, agent, message);
         if (launch->mpi && launch->mpi->shim_server)
             on_pmi_message(launch->mpi, agent, message);
         break;

@@ -29,6 +29,7 @@ static void configure_agent(struct agent_proxy *proxy, const struct host_config 
     message.config.probe_token = theirs->probe_token;
     message.config.attempt_lock = theirs->attempt_lock;
     message.config.grace = theirs->grace;
+    message.config.fail_on = theirs->fail_on;
     message.config.lost_timeout = proxy->lost_timeout = theirs->lost_timeout;
     channel_keep_alive(proxy->controller, proxy->lost_timeout);
     channel_send(proxy->agent, &message);

@@ -5,6 +5,7 @@
 #include "output/events.h"
 #include "output/plan_json.h"
 #include "output/plan_text.h"
+#include "output/metrics_text.h"
 
 #include <stdlib.h>
 
@@ -59,8 +60,9 @@ size_t run_find_stalled_launch(const struct run *run)
 }
 
 /* Returns the event's message, which the caller frees. */
-static char *add_stall(const struct run *run, struct run_event *event)
+static char *add_stall(struct run *run, struct run_event *event)
 {
+    run_note_stall(run);
     event->launch = run_find_stalled_launch(run);
     const struct launch *launch = run->launches[event->launch];
     const struct stall *stall = launch_stall(launch);
@@ -72,6 +74,18 @@ static char *add_stall(const struct run *run, struct run_event *event)
         stall->rank == NOBODY ? NULL : plan_host_of(launch_plan(launch), (uint32_t)stall->rank);
     event->message = message;
     return message;
+}
+
+/* A short run that has gone well needs no account of its time. */
+static void summarise_time(const struct run *run)
+{
+    struct time_shares shares = run_watch_time(run->shared.watch);
+    uint32_t attempts = recorder_record(run->recorder)->attempts;
+    if (attempts == 0 || (attempts == 1 && shares.starting + shares.running + shares.lost < MINUTE))
+        return;
+    char *text = metrics_text_of_time(shares, attempts);
+    note(LEVEL_NEWS, "%s", text);
+    free(text);
 }
 
 static void publish(struct run *run, struct run_event event)
@@ -91,19 +105,33 @@ static void publish(struct run *run, struct run_event event)
     event.lost_log_bytes = log_store_missing(run->shared.logs);
     if (event.kind == EVENT_STARTED && event.attempt == 0)
         note_first_plans(run);
-    if (event.kind == EVENT_STARTED)
+    if (event.kind == EVENT_STARTED) {
+        time_account_note_start(&run->shared.watch->account, clock_now());
+        log_store_note_attempt(run->shared.logs, run->earlier_attempts + event.attempt);
         code_record_compare(run);
+    }
+    if (event.kind == EVENT_FAILED && event.goes_on)
+        time_account_settle_fault(&run->shared.watch->account, clock_now());
     if (event.kind != EVENT_RESTARTING) /* which counts this allocation's restarts */
         event.attempt += run->earlier_attempts;
     if (event.kind == EVENT_ENDED)
         log_store_report_losses(run->shared.logs);
     events_publish(&event);
+    if (event.kind == EVENT_LAST_SCREEN)
+        summarise_time(run);
     if (event.kind == EVENT_PLANNED && !run->request.is_part_of_command)
         print_plans(run, &event);
     for (size_t i = 0; i < event.plan_count; i++)
         run_spec_heading_free(&plans[i]);
     free(plans);
     free(finding);
+}
+
+void run_publish(void *context, struct run_event event)
+{
+    struct run *run = context;
+    event.attempt = run->supervisor.attempts_started - 1;
+    publish(run, event);
 }
 
 void run_on_inspected(void *context)
@@ -142,6 +170,7 @@ static void conclude(struct run *run)
         attempt->launches[outcome.launch].agents[outcome.agent].fell_silent;
     exit_report_free(&run->report);
     launch_make_report(run->launches[outcome.launch], outcome, &run->report);
+    breakpoints_clear(run->shared.breakpoints);
     console_flush(run->shared.console);
     if (run->request.goal != GOAL_RUN && outcome.status == OUTCOME_SUCCEEDED)
         publish(run, (struct run_event){.kind = EVENT_PLANNED});
@@ -214,6 +243,7 @@ void run_perform_action(struct run *run, const struct action *action)
         break;
     case ACTION_FINISH_LOGS:
         log_store_finish(run->shared.logs);
+        run_watch_finish(run->shared.watch, run->report.outcome.status == OUTCOME_FAILED);
         break;
     case ACTION_SKIP_BACKLOG:
         console_skip_backlog(run->shared.console, false);
@@ -247,7 +277,7 @@ bool run_wait_is_over(struct run *run)
     case RUN_CLEARING:
         return agent_pool_is_clear(run->shared.pool);
     case RUN_FINISHING_LOGS:
-        return sink_is_empty(logs) && !run->git_question && !run->code_question &&
+        return sink_is_empty(logs) && run_watch_has_saved(run->shared.watch) && !run->git_question && !run->code_question &&
                !(run->supervisor.was_signalled && console_has_backlog(run->shared.console));
     case RUN_SAVING_RECORD:
         return recorder_has_saved(run->recorder);

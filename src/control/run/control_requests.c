@@ -1,4 +1,4 @@
-/* Answers ps and stop, which ask through files in the run directory. */
+/* Answers ps, top, attach and stop, which ask through files in the run directory. */
 #include "control/run/internal.h"
 
 #include "base/text.h"
@@ -37,53 +37,11 @@ static void add_stacks(struct buffer *out, const struct launch *launch)
                       plan_host_of(plan, (uint32_t)odd));
 }
 
-static bool is_running(const struct supervisor *supervisor)
-{
-    return supervisor->phase == RUN_ATTEMPTING && supervisor->has_ranks &&
-           supervisor_attempt(supervisor)->failure.kind == FAILURE_NONE;
-}
-
-static const char *name_phase(const struct supervisor *supervisor)
-{
-    if (supervisor->phase != RUN_ATTEMPTING)
-        return "between attempts";
-    if (supervisor_attempt(supervisor)->failure.kind != FAILURE_NONE)
-        return "stopping";
-    return supervisor->has_ranks ? "running" : "starting";
-}
-
-static json_t *describe_health(const struct run *run)
-{
-    static const char *const states[] = {[HEALTH_UNKNOWN] = "unknown",
-                                         [HEALTH_PROGRESSING] = "progressing",
-                                         [HEALTH_STALLED] = "stalled"};
-    const struct supervisor *supervisor = &run->supervisor;
-    enum health health = is_running(supervisor)
-                             ? hang_detector_health(&supervisor->hang_detector, supervisor->moment)
-                             : HEALTH_UNKNOWN;
-    json_t *object = json_pack("{s:s, s:n}", "state", states[health], "suspect");
-    if (health != HEALTH_STALLED)
-        return object;
-    const struct launch *launch = run->launches[run_find_stalled_launch(run)];
-    const struct stall *stall = launch_stall(launch);
-    char *message = stall_describe(stall, launch_rank_snapshots(launch));
-    json_object_set_new(object, "message", json_text(message));
-    if (stall->rank != NOBODY)
-        json_object_set_new(
-            object, "suspect",
-            json_pack("{s:i, s:s*, s:o, s:o}", "rank", (int)stall->rank, "role",
-                      launch_plan(launch)->input.job->role, "host",
-                      json_text(plan_host_of(launch_plan(launch), (uint32_t)stall->rank)),
-                      "message", json_text(message)));
-    free(message);
-    return object;
-}
-
-static char *compose_answer(const struct run *run)
+static char *compose_answer(struct run *run)
 {
     json_t *ranks = json_array();
     struct buffer stacks = {0};
-    for (size_t i = 0; i < run->launch_count && is_running(&run->supervisor); i++) {
+    for (size_t i = 0; i < run->launch_count && run_is_running(run); i++) {
         const struct rank_snapshot *snapshots = launch_rank_snapshots(run->launches[i]);
         const struct plan *plan = launch_plan(run->launches[i]);
         for (uint32_t rank = 0; snapshots && rank < plan->world_size; rank++)
@@ -92,9 +50,10 @@ static char *compose_answer(const struct run *run)
             add_stacks(&stacks, run->launches[i]);
     }
     struct buffer text = {0};
-    json_append(&text, json_pack("{s:s, s:o, s:o, s:o}", "phase", name_phase(&run->supervisor),
-                                 "health", describe_health(run), "ranks", ranks, "stacks",
-                                 json_text(buffer_text(&stacks))));
+    json_t *answer = run_describe_state(run, true);
+    json_object_set_new(answer, "ranks", ranks);
+    json_object_set_new(answer, "stacks", json_text(buffer_text(&stacks)));
+    json_append(&text, answer);
     buffer_free(&stacks);
     return buffer_take(&text);
 }
@@ -109,7 +68,32 @@ void control_requests_answer(struct run *run)
     strv_free(requests);
 }
 
-static void on_control_request(void *context, const char *request)
+static json_t *answer_top(struct run *run)
+{
+    json_t *answer = run_describe_state(run, false);
+    const struct curve *curve = run->shared.watch->curve;
+    json_object_set_new(answer, "curve", curve ? curve_to_json(curve) : json_null());
+    run_add_top_rows(run, answer);
+    return answer;
+}
+
+static json_t *answer_attach(const struct run *run, const char *body)
+{
+    struct breakpoints *breakpoints = run->shared.breakpoints;
+    json_t *question = json_loads(body, 0, NULL);
+    uint32_t rank = json_is_integer(json_object_get(question, "rank"))
+                        ? (uint32_t)json_integer_at(question, "rank")
+                        : NO_RANK;
+    const char *line = json_text_at(question, "line");
+    struct breakpoint *found = breakpoints_find(breakpoints, rank);
+    bool is_prompting = found && found->is_prompting;
+    if (is_prompting && *line)
+        breakpoints_send_line(found, (struct bytes){line, strlen(line)});
+    json_decref(question);
+    return json_pack("{s:b, s:b}", "is_stopped", found != NULL, "is_prompting", is_prompting);
+}
+
+static void on_control_request(void *context, const char *request, const char *body)
 {
     struct run *run = context;
     bool wants_stacks = text_starts_with(request, ASK_STACKS);
@@ -119,7 +103,14 @@ static void on_control_request(void *context, const char *request)
                                      .index = wants_stacks ? INSPECT_STACKS : INSPECT_USAGE});
         return;
     }
-    control_files_answer(&run->control_files, request, "{}");
+    struct buffer answer = {0};
+    if (text_starts_with(request, ASK_TOP))
+        json_append(&answer, answer_top(run));
+    else
+        json_append(&answer,
+                    text_starts_with(request, ASK_DEBUGGER) ? answer_attach(run, body) : json_object());
+    control_files_answer(&run->control_files, request, buffer_text(&answer));
+    buffer_free(&answer);
     if (text_starts_with(request, ASK_STOP)) {
         note(LEVEL_NEWS, "'rankrun stop' asks for the job to end");
         run_tell(run, (struct input){.kind = INPUT_SIGNAL, .index = SIGTERM, .is_request = true});

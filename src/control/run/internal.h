@@ -24,6 +24,7 @@ struct run {
     bool has_host_fallen_silent; /* the one that the report names */
     struct control_files control_files;
     struct strv ps_requests; /* that await the ranks' inspection */
+    json_t *stall_finding; /* of the latest stall, or NULL */
 
     struct event *deadline_timer;
     millis deadline; /* for which that timer is set */
@@ -41,10 +42,12 @@ struct run {
 };
 
 /* run.c */
+struct moment run_moment(const struct run *run);
 void run_tell(struct run *run, struct input input);
 
 /* actions.c */
 void run_perform_action(struct run *run, const struct action *action);
+void run_publish(void *context, struct run_event event);
 void run_on_inspected(void *context);
 /* Whether what the supervisor's phase waits for has happened. */
 bool run_wait_is_over(struct run *run);
@@ -54,7 +57,19 @@ void run_detach_if_due(struct run *run, bool is_last_chance);
 void code_record_ask_git(struct run *run);
 void code_record_compare(struct run *run);
 
-/* control_requests.c: answers ps and stop. */
+/* health.c */
+bool run_is_running(const struct run *run);
+/* An object with `phase`, `health`, `metrics`, `time` and `peak_memory`. */
+json_t *run_describe_state(struct run *run, bool is_inspected);
+/* Keeps what the inspection that has just closed says of a stall. */
+void run_note_stall(struct run *run);
+/* The caller frees it. */
+char *run_describe_breakpoint(const struct run *run, const struct breakpoint *breakpoint);
+
+/* top_rows.c: sets `ranks` and `hosts`, each with `count`, `odd_count` and `rows`. */
+void run_add_top_rows(const struct run *run, json_t *object);
+
+/* control_requests.c: answers ps, top, attach and stop. */
 void control_requests_open(struct run *run);
 void control_requests_answer(struct run *run);
 /* The launch in which the closed inspection has found the most. */

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void run_tell(struct run *run, struct input input)
+struct moment run_moment(const struct run *run)
 {
     millis last_active = run->resumed_at;
     bool has_held_ranks = false;
@@ -19,9 +19,36 @@ void run_tell(struct run *run, struct input input)
         last_active = max_millis(last_active, launch_last_active(run->launches[i]));
         has_held_ranks = has_held_ranks || launch_has_just_held_ranks(run->launches[i]);
     }
-    supervisor_handle(
-        &run->supervisor, &input,
-        (struct moment){interrupts_clock(), clock_now() - last_active, has_held_ranks});
+    return (struct moment){interrupts_clock(), clock_now() - last_active, has_held_ranks,
+                           run->shared.breakpoints->count > 0};
+}
+
+void run_tell(struct run *run, struct input input)
+{
+    const struct supervisor *supervisor = &run->supervisor;
+    bool was_attempting = supervisor->phase == RUN_ATTEMPTING;
+    supervisor_handle(&run->supervisor, &input, run_moment(run));
+    struct failure failure = supervisor_attempt(supervisor)->failure;
+    if (was_attempting && failure.kind != FAILURE_NONE)
+        time_account_note_interruption(&run->shared.watch->account, clock_now(),
+                                       failure.kind == FAILURE_HANG || failure.kind == FAILURE_AGENT);
+}
+
+/* Of ranks that stop together, only the first is announced. */
+static void on_breakpoints_changed(void *context, const struct breakpoint *stopped)
+{
+    struct run *run = context;
+    run_tell(run, (struct input){.kind = INPUT_DEBUGGING_CHANGED});
+    launch_redirect_input(run->launches[0]);
+    if (!stopped || stopped != run->shared.breakpoints->items)
+        return;
+    char *message = run_describe_breakpoint(run, stopped);
+    run_publish(run, (struct run_event){.kind = EVENT_BREAKPOINT,
+                                        .launch = stopped->launch,
+                                        .suspect = stopped->rank,
+                                        .host = plan_host_of(stopped->plan, stopped->rank),
+                                        .message = message});
+    free(message);
 }
 
 static void on_input(void *context, const struct input *input)
@@ -207,12 +234,32 @@ static enum console_mode choose_console(struct run_request request)
     return request.goal == GOAL_RUN ? CONSOLE_FULL : CONSOLE_WITHOUT_LOG;
 }
 
+static void start_watching(struct run *run)
+{
+    const struct slurm_run *slurm_run = run->request.slurm_run;
+    const struct stored_run *earlier = slurm_run ? slurm_run->earlier : NULL;
+    const struct salloc *salloc = run->request.is_part_of_command ? NULL : run->spec->salloc;
+    millis queued_since = salloc ? salloc->requested : 0;
+    run->shared.watch = run_watch_create((struct run_watch_request){
+        .directory = run->directory.path,
+        .is_continued = earlier != NULL,
+        .queued_since = earlier ? stored_run_read_time(earlier->started_text) : queued_since,
+        .may_continue = slurm_run && slurm_run_is_in_job(slurm_run)});
+    run->shared.breakpoints = breakpoints_create(
+        run->shared.console, (struct breakpoints_handlers){on_breakpoints_changed, run});
+}
+
+static void describe_watch(void *context, json_t *details)
+{
+    run_watch_describe(context, details);
+}
+
 static void start_recording(struct run *run)
 {
     const struct run_spec *spec = run->spec;
     const struct slurm_run *slurm_run = run->request.slurm_run;
     struct recorder_request request = {.directory = run->directory.path,
-                                       .allocation = spec->allocation.name};
+                                       .allocation = spec->allocation.name, .describe = describe_watch, .context = run->shared.watch, .tells_of_events = run->request.goal == GOAL_RUN};
     if (slurm_run) {
         request.earlier = slurm_run->earlier;
         request.slurm = slurm_run->state;
@@ -270,6 +317,7 @@ static int set_up(struct run *run, struct error *err)
                                           .goal = run->request.goal,
                                           .pool = agent_pool_create(on_interrupt, run),
                                           .tell = on_input,
+.publish = run_publish,
                                           .discovered = on_discovered,
                                           .inspected = run_on_inspected,
                                           .context = run};
@@ -282,7 +330,9 @@ static int set_up(struct run *run, struct error *err)
     run->shared.current_directory = run->current_directory = get_current_dir_name();
     for (size_t i = 0; i < spec->warnings.count; i++)
         note(LEVEL_WARNING, "%s", spec->warnings.items[i]);
+    start_watching(run);
     start_recording(run);
+    log_store_begin(run->shared.logs, run->directory.path, run->earlier_attempts > 0);
     run->deadline_timer = loop_timer(on_deadline, run);
     run->ranks_per_host = mem_array(spec->part_count, sizeof *run->ranks_per_host);
     control_requests_open(run);
@@ -305,6 +355,9 @@ static void tear_down(struct run *run)
     control_files_close(&run->control_files);
     agent_pool_destroy(run->shared.pool);
     recorder_destroy(run->recorder);
+    run_watch_destroy(run->shared.watch);
+    breakpoints_destroy(run->shared.breakpoints);
+    json_decref(run->stall_finding);
     if (run->request.is_part_of_command && run->directory.path)
         run_dir_unregister(run->spec->job->run_id);
     run_dir_close(&run->directory);
@@ -337,10 +390,12 @@ int run_perform(const struct run_spec *spec, struct run_request request, struct 
     if (status == 0) {
         loop_run(advance, &run, NEVER);
         status = exit_status(&run);
-        if (request.slurm_run && slurm_run_is_in_job(request.slurm_run)) {
+        bool is_in_job = request.slurm_run && slurm_run_is_in_job(request.slurm_run);
+        if (is_in_job)
             conclude_allocation(&run);
+        recorder_await_command(run.recorder);
+        if (is_in_job || spec->job->on_event)
             loop_run(is_console_drained, run.shared.console, SECOND);
-        }
     }
     tear_down(&run);
     return status;

@@ -18,16 +18,16 @@
 
 /* One bar for all hosts, drawn only on a terminal. */
 
-struct progress_figures {
+struct transfer_progress_figures {
     size_t hosts;
     size_t hosts_done;
     size_t percent_sum;
     uint64_t bytes;
 };
 
-struct progress {
+struct transfer_progress {
     const char *title;
-    void (*measure)(void *context, struct progress_figures *figures);
+    void (*measure)(void *context, struct transfer_progress_figures *figures);
     void *context;
     struct event *timer; /* NULL unless it is drawn */
     millis began;
@@ -42,8 +42,8 @@ enum { BAR_WIDTH = 20 };
 
 static void on_due(EVENT_ARGS)
 {
-    struct progress *progress = context;
-    struct progress_figures figures = {0};
+    struct transfer_progress *progress = context;
+    struct transfer_progress_figures figures = {0};
     progress->measure(progress->context, &figures);
     size_t percent = figures.percent_sum / max_size(figures.hosts, 1);
     uint64_t rate =
@@ -62,7 +62,7 @@ static void on_due(EVENT_ARGS)
 }
 
 /* The first three fields are filled in, and the others zero. */
-static void progress_begin(struct progress *progress)
+static void progress_begin(struct transfer_progress *progress)
 {
     if (!fd_is_capable_terminal(STDERR_FILENO))
         return;
@@ -71,7 +71,7 @@ static void progress_begin(struct progress *progress)
     timer_start(progress->timer, INTERVAL);
 }
 
-static void progress_end(struct progress *progress)
+static void progress_end(struct transfer_progress *progress)
 {
     if (progress->timer)
         fd_write_all(STDERR_FILENO, CLEAR_LINE, strlen(CLEAR_LINE));
@@ -84,7 +84,7 @@ struct batch {
     struct remote_exec *remote;
     struct transfer *transfers;
     struct strv env;
-    struct progress progress;
+    struct transfer_progress progress;
     bool pulls;
     size_t next;
     size_t running;
@@ -212,7 +212,7 @@ static bool advance(void *context)
     return batch->running == 0;
 }
 
-static void measure(void *context, struct progress_figures *figures)
+static void measure(void *context, struct transfer_progress_figures *figures)
 {
     const struct batch *batch = context;
     for (const struct transfer *transfer = batch->transfers;

@@ -1,0 +1,103 @@
+#include "agent/monitor/fail_on.h"
+
+#include "base/regex.h"
+
+#include <stdlib.h>
+
+enum { LONGEST_QUOTE = 1000 };
+
+struct fail_on {
+    struct channel *channel;
+    struct strv patterns;
+    struct user_regex **compiled; /* NULL for a pattern that has been given up */
+    uint32_t rank;                /* whose line is being read */
+    bool has_matched;
+};
+
+struct fail_on *fail_on_create(struct channel *channel, const struct strv *patterns)
+{
+    if (patterns->count == 0)
+        return NULL;
+    struct fail_on *fail_on = mem_array(1, sizeof *fail_on);
+    *fail_on = (struct fail_on){.channel = channel,
+                                .compiled = mem_array(patterns->count, sizeof(struct user_regex *))};
+    strv_add_all(&fail_on->patterns, patterns);
+    for (size_t i = 0; i < patterns->count; i++)
+        fail_on->compiled[i] = user_regex_compile(patterns->items[i], &(struct error){0});
+    return fail_on;
+}
+
+static void give_up(struct fail_on *fail_on, size_t index)
+{
+    char *text = str_format("--fail-on '%.200s' takes too long to match, and is no longer looked "
+                            "for; put no repetition inside another, as (a+)+ does",
+                            fail_on->patterns.items[index]);
+    channel_send(fail_on->channel, &(struct message){.type = MSG_WARNING, .reason = text});
+    free(text);
+    user_regex_destroy(fail_on->compiled[index]);
+    fail_on->compiled[index] = NULL;
+}
+
+static void take_line(void *context, const struct line *line)
+{
+    struct fail_on *fail_on = context;
+    for (size_t i = 0; !fail_on->has_matched && i < fail_on->patterns.count; i++) {
+        struct user_regex *regex = fail_on->compiled[i];
+        int found = regex ? user_regex_find(regex, line->text, line->length) : 0;
+        if (found < 0)
+            give_up(fail_on, i);
+        if (found <= 0)
+            continue;
+        fail_on->has_matched = true;
+        size_t start = *user_regex_span(regex, 0);
+        start -= min_size(start, LONGEST_QUOTE / 2);
+        char *quote = str_slice(line->text + start, min_size(line->length - start, LONGEST_QUOTE));
+        channel_send(fail_on->channel,
+                     &(struct message){.type = MSG_MATCHED,
+                                       .matched = {fail_on->rank, (uint32_t)i, quote}});
+        free(quote);
+    }
+}
+
+void fail_on_read(struct fail_on *fail_on, struct rank_lines *lines, enum stream stream,
+                  struct bytes bytes)
+{
+    if (!fail_on || fail_on->has_matched)
+        return;
+    struct splitter **splitter = &lines->splitters[stream];
+    if (!*splitter) {
+        *splitter = mem_array(1, sizeof **splitter);
+        (*splitter)->take = take_line;
+        (*splitter)->context = fail_on;
+        (*splitter)->decoding.has_begun = true;
+    }
+    fail_on->rank = lines->rank;
+    splitter_feed(*splitter, bytes.data, bytes.length);
+}
+
+void fail_on_finish(struct fail_on *fail_on, struct rank_lines *lines)
+{
+    for (size_t stream = 0; stream < STREAM_COUNT; stream++) {
+        if (lines->splitters[stream]) {
+            fail_on->rank = lines->rank;
+            splitter_finish(lines->splitters[stream]);
+        }
+    }
+}
+
+void rank_lines_free(struct rank_lines *lines)
+{
+    for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+        free(lines->splitters[stream]);
+}
+
+void fail_on_destroy(struct fail_on *fail_on)
+{
+    if (!fail_on)
+        return;
+    for (size_t i = 0; i < fail_on->patterns.count; i++)
+        user_regex_destroy(fail_on->compiled[i]);
+    strv_free(&fail_on->patterns);
+    free(fail_on->compiled);
+    free(fail_on);
+}

@@ -1,8 +1,0 @@
-/* Recognises the lines in which benchmarks print so many per second. */
-#pragma once
-
-#include "bench/logs/formats.h"
-#include "bench/logs/lines.h"
-
-/* `slash` is that of a "/sec" in the line. */
-bool rates_recognise(const struct line *line, const char *slash, struct parsed_line *parsed);

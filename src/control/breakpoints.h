@@ -1,0 +1,48 @@
+/* The ranks that are in their debuggers, and which of them gets what the user types. */
+#pragma once
+
+#include "control/agent_pool.h"
+#include "output/console.h"
+
+/* The pointers are borrowed, until breakpoints_clear. */
+struct breakpoint {
+    struct agent_group *agents;
+    const struct plan *plan;
+    size_t launch;
+    uint32_t rank;
+    bool is_prompting; /* if not, it has just had a line, or has just gone on */
+    millis resumed_at; /* or 0 */
+    char *place;
+};
+
+struct breakpoints_handlers {
+    /* `stopped` is a rank that has newly stopped, or NULL after any other change. */
+    void (*changed)(void *context, const struct breakpoint *stopped);
+    void *context;
+};
+
+/* Others only read it. */
+struct breakpoints {
+    struct breakpoint *items; /* the first has the console */
+    size_t count;
+    struct buffer typed; /* and not yet taken */
+    bool has_input_ended;
+    struct console *console;
+    struct event *timer;
+    struct breakpoints_handlers handlers;
+};
+
+struct breakpoints *breakpoints_create(struct console *console, struct breakpoints_handlers handlers);
+void breakpoints_destroy(struct breakpoints *breakpoints);
+/* Of `where`, the first four fields are filled in. */
+void breakpoints_note(struct breakpoints *breakpoints, struct breakpoint where,
+                      const struct debugger_news *news);
+/* The attempt is over. */
+void breakpoints_clear(struct breakpoints *breakpoints);
+
+/* From standard input, for the first. No bytes means end of file. */
+void breakpoints_type(struct breakpoints *breakpoints, struct bytes bytes);
+/* That rank's, or with NO_RANK the first; NULL if there is none. */
+struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint32_t rank);
+/* For one that is prompting. */
+void breakpoints_send_line(struct breakpoint *breakpoint, struct bytes line);

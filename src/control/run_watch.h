@@ -1,0 +1,52 @@
+/* What watching has found of a whole run: its figures, their curves, its peak memory and where its
+ * time has gone. These go on through attempts and allocations, in a file of the run directory. */
+#pragma once
+
+#include "base/sink.h"
+#include "store/metrics_file.h"
+#include "supervise/time_account.h"
+
+struct run_watch_request {
+    const char *directory; /* or NULL */
+    bool is_continued;     /* the run has had a record before this process */
+    millis queued_since;   /* since 1970; or 0 */
+    bool may_continue;     /* in another allocation */
+};
+
+/* Others only read it. */
+struct run_watch {
+    struct time_account account;
+    struct rank_progress leader; /* its rank counts through all roles */
+    millis progress_time;        /* since 1970; 0 before any */
+    struct curve *curve;         /* NULL while it has no point */
+    json_t *earlier_metrics;     /* of an earlier allocation, or NULL */
+    json_t *peak_memory;         /* or NULL */
+    bool is_over;
+    millis ended_at;
+    struct time_shares final_time;
+    millis warning_credit; /* the time from which credit for warnings has built up */
+
+    struct run_watch_request request;
+    struct sink *sink; /* made at the first saving */
+    struct target file;
+    struct event *saving_timer;
+    millis began;
+};
+
+struct run_watch *run_watch_create(struct run_watch_request request);
+void run_watch_destroy(struct run_watch *watch);
+
+void run_watch_note_metrics(struct run_watch *watch, const struct rank_progress *metrics);
+/* `role` may be NULL. */
+void run_watch_note_memory(struct run_watch *watch, uint32_t megabytes, uint32_t rank,
+                           const char *role, const char *host);
+/* A month of a job whose ranks take turns at being slow must not fill the record or the user's
+ * phone. So this allows ten warnings at once, and then one in an hour. */
+bool run_watch_may_warn(struct run_watch *watch);
+/* The last attempt is over. */
+void run_watch_finish(struct run_watch *watch, bool has_failed);
+bool run_watch_has_saved(const struct run_watch *watch);
+
+struct time_shares run_watch_time(const struct run_watch *watch);
+/* Sets `metrics`, `time` and `peak_memory`, as run.json and ps have them. */
+void run_watch_describe(const struct run_watch *watch, json_t *object);

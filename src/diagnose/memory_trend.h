@@ -1,0 +1,34 @@
+/* Tells steady growth of memory from a program that has merely warmed up, or whose use swings.
+ *
+ * It keeps the lowest use in each of the last few periods, for periods from seconds to hours. So its
+ * size is fixed, and a leak shows whether it fills the memory in minutes or in days. */
+#pragma once
+
+#include "base/duration.h"
+
+enum { TREND_SCALES = 5, TREND_PERIODS = 7 };
+
+/* Zeroed at first. */
+struct memory_trend {
+    struct trend_scale {
+        struct trend_period {
+            millis time; /* of the lowest use */
+            uint64_t bytes;
+        } periods[TREND_PERIODS + 1]; /* the oldest first; the last is still open */
+        unsigned count;
+        millis open_since;
+    } scales[TREND_SCALES];
+};
+
+struct growth {
+    double bytes_per_second; /* 0 if the limit is not in sight */
+    millis time_left;
+    unsigned scale;
+};
+
+void memory_trend_add(struct memory_trend *trend, millis now, uint64_t bytes);
+/* The rate of steady growth over that scale's periods, or 0. */
+double memory_trend_rate(const struct memory_trend *trend, unsigned scale);
+/* Growth is projected only so far beyond the time for which it has lasted: further if the program
+ * `is_training`, and less far while it may be loading its data. */
+struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room, bool is_training);

@@ -1,0 +1,101 @@
+/* The payloads of the messages by which running ranks are watched. */
+#pragma once
+
+#include "link/wire.h"
+#include "metrics/progress.h"
+
+struct matched {
+    uint32_t rank;
+    uint32_t pattern; /* its place among those of --fail-on */
+    char *line;
+};
+
+struct sample_request {
+    uint32_t round;
+    uint32_t most_arrivals;  /* for each rank; 0 asks for none, and leaves the profiles as they are */
+    struct numbers profiled; /* ranks whose profiles are to run */
+    struct strv devices;     /* the UUID of each one's GPU, or "" */
+};
+
+/* Of a living rank, since the last sample. */
+struct rank_usage {
+    uint32_t rank;
+    uint32_t state; /* of its main process, as /proc has it */
+    uint32_t cpu_percent;
+    uint32_t memory_mb; /* of all its processes */
+    uint32_t peak_mb;   /* of its largest */
+};
+
+enum memory_limit { MEMORY_LIMIT_HOST, MEMORY_LIMIT_CGROUP, MEMORY_LIMIT_ADDRESSES };
+
+struct memory_growth {
+    double bytes_per_second; /* 0 unless a limit is in sight */
+    millis time_left;
+    uint32_t rank; /* NO_RANK unless one accounts for most of it */
+    uint32_t limit;
+};
+
+struct sampled {
+    uint32_t round;
+    micros heard; /* by the agent's monotonic clock, like the next */
+    micros answered;
+    struct rank_usage *usages;
+    size_t count;
+    struct memory_growth growth;
+};
+
+/* When a rank has entered its latest collectives in one process group. */
+struct arrivals {
+    uint32_t round;
+    uint32_t rank;
+    uint64_t group;           /* a digest, which is the same on all members */
+    uint32_t first;           /* the number of the first collective; the others follow on */
+    micros now;               /* by the agent's monotonic clock */
+    struct numbers ages;      /* in microseconds before that, like the next two */
+    struct numbers durations; /* on the GPU; none unless PyTorch times its collectives */
+    uint32_t cost;            /* of reading all this */
+};
+
+/* How a rank's main thread has spent its time. Zeroed unless it is being profiled. */
+struct profile {
+    uint32_t span_ms;
+    uint32_t core_wait_ms;
+    uint32_t throttled_ms;
+    uint32_t collecting_ms; /* garbage */
+    uint32_t samples;
+    uint32_t loader_samples;
+    uint32_t io_samples;
+    struct strv places; /* the lines of the user's own code with the most samples */
+    struct numbers place_samples;
+    char *slowed_device; /* words that follow "its GPU is slowed"; or NULL */
+};
+
+struct arrived {
+    struct arrivals arrivals;
+    struct profile profile;
+};
+
+enum debugger_state { DEBUGGER_STOPPED, DEBUGGER_PROMPTING, DEBUGGER_RESUMED };
+
+struct debugger_news {
+    uint32_t rank;
+    uint32_t state;
+    char *place; /* where it has stopped, or "" */
+};
+
+struct debugger_input {
+    uint32_t rank;
+    struct bytes line; /* none means end of file */
+};
+
+void wire_rank_progress(struct wire *wire, struct rank_progress *metrics);
+void wire_matched(struct wire *wire, struct matched *matched);
+void wire_sample_request(struct wire *wire, struct sample_request *request);
+void wire_sampled(struct wire *wire, struct sampled *sampled);
+void wire_arrived(struct wire *wire, struct arrived *arrived);
+void wire_debugger_news(struct wire *wire, struct debugger_news *news);
+void wire_debugger_input(struct wire *wire, struct debugger_input *input);
+
+void arrivals_free(struct arrivals *arrivals);
+struct profile profile_copy(const struct profile *profile);
+void profile_free(struct profile *profile);

@@ -1,0 +1,11 @@
+/* The few calls of NVIDIA's management library that rankrun makes. It is loaded only on need. */
+#pragma once
+
+#include "base/buffer.h"
+#include "machine/accelerators.h"
+
+/* For where NVIDIA's driver has no files in /proc, as under WSL and gVisor, or none yet in /dev. */
+void nvml_list_gpus(struct found_devices *found_devices);
+/* Adds words such as "to 600 of 1980 MHz, by its temperature", if that GPU runs below its clock for
+ * a reason other than idleness. It may block. */
+void nvml_describe_slowdown(const char *uuid, struct buffer *out);

@@ -1,0 +1,36 @@
+/* Cuts a line into numbers, each with the words that name it and its unit. */
+#pragma once
+
+#include "metrics/activity.h"
+
+#include <stdint.h>
+
+enum { KEPT_WORDS = 8, LONGEST_JOINED = 63 };
+
+/* In lower case. CamelCase counts as several words. */
+struct name {
+    struct word words[KEPT_WORDS]; /* a ring of the last */
+    size_t count;
+    size_t joined_count;             /* of the last words, those with no space between them */
+    char joined[LONGEST_JOINED + 1]; /* those words, between spaces */
+    bool has_per;                    /* that word, or a slash */
+    bool has_evaluation_word;
+    bool has_evaluation_heading; /* such a word stands before the name, as in "Test: loss" */
+};
+
+struct field {
+    struct name name;
+    const char *start;  /* of the number */
+    const char *suffix; /* what follows the number */
+    double value;
+    bool is_whole;
+    uint64_t total;        /* as in 10/500; or 0 */
+    bool is_bracketed;     /* it follows a bracket, or begins the line */
+    struct name unit;      /* of a rate, as in "900 tok/s"; else it has no words */
+    const char *time_unit; /* "ms", "s" or NULL */
+};
+
+/* Advances `at` past the next number. Returns false at the line's end. */
+bool field_scan_next(const char *line, const char **at, struct field *field);
+/* Counted back from the last, which is 0. "" if there is none. */
+const char *name_word(const struct name *name, size_t back);

@@ -1,0 +1,53 @@
+/* Follows one rank's lines, and knows how far its training is. No I/O.
+ *
+ * A program prints other numbers too. So the reader keeps to the surest kind of line that it has
+ * seen for each figure, and gives no figure that only one doubtful line has shown. */
+#pragma once
+
+#include "base/duration.h"
+#include "metrics/fields.h"
+#include "metrics/lines.h"
+
+/* A 0 is not known, but for the step and the loss. */
+struct progress {
+    bool has_step;
+    bool has_loss;
+    uint64_t step;      /* as printed, so perhaps within an epoch */
+    uint64_t last_step; /* of the whole run */
+    double loss;        /* may be NAN or infinite */
+    double rate;
+    char unit[LONGEST_TAG + sizeof "/s/device"];
+    double seconds_left;
+};
+
+struct rank_progress {
+    uint32_t rank; /* or NO_RANK */
+    struct progress progress;
+};
+
+/* A job has one set of figures: those of the rank that prints the most, and of such the lowest. */
+bool rank_progress_leads(const struct rank_progress *own, const struct rank_progress *leader);
+
+struct timed_step {
+    millis time;
+    uint64_t step;
+};
+
+/* Zeroed at first. */
+struct progress_reader {
+    struct progress progress;
+    enum step_name step_name;
+    enum loss_name loss_name;
+    enum rate_name rate_name;
+    struct fields doubtful; /* what one line has shown, which a second may bear out */
+    struct parsed_line bar; /* of the training, if it has evidence */
+    struct parsed_line other_bar;
+    bool has_loss_within_other_bar;
+    bool counts_epochs;
+    double printed_steps_per_second;
+    struct timed_step marks[2]; /* the earlier one is where the measured rate starts */
+    bool has_marks;
+};
+
+/* Returns whether the line has told of the training. */
+bool progress_reader_take(struct progress_reader *reader, const struct line *line, millis now);

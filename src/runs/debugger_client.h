@@ -1,0 +1,18 @@
+/* The part of attach that takes standard input to the debugger of a rank. */
+#pragma once
+
+#include "runs/registry.h"
+
+/* Zeroed, but for the rank. */
+struct debugger_client {
+    uint32_t rank; /* or NO_RANK for the one that stopped first */
+    struct buffer typed;
+    bool has_input_ended;
+    bool has_sent;
+    bool is_done; /* the input has ended, and the debugger has dealt with it all */
+};
+
+/* Waits for input, but no longer than `longest`, and hands over a line if the debugger wants one.
+ * Returns whether the user has just pressed Enter at a terminal. */
+bool debugger_client_serve(struct debugger_client *client, struct known_run *run, millis longest);
+void debugger_client_free(struct debugger_client *client);

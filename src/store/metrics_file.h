@@ -1,0 +1,31 @@
+/* The file in which a run keeps its figures, their curves and its time while it goes on. run.json
+ * has the plan too, and may be too large to be written so often. */
+#pragma once
+
+#include "metrics/curve.h"
+#include "store/run_dir.h"
+#include "store/stored_run.h"
+#include "supervise/time_account.h"
+
+#define METRICS_FILE RUN_DIR_OWN_PREFIX "metrics.json"
+
+struct metrics_file {
+    json_t *json; /* has `metrics`, `time` and `peak_memory`, as run.json does */
+    struct curve curve;
+    millis saved;                        /* since 1970 */
+    struct time_shares time_after_fault; /* from which a later allocation goes on */
+};
+
+/* Takes over the object, which has those three keys. The curve may be NULL. */
+struct buffer metrics_file_compose(json_t *object, const struct curve *curve,
+                                   struct time_shares time_after_fault);
+int metrics_file_store(const char *path, struct buffer *contents);
+/* NULL if the run has no such file, or if that cannot be read. */
+struct metrics_file *metrics_file_load(const char *directory);
+void metrics_file_destroy(struct metrics_file *file);
+/* An object with those three keys and `curve`, from this file, or without it from the record. The
+ * values are null where the run has stored none. */
+json_t *metrics_file_load_state(const char *directory, const struct stored_run *record);
+
+json_t *metrics_file_describe_time(struct time_shares shares);
+struct time_shares metrics_file_read_time(const json_t *object);
