@@ -36,7 +36,8 @@ static bool names_other_activity(const char *word)
            (text_ends_with(word, "ing") && !text_is_among(word, harmless));
 }
 
-bool activity_is_yolos(const char *at)
+/* YOLO's titles have no words: "  3/100  2.59G  0.031 ...", the epoch and the memory. */
+static bool is_yolos(const char *at)
 {
     uint64_t whole = 0;
     double memory = 0;
@@ -59,7 +60,7 @@ enum evidence activity_of_title(const char *title, size_t length)
 {
     static const char *const trainings[] = {"train", "training", "pretrain*", "finetun*",   "step",
                                             "steps", "iter",     "iteration", "iterations", NULL};
-    enum evidence evidence = activity_is_yolos(title) ? EVIDENCE_TITLE : EVIDENCE_NONE;
+    enum evidence evidence = is_yolos(title) ? EVIDENCE_TITLE : EVIDENCE_NONE;
     struct word word;
     for (const char *at = title; activity_next_word(&at, title + length, &word);) {
         if (names_other_activity(word.text))

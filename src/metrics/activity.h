@@ -22,8 +22,6 @@ struct word {
 /* Takes the next run of letters, in lower case. */
 bool activity_next_word(const char **at, const char *end, struct word *word);
 
-/* YOLO's titles have no words: "  3/100  2.59G  0.031 ...", the epoch and the memory. */
-bool activity_is_yolos(const char *at);
 enum evidence activity_of_title(const char *title, size_t length);
 /* Whether the text has a loss that is not the evaluation's. */
 bool activity_shows_training_loss(const char *text);

@@ -64,7 +64,7 @@ static enum step_name judge_step(const struct field *field)
         return STEP_NONE;
     if (is_among(name, back, WORDS("step", "steps", "update", "updates")))
         return STEP_STEP;
-    if (is_among(name, back, WORDS("iter", "iteration", "it", "itr")))
+    if (is_among(name, back, WORDS("iter", "iters", "iteration", "it", "itr")))
         return STEP_ITERATION;
     return is_among(name, back, WORDS("batch", "batches")) ? STEP_BATCH : STEP_NONE;
 }
@@ -72,14 +72,13 @@ static enum step_name judge_step(const struct field *field)
 static void take_step(struct reading *reading, const struct field *field)
 {
     struct fields *fields = &reading->fields;
-    enum step_name name = field->is_whole ? judge_step(field) : STEP_NONE;
+    enum step_name name = field->is_whole && *field->suffix != '%' ? judge_step(field) : STEP_NONE;
     if (name == STEP_NONE || name < fields->step_name ||
         (name == fields->step_name && name != STEP_UNNAMED) ||
         (field->total && field->value > (double)field->total))
         return;
     /* PyTorch's examples, and their many copies, count samples there. */
-    if (name == STEP_UNNAMED && strstr(reading->text, "Train Epoch: ") &&
-        strstr(reading->text, "%)]") && !strstr(reading->text, "Batch (t)"))
+    if (name == STEP_UNNAMED && strstr(reading->text, "Train Epoch: ") && strstr(reading->text, "%)]"))
         return;
     fields->step_name = name;
     fields->step = (uint64_t)field->value;
@@ -159,7 +158,7 @@ static void take_rate(struct reading *reading, const struct field *field)
         is_per_rank = true;
     } else if (is_among(name, 0, WORDS("wps")) && strstr(reading->text, "wpb")) {
         noun = &nouns[0];
-    } else if (text_starts_with(field->suffix, "/s") && strstr(reading->text, "Time: ")) {
+    } else if (text_starts_with(field->suffix, "/s") && text_holds_any(reading->text, WORDS("Time: ", "Batch (t): "))) {
         noun = &nouns[1];
     }
     if (!noun || reading->is_evaluation || !(field->value > 0) || isinf(field->value) ||
@@ -182,6 +181,7 @@ static void take_step_time(struct reading *reading, const struct field *field)
     const struct name *name = field->unit.count ? &field->unit : &field->name;
     const char *const *steps = WORDS("step", "iter", "iteration", "batch", "it");
     size_t back = is_among(name, 0, WORDS("ms", "s", "sec"));
+    back += back && is_among(name, 1, WORDS("in"));
     bool is_inverse = is_among(name, 0, steps) && is_among(name, 1, WORDS("ms", "s", "sec"));
     const char *unit = back || is_inverse ? name_word(name, is_inverse) : field->time_unit;
     double seconds = field->value * (text_equal(unit, "ms") ? 1e-3 : 1);
@@ -233,6 +233,8 @@ static void take_context(struct reading *reading, const struct field *field)
                            is_among(name, 1, WORDS("learning"));
     if (is_among(name, 0, WORDS("size")) && is_among(name, 2, WORDS("global")))
         reading->batch = field->value;
+    if (text_equal(name->joined, " total steps") && field->is_whole && !fields->last_step)
+        fields->last_step = (uint64_t)field->value;
     if (is_among(name, 0, WORDS("norm")) && isnan(field->value))
         reading->has_bad_gradient = true;
     bool is_remaining = is_among(name, 1, WORDS("remaining"));

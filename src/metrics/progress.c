@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "metrics/bars.h"
+#include "metrics/scan.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -180,16 +181,23 @@ static bool take_fields(struct progress_reader *reader, const struct line *line,
     return is_counted || has_loss || has_rate;
 }
 
+/* As YOLO's "3/100" and torchtune's "1|52|" do. A bar without a title begins with its own figure. */
+static bool begins_with_epoch(const struct line *line)
+{
+    const char *at = line->text + strspn(line->text, " ");
+    return scan_whole(&at, &(uint64_t){0}) && (*at == '/' || *at == '|');
+}
+
 bool progress_reader_take(struct progress_reader *reader, const struct line *line, millis now)
 {
     struct parsed_line bar = {.step = NO_STEP};
     if (!bars_find_tqdm(line, &bar))
-        return line->length && take_fields(reader, line, now);
+        return line->length && !strstr(line->text, "<?, ?") && take_fields(reader, line, now);
     if (!is_training_bar(reader, &bar))
         return false;
     struct fields fields = fields_read(line->text);
     take_loss(reader, &fields, true);
-    reader->counts_epochs = reader->counts_epochs || fields.counts_epochs || activity_is_yolos(line->text);
+    reader->counts_epochs = reader->counts_epochs || fields.counts_epochs || begins_with_epoch(line);
     take_bar(reader, &bar, now);
     return true;
 }

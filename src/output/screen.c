@@ -178,7 +178,7 @@ static void write_drawing(struct screen *screen, struct source *source, bool end
     size_t length = keep_last_drawing(screen, source);
     bool is_blank = strspn(buffer_text(&source->held), " ") >= length;
     if (!source->is_drawn && (ends_line || !is_blank)) {
-        write_labelled(screen, source, source->held.data, ends_line ? source->held.length : length);
+        write_labelled(screen, source, source->held.data, source->held.length);
         write_labelled(screen, source, "\n", 1);
         source->drawn_at = ends_line ? source->drawn_at : screen->time;
     }
@@ -189,18 +189,34 @@ static void end_bar(struct screen *screen, struct source *source, bool has_line_
 {
     write_drawing(screen, source, has_line_break);
     drop_held(screen, source, source->held.length);
-    source->is_bar = source->is_drawn = false;
+    source->is_bar = source->is_drawn = source->is_drawn_over = false;
 }
 
-/* Off a terminal, a line that is drawn over comes out as it was last drawn. */
+/* What stood on the line before a bar took it over may be a message, so that is never left out. */
+static void write_first_drawing(struct screen *screen, struct source *source, bool was_drawn)
+{
+    const char *text = buffer_text(&source->held);
+    const char *back = source->is_drawn_over ? NULL : memchr(text, '\r', source->held.length);
+    if (!back || back + strspn(back, "\r") >= text + source->held.length)
+        return;
+    source->is_drawn_over = true;
+    if (!was_drawn && text + strspn(text, " ") < back) {
+        write_labelled(screen, source, text, (size_t)(back - text));
+        write_labelled(screen, source, "\n", 1);
+    }
+}
+
+/* Off a terminal, a line that is drawn over comes out as it was first and last drawn. */
 static void add_lines(struct screen *screen, struct source *source, const char *bytes, size_t length)
 {
     while (!screen->is_terminal && length && (source->is_bar || memchr(bytes, '\r', length))) {
         size_t end = find_line_end(bytes, 0, length);
         size_t text = end - (bytes[end - 1] == '\n');
         if (source->is_bar || memchr(bytes, '\r', text)) {
-            source->is_drawn = source->is_drawn && (text == 0 || (text == 1 && *bytes == '\r'));
+            bool was_drawn = source->is_drawn;
+            source->is_drawn = was_drawn && (text == 0 || (text == 1 && *bytes == '\r'));
             hold(screen, source, bytes, text);
+            write_first_drawing(screen, source, was_drawn);
             keep_last_drawing(screen, source);
             if (text < end)
                 end_bar(screen, source, true);

@@ -25,6 +25,7 @@ struct source {
     size_t rows_up;  /* a nested bar has asked to go back up by so many */
     millis drawn_at; /* when its bar last got a line of its own; or 0 */
     bool is_drawn;   /* and the bar has not changed since */
+    bool is_drawn_over; /* its first text is gone */
     bool is_bar;     /* this line has redrawn itself */
     bool was_cut;    /* we ended its line for it */
     bool is_waiting; /* it is on the screen's list */

@@ -36,7 +36,7 @@ static void assert_report(struct ending ending, const char *expected)
                                   .rank_count = has_ranks ? 4 : 0};
     struct log_store *store = log_store_create(NULL, NULL, NULL);
     struct last_error errors[4] = {0};
-    struct rank_logs *logs = rank_logs_create(store, NULL, false, 4);
+    struct rank_logs *logs = rank_logs_create(store, (struct role_place){.rank_count = 4});
     if (ending.errors)
         strv_add(&errors[2].lines, ending.errors);
     struct exit_report report;

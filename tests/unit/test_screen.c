@@ -2,14 +2,16 @@
 
 #include "output/screen.h"
 
-/* Each step is a source's digit and its bytes, or "." for a refresh. Source 0 may prompt. */
+/* Each step is a source's digit and its bytes, "." for a refresh, or "+" for a bar's interval. Source 0 may prompt. */
 static char *play(const char *const *steps)
 {
-    struct screen screen = {0};
+    struct screen screen = {.bar_interval = SECOND, .time = DAY};
     struct source sources[] = {{.label = "A ", .may_prompt = true}, {.label = "B "}};
     for (; *steps; steps++) {
         if (**steps == '.')
             screen_refresh(&screen);
+        else if (**steps == '+')
+            screen_set_time(&screen, screen.time + SECOND);
         else
             screen_add(&screen, &sources[**steps - '0'], *steps + 1, strlen(*steps + 1));
     }
@@ -28,30 +30,34 @@ TEST(half_lines_wait_for_their_ends)
     assert_text(PLAY("0one", ".", "1two\n", "0 more\n\nlast"), "B two\nA one more\nA \nA last\n");
 }
 
-TEST(a_bar_keeps_its_label_and_yields_its_line)
+TEST(off_a_terminal_a_bar_gets_a_line_now_and_then)
 {
-    assert_text(PLAY("01%\r", ".", "02%\r", ".", "03%\n"), "A 1%\rA 2%\rA 3%\n");
-    assert_text(PLAY("0\r1%", ".", "1news\n", "0\r2%", ".", "1more\n", "0\n"),
-                "A \rA 1%\nB news\nA 2%\nB more\n");
+    assert_text(PLAY("0\r1%", ".", "1news\n", "0\r2%", ".", "0\r3%", "+", ".", ".", "0\r4%", "0\n"),
+                "A 1%\nB news\nA 3%\nA 4%\n");
+    assert_text(PLAY("01%\r", ".", "02%\r", ".", "03%\n"), "A 1%\r\nA 3%\n");
+    assert_text(PLAY("0\r1%", ".", "0\n"), "A 1%\n");
+}
+
+TEST(text_around_a_bar_is_not_lost)
+{
+    assert_text(PLAY("0loading...", "0\r1%\r2%", "0Traceback\n"), "A loading...\nA 2%Traceback\n");
+    assert_text(PLAY("0\r1%\r  \rnews\n\r2%\r  \r"), "A news\n");
 }
 
 /* With work that grew as the square of its length, this would never end. */
-TEST(a_long_run_of_redrawn_text_is_labelled)
+TEST(a_long_run_of_redrawn_text_is_two_lines)
 {
     struct buffer step = {0};
     buffer_add_text(&step, "0");
     for (size_t i = 0; i < 4000000; i++)
         buffer_add_text(&step, "x\r");
-    char *out = PLAY(buffer_text(&step));
-    assert_int_equal(strlen(out), (4000000 * strlen("A x\r")) + 1);
-    free(out);
+    assert_text(PLAY(buffer_text(&step)), "A x\nA x\r\n");
     buffer_free(&step);
 }
 
 TEST(nested_bars_take_turns_on_one_row)
 {
-    assert_text(PLAY("0\rout\n\r1\033[A", "0\n", "02\033[A\n3\n"),
-                "A \rA out\nA \rA 1\rA 2\rA 3\n");
+    assert_text(PLAY("0\rout\n\r1\033[A", "0\n", "02\033[A\n3\n"), "A out\nA 3\n");
     assert_text(PLAY("0no bar \033[A\n"), "A no bar \033[A\n");
 }
 
@@ -118,9 +124,9 @@ TEST(property_every_source_can_be_read_back_from_the_lines)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_long_run_of_redrawn_text_is_labelled),
+RUN_TESTS(cmocka_unit_test(a_long_run_of_redrawn_text_is_two_lines),
           cmocka_unit_test(half_lines_wait_for_their_ends),
-          cmocka_unit_test(a_bar_keeps_its_label_and_yields_its_line),
+          cmocka_unit_test(off_a_terminal_a_bar_gets_a_line_now_and_then),cmocka_unit_test(text_around_a_bar_is_not_lost),
           cmocka_unit_test(nested_bars_take_turns_on_one_row),
           cmocka_unit_test(crlf_is_one_line_ending_even_when_split),
           cmocka_unit_test(a_prompt_shows_at_once_and_its_line_still_comes_whole),

@@ -43,7 +43,7 @@ struct fake_engine {
 static void tell(struct fake_engine *engine, struct input input)
 {
     supervisor_handle(&engine->supervisor, &input,
-                      (struct moment){engine->now, engine->now - engine->last_progress, false});
+                      (struct moment){engine->now, engine->now - engine->last_progress, false, false});
 }
 
 static void reply(struct fake_engine *engine, struct input input)
