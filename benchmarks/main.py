@@ -16,6 +16,7 @@ import preloading
 import preparing
 import restarting
 import scale
+import stragglers
 import watching
 from launchers import LAUNCHERS, REPO, Row
 
@@ -42,6 +43,9 @@ BENCHMARKS = {
         watching.library_faults,
         watching.hangs,
         watching.python_hook,
+        stragglers.slow_ranks,
+        stragglers.healthy_ranks,
+        stragglers.watching_cost,
     )
 }
 

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -9,9 +10,15 @@ import transformers
 
 LENGTH, BATCH, STEPS = 64, 8, 100_000
 CONFIG = transformers.GPT2Config(
-    vocab_size=256, n_positions=LENGTH, n_embd=128, n_layer=2, n_head=4, bos_token_id=0, eos_token_id=0
+    vocab_size=256,
+    n_positions=LENGTH,
+    n_embd=128,
+    n_layer=2,
+    n_head=4,
+    bos_token_id=0,
+    eos_token_id=0,
 )
-TEXT = torch.tensor(list(open(transformers.__file__, "rb").read()))  # noqa: SIM115
+TEXT = torch.tensor(list(Path(transformers.__file__).read_bytes()))
 
 
 class Passages(torch.utils.data.Dataset):  # type: ignore[misc]

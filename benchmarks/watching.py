@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import statistics
 import subprocess
 import tempfile
 import time
@@ -126,32 +125,13 @@ def time_python(scratch: Path, option: str) -> float | None:
     return times and times[1] - times[0]
 
 
-# The time of a step varies by far more than the hook takes, so the hook's thread is timed instead.
-STEPS = """
-import sys, threading, time, torch, torch.distributed as dist
-dist.init_process_group("gloo")
-time.sleep(1)
-(hook,) = [each for each in sys._current_frames() if each != threading.get_ident()]
-clock = time.pthread_getcpuclockid(hook)
-began, used = time.monotonic(), time.clock_gettime(clock)
-for _ in range(2000):
-    dist.all_reduce(torch.ones(8))
-    time.sleep(0.005)
-print("share", (time.clock_gettime(clock) - used) / (time.monotonic() - began))
-dist.destroy_process_group()
-"""
-
-
 def python_hook(scratch: Path) -> list[Row]:
     took = medians(("--quiet", "--no-python-hook"), 101, partial(time_python, scratch))
     hooked, plain = took["--quiet"], took["--no-python-hook"]
-    run([RANKRUN, "-n", "2", f"{BIN}/python", "-c", STEPS], scratch, 120)
-    share = statistics.mean(map(float, re.findall(r"share (\S+)", (scratch / "out").read_text())))
     return [
         Row(
             "Start and reap one Python with the hook",
             {"rankrun": milliseconds(hooked)},
             f"{(hooked - plain) * 1000:+.1f} ms, {hooked / plain:.2f}x the time without",
         ),
-        Row("The hook's thread while a rank trains", {"rankrun": f"{share:.3%}"}, "of the time"),
     ]

@@ -10,6 +10,7 @@ enum {
     PARTS_OF_ROOM = 4,
     MEASUREMENTS_WHILE_FILLING = 16,
     LEAST_SURE_SIZE = 256,
+    MINOR_PARTS = 16,
     MOST_SURE_SIZE = 64 << 10,
     /* Smaller logs are not what has used up a quota. */
     WORTH_GIVING_BACK = 256 << 10,
@@ -142,9 +143,9 @@ int log_budget_claim(struct log_budget *budget, struct log_share *share, uint64_
     uint64_t allowance = quota_counts ? disk->quota_allowance : disk->allowance;
     uint64_t sure_size = choose_sure_size(budget, min_size(allowance, budget->limit));
     if (!share->sure_size) {
-        share->sure_size = sure_size;
-        budget->logs_begun++;
-        resize(budget, disk, share, sure_size);
+        share->sure_size = share->is_minor ? sure_size / MINOR_PARTS : sure_size;
+        budget->logs_begun += !share->is_minor;
+        resize(budget, disk, share, share->sure_size);
     }
     if (share->quota_hits != disk->quota_hits && disk->is_at_quota)
         resize(budget, disk, share,

@@ -15,9 +15,10 @@ enum { LOG_AT_LIMIT = -1, LOG_AT_DISK_SHARE = -2 };
 
 struct log_budget;
 
-/* One log's part. Zeroed, but for the device. */
+/* One log's part. Zeroed, but for the first two fields. */
 struct log_share {
     dev_t device;
+    bool is_minor;      /* it is not among the logs that are expected, and is sure of far less */
     uint64_t size;      /* that the log may have */
     uint64_t sure_size; /* 0 until its first claim */
     unsigned quota_hits;

@@ -47,6 +47,13 @@ struct log_file *log_file_create(struct log_budget *budget)
     return log;
 }
 
+struct log_file *log_file_create_minor(struct log_budget *budget)
+{
+    struct log_file *log = log_file_create(budget);
+    log->share.is_minor = true;
+    return log;
+}
+
 void log_file_destroy(struct log_file *log)
 {
     if (!log)

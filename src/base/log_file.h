@@ -17,6 +17,8 @@ enum { LOG_LONGEST_END = (4 << 20) + (64 << 10) };
 struct log_file;
 
 struct log_file *log_file_create(struct log_budget *budget);
+/* One whose share is minor. */
+struct log_file *log_file_create_minor(struct log_budget *budget);
 void log_file_destroy(struct log_file *log);
 /* `fd` is the same regular file each time, open for appending. Returns 0, or why bytes were left
  * out or still wait: an errno, or a reason of the budget's. */

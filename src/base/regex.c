@@ -68,7 +68,7 @@ struct user_regex {
     pcre2_code *code;
     pcre2_match_context *limits;
     pcre2_match_data *match;
-    int groups; /* of the last match */
+    int groups;   /* of the last match */
     micros spent; /* beyond what the bytes so far have allowed */
     size_t bytes;
     size_t checked_bytes;
@@ -114,7 +114,8 @@ int user_regex_find(struct user_regex *regex, const char *text, size_t length)
         pcre2_match(regex->code, (PCRE2_SPTR)text, length, 0, 0, regex->match, regex->limits);
     regex->bytes += length + 1;
     if (is_timed) {
-        /* Reading the clock costs more than a search, so one line stands for those since the last. */
+        /* Reading the clock costs more than a search, so one line stands for those since the last.
+         */
         size_t stretch = regex->bytes - regex->checked_bytes;
         regex->spent += (clock_thread_micros() - began) * (micros)stretch / (micros)(length + 1);
         regex->spent = max_millis(regex->spent - (SLOWEST_MICROS_PER_BYTE * (micros)stretch), 0);

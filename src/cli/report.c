@@ -1,6 +1,6 @@
 /* rankrun report */
-#include "base/file.h"
 #include "bench/report/report.h"
+#include "base/file.h"
 #include "cli/commands.h"
 #include "runs/registry.h"
 

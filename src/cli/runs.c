@@ -55,7 +55,8 @@ int command_logs(const struct invocation *invocation)
     return command_with_job(invocation, print_logs, NULL);
 }
 
-static int show_top(struct job *job, const struct command_flags *flags, void *context, struct error *err)
+static int show_top(struct job *job, const struct command_flags *flags, void *context,
+                    struct error *err)
 {
     (void)flags;
     (void)context;

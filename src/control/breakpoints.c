@@ -8,9 +8,9 @@
 void breakpoints_send_line(struct breakpoint *breakpoint, struct bytes line)
 {
     breakpoint->is_prompting = false;
-    agent_send(breakpoint->agents, breakpoint->plan->ranks[breakpoint->rank].host,
-               &(struct message){.type = MSG_DEBUGGER_INPUT,
-                                 .debugger_input = {breakpoint->rank, line}});
+    agent_send(
+        breakpoint->agents, breakpoint->plan->ranks[breakpoint->rank].host,
+        &(struct message){.type = MSG_DEBUGGER_INPUT, .debugger_input = {breakpoint->rank, line}});
 }
 
 /* One line for each prompt, since a line may send the next one to another rank. */
@@ -54,7 +54,8 @@ static void on_stepping_over(EVENT_ARGS)
     follow_change(breakpoints, NULL);
 }
 
-struct breakpoints *breakpoints_create(struct console *console, struct breakpoints_handlers handlers)
+struct breakpoints *breakpoints_create(struct console *console,
+                                       struct breakpoints_handlers handlers)
 {
     struct breakpoints *breakpoints = mem_array(1, sizeof *breakpoints);
     *breakpoints = (struct breakpoints){.console = console,

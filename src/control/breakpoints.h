@@ -32,7 +32,8 @@ struct breakpoints {
     struct breakpoints_handlers handlers;
 };
 
-struct breakpoints *breakpoints_create(struct console *console, struct breakpoints_handlers handlers);
+struct breakpoints *breakpoints_create(struct console *console,
+                                       struct breakpoints_handlers handlers);
 void breakpoints_destroy(struct breakpoints *breakpoints);
 /* Of `where`, the first four fields are filled in. */
 void breakpoints_note(struct breakpoints *breakpoints, struct breakpoint where,

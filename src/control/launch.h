@@ -30,8 +30,8 @@ struct launch_context {
     const char *current_directory; /* likewise */
     void (*tell)(void *context, const struct input *input);
     void (*publish)(void *context, struct run_event event); /* of the present attempt */
-    void (*discovered)(void *context); /* a launch can be planned */
-    void (*inspected)(void *context);  /* every agent of a launch has answered */
+    void (*discovered)(void *context);                      /* a launch can be planned */
+    void (*inspected)(void *context); /* every agent of a launch has answered */
     void *context;
 };
 

@@ -52,8 +52,8 @@ bool relay_output(struct relay *relay, const struct output *output)
     /* Reading lines takes time, so output that follows progress closely is not read. */
     millis now = rank_logs_last_written(relay->logs, output->rank);
     bool shows_progress = now - relay->last_active >= UNREAD_TIME &&
-        repeated_warnings_shows_progress(&relay->warnings, output->bytes.data,
-                                         output->bytes.length);
+                          repeated_warnings_shows_progress(&relay->warnings, output->bytes.data,
+                                                           output->bytes.length);
     if (shows_progress)
         relay->last_active = now;
     console_write(relay->console, &(struct output){relay->plan->ranks_before + output->rank,
@@ -114,7 +114,8 @@ struct relay *relay_create(struct log_store *store, const struct plan *plan,
         .holding_timer = loop_timer(on_long_hold, relay),
     };
     relay->logs =
-        rank_logs_create(store, (struct role_place){directory, plan->input.job->role != NULL, plan->ranks_before, plan->world_size});
+        rank_logs_create(store, (struct role_place){directory, plan->input.job->role != NULL,
+                                                    plan->ranks_before, plan->world_size});
     return relay;
 }
 

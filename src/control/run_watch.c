@@ -47,8 +47,8 @@ static void save(struct run_watch *watch)
     json_t *object = json_object();
     run_watch_describe(watch, object);
     millis now = watch->is_over ? watch->ended_at : clock_now();
-    struct buffer text = metrics_file_compose(
-        object, watch->curve, time_account_read_after_fault(&watch->account, now));
+    struct buffer text = metrics_file_compose(object, watch->curve,
+                                              time_account_read_after_fault(&watch->account, now));
     if (!watch->sink) {
         watch->sink = sink_create(NULL, NULL);
         watch->file.path = path_join(watch->request.directory, METRICS_FILE);
@@ -76,7 +76,8 @@ static void take_up_earlier(struct run_watch *watch)
     watch->earlier_metrics = json_incref(json_object_get(earlier->json, "metrics"));
     json_object_set_new(watch->earlier_metrics, "time_left_s", json_null());
     watch->peak_memory = json_incref(json_object_get(earlier->json, "peak_memory"));
-    watch->curve = memcpy(mem_array(1, sizeof *watch->curve), &earlier->curve, sizeof *watch->curve);
+    watch->curve =
+        memcpy(mem_array(1, sizeof *watch->curve), &earlier->curve, sizeof *watch->curve);
     metrics_file_destroy(earlier);
 }
 

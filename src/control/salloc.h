@@ -13,7 +13,7 @@ struct salloc {
     struct subprocess process;
     int holder_fd; /* the holder is ended when Slurm takes the allocation away */
     int stderr_fd;
-    millis requested; /* since 1970 */
+    millis requested;       /* since 1970 */
     char *request;          /* the command, to be shown */
     struct strv variables;  /* that describe the allocation */
     struct strv engine_env; /* in which salloc was found, with those variables */

@@ -179,9 +179,12 @@ struct stdin_relay *stdin_relay_create(struct agent_group *agents, struct consol
     if (fd < 0)
         return NULL;
     struct stdin_relay *input = mem_array(1, sizeof *input);
-    *input = (struct stdin_relay){.agents = agents, .console = console, .breakpoints = breakpoints,
-        .readable = loop_watcher(fd, EV_READ, on_readable, input), .is_terminal = isatty(STDIN_FILENO),
-        .may_restart = may_restart};
+    *input = (struct stdin_relay){.agents = agents,
+                                  .console = console,
+                                  .breakpoints = breakpoints,
+                                  .readable = loop_watcher(fd, EV_READ, on_readable, input),
+                                  .is_terminal = isatty(STDIN_FILENO),
+                                  .may_restart = may_restart};
     check_history();
     console_allow_prompts(console, true);
     stdin_relay_resume(input);

@@ -1,4 +1,5 @@
-/* Forwards standard input to rank 0, one piece at a time. While a rank is at a breakpoint, its debugger gets the input instead. */
+/* Forwards standard input to rank 0, one piece at a time. While a rank is at a breakpoint, its
+ * debugger gets the input instead. */
 #pragma once
 
 #include "control/breakpoints.h"

@@ -298,9 +298,9 @@ static int write_file(const struct submission *submission, const char *name, con
 static void disown_job(struct submission *submission, struct error *err)
 {
     write_file(submission, RUN_DIR_STOP, "", &(struct error){0});
-    record_update_end(
-        submission->run_directory,
-        (struct record_end){"start", "Slurm did not answer the submission", STATUS_OWN_FAILURE, NULL});
+    record_update_end(submission->run_directory,
+                      (struct record_end){"start", "Slurm did not answer the submission",
+                                          STATUS_OWN_FAILURE, NULL});
     error_extend(
         err,
         "%s\nif Slurm has queued the job all the same, the job starts no rank on nodes that see "

@@ -11,7 +11,8 @@ void clock_offset_update(struct clock_offset *offset, struct clock_exchange exch
     micros least = offset->least - drift > own.least ? offset->least - drift : own.least;
     micros most = offset->most + drift < own.most ? offset->most + drift : own.most;
     /* Bounds that contradict the old ones mean that a clock has been set. */
-    *offset = offset->updated && least <= most ? (struct clock_offset){least, most, own.updated} : own;
+    *offset =
+        offset->updated && least <= most ? (struct clock_offset){least, most, own.updated} : own;
 }
 
 micros clock_offset_estimate(const struct clock_offset *offset)

@@ -6,7 +6,7 @@
 #define SHORTEST_PERIOD (3 * SECOND)
 enum { SCALE_SHIFT = 3, REACH_IN_TRAINING = 100, REACH_BEFORE_TRAINING = 10 };
 /* Growth whose second half is slower than this is levelling off. */
-#define LEAST_LATE_RATE 0.7
+#define LEAST_LATE_RATE 0.9
 
 static void add_to_scale(struct trend_scale *scale, millis length, struct trend_period use)
 {
@@ -25,7 +25,8 @@ void memory_trend_add(struct memory_trend *trend, millis now, uint64_t bytes)
 {
     for (unsigned i = 0; i < TREND_SCALES; i++)
         add_to_scale(&trend->scales[i], SHORTEST_PERIOD << (SCALE_SHIFT * i),
-                     (struct trend_period){now, bytes});
+                     (struct trend_period){now, bytes, trend->peak});
+    trend->peak = bytes > trend->peak ? bytes : trend->peak;
 }
 
 static double find_rate(const struct trend_period *from, const struct trend_period *to)
@@ -38,7 +39,8 @@ double memory_trend_rate(const struct memory_trend *trend, unsigned scale)
     const struct trend_period *periods = trend->scales[scale].periods;
     const struct trend_period *last = &periods[TREND_PERIODS - 1];
     const struct trend_period *middle = &periods[TREND_PERIODS / 2];
-    if (trend->scales[scale].count <= TREND_PERIODS)
+    /* Memory that only returns to where it has been before is swinging. */
+    if (trend->scales[scale].count <= TREND_PERIODS || last->bytes <= periods->earlier_peak)
         return 0;
     for (const struct trend_period *period = periods; period <= last; period++)
         if (period[1].bytes <= period->bytes)
@@ -47,7 +49,8 @@ double memory_trend_rate(const struct memory_trend *trend, unsigned scale)
     return rate >= LEAST_LATE_RATE * find_rate(periods, middle) ? find_rate(periods, last) : 0;
 }
 
-struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room, bool is_training)
+struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room,
+                                   bool is_training)
 {
     for (unsigned scale = 0; scale < TREND_SCALES; scale++) {
         const struct trend_period *periods = trend->scales[scale].periods;

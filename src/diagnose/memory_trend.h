@@ -1,7 +1,7 @@
 /* Tells steady growth of memory from a program that has merely warmed up, or whose use swings.
  *
- * It keeps the lowest use in each of the last few periods, for periods from seconds to hours. So its
- * size is fixed, and a leak shows whether it fills the memory in minutes or in days. */
+ * It keeps the lowest use in each of the last few periods, for periods from seconds to hours. So
+ * its size is fixed, and a leak shows whether it fills the memory in minutes or in days. */
 #pragma once
 
 #include "base/duration.h"
@@ -14,10 +14,12 @@ struct memory_trend {
         struct trend_period {
             millis time; /* of the lowest use */
             uint64_t bytes;
+            uint64_t earlier_peak;    /* the highest use before that time */
         } periods[TREND_PERIODS + 1]; /* the oldest first; the last is still open */
         unsigned count;
         millis open_since;
     } scales[TREND_SCALES];
+    uint64_t peak;
 };
 
 struct growth {
@@ -31,4 +33,5 @@ void memory_trend_add(struct memory_trend *trend, millis now, uint64_t bytes);
 double memory_trend_rate(const struct memory_trend *trend, unsigned scale);
 /* Growth is projected only so far beyond the time for which it has lasted: further if the program
  * `is_training`, and less far while it may be loading its data. */
-struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room, bool is_training);
+struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room,
+                                   bool is_training);

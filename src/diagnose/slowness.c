@@ -73,8 +73,9 @@ char *slowness_explain(const struct profile *slow, const struct profile *punctua
     if (slow->slowed_device && !punctual->slowed_device)
         return str_format("its GPU is slowed %s", slow->slowed_device);
     if (explains_by_time(&both, slow->throttled_ms, punctual->throttled_ms))
-        return describe("its cgroup is throttled by a limit on CPU time",
-                        divide((uint32_t)min_size(slow->throttled_ms, slow->span_ms), slow->span_ms));
+        return describe(
+            "its cgroup is throttled by a limit on CPU time",
+            divide((uint32_t)min_size(slow->throttled_ms, slow->span_ms), slow->span_ms));
     if (explains_by_time(&both, slow->collecting_ms, punctual->collecting_ms))
         return describe("it is in Python's garbage collector",
                         divide(slow->collecting_ms, slow->span_ms));

@@ -5,4 +5,5 @@
 
 /* `lag_share` is of the time. Either profile may be zeroed. Returns words such as "it waits for a
  * core for 9% of the time", or NULL if nothing explains the lag. The caller frees them. */
-char *slowness_explain(const struct profile *slow, const struct profile *punctual, double lag_share);
+char *slowness_explain(const struct profile *slow, const struct profile *punctual,
+                       double lag_share);

@@ -94,12 +94,14 @@ static void find_medians(struct group *group)
         qsort(values, group->size, sizeof *values, by_value);
         group->lowers[index] = values[(group->size / 2) - 1];
         group->uppers[index] = values[group->size / 2];
-        group->times[index] = group->has_durations ? find_time(group, 0, index) : group->lowers[index];
+        group->times[index] =
+            group->has_durations ? find_time(group, 0, index) : group->lowers[index];
     }
     free(values);
 }
 
-/* The shortest gap that ends a burst. The very longest gaps may be an evaluation or a checkpoint. */
+/* The shortest gap that ends a burst. The very longest gaps may be an evaluation or a checkpoint.
+ */
 static double find_long_gap(const struct group *group)
 {
     size_t count = group->count - 1;
@@ -125,7 +127,8 @@ static double find_lag(const struct group *group, size_t member, size_t first, s
     double lag = 0;
     for (size_t index = first; index < end; index++) {
         double arrival = find_arrival(group, member, index);
-        double own = arrival - (arrival > group->lowers[index] ? group->lowers : group->uppers)[index];
+        double own =
+            arrival - (arrival > group->lowers[index] ? group->lowers : group->uppers)[index];
         lag = own * own > lag * lag ? own : lag;
     }
     return lag;
@@ -220,10 +223,10 @@ static void judge_window(struct rank_lag *lag, millis now)
     lag->streak = add_sums(lag->streak, window);
     lag->late_windows++;
     lag->punctual_windows = 0;
-    lag->is_straggler = lag->is_straggler || (lag->late_windows >= FEWEST_LATE_WINDOWS &&
-                                              now - lag->streak_began >= SHORTEST_STREAK &&
-                                              is_late(&lag->streak, NAMED_SHARE) &&
-                                              exceeds_chance(&lag->streak, NAMED_SCORE));
+    lag->is_straggler =
+        lag->is_straggler ||
+        (lag->late_windows >= FEWEST_LATE_WINDOWS && now - lag->streak_began >= SHORTEST_STREAK &&
+         is_late(&lag->streak, NAMED_SHARE) && exceeds_chance(&lag->streak, NAMED_SCORE));
 }
 
 static void take_group(struct group group, struct rank_lag *lags, millis now)

@@ -1,8 +1,9 @@
 /* Finds the ranks that the others wait for, from when each rank has entered the same collectives.
  *
- * Collectives that follow each other closely, as DistributedDataParallel's buckets do, form a burst.
- * The ranks wait for each other once in a burst, so a burst gives each rank one lag. A rank is
- * named when its lag has stayed a sizeable share of the time, and chance does not explain that. */
+ * Collectives that follow each other closely, as DistributedDataParallel's buckets do, form a
+ * burst. The ranks wait for each other once in a burst, so a burst gives each rank one lag. A rank
+ * is named when its lag has stayed a sizeable share of the time, and chance does not explain that.
+ */
 #pragma once
 
 #include "link/message.h"

@@ -202,11 +202,13 @@ int value_check_pattern(const char *value, struct error *err)
 {
     struct user_regex *regex = user_regex_compile(value, err);
     if (!regex)
-        return fail_within(err, "%s; write it as for grep -P, with a backslash before a literal ( or [",
+        return fail_within(err,
+                           "%s; write it as for grep -P, with a backslash before a literal ( or [",
                            err->text);
     bool matches_all = user_regex_find(regex, "", 0) > 0 && user_regex_find(regex, "\1", 1) > 0;
     user_regex_destroy(regex);
-    return matches_all ? fail(err, "it matches every line; give words that only a bad line has") : 0;
+    return matches_all ? fail(err, "it matches every line; give words that only a bad line has")
+                       : 0;
 }
 
 int value_check_command(const char *value, struct error *err)

@@ -33,17 +33,17 @@ enum message_type {
     MSG_COLLECTIVES_ADVANCED, /* agent: a rank has entered another collective */
     MSG_INSPECT,              /* controller: look at your ranks */
     MSG_INSPECTED,            /* agent */
-    MSG_METRICS, /* agent: a rank has printed its step, loss or rate */
-    MSG_MATCHED, /* agent: a rank's line matches --fail-on */
-    MSG_SAMPLE, /* controller: say what your ranks use */
-    MSG_SAMPLED, /* agent */
-    MSG_ARRIVALS, /* agent, for each rank where the sample has asked for them */
-    MSG_DEBUGGER, /* agent: a rank's debugger has stopped it, prompts, or lets it go on */
+    MSG_METRICS,              /* agent: a rank has printed its step, loss or rate */
+    MSG_MATCHED,              /* agent: a rank's line matches --fail-on */
+    MSG_SAMPLE,               /* controller: say what your ranks use */
+    MSG_SAMPLED,              /* agent */
+    MSG_ARRIVALS,             /* agent, for each rank where the sample has asked for them */
+    MSG_DEBUGGER,       /* agent: a rank's debugger has stopped it, prompts, or lets it go on */
     MSG_DEBUGGER_INPUT, /* controller: a line for that debugger */
-    MSG_RAISED,               /* agent: that rank has an uncaught exception */
-    MSG_WORLD_OF_ONE,         /* agent: a framework in a rank ignores the other ranks */
-    MSG_ENDED,                /* agent: a rank has ended, and what it wrote has been sent */
-    MSG_RELEASE,              /* controller: let that rank's PMI stub exit */
+    MSG_RAISED,         /* agent: that rank has an uncaught exception */
+    MSG_WORLD_OF_ONE,   /* agent: a framework in a rank ignores the other ranks */
+    MSG_ENDED,          /* agent: a rank has ended, and what it wrote has been sent */
+    MSG_RELEASE,        /* controller: let that rank's PMI stub exit */
     MSG_LEFT_MPI, /* agent: that rank may not have called MPI_Finalize; passed on to all agents */
     MSG_STRANDED, /* agent: and ranks of mine are still using MPI */
     MSG_INNER_WORLD, /* agent: a rank runs a launcher that makes a world of its own */
@@ -273,7 +273,7 @@ struct ended {
     char *start_error; /* NULL if it ran */
     char *memory_kill; /* what shows that the kernel was killing for memory just then, or NULL */
     bool is_own_kill;  /* and that it was among this job's processes */
-    uint32_t peak_mb; /* of its largest process */
+    uint32_t peak_mb;  /* of its largest process */
     struct last_error last_error;
     struct collectives collectives; /* if it had raised or stood still */
 };

@@ -12,7 +12,8 @@ struct matched {
 
 struct sample_request {
     uint32_t round;
-    uint32_t most_arrivals;  /* for each rank; 0 asks for none, and leaves the profiles as they are */
+    uint32_t
+        most_arrivals; /* for each rank; 0 asks for none, and leaves the profiles as they are */
     struct numbers profiled; /* ranks whose profiles are to run */
     struct strv devices;     /* the UUID of each one's GPU, or "" */
 };

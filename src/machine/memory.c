@@ -14,7 +14,8 @@ static const struct version {
     const char *anonymous; /* keys of memory.stat */
     const char *shared;
 } versions[] = {
-    {"memory.oom_control", "memory.limit_in_bytes", "memory.max_usage_in_bytes", "\ntotal_rss ", "\ntotal_shmem "},
+    {"memory.oom_control", "memory.limit_in_bytes", "memory.max_usage_in_bytes", "\ntotal_rss ",
+     "\ntotal_shmem "},
     {"memory.events", "memory.max", "memory.peak", "anon ", "\nshmem "},
 };
 
@@ -30,7 +31,8 @@ static bool read_group(void *context, const char *directory, bool is_version_2)
     const struct version *version = &versions[is_version_2];
     uint64_t limit = 0;
     if (!record->is_own)
-        record->is_own = file_read_number(directory, version->events, "\noom_kill ", &record->kills);
+        record->is_own =
+            file_read_number(directory, version->events, "\noom_kill ", &record->kills);
     if (reading->wants_limit && file_read_number(directory, version->limit, "", &limit) &&
         limit < (record->limit ? record->limit : NO_LIMIT)) {
         record->limit = limit;

@@ -186,7 +186,8 @@ static bool read_counted(const struct line *line, const char *slash, struct pars
     return read_tqdm(after + 2, parsed);
 }
 
-/* A bar without an end has no such slash: "120it [00:10, 12.3it/s]". `slash` is that of its rate. */
+/* A bar without an end has no such slash: "120it [00:10, 12.3it/s]". `slash` is that of its rate.
+ */
 static bool read_endless(const struct line *line, const char *slash, struct parsed_line *parsed)
 {
     enum { LONGEST_STRETCH = 64 };

@@ -1,5 +1,5 @@
-/* A run's step, loss and rate over time, in a fixed number of points. Neighbours are averaged as the
- * run grows longer. */
+/* A run's step, loss and rate over time, in a fixed number of points. Neighbours are averaged as
+ * the run grows longer. */
 #pragma once
 
 #include "base/json.h"

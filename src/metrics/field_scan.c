@@ -35,9 +35,8 @@ static const char *take_word(const char *at, bool is_joined, struct name *name)
 {
     struct word word;
     size_t length = 0;
-    for (const char *start = at;
-         is_letter(*at) &&
-         !(at > start && isupper((unsigned char)*at) && islower((unsigned char)at[-1]));
+    for (const char *start = at; is_letter(*at) && !(at > start && isupper((unsigned char)*at) &&
+                                                     islower((unsigned char)at[-1]));
          at++)
         if (length < LONGEST_WORD)
             word.text[length++] = (char)tolower((unsigned char)*at);

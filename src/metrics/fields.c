@@ -78,7 +78,8 @@ static void take_step(struct reading *reading, const struct field *field)
         (field->total && field->value > (double)field->total))
         return;
     /* PyTorch's examples, and their many copies, count samples there. */
-    if (name == STEP_UNNAMED && strstr(reading->text, "Train Epoch: ") && strstr(reading->text, "%)]"))
+    if (name == STEP_UNNAMED && strstr(reading->text, "Train Epoch: ") &&
+        strstr(reading->text, "%)]"))
         return;
     fields->step_name = name;
     fields->step = (uint64_t)field->value;
@@ -108,7 +109,8 @@ static enum loss_name judge_loss(const struct name *name)
 static void take_loss(struct reading *reading, const struct field *field)
 {
     struct fields *fields = &reading->fields;
-    enum loss_name name = field->total || *field->suffix == '%' ? LOSS_NONE : judge_loss(&field->name);
+    enum loss_name name =
+        field->total || *field->suffix == '%' ? LOSS_NONE : judge_loss(&field->name);
     if (reading->is_evaluation && !has_any(&field->name, WORDS("train", "training")))
         return;
     reading->part_losses += name == LOSS_OF_PART;
@@ -123,10 +125,10 @@ static const struct noun {
     enum rate_name name;
     const char *unit;
 } nouns[] = {
-    {"tok", RATE_OF_TOKENS, "tokens/s"},      {"sample", RATE_OF_SAMPLES, "samples/s"},
+    {"tok", RATE_OF_TOKENS, "tokens/s"},       {"sample", RATE_OF_SAMPLES, "samples/s"},
     {"example", RATE_OF_SAMPLES, "samples/s"}, {"seq", RATE_OF_SAMPLES, "samples/s"},
-    {"im", RATE_OF_SAMPLES, "images/s"},      {"it", RATE_OF_STEPS, "steps/s"},
-    {"step", RATE_OF_STEPS, "steps/s"},       {"batch", RATE_OF_STEPS, "steps/s"},
+    {"im", RATE_OF_SAMPLES, "images/s"},       {"it", RATE_OF_STEPS, "steps/s"},
+    {"step", RATE_OF_STEPS, "steps/s"},        {"batch", RATE_OF_STEPS, "steps/s"},
 };
 
 /* Finds the noun of "tokens per second per GPU", "tok/s" and "samples/GPU/sec". */
@@ -158,7 +160,8 @@ static void take_rate(struct reading *reading, const struct field *field)
         is_per_rank = true;
     } else if (is_among(name, 0, WORDS("wps")) && strstr(reading->text, "wpb")) {
         noun = &nouns[0];
-    } else if (text_starts_with(field->suffix, "/s") && text_holds_any(reading->text, WORDS("Time: ", "Batch (t): "))) {
+    } else if (text_starts_with(field->suffix, "/s") &&
+               text_holds_any(reading->text, WORDS("Time: ", "Batch (t): "))) {
         noun = &nouns[1];
     }
     if (!noun || reading->is_evaluation || !(field->value > 0) || isinf(field->value) ||

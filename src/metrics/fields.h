@@ -1,4 +1,5 @@
-/* Reads the named numbers of a training program's line, as in "step 10/500 | loss: 2.3 | 900 tok/s".
+/* Reads the named numbers of a training program's line, as in "step 10/500 | loss: 2.3 | 900
+ * tok/s".
  *
  * There is no reader for each program. A number is known by the words before it, or by its unit. */
 #pragma once

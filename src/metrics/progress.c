@@ -83,7 +83,8 @@ static bool is_training_bar(struct progress_reader *reader, struct parsed_line *
         return is_same_bar(bar, &reader->bar);
     }
     bool goes_on = is_same_bar(bar, &reader->other_bar);
-    if (goes_on && reader->has_loss_within_other_bar && bar->bar_count > reader->other_bar.bar_count)
+    if (goes_on && reader->has_loss_within_other_bar &&
+        bar->bar_count > reader->other_bar.bar_count)
         bar->evidence = EVIDENCE_LOSS;
     reader->has_loss_within_other_bar = reader->has_loss_within_other_bar && goes_on;
     reader->other_bar = *bar;
@@ -107,9 +108,10 @@ static bool take_loss(struct progress_reader *reader, const struct fields *field
     if (!fields->loss_name || fields->loss_name < reader->loss_name)
         return false;
     struct fields *doubtful = &reader->doubtful;
-    bool is_borne_out = fields->loss_name == reader->loss_name ||
-                        (fields->loss_name == doubtful->loss_name && fields->loss != doubtful->loss) ||
-                        (isnan(fields->loss) && fields->loss_name >= LOSS_OF_TRAINING);
+    bool is_borne_out =
+        fields->loss_name == reader->loss_name ||
+        (fields->loss_name == doubtful->loss_name && fields->loss != doubtful->loss) ||
+        (isnan(fields->loss) && fields->loss_name >= LOSS_OF_TRAINING);
     doubtful->loss_name = fields->loss_name;
     doubtful->loss = fields->loss;
     if (!is_sure && !is_borne_out)
@@ -163,12 +165,14 @@ static bool take_fields(struct progress_reader *reader, const struct line *line,
 {
     struct fields fields = fields_read(line->text);
     bool has_step = is_training_step(reader, &fields, line);
-    bool is_sure = has_step || (fields.loss_name > LOSS_OF_PART && (fields.has_schedule || (reader->progress.has_step && !reader->loss_name)));
+    bool is_sure =
+        has_step || (fields.loss_name > LOSS_OF_PART &&
+                     (fields.has_schedule || (reader->progress.has_step && !reader->loss_name)));
     bool has_loss = take_loss(reader, &fields, is_sure);
     bool has_begun = has_step || reader->progress.has_step || reader->progress.has_loss;
     bool has_rate = has_begun && take_rate(reader, &fields);
-    reader->counts_epochs = reader->counts_epochs ||
-                            (fields.counts_epochs && (has_step || !reader->progress.has_step));
+    reader->counts_epochs =
+        reader->counts_epochs || (fields.counts_epochs && (has_step || !reader->progress.has_step));
     /* nanoGPT says "step" for an evaluation and "iter" for a step, so the loss decides too. */
     bool is_counted = has_step && (fields.step_name >= reader->step_name || has_loss) &&
                       (fields.step_name > STEP_UNNAMED || !reader->bar.evidence);
@@ -181,7 +185,8 @@ static bool take_fields(struct progress_reader *reader, const struct line *line,
     return is_counted || has_loss || has_rate;
 }
 
-/* As YOLO's "3/100" and torchtune's "1|52|" do. A bar without a title begins with its own figure. */
+/* As YOLO's "3/100" and torchtune's "1|52|" do. A bar without a title begins with its own figure.
+ */
 static bool begins_with_epoch(const struct line *line)
 {
     const char *at = line->text + strspn(line->text, " ");
@@ -197,7 +202,8 @@ bool progress_reader_take(struct progress_reader *reader, const struct line *lin
         return false;
     struct fields fields = fields_read(line->text);
     take_loss(reader, &fields, true);
-    reader->counts_epochs = reader->counts_epochs || fields.counts_epochs || begins_with_epoch(line);
+    reader->counts_epochs =
+        reader->counts_epochs || fields.counts_epochs || begins_with_epoch(line);
     take_bar(reader, &bar, now);
     return true;
 }

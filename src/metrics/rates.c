@@ -54,9 +54,9 @@ static bool read_mxnet(const struct line *line, const char *before, struct parse
         return false;
     if (scan_text_back(text, &before, "-"))
         scan_whole_back(text, &before, &(uint64_t){0});
-    bool is_numbered = (scan_text_back(text, &before, "] Batch [") ||
-                        scan_text_back(text, &before, "] Batch[")) &&
-                       scan_whole_back(text, &before, &epoch);
+    bool is_numbered =
+        (scan_text_back(text, &before, "] Batch [") || scan_text_back(text, &before, "] Batch[")) &&
+        scan_whole_back(text, &before, &epoch);
     parsed->format = FORMAT_MXNET;
     parsed->step = (epoch << EPOCH_SHIFT) + batch;
     return is_numbered;

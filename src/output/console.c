@@ -29,8 +29,8 @@ struct console {
     bool error_reported[DISPLAY_COUNT];
     struct log_budget *budget;
     char *log_path;
-    bool *shown; /* per rank */
-    bool allows_prompts; /* of rank 0 */
+    bool *shown;            /* per rank */
+    bool allows_prompts;    /* of rank 0 */
     uint32_t debugged_rank; /* or NO_RANK */
     void (*changed)(void *context);
     void *context;
@@ -121,9 +121,11 @@ struct console *console_create(const struct job *job, enum console_mode mode,
         .log_path = has_log ? str_copy(job->log) : NULL,
         .changed = changed,
         .context = context};
-    console->displays[ERR] = display_create(STDERR_FILENO, job->timestamps, on_sink_changed, console);
+    console->displays[ERR] =
+        display_create(STDERR_FILENO, job->timestamps, on_sink_changed, console);
     if (!fds_lead_to_one_place(STDOUT_FILENO, STDERR_FILENO))
-        console->displays[OUT] = display_create(STDOUT_FILENO, job->timestamps, on_sink_changed, console);
+        console->displays[OUT] =
+            display_create(STDOUT_FILENO, job->timestamps, on_sink_changed, console);
     if (has_log)
         add_log(console, log_fd);
     log_budget_expect(budget, job->detach);
@@ -226,7 +228,8 @@ void console_print(struct console *console, const char *text)
 
 static void choose_prompting_rank(struct console *console)
 {
-    uint32_t rank = console->debugged_rank == NO_RANK && console->allows_prompts ? 0 : console->debugged_rank;
+    uint32_t rank =
+        console->debugged_rank == NO_RANK && console->allows_prompts ? 0 : console->debugged_rank;
     display_allow_prompts(stdout_display(console), rank);
     display_allow_prompts(console->displays[ERR], rank);
 }

@@ -72,7 +72,8 @@ struct screen display_choose_screen(int fd, bool has_timestamps)
                            .bar_interval = is_file ? BAR_INTERVAL_IN_FILE : BAR_INTERVAL_IN_PIPE};
 }
 
-struct display *display_create(int fd, bool has_timestamps, void (*changed)(void *context), void *context)
+struct display *display_create(int fd, bool has_timestamps, void (*changed)(void *context),
+                               void *context)
 {
     struct display *display = mem_array(1, sizeof *display);
     display->target.fd = fd;
@@ -154,7 +155,8 @@ static void end_labels(struct display *display)
     display->sources = mem_array(display->labels.count * STREAM_COUNT, sizeof *display->sources);
     for (size_t i = 0; i < display->labels.count * STREAM_COUNT; i++)
         display->sources[i].label = display->labels.items[i / STREAM_COUNT];
-    display->screen.is_raw = display->labels.count == 1 && !*display->labels.items[0] && !display->is_log && !display->screen.has_timestamps;
+    display->screen.is_raw = display->labels.count == 1 && !*display->labels.items[0] &&
+                             !display->is_log && !display->screen.has_timestamps;
 }
 
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count)

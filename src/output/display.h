@@ -22,16 +22,17 @@ struct display {
     void (*changed)(void *context);
     void *context;
     bool has_colour;
-    bool is_log; /* so not even a lone rank's bytes pass untouched */
+    bool is_log;             /* so not even a lone rank's bytes pass untouched */
     uint32_t prompting_rank; /* or NO_RANK */
-    struct strv labels;     /* one per rank */
-    struct source *sources; /* STREAM_COUNT per rank */
+    struct strv labels;      /* one per rank */
+    struct source *sources;  /* STREAM_COUNT per rank */
 };
 
 /* A screen that suits what is behind the descriptor. */
 struct screen display_choose_screen(int fd, bool has_timestamps);
 /* `changed` is called when there may be room again, nothing left to write, or an error. */
-struct display *display_create(int fd, bool has_timestamps, void (*changed)(void *context), void *context);
+struct display *display_create(int fd, bool has_timestamps, void (*changed)(void *context),
+                               void *context);
 void display_destroy(struct display *display);
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count);
 

@@ -228,8 +228,8 @@ static void describe_cause(struct buffer *out, struct exit_report *report,
         describe_hang(out, report, input);
     } else if (outcome->cause == CAUSE_MATCH) {
         add_rank(out, report);
-        buffer_printf(out, " printed a line that matches --fail-on '%s': %s", input->matched_pattern,
-                      input->matched_line);
+        buffer_printf(out, " printed a line that matches --fail-on '%s': %s",
+                      input->matched_pattern, input->matched_line);
     } else if (outcome->cause == CAUSE_LAUNCHER_LOST) {
         buffer_add_text(
             out,

@@ -111,8 +111,7 @@ void log_store_begin(struct log_store *store, const char *run_directory, bool is
         return;
     store->is_continued = is_continued;
     store->index_file.path = path_join(run_directory, LOG_INDEX_FILE);
-    store->index_file.log = log_file_create(store->budget);
-    log_budget_expect(store->budget, 1);
+    store->index_file.log = log_file_create_minor(store->budget);
 }
 
 static void mark_ends(struct log_store *store, millis time)
@@ -165,7 +164,8 @@ struct rank_log *log_store_open(struct log_store *store, struct role_place place
     return logs;
 }
 
-void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes, size_t length)
+void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes,
+                     size_t length)
 {
     log_index_note_output(&store->index, (struct log_mark){clock_wall(), log->size, log->rank},
                           &log->marked);

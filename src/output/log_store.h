@@ -28,7 +28,8 @@ void log_store_destroy(struct log_store *store);
 /* One for each rank of a role, and the same ones in each attempt. The first call makes the files.
  */
 struct rank_log *log_store_open(struct log_store *store, struct role_place place);
-void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes, size_t length);
+void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes,
+                     size_t length);
 /* The run directory is NULL if there is none. In a run that `is_continued`, the logs have earlier
  * allocations' output. */
 void log_store_begin(struct log_store *store, const char *run_directory, bool is_continued);

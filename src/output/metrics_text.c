@@ -10,8 +10,8 @@ char *metrics_text_of_time(struct time_shares shares, uint32_t attempts)
     millis total = max_millis(shares.starting + shares.running + shares.lost, 1);
     uint32_t restarts = attempts - (attempts > 0);
     struct buffer text = {0};
-    buffer_printf(&text, "productive for %.1f%% of %s", 100.0 * (double)shares.running / (double)total,
-                  duration_round(total).text);
+    buffer_printf(&text, "productive for %.1f%% of %s",
+                  100.0 * (double)shares.running / (double)total, duration_round(total).text);
     if (restarts)
         buffer_printf(&text, "; %u restart%s cost %s", restarts, text_plural(restarts),
                       duration_round(shares.lost).text);
@@ -50,7 +50,8 @@ char *metrics_text_of_progress(const json_t *metrics)
     else if (!isnan(loss))
         strv_printf(&parts, "loss %s", metrics_text_of_figure(loss).text);
     if (rate > 0)
-        strv_printf(&parts, "%s %s", metrics_text_of_figure(rate).text, json_text_at(metrics, "unit"));
+        strv_printf(&parts, "%s %s", metrics_text_of_figure(rate).text,
+                    json_text_at(metrics, "unit"));
     if (seconds_left > 0 && seconds_left < (double)LONGEST_DURATION)
         strv_printf(&parts, "%s left", duration_round((millis)(seconds_left * SECOND)).text);
     char *text = strv_join(&parts, ", ");

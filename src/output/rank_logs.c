@@ -29,7 +29,7 @@ void rank_logs_write(struct rank_logs *logs, const struct output *output)
     logs->last_written[output->rank] = clock_now();
     if (logs->files)
         log_store_write(logs->store, &logs->files[output->rank], output->bytes.data,
-                   output->bytes.length);
+                        output->bytes.length);
 }
 
 bool rank_logs_have_room(struct rank_logs *logs)

@@ -130,8 +130,7 @@ static void draw_row(struct screen *screen, struct source *source)
     if (length == 0)
         return;
     buffer_printf(&screen->out, "%s" WRAP_OFF "%s%s", screen->preview_rows++ ? "\n" : "",
-                  screen->timestamp,
-                  source->label);
+                  screen->timestamp, source->label);
     buffer_add(&screen->out, source->held.data, min_size(length, LONGEST_PREVIEW));
     buffer_add_text(&screen->out, WRAP_ON);
 }
@@ -156,7 +155,7 @@ static void draw_preview(struct screen *screen)
 }
 
 static void add_plain_lines(struct screen *screen, struct source *source, const char *bytes,
-                      size_t length)
+                            size_t length)
 {
     const char *last_break = memrchr(bytes, '\n', length);
     size_t whole = last_break ? (size_t)(last_break - bytes) + 1 : 0;
@@ -207,7 +206,8 @@ static void write_first_drawing(struct screen *screen, struct source *source, bo
 }
 
 /* Off a terminal, a line that is drawn over comes out as it was first and last drawn. */
-static void add_lines(struct screen *screen, struct source *source, const char *bytes, size_t length)
+static void add_lines(struct screen *screen, struct source *source, const char *bytes,
+                      size_t length)
 {
     while (!screen->is_terminal && length && (source->is_bar || memchr(bytes, '\r', length))) {
         size_t end = find_line_end(bytes, 0, length);

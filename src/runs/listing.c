@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "output/metrics_text.h"
 #include "runs/registry.h"
-#include "store/metrics_file.h"
 #include "store/control_files.h"
+#include "store/metrics_file.h"
 
 #include <stdlib.h>
 
@@ -188,7 +188,8 @@ static void add_figures(const struct known_run *run, const json_t *state, struct
     const json_t *time = json_object_get(state, "time");
     add_line("Progress", metrics_text_of_progress(json_object_get(state, "metrics")), out);
     if (json_is_object(time) && run->record->attempts)
-        add_line("Time", metrics_text_of_time(metrics_file_read_time(time), run->record->attempts), out);
+        add_line("Time", metrics_text_of_time(metrics_file_read_time(time), run->record->attempts),
+                 out);
     add_line("Peak memory", metrics_text_of_memory(json_object_get(state, "peak_memory")), out);
 }
 
@@ -224,8 +225,10 @@ static int show_run(const struct job *job, const struct command_flags *flags,
                     const struct known_runs *runs, struct buffer *out, struct error *err)
 {
     struct known_run *run = runs->items;
-    json_t *answer = registry_ask(run, flags->runs.stacks ? ASK_STACKS : ASK_RANKS, NULL, ANSWER_PATIENCE);
-    json_t *state = answer ? json_incref(answer) : metrics_file_load_state(run->directory, run->record);
+    json_t *answer =
+        registry_ask(run, flags->runs.stacks ? ASK_STACKS : ASK_RANKS, NULL, ANSWER_PATIENCE);
+    json_t *state =
+        answer ? json_incref(answer) : metrics_file_load_state(run->directory, run->record);
     if (job->json) {
         json_t *object = describe_run(run);
         json_object_del(state, "stacks");

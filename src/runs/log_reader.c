@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define CUTTING_TIME ((millis)80)
 enum { READ_SIZE = 64 << 10, REMEMBERED = 4096, LONGEST_GAP_LINE = 4096 };
 
 void log_reader_seek_tail(struct log_reader *reader, size_t lines)
@@ -35,13 +36,15 @@ static bool read_on(struct log_reader *reader, int fd, const struct log_reading 
     for (bool goes_on = true; goes_on;) {
         size_t known = reader->last_read.length;
         size_t wanted = known + (end > reader->offset ? (size_t)(end - reader->offset) : 0);
-        ssize_t got = pread(fd, bytes, min_size(wanted, sizeof bytes), reader->offset - (off_t)known);
+        ssize_t got =
+            pread(fd, bytes, min_size(wanted, sizeof bytes), reader->offset - (off_t)known);
         if (got < (ssize_t)known || (known && memcmp(bytes, reader->last_read.data, known) != 0))
             return false;
         size_t length = (size_t)got - known;
         reader->offset += (off_t)length;
         buffer_add_tail(&reader->last_read, bytes + known, length, REMEMBERED);
-        goes_on = length && reading->take(reading->context, bytes + known, length) && reader->offset < end;
+        goes_on = length && reading->take(reading->context, bytes + known, length) &&
+                  reader->offset < end;
     }
     return true;
 }
@@ -58,7 +61,7 @@ static const char *find_last_gap(const struct buffer *text)
 
 /* After a cut, what was read last has moved up to behind the gap's line, or has been left out. In
  * the second case the reader goes on from that line. A cut may still be under way, so it looks
- * twice before it believes that. Returns whether it has a place again. */
+ * again later before it believes that. Returns whether it has a place again. */
 static bool find_place(struct log_reader *reader, int fd, const struct log_reading *reading)
 {
     struct buffer *last = &reader->last_read;
@@ -71,7 +74,9 @@ static bool find_place(struct log_reader *reader, int fd, const struct log_readi
     const char *gap = find_last_gap(&end);
     const char *moved =
         gap ? memmem(gap, (size_t)(end.data + end.length - gap), last->data, last->length) : NULL;
-    bool gives_up = !moved && (reader->has_lost_place || reading->is_last);
+    reader->lost_since = reader->lost_since ? reader->lost_since : clock_now();
+    bool gives_up =
+        !moved && (reading->is_last || clock_now() - reader->lost_since >= CUTTING_TIME);
     if (moved) {
         reader->offset = from + (moved - end.data) + (off_t)last->length;
     } else if (gives_up) {
@@ -80,14 +85,14 @@ static bool find_place(struct log_reader *reader, int fd, const struct log_readi
         last->length = 0;
         reader->offset = gap ? from + (gap - end.data) : from; /* someone has emptied the file */
     }
-    reader->has_lost_place = !moved && !gives_up;
+    reader->lost_since = moved || gives_up ? 0 : reader->lost_since;
     buffer_free(&end);
-    return !reader->has_lost_place;
+    return !reader->lost_since;
 }
 
 void log_reader_read(struct log_reader *reader, struct log_reading reading)
 {
-    if (reading.end <= (uint64_t)reader->offset)
+    if (reading.end < (uint64_t)reader->offset)
         return;
     int fd = open(reader->path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0 && !read_on(reader, fd, &reading) && reader->last_read.length &&

@@ -10,7 +10,7 @@ struct log_reader {
     char *path;
     off_t offset;
     struct buffer last_read; /* what came just before the offset; a cut shows as a change to it */
-    bool has_lost_place;
+    millis lost_since;       /* 0 unless it has lost its place */
 };
 
 typedef bool log_take_fn(void *context, const char *bytes, size_t length);

@@ -51,7 +51,8 @@ struct playback {
     int write_error;
 };
 
-static void choose_track(struct playback *playback, struct track *track, const struct stored_rank *rank)
+static void choose_track(struct playback *playback, struct track *track,
+                         const struct stored_rank *rank)
 {
     const char *role = path_last_name(rank->role);
     long long number = rank->number;
@@ -69,7 +70,8 @@ static void prepare_tracks(struct playback *playback, size_t tail)
     bool is_alone = playback->chosen_count == 1;
     if (!tail && playback->client)
         tail = min_size(ATTACHED_TAIL, 1 + (ATTACHED_LINES / max_size(playback->chosen_count, 1)));
-    for (struct track *track = playback->tracks; track < playback->tracks + playback->count; track++) {
+    for (struct track *track = playback->tracks; track < playback->tracks + playback->count;
+         track++) {
         track->source.label = is_alone ? "" : track->label;
         if (track->reader.path && tail)
             log_reader_seek_tail(&track->reader, tail);
@@ -81,7 +83,8 @@ static void prepare_tracks(struct playback *playback, size_t tail)
     playback->screen.is_raw = is_alone && !has_timestamps;
 }
 
-static int choose_tracks(struct playback *playback, const struct command_flags *flags, struct error *err)
+static int choose_tracks(struct playback *playback, const struct command_flags *flags,
+                         struct error *err)
 {
     struct stored_run *record = stored_run_load(playback->run->directory, true, &(struct error){0});
     size_t count = record ? record->rank_count : 0;
@@ -134,7 +137,8 @@ static bool take_rank_bytes(void *context, const char *bytes, size_t length)
         write_attempt_line(playback);
     screen_add(screen, source, bytes, length);
     source->may_prompt = playback->client && text_ends_with(buffer_text(&source->held), "(Pdb) ");
-    if (!screen->is_terminal && source->is_bar && screen->time - source->drawn_at >= screen->bar_interval)
+    if (!screen->is_terminal && source->is_bar &&
+        screen->time - source->drawn_at >= screen->bar_interval)
         screen_refresh(screen);
     if (screen->out.length >= WRITE_SIZE)
         write_out(playback);
@@ -160,7 +164,8 @@ static void play_track(struct playback *playback, struct track *track, uint64_t 
 {
     playback->source = &track->source;
     if (track->reader.path && !playback->write_error)
-        log_reader_read(&track->reader, (struct log_reading){end, is_last, take_rank_bytes, playback});
+        log_reader_read(&track->reader,
+                        (struct log_reading){end, is_last, take_rank_bytes, playback});
 }
 
 static void note_attempt(struct playback *playback, const struct log_stretch *stretch)
@@ -172,7 +177,9 @@ static void note_attempt(struct playback *playback, const struct log_stretch *st
     if (localtime_r(&(time_t){stretch->time / SECOND}, &local))
         strftime(time, sizeof time, "%F %T", &local);
     char *text = str_format("attempt %u began at %s", stretch->attempt, time);
-    str_replace(&playback->attempt_line, note_format(LEVEL_NEWS, text, fd_wants_colour(STDOUT_FILENO) && !playback->screen.is_raw));
+    str_replace(
+        &playback->attempt_line,
+        note_format(LEVEL_NEWS, text, fd_wants_colour(STDOUT_FILENO) && !playback->screen.is_raw));
     free(text);
 }
 
@@ -180,7 +187,8 @@ static void note_attempt(struct playback *playback, const struct log_stretch *st
 static void find_gaps(struct playback *playback)
 {
     const struct log_order *order = &playback->order;
-    for (const struct log_stretch *own = order->stretches; own < order->stretches + order->count; own++) {
+    for (const struct log_stretch *own = order->stretches; own < order->stretches + order->count;
+         own++) {
         struct track *track = own->rank == NO_RANK ? NULL : &playback->tracks[own->rank];
         if (!track || !track->reader.path || track->has_listed_gaps ||
             (own->start <= track->size && !playback->run->record->lost_log_bytes))
@@ -195,15 +203,19 @@ static void find_gaps(struct playback *playback)
 static void play_in_order(struct playback *playback)
 {
     struct log_order *order = &playback->order;
-    for (struct track *track = playback->tracks; track < playback->tracks + playback->count; track++) {
+    for (struct track *track = playback->tracks; track < playback->tracks + playback->count;
+         track++) {
         struct stat info;
-        track->size = track->reader.path && stat(track->reader.path, &info) == 0 ? (uint64_t)info.st_size : 0;
+        track->size =
+            track->reader.path && stat(track->reader.path, &info) == 0 ? (uint64_t)info.st_size : 0;
     }
-    log_reader_read(&playback->index, (struct log_reading){LOG_TO_ITS_END, true, take_index, order});
+    log_reader_read(&playback->index,
+                    (struct log_reading){LOG_TO_ITS_END, true, take_index, order});
     log_order_arrange(order);
     if (!playback->round_began)
         find_gaps(playback);
-    for (const struct log_stretch *own = order->stretches; own < order->stretches + order->count; own++) {
+    for (const struct log_stretch *own = order->stretches; own < order->stretches + order->count;
+         own++) {
         if (own->rank == NO_RANK) {
             note_attempt(playback, own);
             continue;
@@ -211,7 +223,8 @@ static void play_in_order(struct playback *playback)
         struct track *track = &playback->tracks[own->rank];
         screen_set_time(&playback->screen, max_millis(own->time, playback->round_began));
         play_track(playback, track,
-                   min_size(log_stretch_find_end(own, track->gaps, track->gap_count), track->size), false);
+                   min_size(log_stretch_find_end(own, track->gaps, track->gap_count), track->size),
+                   false);
     }
     log_order_forget_stretches(order);
 }
@@ -226,7 +239,8 @@ static void play_all(struct playback *playback, bool is_last)
     play_in_order(playback);
     if (playback->round_began)
         screen_set_time(&playback->screen, began);
-    for (struct track *track = playback->tracks; track < playback->tracks + playback->count; track++) {
+    for (struct track *track = playback->tracks; track < playback->tracks + playback->count;
+         track++) {
         bool was_cut = track->size < (uint64_t)track->reader.offset;
         play_track(playback, track, is_last || was_cut ? LOG_TO_ITS_END : track->size, is_last);
         if (is_last)
@@ -311,8 +325,8 @@ static int play_run(struct playback *playback, const struct command_flags *flags
     return status < 0 ? STATUS_OWN_FAILURE : status;
 }
 
-static int play(const struct job *job, const struct command_flags *flags, struct debugger_client *client,
-                struct error *err)
+static int play(const struct job *job, const struct command_flags *flags,
+                struct debugger_client *client, struct error *err)
 {
     struct known_runs runs;
     int status = registry_find(&job->command, false, &runs, err);
@@ -344,8 +358,10 @@ int playback_attach(const struct job *job, const struct command_flags *flags, st
     struct debugger_client client = {.rank = NO_RANK};
     const char *rank = flags->runs.log_ranks;
     if (rank && !text_to_number(rank, 0, MAX_RANKS, &client.rank))
-        return fail(err, "--rank '%.200s': attach connects to one rank; give its number, or follow "
-                         "several with 'rankrun logs -f --rank'", rank);
+        return fail(err,
+                    "--rank '%.200s': attach connects to one rank; give its number, or follow "
+                    "several with 'rankrun logs -f --rank'",
+                    rank);
     int status = play(job, flags, &client, err);
     debugger_client_free(&client);
     return status;

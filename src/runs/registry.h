@@ -49,7 +49,8 @@ void registry_refresh(struct known_run *run, bool may_ask);
 /* Puts a question to a live run, and waits a while for its answer. */
 void registry_exchange(struct known_run *run, struct control_request *request, millis patience);
 /* The same for a caller that wants only the answer, or NULL. `body` may be NULL. */
-json_t *registry_ask(struct known_run *run, const char *question, const char *body, millis patience);
+json_t *registry_ask(struct known_run *run, const char *question, const char *body,
+                     millis patience);
 /* What the record says of the end, or else what Slurm does. The caller frees it. */
 char *registry_explain_end(const struct known_run *run);
 /* How long ago a time of the record was. */

@@ -52,7 +52,8 @@ static char *describe_remark(const struct top *top)
 {
     const struct known_run *run = top->run;
     if (registry_is_running(run))
-        return str_copy(top->is_unanswered ? "its rankrun does not answer, so these figures are old" : "");
+        return str_copy(top->is_unanswered ? "its rankrun does not answer, so these figures are old"
+                                           : "");
     if (text_equal(run->status, STATUS_QUEUED))
         return str_copy(run->jobs.reason ? run->jobs.reason : "");
     return registry_explain_end(run);
@@ -93,14 +94,16 @@ static int print_snapshot(const struct top *top, struct error *err)
     return result;
 }
 
-/* Each row is cleared before it is written: after a full row, that would take its last character. */
+/* Each row is cleared before it is written: after a full row, that would take its last character.
+ */
 static void draw(struct top *top)
 {
     struct strv lines = {0};
     struct buffer text = {0};
     compose(top, &lines);
     for (size_t row = 0; row < top->size.ws_row; row++)
-        buffer_printf(&text, "\033[%zuH\033[K%s", row + 1, row < lines.count ? lines.items[row] : "");
+        buffer_printf(&text, "\033[%zuH\033[K%s", row + 1,
+                      row < lines.count ? lines.items[row] : "");
     top->wants_quit = !write_text(buffer_text(&text)) || top->wants_quit;
     buffer_free(&text);
     strv_free(&lines);

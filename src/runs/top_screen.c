@@ -44,10 +44,12 @@ static void add_text(const struct page *page, const char *text, size_t most_line
     for (char *at = buffer_text(&plain); (at = strpbrk(at, "\n\t"));)
         *at = ' ';
     const char *at = buffer_text(&plain);
-    for (size_t line = 0; (*at || line == 0) && line < most_lines && count_free_rows(page); line++) {
-        const char *indent = line ? "  " : "";
-        size_t length = measure(at, page->view->columns - min_size(page->view->columns, strlen(indent)));
-        const char *space = at[length] && line + 1 < most_lines ? memrchr(at, ' ', length + 1) : NULL;
+    for (size_t line = 0; (*at || line == 0) && line < most_lines && count_free_rows(page);
+         line++) {
+        const char *indent = line && page->view->columns > LABEL_WIDTH ? "  " : "";
+        size_t length = measure(at, page->view->columns - strlen(indent));
+        const char *space =
+            at[length] && line + 1 < most_lines ? memrchr(at, ' ', length + 1) : NULL;
         length = space && space > at ? (size_t)(space - at) : length;
         size_t shown = length;
         while (shown && at[shown - 1] == ' ')
@@ -82,7 +84,8 @@ static void add_summary(const struct page *page)
     else if (health && !text_equal(json_text_at(health, "state"), "unknown"))
         strv_add(&parts, json_text_at(health, "state"));
     if (json_is_object(time) && page->view->attempts)
-        strv_add_owned(&parts, metrics_text_of_time(metrics_file_read_time(time), page->view->attempts));
+        strv_add_owned(&parts,
+                       metrics_text_of_time(metrics_file_read_time(time), page->view->attempts));
     add_owned(page, strv_join(&parts, ", "), 2);
     strv_free(&parts);
     add_owned(page, metrics_text_of_progress(json_object_get(state, "metrics")), 1);
@@ -104,7 +107,8 @@ static void add_warnings(const struct page *page)
     }
     size_t end = page->lines->count + MOST_WARNING_ROWS;
     for (size_t i = 0; i < messages.count && page->lines->count + 1 < end; i++)
-        add_owned(page, str_format("! %s", messages.items[i]), min_size(end - page->lines->count, 3));
+        add_owned(page, str_format("! %s", messages.items[i]),
+                  min_size(end - page->lines->count, 3));
     strv_free(&messages);
 }
 
@@ -156,7 +160,8 @@ static void add_plot_row(const struct plot *plot, size_t row, bool has_unicode, 
                            : 1;
         double height = 1.5 + (share * ((CHART_ROWS * EIGHTHS) - 1)) -
                         (double)((CHART_ROWS - 1 - row) * EIGHTHS);
-        size_t level = isnan(plot->values[column]) ? 0 : (size_t)min_real(max_real(height, 0), EIGHTHS);
+        size_t level =
+            isnan(plot->values[column]) ? 0 : (size_t)min_real(max_real(height, 0), EIGHTHS);
         buffer_add_text(out, (has_unicode ? blocks : letters)[level]);
     }
 }
@@ -167,7 +172,8 @@ static void add_plots(const struct page *page, const struct curve *curve)
     struct plot plots[] = {make_plot(curve, false, half - LABEL_WIDTH - 1),
                            make_plot(curve, true, half - LABEL_WIDTH - 1)};
     const char *titles[] = {"loss", curve->unit};
-    struct duration_text span = duration_round(curve->points[curve->count - 1].time - curve->points->time);
+    struct duration_text span =
+        duration_round(curve->points[curve->count - 1].time - curve->points->time);
     add_text(page, "", 1);
     for (size_t row = 0; row <= CHART_ROWS; row++) {
         struct buffer line = {0};
@@ -205,8 +211,9 @@ static void add_curves(const struct page *page)
 
 static char *describe_number(const json_t *row, const char *key, const char *unit)
 {
-    return json_object_get(row, key) ? str_format("%lld%s", (long long)json_integer_at(row, key), unit)
-                                     : str_copy("-");
+    return json_object_get(row, key)
+               ? str_format("%lld%s", (long long)json_integer_at(row, key), unit)
+               : str_copy("-");
 }
 
 #define ROW_FORMAT "%-11s %-*s %6s %8s %4s %7s  %s"
@@ -251,7 +258,10 @@ static void add_rows(const struct page *page, const json_t *table, size_t most, 
     for (size_t i = 0; i < shown; i++)
         add_row(page, json_array_get(rows, i), host_width);
     if (noun && shown < count && shown < odd)
-        add_owned(page, str_format("and %zu more %s, of which %zu are odd", count - shown, noun, odd - shown), 1);
+        add_owned(
+            page,
+            str_format("and %zu more %s, of which %zu are odd", count - shown, noun, odd - shown),
+            1);
     else if (noun && shown < count)
         add_owned(page, str_format("and %zu more %s, none of them odd", count - shown, noun), 1);
 }
@@ -265,18 +275,23 @@ static void add_table(const struct page *page)
     size_t host_count = (size_t)json_integer_at(hosts, "count");
     size_t width = strlen("HOST");
     for (size_t i = 0; i < json_array_size(json_object_get(hosts, "rows")); i++)
-        width = max_size(width, strlen(json_text_at(json_array_get(json_object_get(hosts, "rows"), i), "host")));
+        width = max_size(
+            width, strlen(json_text_at(json_array_get(json_object_get(hosts, "rows"), i), "host")));
     int host_width = (int)min_size(width, LONGEST_HOST);
     if (count == 0)
         return;
     add_text(page, "", 1);
-    add_owned(page, str_format(ROW_FORMAT, "RANK", host_width, "HOST", "CPU", "MEMORY", "LAG", "SILENT", "NOTE"), 1);
+    add_owned(page,
+              str_format(ROW_FORMAT, "RANK", host_width, "HOST", "CPU", "MEMORY", "LAG", "SILENT",
+                         "NOTE"),
+              1);
     size_t room = count_free_rows(page);
     if (count <= room || host_count == 1 || host_count == count) {
         add_rows(page, ranks, room, "ranks", host_width);
         return;
     }
-    add_rows(page, ranks, min_size((size_t)json_integer_at(ranks, "odd_count"), room / 2), NULL, host_width);
+    add_rows(page, ranks, min_size((size_t)json_integer_at(ranks, "odd_count"), room / 2), NULL,
+             host_width);
     add_rows(page, hosts, count_free_rows(page), "hosts", host_width);
 }
 

@@ -5,7 +5,7 @@
 
 struct top_view {
     const char *heading;
-    const char *remark; /* why the run has ended or waits, or does not answer; may be "" */
+    const char *remark;  /* why the run has ended or waits, or does not answer; may be "" */
     const json_t *state; /* the controller's answer to ASK_TOP, or what the run has stored */
     uint32_t attempts;
     unsigned columns;

@@ -32,7 +32,8 @@ static void list_names(const char *path, struct strv *names)
 /* The directory may be the user's own, with files that are no requests. */
 static bool is_control_request(const char *name)
 {
-    static const char *const questions[] = {ASK_PING, ASK_RANKS, ASK_STACKS, ASK_STOP, ASK_TOP, ASK_DEBUGGER, NULL};
+    static const char *const questions[] = {ASK_PING, ASK_RANKS,    ASK_STACKS, ASK_STOP,
+                                            ASK_TOP,  ASK_DEBUGGER, NULL};
     char *question = str_slice(name, strcspn(name, "-"));
     const char *digits = name + strlen(question) + (strchr(name, '-') != NULL);
     bool is = text_is_among(question, questions) && strlen(digits) == NAME_DIGITS &&

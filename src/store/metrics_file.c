@@ -21,17 +21,18 @@ static millis read_seconds(const json_t *object, const char *key)
 
 struct time_shares metrics_file_read_time(const json_t *object)
 {
-    return (struct time_shares){read_seconds(object, "queued_s"), read_seconds(object, "starting_s"),
+    return (struct time_shares){read_seconds(object, "queued_s"),
+                                read_seconds(object, "starting_s"),
                                 read_seconds(object, "running_s"), read_seconds(object, "lost_s")};
 }
 
 struct buffer metrics_file_compose(json_t *object, const struct curve *curve,
                                    struct time_shares time_after_fault)
 {
-    json_t *whole = json_pack("{s:i, s:I, s:o, s:o}", "format", JSON_FORMAT, "saved",
-                              (json_int_t)clock_wall(), "time_after_fault",
-                              metrics_file_describe_time(time_after_fault), "curve",
-                              curve ? curve_to_json(curve) : json_null());
+    json_t *whole =
+        json_pack("{s:i, s:I, s:o, s:o}", "format", JSON_FORMAT, "saved", (json_int_t)clock_wall(),
+                  "time_after_fault", metrics_file_describe_time(time_after_fault), "curve",
+                  curve ? curve_to_json(curve) : json_null());
     json_object_update(whole, object);
     json_decref(object);
     struct buffer text = {0};
@@ -76,11 +77,12 @@ json_t *metrics_file_load_state(const char *directory, const struct stored_run *
     struct metrics_file *file = metrics_file_load(directory);
     const json_t *newer = file ? file->json : record->json;
     json_t *metrics = json_object_get(newer, "metrics");
-    json_t *state = json_pack(
-        "{s:o, s:O?, s:O?, s:O?}", "metrics",
-        metrics ? json_incref(metrics) : json_pack("{s:n, s:n, s:n, s:n}", "step", "loss", "rate", "unit"),
-        "time", json_object_get(newer, "time"), "peak_memory", json_object_get(newer, "peak_memory"),
-        "curve", json_object_get(newer, "curve"));
+    json_t *state =
+        json_pack("{s:o, s:O?, s:O?, s:O?}", "metrics",
+                  metrics ? json_incref(metrics)
+                          : json_pack("{s:n, s:n, s:n, s:n}", "step", "loss", "rate", "unit"),
+                  "time", json_object_get(newer, "time"), "peak_memory",
+                  json_object_get(newer, "peak_memory"), "curve", json_object_get(newer, "curve"));
     metrics_file_destroy(file);
     return state;
 }

@@ -114,15 +114,10 @@ static void note_start(struct run_record *record, const struct run_event *event)
 static void on_event(void *context, const struct run_event *event)
 {
     /* The events that events.jsonl has. Scripts depend on these names. */
-    static const char *const names[] = {[EVENT_CONTINUED] = "continued",
-                                        [EVENT_STARTED] = "started",
-                                        [EVENT_STALLED] = "stalled",
-[EVENT_STRAGGLER] = "straggler",
-[EVENT_NAN] = "nan",
-[EVENT_MEMORY] = "memory",
-[EVENT_BREAKPOINT] = "breakpoint",
-                                        [EVENT_FAILED] = "failed",
-                                        [EVENT_ENDED] = "ended"};
+    static const char *const names[] = {
+        [EVENT_CONTINUED] = "continued",   [EVENT_STARTED] = "started", [EVENT_STALLED] = "stalled",
+        [EVENT_STRAGGLER] = "straggler",   [EVENT_NAN] = "nan",         [EVENT_MEMORY] = "memory",
+        [EVENT_BREAKPOINT] = "breakpoint", [EVENT_FAILED] = "failed",   [EVENT_ENDED] = "ended"};
     struct recorder *recorder = context;
     struct run_record *record = &recorder->record;
     if (event->kind >= COUNT_OF(names) || !names[event->kind])
@@ -189,8 +184,9 @@ static json_t *describe_command_line(const struct job *job)
 static json_t *describe_details(const struct job *job)
 {
     char *here = get_current_dir_name();
-    json_t *details = json_pack("{s:o, s:o, s:o, s:b}", "name", json_text(job->name), "command_line",
-                                describe_command_line(job), "directory", json_text(here), "timestamps", job->timestamps);
+    json_t *details = json_pack("{s:o, s:o, s:o, s:b}", "name", json_text(job->name),
+                                "command_line", describe_command_line(job), "directory",
+                                json_text(here), "timestamps", job->timestamps);
     free(here);
     return details;
 }

@@ -1,5 +1,5 @@
-/* Follows a run's events, and keeps run.json and events.jsonl up to date, and tells --on-event. Files are written in the
- * background, so that a hung file server holds up no heartbeat. */
+/* Follows a run's events, and keeps run.json and events.jsonl up to date, and tells --on-event.
+ * Files are written in the background, so that a hung file server holds up no heartbeat. */
 #pragma once
 
 #include "store/run_record.h"

@@ -48,14 +48,10 @@ const char *run_record_status(const struct run_record *record)
 static json_t *describe_cause(const struct exit_report *report)
 {
     static const char *const kinds[] = {
-        [CAUSE_EXIT] = "exit",
-        [CAUSE_SIGNAL] = "signal",
-        [CAUSE_OUT_OF_MEMORY] = "oom",
-        [CAUSE_HANG] = "hang",
-        [CAUSE_MATCH] = "fail-on",
-        [CAUSE_LEFT_EARLY] = "left-early",
-        [CAUSE_HOST_LOST] = "host-lost",
-        [CAUSE_LAUNCHER_LOST] = "host-lost",
+        [CAUSE_EXIT] = "exit",           [CAUSE_SIGNAL] = "signal",
+        [CAUSE_OUT_OF_MEMORY] = "oom",   [CAUSE_HANG] = "hang",
+        [CAUSE_MATCH] = "fail-on",       [CAUSE_LEFT_EARLY] = "left-early",
+        [CAUSE_HOST_LOST] = "host-lost", [CAUSE_LAUNCHER_LOST] = "host-lost",
         [CAUSE_START] = "start",
     };
     if (!report || report->outcome.cause == CAUSE_NONE)

@@ -436,7 +436,8 @@ struct outcome outcome_classify(const struct attempt_state *attempt)
 bool outcome_is_shared_by(const struct outcome *outcome, const struct launch_state *launch,
                           size_t rank)
 {
-    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG && outcome->cause != CAUSE_MATCH &&
+    return outcome->rank != NOBODY && outcome->cause != CAUSE_HANG &&
+           outcome->cause != CAUSE_MATCH &&
            rank_failed_like(&launch->ranks[rank], &launch->ranks[outcome->rank]);
 }
 

@@ -185,7 +185,8 @@ static void excuse_debugging(struct hang_detector *detector, struct moment momen
     detector->excused_at = detector->intervals.last_advance = moment.now;
     detector->has_warned = false;
     if (detector->intervals.has_begun)
-        detector->stall_check_at = moment.now + collective_intervals_warning_time(&detector->intervals);
+        detector->stall_check_at =
+            moment.now + collective_intervals_warning_time(&detector->intervals);
 }
 
 bool hang_detector_handle(struct hang_detector *detector, const struct input *input,

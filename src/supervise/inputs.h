@@ -12,12 +12,12 @@ struct input {
         INPUT_AGENT_LEAVING, /* it stops its ranks unasked, and will still report on them */
         INPUT_AGENT_LOST,    /* with `fell_silent` */
         INPUT_AGENT_STOPPED,
-        INPUT_HOST_UNFIT,  /* the host has a problem, so a spare may take its place */
-        INPUT_RANK_ENDED,  /* with `end` */
-        INPUT_RANK_RAISED, /* an uncaught exception */
+        INPUT_HOST_UNFIT,   /* the host has a problem, so a spare may take its place */
+        INPUT_RANK_ENDED,   /* with `end` */
+        INPUT_RANK_RAISED,  /* an uncaught exception */
         INPUT_LINE_MATCHED, /* --fail-on */
-                           /* About a launch: */
-        INPUT_PLANNED,     /* with `ranks_per_agent` and `has_launcher` */
+                            /* About a launch: */
+        INPUT_PLANNED,      /* with `ranks_per_agent` and `has_launcher` */
         INPUT_PLAN_REFUSED,
         INPUT_PLAN_ONLY, /* no rank is to start */
         INPUT_MPI_BROKEN,
@@ -33,8 +33,8 @@ struct input {
                                  others */
         INPUT_COLLECTIVES_ADVANCED,
         INPUT_DEBUGGING_CHANGED, /* the moment says how */
-        INPUT_CONCLUDED, /* with `conclusion` */
-        INPUT_WAIT_OVER, /* what the run's phase waits for has happened */
+        INPUT_CONCLUDED,         /* with `conclusion` */
+        INPUT_WAIT_OVER,         /* what the run's phase waits for has happened */
     } kind;
     size_t launch;
     size_t index;

@@ -25,12 +25,12 @@ struct run_event {
         EVENT_STALLED,        /* for `delay`; with `goes_on` unless the job is ended for it */
         EVENT_STALL_ENDED,
         EVENT_STALL_UNCLEAR, /* a host does not answer, so the job is not called hung */
-        EVENT_STRAGGLER, /* these four have `message`, and where known `suspect` and `host` */
+        EVENT_STRAGGLER,     /* these four have `message`, and where known `suspect` and `host` */
         EVENT_NAN,
         EVENT_MEMORY,
         EVENT_BREAKPOINT,
-        EVENT_STOPPING,      /* for `failure`, with `signal` */
-        EVENT_SLOW_STOP,     /* of the launch */
+        EVENT_STOPPING,  /* for `failure`, with `signal` */
+        EVENT_SLOW_STOP, /* of the launch */
         EVENT_KILLING,
         EVENT_FAILED,     /* an attempt; with `report` and `goes_on` */
         EVENT_RESTARTING, /* after `delay` */

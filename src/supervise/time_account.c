@@ -1,6 +1,7 @@
 #include "supervise/time_account.h"
 
-/* A program may enter a collective or two at its start, and then work in ways that we cannot see. */
+/* A program may enter a collective or two at its start, and then work in ways that we cannot see.
+ */
 enum { FEWEST_SIGNS_OF_WORK = 3 };
 
 void time_account_note_start(struct time_account *account, millis now)
@@ -74,7 +75,8 @@ struct time_shares time_account_read_after_fault(const struct time_account *acco
 
 void time_account_settle_fault(struct time_account *account, millis now)
 {
-    *account = (struct time_account){.settled = divide(account, now, true),
-                                     .settled_until = now,
-                                     .has_had_fault = account->has_had_fault || account->ranks_started};
+    *account =
+        (struct time_account){.settled = divide(account, now, true),
+                              .settled_until = now,
+                              .has_had_fault = account->has_had_fault || account->ranks_started};
 }

@@ -27,7 +27,7 @@ struct time_account {
     struct signs work;    /* steps, collectives, and changes of the progress file */
     struct signs output;
     millis interrupted_at; /* or 0. Signs after that are of the ranks' stopping */
-    bool is_hung; /* or a host was lost, so the ranks may have stood still for long */
+    bool is_hung;          /* or a host was lost, so the ranks may have stood still for long */
 };
 
 void time_account_note_start(struct time_account *account, millis now);

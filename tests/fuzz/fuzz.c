@@ -20,8 +20,10 @@
 #include "job/hostfile.h"
 #include "job/hostlist.h"
 #include "link/message.h"
+#include "metrics/curve.h"
 #include "mpi/vipu.h"
 #include "prepare/sync/ignore.h"
+#include "runs/log_order.h"
 
 #include <stdlib.h>
 
@@ -114,6 +116,27 @@ static void fuzz_log(struct buffer *text, struct error *err)
     free(naming_read(text->data).stem);
 }
 
+static void take_live_line(void *context, const struct line *line)
+{
+    static struct curve curve;
+    struct progress_reader *reader = context;
+    if (progress_reader_take(reader, line, (millis)line->length * SECOND))
+        curve_add(&curve, (millis)line->length, &reader->progress);
+}
+
+static void fuzz_live_output(struct buffer *text, struct error *err)
+{
+    (void)err;
+    struct progress_reader reader = {0};
+    struct splitter splitter = {.take = take_live_line, .context = &reader};
+    splitter_feed(&splitter, text->data, text->length);
+    splitter_finish(&splitter);
+    struct log_order order = {.rank_count = 2};
+    log_order_add(&order, text->data, text->length);
+    log_order_arrange(&order);
+    log_order_free(&order);
+}
+
 static void fuzz_job_file(struct buffer *text, struct error *err)
 {
     struct job_config config = {.files[LAYER_JOB] = str_copy("job.yaml"),
@@ -193,8 +216,9 @@ static void fuzz_deepspeed(struct buffer *text, struct error *err)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const parsers[])(struct buffer *, struct error *) = {
-        fuzz_host_list, fuzz_hostfile,   fuzz_template,  fuzz_frames,   fuzz_log,
-        fuzz_torchrun,  fuzz_horovodrun, fuzz_deepspeed, fuzz_job_file, fuzz_other_texts};
+        fuzz_host_list, fuzz_hostfile,    fuzz_template,   fuzz_frames,
+        fuzz_log,       fuzz_torchrun,    fuzz_horovodrun, fuzz_deepspeed,
+        fuzz_job_file,  fuzz_other_texts, fuzz_live_output};
     if (size == 0)
         return 0;
     struct buffer text = {0};

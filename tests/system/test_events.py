@@ -53,3 +53,26 @@ def test_a_file_of_that_name_is_the_users(here):
     ours = theirs.with_name("events.rankrun.jsonl")
     assert json.loads(ours.read_text().splitlines()[-1])["event"] == "ended"
     assert theirs.read_text() == '{"step": 1}\n'
+
+
+def test_the_command_gets_each_event_and_no_text_of_a_rank_reaches_its_shell(site):
+    program = "echo '$(touch pwned) `touch pwned`; touch pwned'; exit 3"
+    options = ["--on-event", "cat >>told", "--fail-on", "pwned"]
+    job = site.run(*site.ranks(2), *options, "sh", "-c", program, status=1)
+    assert (site.directory / "told").read_bytes() == job.stored("events.jsonl")
+    assert "$(touch pwned)" in job.events[-1]["message"]
+    assert not (site.directory / "pwned").exists()
+
+
+def test_a_failing_command_is_reported_and_harms_nothing(here):
+    job = here.run("-n", 1, "--on-event", "echo noise; echo refused >&2; exit 9", "echo", "work")
+    assert job.out == "work\n"
+    assert "--on-event exited with status 9, for the event 'ended': refused" in job.err
+
+
+def test_a_command_that_hangs_still_gets_the_end_and_is_not_left_behind(here):
+    command = "cat >>told; sleep 600"
+    job = here.run("-n", 2, "--restarts", 1, "--on-event", command, "sh", "-c", FAILS_ONCE)
+    assert json.loads((here.directory / "told").read_text().splitlines()[-1])["event"] == "ended"
+    assert "was killed, as the run was over" in job.err
+    job.wait_until_nothing_left()

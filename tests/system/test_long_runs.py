@@ -71,7 +71,7 @@ def test_a_detached_run_from_start_to_stop(site, user):
     assert user(site, "logs", "--rank", 1).out == "up 1\n"
     assert ask(user, site, "stop")["status"] == "stopped"
     logs = user(site, "logs", started["run_dir"], "--tail", 1)
-    assert (logs.out, "stopped by SIGTERM" in logs.err) == ("[0] saved\n[1] saved\n", True)
+    assert (logs.lines, "stopped by SIGTERM" in logs.err) == (["[0] saved", "[1] saved"], True)
     job.wait_until_nothing_left()
 
 
@@ -105,7 +105,7 @@ def test_logs_follows_through_a_restart_and_says_why_it_ended(here, user):
         "logs", "--follow", env={"XDG_STATE_HOME": here.directory / "state"}
     ).wait_for_output("attempt 0")
     here.write("go", "")
-    assert job.wait().out == "attempt 0\nhalfattempt 1\nhalf"
+    assert job.wait(3).out == "attempt 0\nhalfattempt 1\nhalf"
     assert job.err.count("exited with status 3") == 2
     assert "Attempt 0: rank 0 on " in user(here, "ps", "elsewhere").out
 
@@ -149,7 +149,7 @@ def test_a_run_whose_rankrun_was_killed_is_not_shown_as_running(here, user):
     wait_for(lambda: [run["attempts"] for run in ask(user, here, "ps")["runs"]] == [1])
     job.signal(signal.SIGKILL).wait(-9)
     assert user(here, "ps").out.splitlines()[1].split()[1] == "dead"
-    assert "no end on record" in user(here, "logs", "-f").err
+    assert "no end on record" in user(here, "logs", "-f", status=125).err
 
 
 def test_a_submitted_job_is_seen_and_stopped_from_the_login_node(remote, user):

@@ -24,7 +24,7 @@ def test_a_queued_run_is_listed_followed_and_waited_for(remote):
     follower.wait_for_output("waits; reason")
     remote.lab.sh("head", f"scontrol release {run.job_id}")
     assert "exited with status 3" in waiter.wait(3).err
-    assert follower.wait(0).out == "hello\n"
+    assert follower.wait(3).out == "hello\n"
     assert run.events() == ["queued", "started", "failed", "ended"]
     assert run.record["command_line"][:2] == ["rankrun", "submit"]
 

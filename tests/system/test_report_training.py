@@ -143,6 +143,25 @@ def epochs(*bars):
     return [line for n, one in enumerate(bars, 1) for line in (f"Epoch {n}/{len(bars)}", one)]
 
 
+@pytest.mark.parametrize(
+    ("line", "figure"),
+    [
+        ("step: {0}  loss: 8.5  tps: 6,40{0}  tflops: 370.00  mfu: 37.40%", (6403.5, "tokens/s")),
+        (
+            "iteration {0}/ 20 | elapsed time per iteration (ms): 500.0 | global batch size: 64 |",
+            (128, "samples/s"),
+        ),
+        ("step:{0}/30 val_loss:3.5 train_time:9.0s step_avg:15{0}.00ms", (155, "ms/step")),
+        ("iter {0}: loss 3.2, time 15{0}.00ms, mfu 20%", (153.5, "ms/step")),
+        ("Epoch {0}/9  ━━━━━━ 20/20 0:00:02 • 0:00:00 9.50it/s ", (9.5, "it/s")),
+        ("INFO:root:Epoch[0] Batch[{0}]\tSpeed: 4.14 samples/sec", (4.14, "samples/s")),
+    ],
+)
+def test_lines_with_a_step(here, line, figure):
+    median, unit = read(here, map(line.format, range(1, 6)))
+    assert (pytest.approx(median), unit) == figure
+
+
 def test_a_figure_that_includes_validation_says_so(here):
     validated = epochs("40/40 [===] - 8s 200ms/step - loss: 1 - val_loss: 1")
     for lines in (validated, ["{'eval_runtime': 3}", total(48)], [total(48)]):

@@ -29,16 +29,20 @@ def submit_saver(site, last, *options, **keywords):
 
 
 def test_it_goes_on_after_the_time_limit_until_it_is_done(remote):
-    run = submit_saver(remote, 2, "--time", "2s")
+    run = submit_saver(remote, 2, "--time", "2s", "--on-event", "cat >>told")
     follower = run.start("logs", "-f", run.id)
     run.rankrun("wait", run.id)
     assert follower.wait(0).out == "attempt 0\nattempt 1\n"
+    assert "attempt 1 began" in follower.err
     assert (
         run.record["attempts"],
         run.events().count("continued"),
         run.events().count("ended"),
     ) == (3, 2, 1)
+    assert run.record["time"]["queued_s"] > 0 and run.record["time"]["running_s"] > 1
     run.assert_queue_empties()
+    told = [json.loads(line)["event"] for line in (remote.directory / "told").open()]
+    assert sorted(told) == sorted(run.events())
 
 
 def test_a_program_that_exits_with_0_at_slurms_signal_is_not_done(remote):

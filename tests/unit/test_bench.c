@@ -1,11 +1,11 @@
 #include "unit.h"
 
-#include "metrics/lines.h"
-#include "metrics/scan.h"
 #include "base/statistics.h"
 #include "bench/sweep/cases.h"
 #include "bench/sweep/schedule.h"
 #include "bench/sweep/widest.h"
+#include "metrics/lines.h"
+#include "metrics/scan.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,8 @@
 
 #include "output/screen.h"
 
-/* Each step is a source's digit and its bytes, "." for a refresh, or "+" for a bar's interval. Source 0 may prompt. */
+/* Each step is a source's digit and its bytes, "." for a refresh, or "+" for a bar's interval.
+ * Source 0 may prompt. */
 static char *play(const char *const *steps)
 {
     struct screen screen = {.bar_interval = SECOND, .time = DAY};
@@ -126,7 +127,8 @@ TEST(property_every_source_can_be_read_back_from_the_lines)
 
 RUN_TESTS(cmocka_unit_test(a_long_run_of_redrawn_text_is_two_lines),
           cmocka_unit_test(half_lines_wait_for_their_ends),
-          cmocka_unit_test(off_a_terminal_a_bar_gets_a_line_now_and_then),cmocka_unit_test(text_around_a_bar_is_not_lost),
+          cmocka_unit_test(off_a_terminal_a_bar_gets_a_line_now_and_then),
+          cmocka_unit_test(text_around_a_bar_is_not_lost),
           cmocka_unit_test(nested_bars_take_turns_on_one_row),
           cmocka_unit_test(crlf_is_one_line_ending_even_when_split),
           cmocka_unit_test(a_prompt_shows_at_once_and_its_line_still_comes_whole),

@@ -42,8 +42,9 @@ struct fake_engine {
 
 static void tell(struct fake_engine *engine, struct input input)
 {
-    supervisor_handle(&engine->supervisor, &input,
-                      (struct moment){engine->now, engine->now - engine->last_progress, false, false});
+    supervisor_handle(
+        &engine->supervisor, &input,
+        (struct moment){engine->now, engine->now - engine->last_progress, false, false});
 }
 
 static void reply(struct fake_engine *engine, struct input input)

@@ -19,8 +19,8 @@ struct fail_on *fail_on_create(struct channel *channel, const struct strv *patte
     if (patterns->count == 0)
         return NULL;
     struct fail_on *fail_on = mem_array(1, sizeof *fail_on);
-    *fail_on = (struct fail_on){.channel = channel,
-                                .compiled = mem_array(patterns->count, sizeof(struct user_regex *))};
+    *fail_on = (struct fail_on){
+        .channel = channel, .compiled = mem_array(patterns->count, sizeof(struct user_regex *))};
     strv_add_all(&fail_on->patterns, patterns);
     for (size_t i = 0; i < patterns->count; i++)
         fail_on->compiled[i] = user_regex_compile(patterns->items[i], &(struct error){0});
@@ -52,9 +52,9 @@ static void take_line(void *context, const struct line *line)
         size_t start = *user_regex_span(regex, 0);
         start -= min_size(start, LONGEST_QUOTE / 2);
         char *quote = str_slice(line->text + start, min_size(line->length - start, LONGEST_QUOTE));
-        channel_send(fail_on->channel,
-                     &(struct message){.type = MSG_MATCHED,
-                                       .matched = {fail_on->rank, (uint32_t)i, quote}});
+        channel_send(
+            fail_on->channel,
+            &(struct message){.type = MSG_MATCHED, .matched = {fail_on->rank, (uint32_t)i, quote}});
         free(quote);
     }
 }

@@ -20,11 +20,12 @@ void profiler_run(struct profiler *profiler, pid_t pid, const char *uuid)
 {
     if (profiler->pid != pid) {
         profiler_stop(profiler);
-        *profiler = (struct profiler){.pid = pid,
-                                      .began = clock_now(),
-                                      .core_wait = process_core_wait(pid),
-                                      .throttled = cgroup_throttled_time(""),
-                                      .device_question = {.done = on_device_answered, .context = profiler}};
+        *profiler =
+            (struct profiler){.pid = pid,
+                              .began = clock_now(),
+                              .core_wait = process_core_wait(pid),
+                              .throttled = cgroup_throttled_time(""),
+                              .device_question = {.done = on_device_answered, .context = profiler}};
     }
     if (*uuid)
         worker_start(&profiler->device_question, ask_device,
@@ -38,7 +39,8 @@ void profiler_complete(const struct profiler *profiler, struct profile *profile)
     profile->span_ms = (uint32_t)(clock_now() - profiler->began);
     profile->core_wait_ms =
         (uint32_t)max_millis(process_core_wait(profiler->pid) - profiler->core_wait, 0);
-    profile->throttled_ms = (uint32_t)max_millis(cgroup_throttled_time("") - profiler->throttled, 0);
+    profile->throttled_ms =
+        (uint32_t)max_millis(cgroup_throttled_time("") - profiler->throttled, 0);
     profile->slowed_device = str_copy_or_null(profiler->slowed_device);
 }
 

@@ -43,7 +43,8 @@ struct sampler *sampler_create(struct channel *channel, struct ranks *ranks)
 
 void sampler_destroy(struct sampler *sampler)
 {
-    for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count; rank++) {
+    for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count;
+         rank++) {
         rank->hook->arrived = NULL;
         proc_tree_free(&rank->processes);
         profiler_stop(&rank->profiler);
@@ -128,7 +129,8 @@ static uint32_t find_growing_rank(const struct sampler *sampler, struct growth g
 {
     for (size_t i = 0; i < sampler->count; i++)
         if (sampler->items[i].hook->root &&
-            memory_trend_rate(&sampler->items[i].trend, growth.scale) > 0.7 * growth.bytes_per_second)
+            memory_trend_rate(&sampler->items[i].trend, growth.scale) >
+                0.7 * growth.bytes_per_second)
             return sampler->items[i].hook->rank;
     return NO_RANK;
 }
@@ -165,9 +167,11 @@ static void on_arrived(void *context, struct arrivals *arrivals, struct profile 
 static void ask_for_arrivals(struct sampler *sampler, const struct sample_request *request)
 {
     sampler->round = request->round;
-    for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count; rank++) {
+    for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count;
+         rank++) {
         size_t place = 0;
-        while (place < request->profiled.count && request->profiled.items[place] != rank->hook->rank)
+        while (place < request->profiled.count &&
+               request->profiled.items[place] != rank->hook->rank)
             place++;
         bool is_profiled = rank->hook->root && place < request->profiled.count;
         if (is_profiled)

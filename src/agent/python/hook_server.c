@@ -142,20 +142,19 @@ static micros convert_hook_time(const struct rank_hook *hook, const json_t *repo
     micros now = clock_micros();
     micros answered = json_integer_at(report, "answered");
     struct clock_offset bounds = {0};
-    clock_offset_update(&bounds, (struct clock_exchange){hook->arrivals_asked,
-                                                         json_integer_at(report, "heard"), answered,
-                                                         now});
+    clock_offset_update(&bounds,
+                        (struct clock_exchange){hook->arrivals_asked,
+                                                json_integer_at(report, "heard"), answered, now});
     micros offset = (nanoseconds_now() / 1000) - now;
     return answered - max_millis(bounds.least, min_millis(offset, bounds.most));
 }
 
 static struct profile read_profile(const json_t *object)
 {
-    struct profile profile = {
-        .collecting_ms = (uint32_t)json_integer_at(object, "collecting_ms"),
-        .samples = (uint32_t)json_integer_at(object, "samples"),
-        .loader_samples = (uint32_t)json_integer_at(object, "loader_samples"),
-        .io_samples = (uint32_t)json_integer_at(object, "io_samples")};
+    struct profile profile = {.collecting_ms = (uint32_t)json_integer_at(object, "collecting_ms"),
+                              .samples = (uint32_t)json_integer_at(object, "samples"),
+                              .loader_samples = (uint32_t)json_integer_at(object, "loader_samples"),
+                              .io_samples = (uint32_t)json_integer_at(object, "io_samples")};
     json_list_texts(json_object_get(object, "places"), &profile.places);
     json_list_numbers(json_object_get(object, "place_samples"), &profile.place_samples);
     return profile;
@@ -180,7 +179,8 @@ static void note_arrivals(struct rank_hook *hook, const json_t *report)
     profile_free(&profile);
 }
 
-static void note_debugger(struct hook_connection *connection, enum debugger_state state, const char *place)
+static void note_debugger(struct hook_connection *connection, enum debugger_state state,
+                          const char *place)
 {
     const struct rank_hook *hook = connection->hook;
     connection->is_debugger = true;

@@ -44,7 +44,7 @@ struct ranks {
     size_t alive;
     struct rank_stdin input;
     struct host_watch *host_watch; /* once a rank has started */
-    struct fail_on *fail_on; /* likewise, and only with a pattern */
+    struct fail_on *fail_on;       /* likewise, and only with a pattern */
     struct metrics_reader *metrics_reader;
     int hcl_fd;
     void (*spools_emptied)(void *context);

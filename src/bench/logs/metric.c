@@ -360,7 +360,7 @@ struct metric metric_make(struct log_samples *log_samples, const struct measurin
     struct series *series = choice.series;
     metric->reader = formats[id].reader;
     name_unit(&making, id, series);
-    metric->lower_is_better = 
+    metric->lower_is_better =
         id == FORMAT_STEP_TIME || (measuring->lower_is_better && id == FORMAT_PATTERN);
     metric->mlperf = log_samples->mlperf;
     buffer_add_text(&making.method, formats[id].lines);

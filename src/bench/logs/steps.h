@@ -1,8 +1,8 @@
 /* Turns the samples of all ranks into one value for each step. */
 #pragma once
 
-#include "bench/logs/log_samples.h"
 #include "base/statistics.h"
+#include "bench/logs/log_samples.h"
 
 struct straggler {
     uint32_t rank; /* NO_RANK if none lags */

@@ -110,7 +110,8 @@ static double across(double x)
 
 static double down(struct axis axis, double y)
 {
-    return (double)BOTTOM - (((y / axis.step) + axis.steps_below_zero) / axis.steps * (BOTTOM - TOP));
+    return (double)BOTTOM -
+           (((y / axis.step) + axis.steps_below_zero) / axis.steps * (BOTTOM - TOP));
 }
 
 /* A long text keeps its end, where names differ, and is whole in its tip. */
@@ -201,11 +202,13 @@ static void add_events(const struct chart *chart, struct buffer *out)
 {
     enum { NAME_WIDTH = 12 };
     double free_from = 0;
-    for (const struct chart_event *own = chart->events; own < chart->events + chart->event_count; own++) {
+    for (const struct chart_event *own = chart->events; own < chart->events + chart->event_count;
+         own++) {
         double x = across(own->x);
         buffer_printf(out, "<g><path class=\"event\" d=\"M%.1f %dV%d\"/>", x, TOP, BOTTOM);
         if (x >= free_from) {
-            buffer_printf(out, "<text class=\"flag\" transform=\"translate(%.1f %d)rotate(90)\">", x + 3, TOP + 3);
+            buffer_printf(out, "<text class=\"flag\" transform=\"translate(%.1f %d)rotate(90)\">",
+                          x + 3, TOP + 3);
             markup_add_xml(out, own->name);
             buffer_add_text(out, "</text>");
             free_from = x + NAME_WIDTH;

@@ -97,7 +97,8 @@ static void add_sweep(const json_t *sweep, struct buffer *out)
 
 void html_begin_page(const char *title, struct buffer *out)
 {
-    buffer_printf(out, "%s<title>%s</title>\n<style>%s%s</style>\n<body>\n", head, title, chart_style, style);
+    buffer_printf(out, "%s<title>%s</title>\n<style>%s%s</style>\n<body>\n", head, title,
+                  chart_style, style);
 }
 
 void html_end_page(struct buffer *out)

@@ -3,8 +3,8 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "metrics/scan.h"
 #include "job/bounds.h"
+#include "metrics/scan.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -180,7 +180,8 @@ int report_make(const struct job *job, const struct report_flags *flags, const s
 {
     struct report_data data = {0};
     int status = gather_report_data(paths, &flags->measuring, &data, err);
-    if (paths->count == 1 && !flags->baseline && !data.sweeps && stored_exists(*paths->items, RUN_FILE))
+    if (paths->count == 1 && !flags->baseline && !data.sweeps &&
+        stored_exists(*paths->items, RUN_FILE))
         data.lone_run = *paths->items;
     if (status == 0) {
         scaling_work_out(&data);

@@ -76,7 +76,8 @@ static void add_chart(const struct curve *curve, bool is_rate, const struct time
         count += isnan(is_rate ? curve->points[i].rate : curve->points[i].loss) ? 0U : 1U;
     if (count == 0)
         return;
-    struct chart chart = {.title = is_rate ? str_format("Rate, in %s", curve->unit) : str_copy("Loss"),
+    struct chart chart = {.title =
+                              is_rate ? str_format("Rate, in %s", curve->unit) : str_copy("Loss"),
                           .x_name = str_copy("time since the ranks first started")};
     struct trace *trace = chart_add_trace(&chart, NULL, is_rate, false);
     for (const struct curve_point *own = curve->points; own < curve->points + curve->count; own++)
@@ -124,8 +125,9 @@ static void add_facts(const struct stored_run *record, const json_t *state, stru
 
 static void add_events(const struct timeline *timeline, struct buffer *out)
 {
-    buffer_add_text(out, "<h2>Events</h2>\n<div class=\"scroll\"><table id=\"events\">\n<tr><th>Time "
-                         "(UTC)</th><th>After</th><th>Attempt</th><th>Event</th><th>Message</th></tr>\n");
+    buffer_add_text(
+        out, "<h2>Events</h2>\n<div class=\"scroll\"><table id=\"events\">\n<tr><th>Time "
+             "(UTC)</th><th>After</th><th>Attempt</th><th>Event</th><th>Message</th></tr>\n");
     for (size_t i = 0; i < json_array_size(timeline->events); i++) {
         const json_t *event = json_array_get(timeline->events, i);
         millis after = time_of(event) - timeline->start;
@@ -155,8 +157,9 @@ static void add_run(const char *directory, const struct stored_run *record, stru
     buffer_add_text(out, "<div class=\"charts\" id=\"progress\">\n");
     add_chart(curve, false, &timeline, out);
     add_chart(curve, true, &timeline, out);
-    buffer_add_text(out, curve->count ? "</div>\n"
-                                      : "<p class=\"hint\">No loss or rate is on record.</p></div>\n");
+    buffer_add_text(out, curve->count
+                             ? "</div>\n"
+                             : "<p class=\"hint\">No loss or rate is on record.</p></div>\n");
     add_events(&timeline, out);
     free(heading);
     free(curve);

@@ -76,7 +76,8 @@ static void start_ranks(struct launch *launch)
     launch->relay = relay_create(run->logs, launch->plan, launch->agents, run->console, directory);
     free(directory);
     if (launch->request.index == 0)
-        launch->input = stdin_relay_create(launch->agents, run->console, run->breakpoints, run->job->restarts > 0);
+        launch->input = stdin_relay_create(launch->agents, run->console, run->breakpoints,
+                                           run->job->restarts > 0);
     launch->sampling = sampling_create(launch);
     const struct plan *plan = launch->plan;
     launch->last_errors = mem_array(plan->world_size, sizeof *launch->last_errors);

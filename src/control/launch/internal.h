@@ -38,8 +38,8 @@ struct launch {
     struct discovery discovery;
     bool is_discovered;
     struct plan *plan;
-    struct mpi_startup *mpi; /* NULL without MPI */
-    struct relay *relay;     /* once ranks have started */
+    struct mpi_startup *mpi;   /* NULL without MPI */
+    struct relay *relay;       /* once ranks have started */
     struct sampling *sampling; /* likewise */
     struct stdin_relay *input;
     bool *is_remote; /* per host */

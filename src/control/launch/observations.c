@@ -72,7 +72,8 @@ static void observe_rank(struct launch *launch, size_t agent, struct message *me
     else if (message->type == MSG_ARRIVALS &&
              launch_runs_rank(launch, agent, message->arrived.arrivals.rank))
         sampling_note_arrivals(launch->sampling, agent, &message->arrived);
-    else if (message->type == MSG_DEBUGGER && launch_runs_rank(launch, agent, message->debugger.rank))
+    else if (message->type == MSG_DEBUGGER &&
+             launch_runs_rank(launch, agent, message->debugger.rank))
         breakpoints_note(launch->request.run->breakpoints,
                          (struct breakpoint){.agents = launch->agents,
                                              .plan = launch->plan,

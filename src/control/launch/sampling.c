@@ -10,6 +10,8 @@
 #define SHORTEST_INTERVAL (2 * SECOND)
 #define INTERVAL_FOR_EACH_HOST ((millis)4)
 #define SILENT_HOST (10 * SECOND)
+/* A leak does not look steady in every sample. */
+#define GROWTH_REMEMBERED (2 * MINUTE)
 #define MEMORY_WARNING_INTERVAL (6 * HOUR)
 /* Reading the Flight Recorders may take these shares of a rank's time and of one of a host's cores.
  * A suspect is looked at again sooner. */
@@ -42,13 +44,15 @@ char *sampling_describe_growth(const struct sampling *sampling, size_t agent)
                                          [MEMORY_LIMIT_CGROUP] = "reach the limit of its cgroup",
                                          [MEMORY_LIMIT_ADDRESSES] = "reach the limit of ulimit -v"};
     const struct memory_growth *growth = &sampling->hosts[agent].growth;
-    char *owner = growth->rank == NO_RANK ? str_copy("the job") : str_format("rank %u", growth->rank);
-    str_replace(&owner,
-                str_format("the memory of %s on %s grows by %s a minute; at that rate it will %s in "
-                           "about %s",
-                           owner, sampling->launch->hosts->items[agent].label,
-                           text_size((uint64_t)(60 * growth->bytes_per_second)).text,
-                           limits[growth->limit], duration_round(growth->time_left).text));
+    char *owner =
+        growth->rank == NO_RANK ? str_copy("the job") : str_format("rank %u", growth->rank);
+    str_replace(
+        &owner,
+        str_format("the memory of %s on %s grows by %s a minute; at that rate it will %s in "
+                   "about %s",
+                   owner, sampling->launch->hosts->items[agent].label,
+                   text_size((uint64_t)(60 * growth->bytes_per_second)).text, limits[growth->limit],
+                   duration_round(growth->time_left).text));
     return owner;
 }
 
@@ -86,9 +90,9 @@ static void name_straggler(struct sampling *sampling, uint32_t rank, const struc
 {
     const struct rank_lag *lag = &sampling->lags[rank];
     struct named_straggler *named = &sampling->stragglers[sampling->straggler_count++];
-    *named = (struct named_straggler){rank,
-                                      slowness_explain(&profiles[0], &profiles[1], rank_lag_share(lag)),
-                                      run_watch_may_warn(sampling->launch->request.run->watch)};
+    *named = (struct named_straggler){
+        rank, slowness_explain(&profiles[0], &profiles[1], rank_lag_share(lag)),
+        run_watch_may_warn(sampling->launch->request.run->watch)};
     char *message = sampling_describe_straggler(sampling, named);
     if (named->was_announced)
         launch_publish(sampling->launch, rank,
@@ -170,8 +174,8 @@ static void request_arrivals(struct sampling *sampling, struct sample_request *r
         sampling->lags = mem_array(plan->world_size, sizeof *sampling->lags);
     sampling->arrivals_round = request->round;
     sampling->arrivals_asked = clock_now();
-    request->most_arrivals =
-        (uint32_t)min_size(max_size(ALL_ARRIVALS / plan->world_size, FEWEST_ARRIVALS), MOST_ARRIVALS);
+    request->most_arrivals = (uint32_t)min_size(
+        max_size(ALL_ARRIVALS / plan->world_size, FEWEST_ARRIVALS), MOST_ARRIVALS);
     request->profiled = sampling->profiled;
     for (size_t i = 0; i < sampling->profiled.count; i++) {
         struct job_devices devices = plan_devices_of(plan, sampling->profiled.items[i]);
@@ -208,12 +212,13 @@ struct sampling *sampling_create(struct launch *launch)
 {
     const struct plan *plan = launch->plan;
     struct sampling *sampling = mem_array(1, sizeof *sampling);
-    *sampling = (struct sampling){
-        .launch = launch,
-        .timer = loop_timer(on_due, sampling),
-        .interval = max_millis((millis)plan->hosts_used * INTERVAL_FOR_EACH_HOST, SHORTEST_INTERVAL),
-        .hosts = mem_array(launch->hosts->count, sizeof *sampling->hosts),
-        .usages = mem_array(plan->world_size, sizeof *sampling->usages)};
+    *sampling =
+        (struct sampling){.launch = launch,
+                          .timer = loop_timer(on_due, sampling),
+                          .interval = max_millis((millis)plan->hosts_used * INTERVAL_FOR_EACH_HOST,
+                                                 SHORTEST_INTERVAL),
+                          .hosts = mem_array(launch->hosts->count, sizeof *sampling->hosts),
+                          .usages = mem_array(plan->world_size, sizeof *sampling->usages)};
     timer_start(sampling->timer, sampling->interval - SHORTEST_INTERVAL + FIRST_SAMPLE);
     return sampling;
 }
@@ -266,12 +271,18 @@ void sampling_note_sample(struct sampling *sampling, size_t agent, const struct 
         launch_note_memory(launch, usage->rank, usage->peak_mb);
     }
     double seconds_left = launch->request.run->watch->leader.progress.seconds_left;
-    bool ends_sooner = seconds_left > 0 && seconds_left * SECOND < (double)sampled->growth.time_left;
-    host->growth = ends_sooner ? (struct memory_growth){0} : sampled->growth;
+    bool ends_sooner =
+        seconds_left > 0 && seconds_left * SECOND < (double)sampled->growth.time_left;
+    if (ends_sooner || !(sampled->growth.bytes_per_second > 0)) {
+        if (clock_now() - host->growth_seen > GROWTH_REMEMBERED)
+            host->growth = (struct memory_growth){0};
+        return;
+    }
+    host->growth = sampled->growth;
+    host->growth_seen = clock_now();
     if (!launch_runs_rank(launch, agent, host->growth.rank))
         host->growth.rank = NO_RANK;
-    if (host->growth.bytes_per_second > 0)
-        warn_of_growth(sampling, agent);
+    warn_of_growth(sampling, agent);
 }
 
 void sampling_note_arrivals(struct sampling *sampling, size_t agent, struct arrived *arrived)
@@ -291,7 +302,8 @@ void sampling_note_arrivals(struct sampling *sampling, size_t agent, struct arri
     if (arrivals->ages.count == 0)
         return;
     arrivals->now -= clock_offset_estimate(&host->clock);
-    sampling->answers = mem_grow(sampling->answers, sampling->answer_count, sizeof *sampling->answers);
+    sampling->answers =
+        mem_grow(sampling->answers, sampling->answer_count, sizeof *sampling->answers);
     sampling->answers[sampling->answer_count++] =
         (struct timed_arrivals){*arrivals, (uint32_t)agent, clock_offset_error(&host->clock)};
     *arrivals = (struct arrivals){0};

@@ -11,6 +11,7 @@ struct sampled_host {
     struct clock_offset clock;
     micros asked; /* 0 unless an answer is awaited */
     struct memory_growth growth;
+    millis growth_seen;
     micros cost; /* of the latest round's arrivals, over its ranks */
 };
 
@@ -33,7 +34,7 @@ struct sampling {
     millis memory_warned_at;   /* or 0 */
 
     /* These are made once a rank has entered a collective. */
-    struct rank_lag *lags; /* per rank */
+    struct rank_lag *lags;   /* per rank */
     uint32_t arrivals_round; /* 0 unless answers are awaited */
     millis arrivals_asked;
     millis arrivals_interval;

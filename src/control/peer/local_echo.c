@@ -23,9 +23,10 @@ struct local_echo *local_echo_create(const struct job *job, void (*changed)(void
     struct local_echo *echo = mem_array(1, sizeof *echo);
     echo->job = job;
     echo->displays[STREAM_ERR] = display_create(STDERR_FILENO, job->timestamps, changed, context);
-    echo->displays[STREAM_OUT] = job->json || fds_lead_to_one_place(STDOUT_FILENO, STDERR_FILENO)
-                                     ? echo->displays[STREAM_ERR]
-                                     : display_create(STDOUT_FILENO, job->timestamps, changed, context);
+    echo->displays[STREAM_OUT] =
+        job->json || fds_lead_to_one_place(STDOUT_FILENO, STDERR_FILENO)
+            ? echo->displays[STREAM_ERR]
+            : display_create(STDOUT_FILENO, job->timestamps, changed, context);
     value_read_rank_list(job->show_ranks ? job->show_ranks : "all", MAX_RANKS_PER_HOST, echo->shown,
                          &(struct error){0});
     return echo;

@@ -3,9 +3,9 @@
 #include "control/run/internal.h"
 #include "engine/join/rendezvous.h"
 #include "output/events.h"
+#include "output/metrics_text.h"
 #include "output/plan_json.h"
 #include "output/plan_text.h"
-#include "output/metrics_text.h"
 
 #include <stdlib.h>
 
@@ -277,7 +277,8 @@ bool run_wait_is_over(struct run *run)
     case RUN_CLEARING:
         return agent_pool_is_clear(run->shared.pool);
     case RUN_FINISHING_LOGS:
-        return sink_is_empty(logs) && run_watch_has_saved(run->shared.watch) && !run->git_question && !run->code_question &&
+        return sink_is_empty(logs) && run_watch_has_saved(run->shared.watch) &&
+               !run->git_question && !run->code_question &&
                !(run->supervisor.was_signalled && console_has_backlog(run->shared.console));
     case RUN_SAVING_RECORD:
         return recorder_has_saved(run->recorder);

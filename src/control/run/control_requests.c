@@ -107,8 +107,8 @@ static void on_control_request(void *context, const char *request, const char *b
     if (text_starts_with(request, ASK_TOP))
         json_append(&answer, answer_top(run));
     else
-        json_append(&answer,
-                    text_starts_with(request, ASK_DEBUGGER) ? answer_attach(run, body) : json_object());
+        json_append(&answer, text_starts_with(request, ASK_DEBUGGER) ? answer_attach(run, body)
+                                                                     : json_object());
     control_files_answer(&run->control_files, request, buffer_text(&answer));
     buffer_free(&answer);
     if (text_starts_with(request, ASK_STOP)) {

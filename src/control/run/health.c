@@ -27,11 +27,11 @@ static const char *name_phase(const struct supervisor *supervisor)
 /* Takes over the message. */
 static json_t *describe_finding(const struct plan *plan, uint32_t rank, char *message)
 {
-    json_t *object = json_pack("{s:o, s:s*, s:o*, s:o}", "rank",
-                               rank == NO_RANK ? json_null() : json_integer(rank), "role",
-                               plan->input.job->role, "host",
-                               rank == NO_RANK ? NULL : json_text(plan_host_of(plan, rank)),
-                               "message", json_text(message));
+    json_t *object =
+        json_pack("{s:o, s:s*, s:o*, s:o}", "rank",
+                  rank == NO_RANK ? json_null() : json_integer(rank), "role", plan->input.job->role,
+                  "host", rank == NO_RANK ? NULL : json_text(plan_host_of(plan, rank)), "message",
+                  json_text(message));
     free(message);
     return object;
 }
@@ -52,8 +52,9 @@ static void add_findings(const struct launch *launch, json_t *stragglers, json_t
         const struct named_straggler *named = &sampling->stragglers[i];
         json_t *finding =
             describe_finding(plan, named->rank, sampling_describe_straggler(sampling, named));
-        json_object_set_new(finding, "lag_ms",
-                            run_record_lag(rank_lag_seconds(&sampling->lags[named->rank]) * SECOND));
+        json_object_set_new(
+            finding, "lag_ms",
+            run_record_lag(rank_lag_seconds(&sampling->lags[named->rank]) * SECOND));
         json_array_append_new(stragglers, finding);
     }
     const struct bad_loss *bad_loss = launch_bad_loss(launch);
@@ -76,8 +77,8 @@ char *run_describe_breakpoint(const struct run *run, const struct breakpoint *br
     size_t others = run->shared.breakpoints->count - 1;
     struct buffer text = {0};
     buffer_printf(&text, "rank %u on %s is at a breakpoint%s%s", breakpoint->rank,
-                  plan_host_of(breakpoint->plan, breakpoint->rank), *breakpoint->place ? ", at " : "",
-                  breakpoint->place);
+                  plan_host_of(breakpoint->plan, breakpoint->rank),
+                  *breakpoint->place ? ", at " : "", breakpoint->place);
     if (others)
         buffer_printf(&text, ", and %zu more rank%s too", others, text_plural(others));
     if (run->directory.path && !launch_reads_terminal(run->launches[0]))
@@ -92,9 +93,9 @@ void run_note_stall(struct run *run)
     const struct launch *launch = run->launches[run_find_stalled_launch(run)];
     const struct stall *stall = launch_stall(launch);
     json_decref(run->stall_finding);
-    run->stall_finding =
-        describe_finding(launch_plan(launch), stall->rank == NOBODY ? NO_RANK : (uint32_t)stall->rank,
-                         stall_describe(stall, launch_rank_snapshots(launch)));
+    run->stall_finding = describe_finding(launch_plan(launch),
+                                          stall->rank == NOBODY ? NO_RANK : (uint32_t)stall->rank,
+                                          stall_describe(stall, launch_rank_snapshots(launch)));
 }
 
 static enum health find_health(const struct run *run)

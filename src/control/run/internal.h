@@ -24,7 +24,7 @@ struct run {
     bool has_host_fallen_silent; /* the one that the report names */
     struct control_files control_files;
     struct strv ps_requests; /* that await the ranks' inspection */
-    json_t *stall_finding; /* of the latest stall, or NULL */
+    json_t *stall_finding;   /* of the latest stall, or NULL */
 
     struct event *deadline_timer;
     millis deadline; /* for which that timer is set */

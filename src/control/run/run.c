@@ -31,7 +31,8 @@ void run_tell(struct run *run, struct input input)
     struct failure failure = supervisor_attempt(supervisor)->failure;
     if (was_attempting && failure.kind != FAILURE_NONE)
         time_account_note_interruption(&run->shared.watch->account, clock_now(),
-                                       failure.kind == FAILURE_HANG || failure.kind == FAILURE_AGENT);
+                                       failure.kind == FAILURE_HANG ||
+                                           failure.kind == FAILURE_AGENT);
 }
 
 /* Of ranks that stop together, only the first is announced. */
@@ -259,7 +260,10 @@ static void start_recording(struct run *run)
     const struct run_spec *spec = run->spec;
     const struct slurm_run *slurm_run = run->request.slurm_run;
     struct recorder_request request = {.directory = run->directory.path,
-                                       .allocation = spec->allocation.name, .describe = describe_watch, .context = run->shared.watch, .tells_of_events = run->request.goal == GOAL_RUN};
+                                       .allocation = spec->allocation.name,
+                                       .describe = describe_watch,
+                                       .context = run->shared.watch,
+                                       .tells_of_events = run->request.goal == GOAL_RUN};
     if (slurm_run) {
         request.earlier = slurm_run->earlier;
         request.slurm = slurm_run->state;
@@ -317,7 +321,7 @@ static int set_up(struct run *run, struct error *err)
                                           .goal = run->request.goal,
                                           .pool = agent_pool_create(on_interrupt, run),
                                           .tell = on_input,
-.publish = run_publish,
+                                          .publish = run_publish,
                                           .discovered = on_discovered,
                                           .inspected = run_on_inspected,
                                           .context = run};

@@ -162,7 +162,8 @@ void run_add_top_rows(const struct run *run, json_t *object)
     size_t host_count = 0;
     for (size_t i = 0; i < run->launch_count && run_is_running(run); i++) {
         const struct plan *plan = launch_plan(run->launches[i]);
-        for (uint32_t rank = 0; launch_sampling(run->launches[i]) && rank < plan->world_size; rank++) {
+        for (uint32_t rank = 0; launch_sampling(run->launches[i]) && rank < plan->world_size;
+             rank++) {
             struct row row = make_row(run, i, rank);
             ranks = mem_grow(ranks, rank_count, sizeof *ranks);
             ranks[rank_count++] = row;
