@@ -207,6 +207,9 @@ static void on_message(void *context, struct message *message)
         if (!teardown_has_begun(agent->teardown))
             sampler_answer(agent->sampler, &message->sample);
         break;
+    case MSG_RECLAIM_INPUT:
+        ranks_reclaim_input(agent->ranks);
+        break;
     case MSG_DEBUGGER_INPUT:
         ranks_debugger_input(agent->ranks, &message->debugger_input);
         break;

@@ -51,7 +51,8 @@ struct launch;
 /* The first rank to have printed a NaN loss. */
 struct bad_loss {
     uint32_t rank;
-    char *message; /* NULL if there is none */
+    char *message; /* NULL if there is none, or if its loss has recovered */
+    bool was_announced;
 };
 
 /* An engine that cannot start is reported as a refusal. */

@@ -21,7 +21,7 @@ static json_t *describe_metrics(const struct run_watch *watch)
         progress->has_step ? json_integer((json_int_t)progress->step) : json_null(), "total_steps",
         progress->last_step ? json_integer((json_int_t)progress->last_step) : json_null(), "loss",
         json_figure(progress->has_loss ? progress->loss : NAN), "is_nan",
-        progress->has_loss && !isfinite(progress->loss), "rate",
+        progress_has_bad_loss(progress), "rate",
         json_figure(progress->rate > 0 ? progress->rate : NAN), "unit",
         json_text(progress->rate > 0 ? progress->unit : NULL), "time_left_s",
         json_figure(has_time_left ? progress->seconds_left : NAN), "updated",
@@ -86,7 +86,6 @@ struct run_watch *run_watch_create(struct run_watch_request request)
     struct run_watch *watch = mem_array(1, sizeof *watch);
     *watch = (struct run_watch){.account.settled_until = clock_now(),
                                 .leader.rank = NO_RANK,
-                                .warning_credit = clock_now() - (WARNINGS_AT_ONCE * HOUR),
                                 .request = request,
                                 .saving_timer = loop_timer(on_saving_due, watch),
                                 .began = clock_now()};
@@ -112,11 +111,19 @@ void run_watch_destroy(struct run_watch *watch)
     free(watch);
 }
 
+void run_watch_note_start(struct run_watch *watch)
+{
+    watch->needs_leader = true;
+    if (!watch->account.ranks_started)
+        time_account_note_start(&watch->account, clock_now());
+}
+
 void run_watch_note_metrics(struct run_watch *watch, const struct rank_progress *metrics)
 {
     time_account_note_work(&watch->account, clock_now());
-    if (!rank_progress_leads(metrics, &watch->leader))
+    if (!watch->needs_leader && !rank_progress_leads(metrics, &watch->leader))
         return;
+    watch->needs_leader = false;
     watch->leader = *metrics;
     watch->progress_time = clock_wall();
     watch->curve = watch->curve ? watch->curve : mem_array(1, sizeof *watch->curve);
@@ -133,13 +140,14 @@ void run_watch_note_memory(struct run_watch *watch, uint32_t megabytes, uint32_t
                                    rank, "role", role, "host", json_text(host));
 }
 
-bool run_watch_may_warn(struct run_watch *watch)
+bool run_watch_may_warn(struct run_watch *watch, enum warning_kind kind)
 {
-    millis now = clock_now();
-    watch->warning_credit = max_millis(watch->warning_credit, now - (WARNINGS_AT_ONCE * HOUR));
-    bool may = now - watch->warning_credit >= HOUR;
-    watch->warning_credit += may ? HOUR : 0;
-    return may;
+    millis age = clock_now() - watch->began;
+    millis *used_until = &watch->credit_used_until[kind];
+    if (*used_until - age > (WARNINGS_AT_ONCE - 1) * HOUR)
+        return false;
+    *used_until = max_millis(*used_until, age) + HOUR;
+    return true;
 }
 
 void run_watch_finish(struct run_watch *watch, bool has_failed)

@@ -13,7 +13,9 @@ struct run_watch_request {
     bool may_continue;     /* in another allocation */
 };
 
-/* Others only read it. */
+enum warning_kind { WARNING_OF_STRAGGLER, WARNING_OF_LOSS, WARNING_KIND_COUNT };
+
+/* Others only read it, but for the account. */
 struct run_watch {
     struct time_account account;
     struct rank_progress leader; /* its rank counts through all roles */
@@ -24,7 +26,8 @@ struct run_watch {
     bool is_over;
     millis ended_at;
     struct time_shares final_time;
-    millis warning_credit; /* the time from which credit for warnings has built up */
+    millis credit_used_until[WARNING_KIND_COUNT]; /* from the run's start */
+    bool needs_leader;                            /* the leader may be of ranks that have ended */
 
     struct run_watch_request request;
     struct sink *sink; /* made at the first saving */
@@ -36,13 +39,15 @@ struct run_watch {
 struct run_watch *run_watch_create(struct run_watch_request request);
 void run_watch_destroy(struct run_watch *watch);
 
+/* Of an attempt, or of one of its roles. */
+void run_watch_note_start(struct run_watch *watch);
 void run_watch_note_metrics(struct run_watch *watch, const struct rank_progress *metrics);
 /* `role` may be NULL. */
 void run_watch_note_memory(struct run_watch *watch, uint32_t megabytes, uint32_t rank,
                            const char *role, const char *host);
 /* A month of a job whose ranks take turns at being slow must not fill the record or the user's
- * phone. So this allows ten warnings at once, and then one in an hour. */
-bool run_watch_may_warn(struct run_watch *watch);
+ * phone. So this allows ten warnings of a kind at once, and then one in an hour. */
+bool run_watch_may_warn(struct run_watch *watch, enum warning_kind kind);
 /* The last attempt is over. */
 void run_watch_finish(struct run_watch *watch, bool has_failed);
 bool run_watch_has_saved(const struct run_watch *watch);

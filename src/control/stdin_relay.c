@@ -19,7 +19,10 @@ struct stdin_relay {
     struct console *console;
     struct breakpoints *breakpoints;
     struct event *readable;
-    bool is_piece_out; /* rank 0 has not taken it yet */
+    bool is_piece_out;    /* rank 0 has not taken it yet */
+    bool may_have_unread; /* in rank 0's pipe */
+    bool is_reclaiming;
+    bool has_reclaimed;
     bool has_ended;
     bool is_terminal;
     bool may_restart;
@@ -30,7 +33,6 @@ struct stdin_relay {
 static struct {
     struct buffer bytes;
     const char *why_forgotten; /* NULL while the bytes are complete */
-    bool has_fed_rank;
 } history;
 
 static void forget_history(const char *why)
@@ -92,20 +94,31 @@ static void remember(struct stdin_relay *input, const char *bytes, size_t length
 static void send_to_rank(struct stdin_relay *input, struct bytes piece)
 {
     input->is_piece_out = piece.length > 0;
+    input->may_have_unread = input->may_have_unread || (piece.length && !input->is_terminal);
     agent_send(input->agents, 0, &(struct message){.type = MSG_INPUT, .input = piece});
 }
 
-/* Input that is no terminal may be data, which no debugger is to take for commands. So it goes to a
- * debugger only if nothing has been read yet. Rank 0's debugger reads rank 0's input by itself. */
 static bool is_for_debugger(const struct stdin_relay *input)
 {
-    return input->breakpoints->count && (input->is_terminal || !history.has_fed_rank);
+    return input->breakpoints->count && !input->may_have_unread;
+}
+
+/* Commands that were piped in have gone to rank 0 long before the breakpoint. */
+static void reclaim_if_due(struct stdin_relay *input)
+{
+    const struct breakpoints *breakpoints = input->breakpoints;
+    if (!breakpoints->count || !breakpoints->items->is_prompting || !input->may_have_unread ||
+        input->is_piece_out || input->is_reclaiming)
+        return;
+    input->is_reclaiming = true;
+    agent_send(input->agents, 0, &(struct message){.type = MSG_RECLAIM_INPUT});
 }
 
 static void follow_room(struct stdin_relay *input)
 {
+    reclaim_if_due(input);
     bool has_room = is_for_debugger(input) ? input->breakpoints->typed.length < PIECE_SIZE
-                                           : !input->is_piece_out;
+                                           : !input->is_piece_out && !input->is_reclaiming;
     if (!has_room || input->has_ended)
         event_del(input->readable);
     else if (input->position < history.bytes.length)
@@ -132,7 +145,6 @@ static void on_readable(EVENT_ARGS)
     if (is_for_debugger(input))
         breakpoints_type(input->breakpoints, (struct bytes){bytes, length});
     if (!is_for_debugger(input) || length == 0) {
-        history.has_fed_rank = history.has_fed_rank || length;
         remember(input, bytes, length);
         send_to_rank(input, (struct bytes){bytes, length});
     }
@@ -196,6 +208,20 @@ void stdin_relay_resume(struct stdin_relay *input)
     if (!input)
         return;
     input->is_piece_out = false;
+    follow_room(input);
+}
+
+/* Input that has run out before any debugger had a line was not meant for one, so a debugger then
+ * waits for attach. */
+void stdin_relay_note_reclaimed(struct stdin_relay *input, struct bytes line)
+{
+    if (!input)
+        return;
+    input->is_reclaiming = false;
+    input->may_have_unread = line.length > 0;
+    input->has_reclaimed = input->has_reclaimed || line.length;
+    if (line.length || (input->has_ended && input->has_reclaimed))
+        breakpoints_type(input->breakpoints, line);
     follow_room(input);
 }
 

@@ -288,6 +288,7 @@ static void describe(struct wire *wire, struct message *message)
         wire_number(wire, &message->credit.amount);
         break;
     case MSG_INPUT:
+    case MSG_INPUT_RECLAIMED:
         wire_bytes(wire, &message->input);
         break;
     case MSG_INPUT_TAKEN:

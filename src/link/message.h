@@ -27,6 +27,8 @@ enum message_type {
     MSG_CREDIT,               /* controller: this many more bytes may come from that stream */
     MSG_INPUT,                /* controller: bytes for rank 0; none means end of file */
     MSG_INPUT_TAKEN,          /* agent: so many bytes have been passed on */
+    MSG_RECLAIM_INPUT,        /* controller: a debugger wants a line that rank 0 has not read */
+    MSG_INPUT_RECLAIMED,      /* agent: that line, or no bytes */
     MSG_SIGNAL,               /* controller: pass this signal on; a joined host: I have got it */
     MSG_AWAY,                 /* controller: I am being suspended, so my silence means nothing */
     MSG_PROGRESS,             /* agent: the progress file has changed */
@@ -319,7 +321,7 @@ struct message {
         struct start start;
         struct output output;
         struct credit credit;
-        struct bytes input;
+        struct bytes input; /* MSG_INPUT and MSG_INPUT_RECLAIMED */
         uint32_t input_taken;
         struct strv launcher_env;
         struct shim_command shim_command;

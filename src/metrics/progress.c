@@ -10,6 +10,11 @@
 #define SHORTEST_MEASURING (SECOND / 2)
 #define MARK_INTERVAL (30 * SECOND)
 
+bool progress_has_bad_loss(const struct progress *progress)
+{
+    return progress->has_loss && !isfinite(progress->loss);
+}
+
 static int weigh(const struct progress *progress)
 {
     /* Under pipelining, torchtitan prints a loss of -1 on the stages that have none. */

@@ -20,6 +20,9 @@ struct progress {
     double seconds_left;
 };
 
+/* NaN or infinite. */
+bool progress_has_bad_loss(const struct progress *progress);
+
 struct rank_progress {
     uint32_t rank; /* or NO_RANK */
     struct progress progress;

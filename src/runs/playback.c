@@ -39,8 +39,10 @@ struct playback {
     struct track *tracks; /* one for each rank, through all roles */
     size_t count;
     size_t chosen_count;
-    struct source *source; /* of the track that is being read */
-    struct log_reader own; /* what a detached rankrun has said */
+    struct source *source;    /* of the track that is being read */
+    struct log_reader own;    /* what a detached rankrun has said */
+    struct log_reader events; /* for attach, where there is no such log */
+    struct buffer event_line;
     struct log_reader index;
     struct log_order order;
     char *attempt_line; /* to stand before the next output; or NULL */
@@ -79,6 +81,8 @@ static void prepare_tracks(struct playback *playback, size_t tail)
     playback->index.path = path_join(playback->run->directory, LOG_INDEX_FILE);
     playback->order.rank_count = playback->count;
     playback->own.path = job->quiet ? NULL : path_join(playback->run->directory, RUN_DIR_OWN_LOG);
+    if (playback->client && playback->own.path && !path_exists(playback->own.path))
+        playback->events.path = run_dir_events_path(playback->run->directory);
     playback->screen = display_choose_screen(STDOUT_FILENO, has_timestamps);
     playback->screen.is_raw = is_alone && !has_timestamps;
 }
@@ -152,6 +156,37 @@ static bool take_own_words(void *context, const char *bytes, size_t length)
         screen_add_note(&playback->screen, "");
     write_out(playback);
     return fd_write_all(STDERR_FILENO, bytes, length) == length;
+}
+
+/* A submitted run's own words go to Slurm's file, which may be anywhere. Its end is told later. */
+static bool take_events(void *context, const char *bytes, size_t length)
+{
+    struct playback *playback = context;
+    struct buffer *line = &playback->event_line;
+    buffer_add(line, bytes, length);
+    for (const char *end; line->length && (end = memchr(line->data, '\n', line->length));
+         buffer_drop_front(line, (size_t)(end - line->data) + 1)) {
+        json_t *event = json_loadb(line->data, (size_t)(end - line->data), 0, NULL);
+        if (*json_text_at(event, "message") && !text_equal(json_text_at(event, "event"), "ended")) {
+            char *note = note_format(LEVEL_NEWS, json_text_at(event, "message"),
+                                     fd_wants_colour(STDERR_FILENO));
+            take_own_words(playback, note, strlen(note));
+            free(note);
+        }
+        json_decref(event);
+    }
+    return true;
+}
+
+static void play_own_words(struct playback *playback, bool is_last)
+{
+    if (!playback->own.path || playback->write_error)
+        return;
+    log_reader_read(&playback->own,
+                    (struct log_reading){LOG_TO_ITS_END, is_last, take_own_words, playback});
+    if (playback->events.path)
+        log_reader_read(&playback->events,
+                        (struct log_reading){LOG_TO_ITS_END, is_last, take_events, playback});
 }
 
 static bool take_index(void *context, const char *bytes, size_t length)
@@ -232,10 +267,9 @@ static void play_in_order(struct playback *playback)
 /* What the index does not cover comes rank by rank: the latest moment, and runs that have none. */
 static void play_all(struct playback *playback, bool is_last)
 {
-    struct log_reading own_words = {LOG_TO_ITS_END, is_last, take_own_words, playback};
     millis began = clock_wall();
-    if (playback->client && playback->own.path && !playback->round_began)
-        log_reader_read(&playback->own, own_words);
+    if (playback->client && !playback->round_began)
+        play_own_words(playback, is_last); /* a prompt is to come last */
     play_in_order(playback);
     if (playback->round_began)
         screen_set_time(&playback->screen, began);
@@ -246,8 +280,7 @@ static void play_all(struct playback *playback, bool is_last)
         if (is_last)
             screen_flush(&playback->screen);
     }
-    if (playback->own.path && !playback->write_error)
-        log_reader_read(&playback->own, own_words);
+    play_own_words(playback, is_last);
     if (!is_last && playback->screen.waiting_count)
         screen_refresh(&playback->screen);
     write_out(playback);
@@ -342,6 +375,8 @@ static int play(const struct job *job, const struct command_flags *flags,
     free(playback.tracks);
     free(playback.attempt_line);
     log_reader_free(&playback.own);
+    log_reader_free(&playback.events);
+    buffer_free(&playback.event_line);
     log_reader_free(&playback.index);
     log_order_free(&playback.order);
     registry_free(&runs);

@@ -9,6 +9,7 @@
 #include "output/events.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -96,7 +97,8 @@ static void start(struct event_command *runner, struct running_command *command,
                           .argv = (char *const *)argv,
                           .envp = environ,
                           .fds = {input_fd, SPAWN_NOTHING, command->output_fd},
-                          .fd_count = 3};
+                          .fd_count = 3,
+                          .death_signal = SIGKILL};
     if (subprocess_start(&command->child, &spawn, on_ended, command) < 0) {
         char *problem = str_format("could not start (%s)", strerror(errno));
         release(command, problem);

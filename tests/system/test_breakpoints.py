@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from harness import TOOLS, wait_for
+from harness.submitted import Submitted
 
 PROGRAM = """
     import builtins, os, sys
@@ -42,6 +43,16 @@ def test_ranks_that_stop_together_take_turns(here):
     assert "went on with 80" in job.out and "went on with 82" in job.out
 
 
+@pytest.mark.parametrize(("commands", "status"), [("secret = 7\nc\n", 0), ("secret = 7", 1)])
+@pytest.mark.parametrize("rank", [0, 1])
+def test_commands_may_be_piped_in_beforehand(site, rank, commands, status):
+    """At the end of its input pdb quits, as it does without rankrun."""
+    site.write("train.py", PROGRAM)
+    stdin = site.write("commands", commands).open()
+    job = site.run(*site.ranks(2), "train.py", rank, stdin=stdin, status=status)
+    assert "BdbQuit" in job.err if status else "went on with 7" in job.out
+
+
 def test_attach_reaches_a_detached_run_which_is_not_hung_meanwhile(site):
     site.write("train.py", PROGRAM)
     site.run(*site.ranks(2), "--detach", "--run-dir", "run", "--hang-timeout", 3, "train.py", 1)
@@ -59,6 +70,15 @@ def test_attach_reaches_a_detached_run_which_is_not_hung_meanwhile(site):
     site.run("attach", "run", stdin=commands.open())
     site.run("wait", "run")
     assert site.run("logs", "run", "--rank", 1).out.endswith("went on with 7\n")
+
+
+def test_attach_reaches_a_submitted_run(remote):
+    remote.write("train.py", PROGRAM)
+    run = Submitted(remote, "-N", 2, "train.py", 1)
+    attached = remote.start("attach", run.id, env=run.env, stdin=subprocess.PIPE)
+    attached.wait_for_output("is at a breakpoint").wait_for_output("[1] (Pdb) ")
+    type_into(attached, "secret = 7\nc\n")
+    assert "went on with 7" in attached.wait(0).out
 
 
 def test_attach_follows_the_console_and_returns_the_status(here):

@@ -94,6 +94,13 @@ def test_a_nan_loss_draws_one_warning_and_ends_nothing(site):
     ]
 
 
+def test_a_loss_that_has_recovered_is_no_warning_any_more(here):
+    program = "printf 'step %s loss %s\\n' 1 nan 2 0.5; sleep 600"
+    here.start("-n", 1, "--run-dir", "run", "sh", "-c", program).wait_for_output("is NaN at step 1")
+    wait_for(lambda: ask(here)["metrics"]["loss"] == 0.5)
+    assert ask(here)["health"]["warnings"] == []
+
+
 LEAK = """
     import os, resource, time
     resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))

@@ -1,6 +1,5 @@
 #include "agent/monitor/metrics_reader.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 /* A short run gets a curve too, so the interval starts short and grows with the run's age. */
@@ -37,8 +36,8 @@ static void take_line(void *context, const struct line *line)
     if (!progress_reader_take(&rank->progress_reader, line, reader->written))
         return;
     reader->has_news = true;
-    if (progress->has_loss && !isfinite(progress->loss) && !rank->has_reported_bad_loss) {
-        rank->has_reported_bad_loss = true;
+    if (progress_has_bad_loss(progress) != rank->has_bad_loss) {
+        rank->has_bad_loss = !rank->has_bad_loss;
         send_progress(reader, rank);
     }
 }

@@ -17,7 +17,7 @@ struct rank_metrics {
     const struct output_tails *tails;
     struct progress_reader progress_reader;
     size_t unread[STREAM_COUNT]; /* at the end of each tail */
-    bool has_reported_bad_loss;
+    bool has_bad_loss;           /* the controller hears of each change to this, from any rank */
     bool is_due;
     TAILQ_ENTRY(rank_metrics) others;
 };

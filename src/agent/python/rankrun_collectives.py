@@ -9,9 +9,8 @@ import sys
 import time
 from typing import Any
 
-# NCCL's has the size that PyTorch gives it, for PyTorch's own dump at a timeout. Gloo's is smaller,
-# as the cost of reading a recorder grows with its size.
-RECORDER_SIZES = {"_dump_nccl_trace": "2000", "_dump_fr_trace": "512"}
+# A quarter of what PyTorch would take, as the cost of reading a recorder grows with its size.
+RECORDER_SIZE = "512"
 SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 KEPT_BEFORE_PENDING = 4
 OLDEST_ARRIVAL = 3600 * 10**6
@@ -22,7 +21,9 @@ torch: Any = sys.modules["torch"]
 c10d: Any = sys.modules["torch.distributed.distributed_c10d"]
 bindings = torch._C._distributed_c10d
 # NCCL and Gloo have a Flight Recorder each.
-recorders = [name for name in RECORDER_SIZES if hasattr(bindings, name + "_json")]
+recorders = [
+    name for name in ("_dump_nccl_trace", "_dump_fr_trace") if hasattr(bindings, name + "_json")
+]
 
 
 def turn_recorders_on() -> None:
@@ -30,9 +31,9 @@ def turn_recorders_on() -> None:
     if any(name in os.environ for name in SIZE_VARIABLES):
         return
     name = SIZE_VARIABLES[not hasattr(bindings, "_dump_fr_trace_json")]
+    os.putenv(name, RECORDER_SIZE)
     try:
         for recorder in recorders:
-            os.putenv(name, RECORDER_SIZES[recorder])
             getattr(bindings, recorder)(False)
     finally:
         os.unsetenv(name)

@@ -6,9 +6,6 @@ import _socket
 import cmd
 import contextlib
 import io
-import os
-import select
-import stat
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -29,11 +26,6 @@ class Console(io.TextIOBase):
         self.socket = _socket.socket(_socket.AF_UNIX)
         self.socket.setblocking(True)
         self.socket.connect(b"\0" + hook.socket_name)
-        # Rank 0 may have been given commands on its standard input before it stopped.
-        self.inputs = [self.socket.fileno()]
-        with contextlib.suppress(OSError):
-            self.inputs += [0] if stat.S_ISFIFO(os.fstat(0).st_mode) else []
-        self.has_used_stdin = False
 
     def send(self, **fields: object) -> None:
         """The agent closes the connection when the job is to stop."""
@@ -47,22 +39,10 @@ class Console(io.TextIOBase):
         return len(text)
 
     def readline(self, _: int = -1) -> str:  # type: ignore[override]
-        """Reads byte by byte, as the rest of standard input is the program's."""
         self.send(prompting=True)
         line = b""
-        while not line.endswith(b"\n"):
-            waiting = select.poll()
-            for each in self.inputs:
-                waiting.register(each, select.POLLIN)
-            fd = min(each for each, _ in waiting.poll())
-            byte = os.read(fd, 1)
-            if fd == 0 and not byte and not self.has_used_stdin:
-                self.inputs.remove(0)
-                continue
-            self.has_used_stdin = self.has_used_stdin or fd == 0
-            if not byte:
-                break
-            line += byte
+        while not line.endswith(b"\n") and (more := self.socket.recv(1 << 16)):
+            line += more
         return line.decode(errors="replace")
 
 

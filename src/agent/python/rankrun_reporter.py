@@ -40,6 +40,8 @@ def encode(value: Any) -> str:
     if isinstance(value, dict):
         pairs = (f'"{key}":{encode(each)}' for key, each in value.items() if each is not None)
         return "{" + ",".join(pairs) + "}"
+    if isinstance(value, list) and value and type(value[0]) is int:
+        return str(value)
     if isinstance(value, list):
         return "[" + ",".join(map(encode, value)) + "]"
     if isinstance(value, str):

@@ -64,6 +64,7 @@ struct ranks *ranks_create(struct channel *channel, struct fork_servers *servers
     ranks->servers = servers;
     ranks->hook_server = hook_server;
     ranks->hcl_fd = -1;
+    ranks->input = (struct rank_stdin){.channel = channel, .unread_fd = -1};
     ranks->metrics_reader = metrics_reader_create(channel);
     ranks->channel = channel;
     ranks->spools_emptied = spools_emptied;
@@ -90,6 +91,7 @@ void ranks_destroy(struct ranks *ranks)
     free(ranks->items);
     host_watch_destroy(ranks->host_watch);
     fd_close(&ranks->hcl_fd);
+    fd_close(&ranks->input.unread_fd);
     free(ranks);
 }
 
@@ -189,7 +191,7 @@ static int open_input(struct ranks *ranks, bool gets_input)
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    rank_stdin_open(&ranks->input, ranks->channel, ends[1]);
+    rank_stdin_open(&ranks->input, ends);
     return ends[0];
 }
 
@@ -350,6 +352,11 @@ void ranks_grant(struct ranks *ranks, const struct credit *credit)
 void ranks_input(struct ranks *ranks, struct bytes bytes)
 {
     rank_stdin_write(&ranks->input, bytes);
+}
+
+void ranks_reclaim_input(const struct ranks *ranks)
+{
+    rank_stdin_reclaim_line(&ranks->input);
 }
 
 void ranks_divert_output(struct ranks *ranks, output_fn *divert, void *context)

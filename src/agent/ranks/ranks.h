@@ -24,6 +24,7 @@ void ranks_note_forced(struct ranks *ranks);
 
 void ranks_grant(struct ranks *ranks, const struct credit *credit);
 void ranks_input(struct ranks *ranks, struct bytes bytes);
+void ranks_reclaim_input(const struct ranks *ranks);
 void ranks_debugger_input(const struct ranks *ranks, const struct debugger_input *input);
 /* With the controller gone, all output goes to `divert`, so that no checkpoint blocks on a print.
  */

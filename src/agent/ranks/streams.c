@@ -5,10 +5,12 @@
 
 #include <errno.h>
 #include <event2/bufferevent.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { READ_SIZE = 64 << 10, KEPT_AT_CUT = 256 << 10 };
+enum { READ_SIZE = 64 << 10, KEPT_AT_CUT = 256 << 10, LONGEST_RECLAIMED = 4096 };
 
 static void send_bytes(struct rank_output *output, const char *bytes, size_t length)
 {
@@ -148,19 +150,26 @@ static void on_input_written(struct bufferevent *pipe, void *context)
     input->unreceipted = 0;
 }
 
-/* The rank has closed its input. With no receipt, the controller reads no more of its own. */
-static void on_input_refused(struct bufferevent *pipe, short what, void *context)
+/* The other end is opened anew, so that only ours is non-blocking. If the rank reads no more, the
+ * pipe fills, and with no receipt the controller reads no more of its own input. */
+void rank_stdin_open(struct rank_stdin *input, const int ends[2])
 {
-    (void)pipe;
-    (void)what;
-    rank_stdin_close(context);
+    char *path = str_format("/proc/self/fd/%d", ends[0]);
+    input->unread_fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    free(path);
+    input->pipe = loop_stream(ends[1], true);
+    bufferevent_setcb(input->pipe, NULL, on_input_written, NULL, input);
 }
 
-void rank_stdin_open(struct rank_stdin *input, struct channel *channel, int fd)
+void rank_stdin_reclaim_line(const struct rank_stdin *input)
 {
-    rank_stdin_close(input);
-    *input = (struct rank_stdin){channel, loop_stream(fd, true), 0};
-    bufferevent_setcb(input->pipe, NULL, on_input_written, on_input_refused, input);
+    char line[LONGEST_RECLAIMED];
+    size_t length = 0;
+    while (length < sizeof line && (length == 0 || line[length - 1] != '\n') &&
+           read(input->unread_fd, line + length, 1) == 1)
+        length++;
+    channel_send(input->channel,
+                 &(struct message){.type = MSG_INPUT_RECLAIMED, .input = {line, length}});
 }
 
 void rank_stdin_write(struct rank_stdin *input, struct bytes bytes)

@@ -42,9 +42,13 @@ struct rank_stdin {
     struct channel *channel;
     struct bufferevent *pipe; /* NULL once closed */
     uint32_t unreceipted;
+    int unread_fd; /* the pipe's other end, which outlasts the rank; or -1 */
 };
 
-void rank_stdin_open(struct rank_stdin *input, struct channel *channel, int fd);
+/* The first field is filled in, and the last is -1. Takes over the end for writing. */
+void rank_stdin_open(struct rank_stdin *input, const int ends[2]);
 /* No bytes means end of file. */
 void rank_stdin_write(struct rank_stdin *input, struct bytes bytes);
+/* Answers MSG_RECLAIM_INPUT. */
+void rank_stdin_reclaim_line(const struct rank_stdin *input);
 void rank_stdin_close(struct rank_stdin *input);

@@ -55,7 +55,8 @@ struct launch {
     struct error *plan_problem;           /* or NULL */
     size_t leftovers;
     struct bad_loss bad_loss;
-    char *matched_line; /* the first that --fail-on has found, or NULL */
+    millis bad_loss_announced; /* or 0 */
+    char *matched_line;        /* the first that --fail-on has found, or NULL */
     const char *matched_pattern;
     json_t *hosts_by_address; /* made when a rank first blames a peer */
     struct strv warnings;     /* from agents, each of which is said once */

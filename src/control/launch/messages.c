@@ -159,6 +159,9 @@ static void on_message(void *context, size_t agent, struct message *message)
     case MSG_INPUT_TAKEN:
         stdin_relay_resume(launch->input);
         break;
+    case MSG_INPUT_RECLAIMED:
+        stdin_relay_note_reclaimed(launch->input, message->input);
+        break;
     case MSG_ENDED:
         if (launch_runs_rank(launch, agent, message->ended.rank))
             on_rank_ended(launch, agent, &message->ended);

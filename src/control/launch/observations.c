@@ -21,8 +21,7 @@ void launch_note_memory(const struct launch *launch, uint32_t rank, uint32_t meg
                           plan_host_of(launch->plan, rank));
 }
 
-/* One rank's NaN reaches all the others with the next gradients, so only the first is news. */
-static void warn_of_bad_loss(struct launch *launch, const struct rank_progress *metrics)
+static void note_bad_loss(struct launch *launch, const struct rank_progress *metrics)
 {
     const struct progress *progress = &metrics->progress;
     struct buffer text = {0};
@@ -31,9 +30,30 @@ static void warn_of_bad_loss(struct launch *launch, const struct rank_progress *
                   isnan(progress->loss) ? "NaN" : "infinite");
     if (progress->has_step)
         buffer_printf(&text, " at step %" PRIu64, progress->step);
-    launch->bad_loss = (struct bad_loss){metrics->rank, buffer_take(&text)};
-    launch_publish(launch, metrics->rank,
-                   (struct run_event){.kind = EVENT_NAN, .message = launch->bad_loss.message});
+    launch->bad_loss = (struct bad_loss){metrics->rank, buffer_take(&text), false};
+}
+
+/* One rank's NaN reaches all the others with the next gradients, so only the first is news. A loss
+ * that has recovered may turn NaN again. */
+static void follow_loss(struct launch *launch, const struct rank_progress *metrics)
+{
+    struct bad_loss *bad_loss = &launch->bad_loss;
+    if (!progress_has_bad_loss(&metrics->progress)) {
+        if (bad_loss->rank == metrics->rank)
+            str_replace(&bad_loss->message, NULL);
+        return;
+    }
+    if (!bad_loss->message)
+        note_bad_loss(launch, metrics);
+    bool is_recent =
+        launch->bad_loss_announced && clock_now() - launch->bad_loss_announced < MINUTE;
+    if (bad_loss->was_announced || is_recent ||
+        !run_watch_may_warn(launch->request.run->watch, WARNING_OF_LOSS))
+        return;
+    bad_loss->was_announced = true;
+    launch->bad_loss_announced = clock_now();
+    launch_publish(launch, bad_loss->rank,
+                   (struct run_event){.kind = EVENT_NAN, .message = bad_loss->message});
 }
 
 static void on_metrics(struct launch *launch, const struct rank_progress *metrics)
@@ -42,8 +62,7 @@ static void on_metrics(struct launch *launch, const struct rank_progress *metric
     run_watch_note_metrics(
         launch->request.run->watch,
         &(struct rank_progress){launch->plan->ranks_before + metrics->rank, *progress});
-    if (progress->has_loss && !isfinite(progress->loss) && !launch->bad_loss.message)
-        warn_of_bad_loss(launch, metrics);
+    follow_loss(launch, metrics);
 }
 
 static void on_matched(struct launch *launch, const struct matched *matched)

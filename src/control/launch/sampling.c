@@ -17,7 +17,7 @@
  * A suspect is looked at again sooner. */
 #define SHORTEST_ARRIVALS_INTERVAL (3 * SECOND)
 #define SUSPECT_INTERVAL (6 * SECOND)
-enum { TIME_FOR_RANK_COST = 500, TIME_FOR_HOST_COST = 250 };
+enum { TIME_FOR_RANK_COST = 600, TIME_FOR_HOST_COST = 500 };
 /* The controller holds the arrivals of all ranks at once. */
 enum { ALL_ARRIVALS = 1 << 20, FEWEST_ARRIVALS = 64, MOST_ARRIVALS = 512 };
 
@@ -92,7 +92,7 @@ static void name_straggler(struct sampling *sampling, uint32_t rank, const struc
     struct named_straggler *named = &sampling->stragglers[sampling->straggler_count++];
     *named = (struct named_straggler){
         rank, slowness_explain(&profiles[0], &profiles[1], rank_lag_share(lag)),
-        run_watch_may_warn(sampling->launch->request.run->watch)};
+        run_watch_may_warn(sampling->launch->request.run->watch, WARNING_OF_STRAGGLER)};
     char *message = sampling_describe_straggler(sampling, named);
     if (named->was_announced)
         launch_publish(sampling->launch, rank,

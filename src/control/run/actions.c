@@ -106,10 +106,11 @@ static void publish(struct run *run, struct run_event event)
     if (event.kind == EVENT_STARTED && event.attempt == 0)
         note_first_plans(run);
     if (event.kind == EVENT_STARTED) {
-        time_account_note_start(&run->shared.watch->account, clock_now());
         log_store_note_attempt(run->shared.logs, run->earlier_attempts + event.attempt);
         code_record_compare(run);
     }
+    if (event.kind == EVENT_LAUNCH_STARTED)
+        run_watch_note_start(run->shared.watch);
     if (event.kind == EVENT_FAILED && event.goes_on)
         time_account_settle_fault(&run->shared.watch->account, clock_now());
     if (event.kind != EVENT_RESTARTING) /* which counts this allocation's restarts */
