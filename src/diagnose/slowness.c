@@ -1,16 +1,18 @@
 #include "diagnose/slowness.h"
 
+#include "base/statistics.h"
 #include "base/text.h"
 
-/* A cause must account for this much of the lag. */
+/* A cause must account for this much of the lag, and of the time. */
 #define EXPLAINED_SHARE 0.5
+#define LEAST_SHARE 0.04
 /* In standard errors, for what is only sampled. */
 #define SURE_SCORE 3.0
 
 struct comparison {
     const struct profile *slow;
     const struct profile *punctual;
-    double lag_share;
+    double least_excess;
 };
 
 static double divide(uint32_t part, uint32_t whole)
@@ -21,7 +23,7 @@ static double divide(uint32_t part, uint32_t whole)
 static bool explains_by_time(const struct comparison *both, uint32_t slow_ms, uint32_t punctual_ms)
 {
     return divide(slow_ms, both->slow->span_ms) - divide(punctual_ms, both->punctual->span_ms) >=
-           EXPLAINED_SHARE * both->lag_share;
+           both->least_excess;
 }
 
 /* Returns the excess share of the time, or 0 if that explains too little. */
@@ -31,7 +33,7 @@ static double excess_by_samples(const struct comparison *both, uint32_t slow, ui
     uint32_t others = both->punctual->samples;
     double own = divide(slow, samples);
     double usual = divide(punctual, others);
-    if (!samples || !others || own - usual < EXPLAINED_SHARE * both->lag_share)
+    if (!samples || !others || own - usual < both->least_excess)
         return 0;
     double variance = (own * (1 - own) / samples) + (usual * (1 - usual) / others);
     return (own - usual) * (own - usual) > SURE_SCORE * SURE_SCORE * variance ? own - usual : 0;
@@ -69,7 +71,7 @@ static char *describe(const char *words, double share)
 /* A throttled process also waits for a core, and a data loader also does I/O. */
 char *slowness_explain(const struct profile *slow, const struct profile *punctual, double lag_share)
 {
-    struct comparison both = {slow, punctual, lag_share};
+    struct comparison both = {slow, punctual, max_real(EXPLAINED_SHARE * lag_share, LEAST_SHARE)};
     if (slow->slowed_device && !punctual->slowed_device)
         return str_format("its GPU is slowed %s", slow->slowed_device);
     if (explains_by_time(&both, slow->throttled_ms, punctual->throttled_ms))

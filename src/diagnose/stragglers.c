@@ -8,18 +8,16 @@ enum {
     FEWEST_BURSTS = 4, /* in a window */
     FEWEST_LATE_WINDOWS = 2,
     WINDOWS_TO_CLEAR = 3,
-    PAUSES_LEFT_OUT = 2,
 };
 #define OLDEST_ARRIVAL (120 * MICROS_PER_SECOND)
-#define SHORTEST_STREAK (14 * SECOND)
-/* A rank is late in a window from the first share on, and is named from the second. */
+/* A streak lasts while a rank's lag stays above the first share, and is suspect from the second. */
 #define LATE_SHARE 0.025
-#define NAMED_SHARE 0.05
+#define SUSPECT_SHARE 0.04
 /* The scheduler's own jitter is below this. */
 #define LEAST_LAG 0.001
 /* In standard errors. */
-#define SUSPECT_SCORE 2.5
-#define NAMED_SCORE 5.0
+#define SUSPECT_SCORE 2.0
+#define SURE_SCORE 5.0
 /* The forward pass, which has no collective, takes at least this share of a step. */
 #define LONG_GAPS_SHARE 0.25
 /* Older bursts count for less beyond this, so that the figures follow a change. */
@@ -92,7 +90,7 @@ static void find_medians(struct group *group)
         for (size_t i = 0; i < group->size; i++)
             values[i] = find_arrival(group, i, index);
         qsort(values, group->size, sizeof *values, by_value);
-        group->lowers[index] = values[(group->size / 2) - 1];
+        group->lowers[index] = values[(group->size - 1) / 2];
         group->uppers[index] = values[group->size / 2];
         group->times[index] =
             group->has_durations ? find_time(group, 0, index) : group->lowers[index];
@@ -100,8 +98,9 @@ static void find_medians(struct group *group)
     free(values);
 }
 
-/* The shortest gap that ends a burst. The very longest gaps may be an evaluation or a checkpoint.
- */
+/* The shortest gap that ends a burst. A long pause passes for the end of one long step, so nothing
+ * is judged until that pause is a small share of the time. The opposite error would count one wait
+ * once for each bucket. */
 static double find_long_gap(const struct group *group)
 {
     size_t count = group->count - 1;
@@ -109,7 +108,6 @@ static double find_long_gap(const struct group *group)
     for (size_t i = 0; i < count; i++)
         gaps[i] = group->times[i + 1] - group->times[i];
     qsort(gaps, count, sizeof *gaps, by_value);
-    count -= count > PAUSES_LEFT_OUT ? PAUSES_LEFT_OUT : 0;
     double total = 0;
     for (size_t i = 0; i < count; i++)
         total += gaps[i];
@@ -211,22 +209,37 @@ static void judge_window(struct rank_lag *lag, millis now)
     lag->window = (struct lag_sums){0};
     lag->has_share = true;
     lag->share = window.lag / window.time;
-    if (!is_late(&window, LATE_SHARE)) {
-        lag->is_straggler = lag->is_straggler && ++lag->punctual_windows < WINDOWS_TO_CLEAR;
-        lag->late_windows = lag->is_straggler ? lag->late_windows : 0;
-        return;
-    }
-    if (lag->late_windows == 0) {
+    lag->punctual_windows = is_late(&window, LATE_SHARE) ? 0 : lag->punctual_windows + 1;
+    if (lag->streak_windows == 0) {
         lag->streak = (struct lag_sums){0};
         lag->streak_began = now - (millis)(window.time * SECOND);
     }
     lag->streak = add_sums(lag->streak, window);
-    lag->late_windows++;
-    lag->punctual_windows = 0;
-    lag->is_straggler =
-        lag->is_straggler ||
-        (lag->late_windows >= FEWEST_LATE_WINDOWS && now - lag->streak_began >= SHORTEST_STREAK &&
-         is_late(&lag->streak, NAMED_SHARE) && exceeds_chance(&lag->streak, NAMED_SCORE));
+    bool goes_on = is_late(&lag->streak, LATE_SHARE) && lag->punctual_windows < WINDOWS_TO_CLEAR;
+    lag->streak_windows = goes_on ? lag->streak_windows + 1 : 0;
+    lag->is_straggler = lag->is_straggler && goes_on;
+}
+
+/* Where the ranks take turns at being late, as on shared cores, each is late on average. Only what
+ * a rank has beyond the usual one counts. */
+static void subtract_usual_lag(const struct group *group, struct rank_lag *lags)
+{
+    double *shares = mem_array(2 * group->size, sizeof *shares);
+    double *ratios = shares + group->size;
+    for (size_t i = 0; i < group->size; i++) {
+        const struct lag_sums *window = &lags[group->members[i].arrivals.rank].window;
+        shares[i] = window->lag / window->time;
+        ratios[i] = window->ratio / window->count;
+    }
+    float share = (float)max_real(statistics_median(shares, group->size), 0);
+    float ratio = (float)max_real(statistics_median(ratios, group->size), 0);
+    free(shares);
+    for (size_t i = 0; i < group->size; i++) {
+        struct lag_sums *window = &lags[group->members[i].arrivals.rank].window;
+        window->lag -= share * window->time;
+        window->ratio_squared += ratio * ((window->count * ratio) - (2 * window->ratio));
+        window->ratio -= ratio * window->count;
+    }
 }
 
 static void take_group(struct group group, struct rank_lag *lags, millis now)
@@ -240,16 +253,19 @@ static void take_group(struct group group, struct rank_lag *lags, millis now)
     find_medians(&group);
     count_bursts(&group, lags);
     free(group.times);
+    for (size_t i = 0; i < group.size; i++)
+        if (lags[group.members[i].arrivals.rank].window.count < FEWEST_BURSTS)
+            return;
+    subtract_usual_lag(&group, lags);
     uint32_t earliest = group.members->arrivals.rank;
     for (size_t i = 0; i < group.size; i++) {
         uint32_t rank = group.members[i].arrivals.rank;
-        if (lags[rank].window.count >= FEWEST_BURSTS)
-            judge_window(&lags[rank], now);
+        judge_window(&lags[rank], now);
         earliest = lags[rank].share < lags[earliest].share ? rank : earliest;
     }
     for (size_t i = 0; i < group.size; i++) {
         struct rank_lag *lag = &lags[group.members[i].arrivals.rank];
-        if (lag->late_windows <= 1)
+        if (lag->streak_windows <= 1)
             lag->punctual_peer = earliest;
     }
 }
@@ -276,8 +292,30 @@ void stragglers_take_round(struct rank_lag *lags, struct timed_arrivals *answers
 
 bool rank_lag_is_suspect(const struct rank_lag *lag)
 {
-    return lag->late_windows && is_late(&lag->streak, NAMED_SHARE) &&
+    return lag->streak_windows && is_late(&lag->streak, SUSPECT_SHARE) &&
            exceeds_chance(&lag->streak, SUSPECT_SCORE);
+}
+
+/* A core of a shared machine is often a tenth slower than the next for some seconds, for no reason
+ * that can be seen from within. So a lag without a reason must be larger, or last longer. */
+bool rank_lag_is_certain(const struct rank_lag *lag, bool is_explained, millis now)
+{
+    static const struct {
+        bool needs_reason;
+        double share;
+        millis length;
+    } rules[] = {{true, 0.05, 12 * SECOND},
+                 {false, 0.25, 12 * SECOND},
+                 {false, 0.08, 40 * SECOND},
+                 {false, 0.05, 5 * MINUTE}};
+    if (lag->streak_windows < FEWEST_LATE_WINDOWS || lag->punctual_windows ||
+        !exceeds_chance(&lag->streak, SURE_SCORE))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if ((is_explained || !rules[i].needs_reason) && is_late(&lag->streak, rules[i].share) &&
+            now - lag->streak_began >= rules[i].length)
+            return true;
+    return false;
 }
 
 double rank_lag_seconds(const struct rank_lag *lag)

@@ -31,9 +31,9 @@ struct rank_lag {
     struct lag_sums window;   /* still too few bursts to judge */
     struct lag_sums streak;   /* the windows since it was last on time */
     millis streak_began;
-    uint32_t late_windows;
+    uint32_t streak_windows;
     uint32_t punctual_windows; /* in a row */
-    bool is_straggler;
+    bool is_straggler; /* the caller sets this on naming the rank; it ends with the streak */
     bool has_share;
     float share; /* of the time, by which it was late in the last window; below 0 if early */
 };
@@ -43,6 +43,8 @@ void stragglers_take_round(struct rank_lag *lags, struct timed_arrivals *answers
                            millis now);
 /* Whether it has been late for long enough to be worth a profile. */
 bool rank_lag_is_suspect(const struct rank_lag *lag);
+/* Whether it is to be named. `is_explained` says that its profile shows a reason. */
+bool rank_lag_is_certain(const struct rank_lag *lag, bool is_explained, millis now);
 /* These two are of a suspect. */
 double rank_lag_seconds(const struct rank_lag *lag);
 double rank_lag_share(const struct rank_lag *lag);

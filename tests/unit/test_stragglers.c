@@ -19,6 +19,8 @@ struct training {
     micros clock_error;
     bool has_durations; /* and then the CPUs, which run ahead, show no lag */
     millis slow_until;
+    bool has_no_reason;
+    bool take_turns; /* each step has one rank that is half a step late */
 };
 
 static micros arrived[RANKS][MOST_COLLECTIVES];
@@ -26,11 +28,13 @@ static micros arrived[RANKS][MOST_COLLECTIVES];
 static micros run_step(const struct training *training, micros start, size_t first)
 {
     micros end = 0;
+    size_t late = training->take_turns ? below(RANKS) : RANKS;
     for (size_t rank = 0; rank < RANKS; rank++) {
         bool is_slow =
             rank == SLOW_RANK && (!training->slow_until || start / 1000 < training->slow_until);
         double length = (double)training->step * (1 + (is_slow ? training->slowness : 0) +
                                                   (below(training->noise + 1) / 100.0));
+        length += rank == late ? (double)training->step / 2 : 0;
         bool pauses = rank == 0 && training->pause_every &&
                       first / training->buckets % training->pause_every == 0;
         for (size_t bucket = 1; bucket <= training->buckets; bucket++)
@@ -77,6 +81,8 @@ static millis train(struct training training, millis length, struct rank_lag *la
             answers[rank] = answer(&training, rank, count, now);
         stragglers_take_round(lags, answers, RANKS, now / 1000);
         for (uint32_t rank = 0; rank < RANKS; rank++) {
+            lags[rank].is_straggler |=
+                rank_lag_is_certain(&lags[rank], !training.has_no_reason, now / 1000);
             assert_true(rank == SLOW_RANK || !lags[rank].is_straggler);
             arrivals_free(&answers[rank].arrivals);
         }
@@ -101,6 +107,14 @@ TEST(a_rank_that_is_a_tenth_slower_is_named_with_its_lag)
     }
 }
 
+TEST(without_a_reason_it_takes_longer)
+{
+    struct rank_lag lags[RANKS];
+    struct training training = {
+        .step = STEP, .buckets = 2, .slowness = 0.1, .noise = 5, .has_no_reason = true};
+    assert_in_range(train(training, MINUTE, lags), 40 * SECOND, MINUTE);
+}
+
 TEST(long_steps_are_judged_over_several_rounds)
 {
     struct rank_lag lags[RANKS];
@@ -119,6 +133,12 @@ TEST(no_rank_of_a_healthy_job_is_named)
 {
     const struct training trainings[] = {
         {.step = STEP, .buckets = 1, .noise = 40},
+        {.step = STEP, .buckets = 1, .take_turns = true, .has_no_reason = true},
+        {.step = STEP,
+         .buckets = 1,
+         .slowness = 0.2,
+         .slow_until = 20 * SECOND,
+         .has_no_reason = true},
         {.step = STEP, .buckets = 8, .slowness = 0.02, .noise = 5}, /* the buckets share one wait */
         {.step = STEP, .buckets = 2, .noise = 5, .pause_every = 200},
         {.step = STEP, .buckets = 2, .clock_shift = STEP / 5, .clock_error = STEP / 10},
@@ -179,6 +199,7 @@ TEST(a_reason_must_explain_the_lag)
 }
 
 RUN_TESTS(cmocka_unit_test(a_rank_that_is_a_tenth_slower_is_named_with_its_lag),
+          cmocka_unit_test(without_a_reason_it_takes_longer),
           cmocka_unit_test(long_steps_are_judged_over_several_rounds),
           cmocka_unit_test(a_slow_gpu_shows_in_the_durations),
           cmocka_unit_test(no_rank_of_a_healthy_job_is_named),

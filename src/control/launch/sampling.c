@@ -78,20 +78,14 @@ static void forget_caught_up(struct sampling *sampling)
     sampling->straggler_count = kept;
 }
 
-static bool is_named(const struct sampling *sampling, uint32_t rank)
+/* Takes over the reason. */
+static void name_straggler(struct sampling *sampling, uint32_t rank, char *reason)
 {
-    for (size_t i = 0; i < sampling->straggler_count; i++)
-        if (sampling->stragglers[i].rank == rank)
-            return true;
-    return false;
-}
-
-static void name_straggler(struct sampling *sampling, uint32_t rank, const struct profile *profiles)
-{
-    const struct rank_lag *lag = &sampling->lags[rank];
+    struct rank_lag *lag = &sampling->lags[rank];
     struct named_straggler *named = &sampling->stragglers[sampling->straggler_count++];
+    lag->is_straggler = true;
     *named = (struct named_straggler){
-        rank, slowness_explain(&profiles[0], &profiles[1], rank_lag_share(lag)),
+        rank, reason,
         run_watch_may_warn(sampling->launch->request.run->watch, WARNING_OF_STRAGGLER)};
     char *message = sampling_describe_straggler(sampling, named);
     if (named->was_announced)
@@ -107,9 +101,15 @@ static void name_profiled(struct sampling *sampling)
 {
     for (size_t i = 0; i < sampling->profiled.count; i += 2) {
         uint32_t rank = sampling->profiled.items[i];
-        if (sampling->lags[rank].is_straggler && sampling->profiles[i].span_ms >= SECOND &&
-            sampling->straggler_count < MOST_NAMED_STRAGGLERS)
-            name_straggler(sampling, rank, &sampling->profiles[i]);
+        const struct rank_lag *lag = &sampling->lags[rank];
+        const struct profile *profiles = &sampling->profiles[i];
+        if (profiles->span_ms < SECOND || sampling->straggler_count == MOST_NAMED_STRAGGLERS)
+            continue;
+        char *reason = slowness_explain(&profiles[0], &profiles[1], rank_lag_share(lag));
+        if (rank_lag_is_certain(lag, reason != NULL, clock_now()))
+            name_straggler(sampling, rank, reason);
+        else
+            free(reason);
     }
 }
 
@@ -120,8 +120,8 @@ static void choose_suspects(struct sampling *sampling)
     uint32_t suspects[MOST_SUSPECTS + 1];
     size_t count = 0;
     for (uint32_t rank = 0; rank < plan_of(sampling)->world_size; rank++) {
-        if (!(lags[rank].is_straggler || rank_lag_is_suspect(&lags[rank])) ||
-            is_named(sampling, rank) || sampling->straggler_count == MOST_NAMED_STRAGGLERS)
+        if (lags[rank].is_straggler || !rank_lag_is_suspect(&lags[rank]) ||
+            sampling->straggler_count == MOST_NAMED_STRAGGLERS)
             continue;
         size_t place = count;
         for (; place && rank_lag_share(&lags[suspects[place - 1]]) < rank_lag_share(&lags[rank]);
