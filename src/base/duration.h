@@ -52,3 +52,13 @@ static inline millis max_millis(millis a, millis b)
 {
     return a > b ? a : b;
 }
+
+static inline micros min_micros(micros a, micros b)
+{
+    return a < b ? a : b;
+}
+
+static inline micros max_micros(micros a, micros b)
+{
+    return a > b ? a : b;
+}

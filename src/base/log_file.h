@@ -17,7 +17,7 @@ enum { LOG_LONGEST_END = (4 << 20) + (64 << 10) };
 struct log_file;
 
 struct log_file *log_file_create(struct log_budget *budget);
-/* One whose share is minor. */
+/* For a file beside the logs, such as their index, which is sure of far less room. */
 struct log_file *log_file_create_minor(struct log_budget *budget);
 void log_file_destroy(struct log_file *log);
 /* `fd` is the same regular file each time, open for appending. Returns 0, or why bytes were left

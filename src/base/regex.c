@@ -106,8 +106,10 @@ void user_regex_destroy(struct user_regex *regex)
 }
 
 /* PCRE2's limit holds for each place in each line, so a slow pattern could still take days. */
-int user_regex_find(struct user_regex *regex, const char *text, size_t length)
+enum regex_result user_regex_find(struct user_regex *regex, const char *text, size_t length)
 {
+    if (regex->spent > PATIENCE)
+        return REGEX_TOO_SLOW;
     bool is_timed = regex->bytes - regex->checked_bytes + length >= BYTES_BETWEEN_CHECKS;
     micros began = is_timed ? clock_thread_micros() : 0;
     regex->groups =
@@ -118,12 +120,12 @@ int user_regex_find(struct user_regex *regex, const char *text, size_t length)
          */
         size_t stretch = regex->bytes - regex->checked_bytes;
         regex->spent += (clock_thread_micros() - began) * (micros)stretch / (micros)(length + 1);
-        regex->spent = max_millis(regex->spent - (SLOWEST_MICROS_PER_BYTE * (micros)stretch), 0);
+        regex->spent = max_micros(regex->spent - (SLOWEST_MICROS_PER_BYTE * (micros)stretch), 0);
         regex->checked_bytes = regex->bytes;
     }
-    if (regex->groups < PCRE2_ERROR_NOMATCH || regex->spent > PATIENCE)
-        return -1;
-    return regex->groups > 0;
+    if (regex->groups < PCRE2_ERROR_NOMATCH)
+        return REGEX_TOO_HARD;
+    return regex->groups > 0 ? REGEX_MATCH : REGEX_NO_MATCH;
 }
 
 const size_t *user_regex_span(const struct user_regex *regex, size_t group)

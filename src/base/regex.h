@@ -30,8 +30,13 @@ struct user_regex;
 /* Returns NULL with the error set, which names the character and the cause. */
 struct user_regex *user_regex_compile(const char *pattern, struct error *err);
 void user_regex_destroy(struct user_regex *regex);
-/* Returns 1 for a match, 0 for none, and -1 if the search would take too long. */
-int user_regex_find(struct user_regex *regex, const char *text, size_t length);
+enum regex_result {
+    REGEX_NO_MATCH,
+    REGEX_MATCH,
+    REGEX_TOO_HARD, /* for this text, which has met one of PCRE2's limits */
+    REGEX_TOO_SLOW, /* over all texts so far, so the search is given up for good */
+};
+enum regex_result user_regex_find(struct user_regex *regex, const char *text, size_t length);
 /* Where a group of the last match starts and ends; or NULL. Group 0 is the whole match. */
 const size_t *user_regex_span(const struct user_regex *regex, size_t group);
 /* The group with that name, or else the first; 0 if there is no group. */

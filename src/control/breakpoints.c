@@ -1,5 +1,7 @@
 #include "control/breakpoints.h"
 
+#include "job/secrets.h"
+
 #include <stdlib.h>
 
 /* pdb's next and step let a rank go on for a moment. The rank keeps its place for so long. */
@@ -26,9 +28,13 @@ static void pass_typed(struct breakpoints *breakpoints)
     buffer_drop_front(typed, length);
 }
 
-static void follow_change(struct breakpoints *breakpoints, const struct breakpoint *stopped)
+static void follow_change(struct breakpoints *breakpoints)
 {
-    const struct breakpoint *first = breakpoints->count ? breakpoints->items : NULL;
+    struct breakpoint *first = breakpoints->count ? breakpoints->items : NULL;
+    struct breakpoint *stopped =
+        first && !first->was_announced && !first->resumed_at ? first : NULL;
+    if (stopped)
+        stopped->was_announced = true;
     console_note_debugger(breakpoints->console,
                           first ? first->plan->ranks_before + first->rank : NO_RANK);
     breakpoints->has_input_ended = breakpoints->has_input_ended && first;
@@ -51,7 +57,7 @@ static void on_stepping_over(EVENT_ARGS)
         breakpoints->items[kept++] = *own;
     }
     breakpoints->count = kept;
-    follow_change(breakpoints, NULL);
+    follow_change(breakpoints);
 }
 
 struct breakpoints *breakpoints_create(struct console *console,
@@ -82,11 +88,19 @@ void breakpoints_note(struct breakpoints *breakpoints, struct breakpoint where,
     struct breakpoint *own = &breakpoints->items[index];
     own->is_prompting = news->state == DEBUGGER_PROMPTING;
     own->resumed_at = news->state == DEBUGGER_RESUMED ? clock_now() : 0;
-    if (news->state == DEBUGGER_STOPPED)
+    if (news->state == DEBUGGER_STOPPED) {
         str_replace(&own->place, str_copy(news->place));
+        secrets_mask_prose(&own->place, &own->plan->input.job->secrets);
+    }
     if (own->resumed_at && !timer_is_running(breakpoints->timer))
         timer_start(breakpoints->timer, STEPPING_TIME);
-    follow_change(breakpoints, is_new ? own : NULL);
+    follow_change(breakpoints);
+}
+
+void breakpoints_forget_typed(struct breakpoints *breakpoints)
+{
+    breakpoints->has_input_ended = false;
+    buffer_free(&breakpoints->typed);
 }
 
 void breakpoints_clear(struct breakpoints *breakpoints)
@@ -94,8 +108,7 @@ void breakpoints_clear(struct breakpoints *breakpoints)
     for (size_t i = 0; i < breakpoints->count; i++)
         free(breakpoints->items[i].place);
     breakpoints->count = 0;
-    breakpoints->has_input_ended = false;
-    buffer_free(&breakpoints->typed);
+    breakpoints_forget_typed(breakpoints);
     event_del(breakpoints->timer);
     console_note_debugger(breakpoints->console, NO_RANK);
 }

@@ -13,10 +13,11 @@ struct breakpoint {
     bool is_prompting; /* if not, it has just had a line, or has just gone on */
     millis resumed_at; /* or 0 */
     char *place;
+    bool was_announced;
 };
 
 struct breakpoints_handlers {
-    /* `stopped` is a rank that has newly stopped, or NULL after any other change. */
+    /* `stopped` is a rank whose turn has newly come, or NULL after any other change. */
     void (*changed)(void *context, const struct breakpoint *stopped);
     void *context;
 };
@@ -43,6 +44,7 @@ void breakpoints_clear(struct breakpoints *breakpoints);
 
 /* From standard input, for the first. No bytes means end of file. */
 void breakpoints_type(struct breakpoints *breakpoints, struct bytes bytes);
+void breakpoints_forget_typed(struct breakpoints *breakpoints);
 /* That rank's, or with NO_RANK the first; NULL if there is none. */
 struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint32_t rank);
 /* For one that is prompting. */

@@ -150,11 +150,14 @@ bool run_watch_may_warn(struct run_watch *watch, enum warning_kind kind)
     return true;
 }
 
-void run_watch_finish(struct run_watch *watch, bool has_failed)
+void run_watch_finish(struct run_watch *watch, struct outcome outcome)
 {
+    /* In a run that has succeeded, what looked like a stall was the last of the work. */
+    watch->account.is_stalled = watch->account.is_stalled && outcome.status != OUTCOME_SUCCEEDED;
     watch->ended_at = clock_now();
-    watch->final_time = (has_failed ? time_account_read_after_fault
-                                    : time_account_read)(&watch->account, watch->ended_at);
+    watch->final_time =
+        (outcome.status == OUTCOME_FAILED ? time_account_read_after_fault
+                                          : time_account_read)(&watch->account, watch->ended_at);
     watch->is_over = true;
     event_del(watch->saving_timer);
     if (watch->sink || watch->curve || watch->request.may_continue)

@@ -4,7 +4,7 @@
 
 #include "base/sink.h"
 #include "store/metrics_file.h"
-#include "supervise/time_account.h"
+#include "supervise/blame.h"
 
 struct run_watch_request {
     const char *directory; /* or NULL */
@@ -13,7 +13,7 @@ struct run_watch_request {
     bool may_continue;     /* in another allocation */
 };
 
-enum warning_kind { WARNING_OF_STRAGGLER, WARNING_OF_LOSS, WARNING_KIND_COUNT };
+enum warning_kind { WARNING_OF_STRAGGLER, WARNING_OF_LOSS, WARNING_OF_MEMORY, WARNING_KIND_COUNT };
 
 /* Others only read it, but for the account. */
 struct run_watch {
@@ -49,7 +49,7 @@ void run_watch_note_memory(struct run_watch *watch, uint32_t megabytes, uint32_t
  * phone. So this allows ten warnings of a kind at once, and then one in an hour. */
 bool run_watch_may_warn(struct run_watch *watch, enum warning_kind kind);
 /* The last attempt is over. */
-void run_watch_finish(struct run_watch *watch, bool has_failed);
+void run_watch_finish(struct run_watch *watch, struct outcome outcome);
 bool run_watch_has_saved(const struct run_watch *watch);
 
 struct time_shares run_watch_time(const struct run_watch *watch);

@@ -229,8 +229,8 @@ static void give_up(const struct slurm_run *run)
                    file ? " has not changed" : "",
                    file ? "give more --time" : "name its checkpoint with --progress-file");
     note(LEVEL_ERROR, "%s", message);
-    record_update_end(run->directory, (struct record_end){"no-progress", message,
-                                                          STATUS_OWN_FAILURE, run->job->on_event});
+    record_update_end(run->directory,
+                      (struct record_end){"no-progress", message, STATUS_OWN_FAILURE, run->job});
     free(message);
 }
 
@@ -254,8 +254,7 @@ static bool examine_siblings(struct slurm_run *run)
         } else if (is_predecessor && text_equal(job->state, "CANCELLED")) {
             record_update_end(run->directory,
                               (struct record_end){NULL, "its Slurm job was cancelled",
-                                                  STATUS_SIGNAL_BASE + SIGTERM,
-                                                  run->job->on_event});
+                                                  STATUS_SIGNAL_BASE + SIGTERM, run->job});
             goes_on = false;
         } else if (is_predecessor && text_equal(job->state, "NODE_FAIL")) {
             struct strv dead = {0};
@@ -273,9 +272,8 @@ static bool obeys_stop(const struct slurm_run *run)
     if (!is_stop_wanted(run))
         return false;
     note(LEVEL_NEWS, "run %s was stopped, so this job starts no rank", run->earlier->run_id);
-    record_update_end(run->directory,
-                      (struct record_end){NULL, "stopped by 'rankrun stop'",
-                                          STATUS_SIGNAL_BASE + SIGTERM, run->job->on_event});
+    record_update_end(run->directory, (struct record_end){NULL, "stopped by 'rankrun stop'",
+                                                          STATUS_SIGNAL_BASE + SIGTERM, run->job});
     return true;
 }
 
@@ -464,8 +462,7 @@ static void conclude_refusal(struct slurm_run *run, int status, const char *prob
         cancel_successors(run);
     char *message = str_copy(problem);
     secrets_mask_prose(&message, &run->job->secrets);
-    record_update_end(run->directory,
-                      (struct record_end){"start", message, status, run->job->on_event});
+    record_update_end(run->directory, (struct record_end){"start", message, status, run->job});
     free(message);
 }
 

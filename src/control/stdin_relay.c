@@ -227,8 +227,12 @@ void stdin_relay_note_reclaimed(struct stdin_relay *input, struct bytes line)
 
 void stdin_relay_redirect(struct stdin_relay *input)
 {
-    if (input)
-        follow_room(input);
+    if (!input)
+        return;
+    /* A person's spare lines would come as a surprise at a breakpoint hours later. */
+    if (input->is_terminal && !input->breakpoints->count)
+        breakpoints_forget_typed(input->breakpoints);
+    follow_room(input);
 }
 
 bool stdin_relay_reads_terminal(const struct stdin_relay *input)

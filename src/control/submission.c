@@ -271,7 +271,7 @@ static void tell_of_queuing(const struct submission *submission, const struct jo
     char *path = run_dir_events_path(submission->run_directory);
     if (job->on_event && file_read_start(path, line, sizeof line) == 0 && strchr(line, '\n')) {
         strchr(line, '\n')[1] = '\0';
-        event_command_tell(job->on_event, "queued", line);
+        event_command_tell(job, "queued", line);
     }
     free(path);
 }

@@ -8,8 +8,8 @@ void clock_offset_update(struct clock_offset *offset, struct clock_exchange exch
     struct clock_offset own = {exchange.answered - exchange.received,
                                exchange.heard - exchange.asked, exchange.received};
     micros drift = (exchange.received - offset->updated) / TIME_FOR_EACH_DRIFT;
-    micros least = offset->least - drift > own.least ? offset->least - drift : own.least;
-    micros most = offset->most + drift < own.most ? offset->most + drift : own.most;
+    micros least = max_micros(offset->least - drift, own.least);
+    micros most = min_micros(offset->most + drift, own.most);
     /* Bounds that contradict the old ones mean that a clock has been set. */
     *offset =
         offset->updated && least <= most ? (struct clock_offset){least, most, own.updated} : own;

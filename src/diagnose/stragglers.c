@@ -13,6 +13,7 @@ enum {
 /* A streak lasts while a rank's lag stays above the first share, and is suspect from the second. */
 #define LATE_SHARE 0.025
 #define SUSPECT_SHARE 0.04
+#define LONGEST_SUSPICION MINUTE
 /* The scheduler's own jitter is below this. */
 #define LEAST_LAG 0.001
 /* In standard errors. */
@@ -244,6 +245,14 @@ static void subtract_usual_lag(const struct group *group, struct rank_lag *lags)
 
 static void take_group(struct group group, struct rank_lag *lags, millis now)
 {
+    /* A group that has been made anew counts from the start again, perhaps under its old name. */
+    for (size_t i = 0; i < group.size; i++) {
+        const struct arrivals *arrivals = &group.members[i].arrivals;
+        struct rank_lag *lag = &lags[arrivals->rank];
+        if (lag->group != arrivals->group || lag->counted_through >= end_of(arrivals))
+            lag->counted_through = 0;
+        lag->group = arrivals->group;
+    }
     find_common_collectives(&group);
     if (group.count < 2)
         return;
@@ -290,8 +299,11 @@ void stragglers_take_round(struct rank_lag *lags, struct timed_arrivals *answers
     }
 }
 
-bool rank_lag_is_suspect(const struct rank_lag *lag)
+/* A small lag may last for the whole run, and a profile must not. */
+bool rank_lag_is_suspect(const struct rank_lag *lag, millis now)
 {
+    if (now - lag->streak_began > LONGEST_SUSPICION)
+        return rank_lag_is_certain(lag, true, now);
     return lag->streak_windows && is_late(&lag->streak, SUSPECT_SHARE) &&
            exceeds_chance(&lag->streak, SUSPECT_SCORE);
 }

@@ -26,7 +26,8 @@ struct lag_sums {
 
 /* Zeroed at first. */
 struct rank_lag {
-    uint32_t counted_through; /* the last collective that the sums hold */
+    uint64_t group;
+    uint32_t counted_through; /* the last collective of that group that the sums hold */
     uint32_t punctual_peer;   /* a rank of its group that was not late */
     struct lag_sums window;   /* still too few bursts to judge */
     struct lag_sums streak;   /* the windows since it was last on time */
@@ -42,7 +43,7 @@ struct rank_lag {
 void stragglers_take_round(struct rank_lag *lags, struct timed_arrivals *answers, size_t count,
                            millis now);
 /* Whether it has been late for long enough to be worth a profile. */
-bool rank_lag_is_suspect(const struct rank_lag *lag);
+bool rank_lag_is_suspect(const struct rank_lag *lag, millis now);
 /* Whether it is to be named. `is_explained` says that its profile shows a reason. */
 bool rank_lag_is_certain(const struct rank_lag *lag, bool is_explained, millis now);
 /* These two are of a suspect. */

@@ -205,7 +205,8 @@ int value_check_pattern(const char *value, struct error *err)
         return fail_within(err,
                            "%s; write it as for grep -P, with a backslash before a literal ( or [",
                            err->text);
-    bool matches_all = user_regex_find(regex, "", 0) > 0 && user_regex_find(regex, "\1", 1) > 0;
+    bool matches_all = user_regex_find(regex, "", 0) == REGEX_MATCH &&
+                       user_regex_find(regex, "\1", 1) == REGEX_MATCH;
     user_regex_destroy(regex);
     return matches_all ? fail(err, "it matches every line; give words that only a bad line has")
                        : 0;

@@ -237,7 +237,7 @@ static void describe_watching_message(struct wire *wire, struct message *message
         wire_sampled(wire, &message->sampled);
         break;
     case MSG_ARRIVALS:
-        wire_arrived(wire, &message->arrived);
+        wire_arrivals_answer(wire, &message->arrivals_answer);
         break;
     case MSG_DEBUGGER:
         wire_debugger_news(wire, &message->debugger);

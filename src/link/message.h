@@ -336,7 +336,7 @@ struct message {
         struct matched matched;
         struct sample_request sample;
         struct sampled sampled;
-        struct arrived arrived;
+        struct arrivals_answer arrivals_answer;
         struct debugger_news debugger;
         struct debugger_input debugger_input;
         struct ended ended;

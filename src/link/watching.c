@@ -46,7 +46,6 @@ static void describe_usage(struct wire *wire, void *item)
 
 void wire_sampled(struct wire *wire, struct sampled *sampled)
 {
-    wire_number(wire, &sampled->round);
     wire_micros(wire, &sampled->heard);
     wire_micros(wire, &sampled->answered);
     sampled->usages =
@@ -84,10 +83,10 @@ static void describe_profile(struct wire *wire, struct profile *profile)
     wire_optional_text(wire, &profile->slowed_device);
 }
 
-void wire_arrived(struct wire *wire, struct arrived *arrived)
+void wire_arrivals_answer(struct wire *wire, struct arrivals_answer *answer)
 {
-    describe_arrivals(wire, &arrived->arrivals);
-    describe_profile(wire, &arrived->profile);
+    describe_arrivals(wire, &answer->arrivals);
+    describe_profile(wire, &answer->profile);
 }
 
 void wire_debugger_news(struct wire *wire, struct debugger_news *news)

@@ -11,7 +11,7 @@ struct matched {
 };
 
 struct sample_request {
-    uint32_t round;
+    uint32_t round; /* of arrivals */
     uint32_t
         most_arrivals; /* for each rank; 0 asks for none, and leaves the profiles as they are */
     struct numbers profiled; /* ranks whose profiles are to run */
@@ -37,7 +37,6 @@ struct memory_growth {
 };
 
 struct sampled {
-    uint32_t round;
     micros heard; /* by the agent's monotonic clock, like the next */
     micros answered;
     struct rank_usage *usages;
@@ -71,7 +70,7 @@ struct profile {
     char *slowed_device; /* words that follow "its GPU is slowed"; or NULL */
 };
 
-struct arrived {
+struct arrivals_answer {
     struct arrivals arrivals;
     struct profile profile;
 };
@@ -93,7 +92,7 @@ void wire_rank_progress(struct wire *wire, struct rank_progress *metrics);
 void wire_matched(struct wire *wire, struct matched *matched);
 void wire_sample_request(struct wire *wire, struct sample_request *request);
 void wire_sampled(struct wire *wire, struct sampled *sampled);
-void wire_arrived(struct wire *wire, struct arrived *arrived);
+void wire_arrivals_answer(struct wire *wire, struct arrivals_answer *answer);
 void wire_debugger_news(struct wire *wire, struct debugger_news *news);
 void wire_debugger_input(struct wire *wire, struct debugger_input *input);
 

@@ -81,6 +81,8 @@ static bool is_training_bar(struct progress_reader *reader, struct parsed_line *
 {
     if (bar->evidence == EVIDENCE_AGAINST || bar->evidence == EVIDENCE_COUNTS_EPOCHS)
         return false;
+    if (!*bar->title && bar->bar_length && bar->bar_length == reader->training_bar_length)
+        bar->evidence = EVIDENCE_TITLE;
     if (bar->evidence == EVIDENCE_TITLE)
         return true;
     if (reader->bar.evidence) {

@@ -38,6 +38,7 @@ struct timed_step {
 
 /* Zeroed at first. */
 struct progress_reader {
+    uint64_t training_bar_length; /* where the caller knows it; or 0 */
     struct progress progress;
     enum step_name step_name;
     enum loss_name loss_name;

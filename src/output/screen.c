@@ -176,30 +176,30 @@ static void write_drawing(struct screen *screen, struct source *source, bool end
 {
     size_t length = keep_last_drawing(screen, source);
     bool is_blank = strspn(buffer_text(&source->held), " ") >= length;
-    if (!source->is_drawn && (ends_line || !is_blank)) {
+    if (!source->is_drawing_written && (ends_line || !is_blank)) {
         write_labelled(screen, source, source->held.data, source->held.length);
         write_labelled(screen, source, "\n", 1);
-        source->drawn_at = ends_line ? source->drawn_at : screen->time;
+        source->written_at = ends_line ? source->written_at : screen->time;
     }
-    source->is_drawn = true;
+    source->is_drawing_written = true;
 }
 
 static void end_bar(struct screen *screen, struct source *source, bool has_line_break)
 {
     write_drawing(screen, source, has_line_break);
     drop_held(screen, source, source->held.length);
-    source->is_bar = source->is_drawn = source->is_drawn_over = false;
+    source->is_bar = source->is_drawing_written = source->has_lost_first_text = false;
 }
 
 /* What stood on the line before a bar took it over may be a message, so that is never left out. */
-static void write_first_drawing(struct screen *screen, struct source *source, bool was_drawn)
+static void write_first_drawing(struct screen *screen, struct source *source, bool was_written)
 {
     const char *text = buffer_text(&source->held);
-    const char *back = source->is_drawn_over ? NULL : memchr(text, '\r', source->held.length);
+    const char *back = source->has_lost_first_text ? NULL : memchr(text, '\r', source->held.length);
     if (!back || back + strspn(back, "\r") >= text + source->held.length)
         return;
-    source->is_drawn_over = true;
-    if (!was_drawn && text + strspn(text, " ") < back) {
+    source->has_lost_first_text = true;
+    if (!was_written && text + strspn(text, " ") < back) {
         write_labelled(screen, source, text, (size_t)(back - text));
         write_labelled(screen, source, "\n", 1);
     }
@@ -213,10 +213,11 @@ static void add_lines(struct screen *screen, struct source *source, const char *
         size_t end = find_line_end(bytes, 0, length);
         size_t text = end - (bytes[end - 1] == '\n');
         if (source->is_bar || memchr(bytes, '\r', text)) {
-            bool was_drawn = source->is_drawn;
-            source->is_drawn = was_drawn && (text == 0 || (text == 1 && *bytes == '\r'));
+            bool was_written = source->is_drawing_written;
+            source->is_drawing_written =
+                was_written && (text == 0 || (text == 1 && *bytes == '\r'));
             hold(screen, source, bytes, text);
-            write_first_drawing(screen, source, was_drawn);
+            write_first_drawing(screen, source, was_written);
             keep_last_drawing(screen, source);
             if (text < end)
                 end_bar(screen, source, true);
@@ -307,11 +308,11 @@ bool screen_refresh(struct screen *screen)
     bool has_waiting_bar = false;
     for (size_t i = 0; !screen->is_terminal && i < screen->waiting_count; i++) {
         struct source *source = screen->waiting[i];
-        if (source->is_bar && screen->time - source->drawn_at >= screen->bar_interval)
+        if (source->is_bar && screen->time - source->written_at >= screen->bar_interval)
             write_drawing(screen, source, false);
         else if (!source->is_bar && source->held.length && looks_like_prompt(source))
             show_held(screen, source);
-        has_waiting_bar = has_waiting_bar || (source->is_bar && !source->is_drawn);
+        has_waiting_bar = has_waiting_bar || (source->is_bar && !source->is_drawing_written);
     }
     forget_finished(screen);
     if (screen->is_terminal)

@@ -21,14 +21,14 @@ struct source {
     bool may_prompt;   /* it reads the user's input */
 
     struct buffer held;
-    size_t shown;       /* of `held`: a prompt, which is repeated whole if it is interrupted */
-    size_t rows_up;     /* a nested bar has asked to go back up by so many */
-    millis drawn_at;    /* when its bar last got a line of its own; or 0 */
-    bool is_drawn;      /* and the bar has not changed since */
-    bool is_drawn_over; /* its first text is gone */
-    bool is_bar;        /* this line has redrawn itself */
-    bool was_cut;       /* we ended its line for it */
-    bool is_waiting;    /* it is on the screen's list */
+    size_t shown;            /* of `held`: a prompt, which is repeated whole if it is interrupted */
+    size_t rows_up;          /* a nested bar has asked to go back up by so many */
+    millis written_at;       /* when its bar last got a line of its own; or 0 */
+    bool is_drawing_written; /* that line has the bar as it is now */
+    bool has_lost_first_text; /* the line has been drawn over */
+    bool is_bar;              /* this line has redrawn itself */
+    bool was_cut;             /* we ended its line for it */
+    bool is_waiting;          /* it is on the screen's list */
 };
 
 /* Zeroed, but for the first four fields. */

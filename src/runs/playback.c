@@ -142,7 +142,7 @@ static bool take_rank_bytes(void *context, const char *bytes, size_t length)
     screen_add(screen, source, bytes, length);
     source->may_prompt = playback->client && text_ends_with(buffer_text(&source->held), "(Pdb) ");
     if (!screen->is_terminal && source->is_bar &&
-        screen->time - source->drawn_at >= screen->bar_interval)
+        screen->time - source->written_at >= screen->bar_interval)
         screen_refresh(screen);
     if (screen->out.length >= WRITE_SIZE)
         write_out(playback);

@@ -153,7 +153,8 @@ static bool pass_tick(struct top *top)
     char key = 0;
     loop_run(NULL, NULL, TICK);
     if (top->has_keys && poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) > 0)
-        top->wants_quit = read(STDIN_FILENO, &key, 1) != 1 || key == 'q' || key == 'Q';
+        top->wants_quit =
+            top->wants_quit || read(STDIN_FILENO, &key, 1) != 1 || key == 'q' || key == 'Q';
     if (measure_terminal(top))
         draw(top);
     return !top->wants_quit && !top->stop_signal;

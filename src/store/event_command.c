@@ -29,8 +29,9 @@ struct running_command {
 };
 
 struct event_command {
-    const char *command;
-    struct strv waiting; /* names and texts in turn */
+    const struct job *job;
+    struct strv waiting_names; /* of the events whose commands have not started */
+    struct strv waiting_texts;
     struct running_command running[MOST_RUNNING];
     struct event *head_start_timer;
     unsigned complaints;
@@ -46,7 +47,7 @@ static void complain(struct event_command *runner, const char *name, const char 
     if (output_fd >= 0)
         fd_read_end(output_fd, KEPT_OUTPUT, &output);
     char *words = text_ending(&output, 1);
-    secrets_mask_prose(&words, &(struct strv){0});
+    secrets_mask_prose(&words, &runner->job->secrets);
     note(LEVEL_WARNING, "the command of --on-event %s, for the event '%s'%s%s%s", problem, name,
          *words ? ": " : "", words,
          runner->complaints == MOST_COMPLAINTS ? "; further failures will not be reported" : "");
@@ -62,6 +63,12 @@ static void release(struct running_command *command, const char *problem)
     event_release(&command->timer);
     fd_close(&command->output_fd);
     str_replace(&command->name, NULL);
+}
+
+static void forget_oldest(struct event_command *runner)
+{
+    strv_remove(&runner->waiting_names, 0);
+    strv_remove(&runner->waiting_texts, 0);
 }
 
 static void start_due(struct event_command *runner);
@@ -92,7 +99,7 @@ static void start(struct event_command *runner, struct running_command *command,
                                         .timer = loop_timer(on_overdue, command),
                                         .name = str_copy(name),
                                         .output_fd = fd_create_memory_file("on-event")};
-    const char *const argv[] = {"sh", "-c", runner->command, NULL};
+    const char *const argv[] = {"sh", "-c", runner->job->on_event, NULL};
     struct spawn spawn = {.path = "/bin/sh",
                           .argv = (char *const *)argv,
                           .envp = environ,
@@ -112,16 +119,14 @@ static void start(struct event_command *runner, struct running_command *command,
 
 static void start_due(struct event_command *runner)
 {
-    struct strv *waiting = &runner->waiting;
     for (struct running_command *command = runner->running;
-         command < runner->running + MOST_RUNNING && waiting->count &&
+         command < runner->running + MOST_RUNNING && runner->waiting_names.count &&
          !timer_is_running(runner->head_start_timer);
          command++) {
         if (command->name)
             continue;
-        start(runner, command, waiting->items[0], waiting->items[1]);
-        strv_remove(waiting, 0);
-        strv_remove(waiting, 0);
+        start(runner, command, *runner->waiting_names.items, *runner->waiting_texts.items);
+        forget_oldest(runner);
     }
 }
 
@@ -130,30 +135,30 @@ static void on_head_start_over(EVENT_ARGS)
     start_due(context);
 }
 
-struct event_command *event_command_create(const char *command)
+struct event_command *event_command_create(const struct job *job)
 {
-    if (!command)
+    if (!job || !job->on_event)
         return NULL;
     struct event_command *runner = mem_array(1, sizeof *runner);
-    runner->command = command;
+    runner->job = job;
     runner->head_start_timer = loop_timer(on_head_start_over, runner);
     return runner;
 }
 
 static void drop_oldest(struct event_command *runner)
 {
-    complain(runner, runner->waiting.items[0], "was too slow to be run", -1);
-    strv_remove(&runner->waiting, 0);
-    strv_remove(&runner->waiting, 0);
+    complain(runner, runner->waiting_names.items[0], "was too slow to be run", -1);
+    forget_oldest(runner);
 }
 
 void event_command_send(struct event_command *runner, const char *name, const char *json)
 {
     if (!runner)
         return;
-    if (runner->waiting.count >= 2 * MOST_WAITING)
+    if (runner->waiting_names.count >= MOST_WAITING)
         drop_oldest(runner);
-    strv_add_each(&runner->waiting, name, json);
+    strv_add(&runner->waiting_names, name);
+    strv_add(&runner->waiting_texts, json);
     start_due(runner);
 }
 
@@ -163,7 +168,7 @@ static bool is_idle(void *context)
     for (size_t i = 0; i < MOST_RUNNING; i++)
         if (runner->running[i].name)
             return false;
-    return runner->waiting.count == 0;
+    return runner->waiting_names.count == 0;
 }
 
 static void kill_running(struct event_command *runner)
@@ -178,8 +183,8 @@ void event_command_finish(struct event_command *runner)
     if (!runner)
         return;
     /* The last event matters most, so the command gets that one even if it is far behind. */
-    if (!loop_run(is_idle, runner, LAST_WAIT) && runner->waiting.count) {
-        while (runner->waiting.count > 2)
+    if (!loop_run(is_idle, runner, LAST_WAIT) && runner->waiting_names.count) {
+        while (runner->waiting_names.count > 1)
             drop_oldest(runner);
         if (runner->running->name)
             release(runner->running, "was killed, as the run was over");
@@ -189,13 +194,14 @@ void event_command_finish(struct event_command *runner)
     loop_run(is_idle, runner, LAST_WAIT);
     kill_running(runner);
     event_release(&runner->head_start_timer);
-    strv_free(&runner->waiting);
+    strv_free(&runner->waiting_names);
+    strv_free(&runner->waiting_texts);
     free(runner);
 }
 
-void event_command_tell(const char *command, const char *name, const char *json)
+void event_command_tell(const struct job *job, const char *name, const char *json)
 {
-    struct event_command *runner = event_command_create(command);
+    struct event_command *runner = event_command_create(job);
     event_command_send(runner, name, json);
     event_command_finish(runner);
 }

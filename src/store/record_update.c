@@ -34,7 +34,7 @@ void record_update(const char *directory, json_t *changes)
     stored_run_destroy(run);
 }
 
-static void append_event(const char *directory, json_t *event, const char *command)
+static void append_event(const char *directory, json_t *event, const struct job *job)
 {
     char *path = run_dir_events_path(directory);
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
@@ -43,7 +43,7 @@ static void append_event(const char *directory, json_t *event, const char *comma
     buffer_add_text(&line, "\n");
     fd_write_all(fd, line.data, line.length);
     fd_close(&fd);
-    event_command_tell(command, "ended", buffer_text(&line));
+    event_command_tell(job, "ended", buffer_text(&line));
     buffer_free(&line);
     free(path);
 }
@@ -69,6 +69,6 @@ void record_update_end(const char *directory, struct record_end end)
                     "ended", run_record_time_now(), "cause", cause, "message",
                     json_text(end.message)),
           true);
-    append_event(directory, event, end.on_event);
+    append_event(directory, event, end.job);
     stored_run_destroy(run);
 }

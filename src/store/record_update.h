@@ -1,6 +1,7 @@
 /* Changes the record of a run that has no controller at work. These calls wait for the disk. */
 #pragma once
 
+#include "job/job.h"
 #include "store/stored_run.h"
 
 /* Sets the keys of `changes`, and releases that object. Does nothing if there is no record. */
@@ -10,7 +11,7 @@ struct record_end {
     const char *cause_kind; /* NULL for a run that is stopped */
     const char *message;
     int exit_code;
-    const char *on_event; /* the command that is to be told, or NULL */
+    const struct job *job; /* whose --on-event is to be told; or NULL */
 };
 
 /* Also adds the event. Does nothing if the record has an end already. */

@@ -224,7 +224,7 @@ struct recorder *recorder_create(const struct job *job, struct recorder_request 
     recorder->defers_end = request.defers_end;
     recorder->describe = request.describe;
     recorder->context = request.context;
-    recorder->command = event_command_create(request.tells_of_events ? job->on_event : NULL);
+    recorder->command = event_command_create(request.tells_of_events ? job : NULL);
     clock_gettime(CLOCK_REALTIME, &recorder->record.started);
     if (request.earlier)
         adopt_earlier(recorder, request.earlier);

@@ -21,6 +21,12 @@ static void note_sign(const struct time_account *account, struct signs *signs, m
 void time_account_note_work(struct time_account *account, millis now)
 {
     note_sign(account, &account->work, now);
+    account->is_stalled = account->is_stalled && account->interrupted_at;
+}
+
+void time_account_note_stall(struct time_account *account)
+{
+    account->is_stalled = true;
 }
 
 void time_account_note_output(struct time_account *account, millis now)
@@ -46,7 +52,7 @@ static struct signs find_progress(const struct time_account *account, millis now
         return (struct signs){now, now, 0};
     millis first = account->work.first ? account->work.first : account->ranks_started;
     millis last = account->interrupted_at ? account->interrupted_at : now;
-    if (account->is_hung)
+    if (account->is_hung || account->is_stalled)
         last = max_millis(account->work.last, account->output.last);
     return (struct signs){first, max_millis(first, last), 0};
 }
@@ -65,7 +71,7 @@ static struct time_shares divide(const struct time_account *account, millis now,
 
 struct time_shares time_account_read(const struct time_account *account, millis now)
 {
-    return divide(account, now, false);
+    return divide(account, now, account->is_stalled);
 }
 
 struct time_shares time_account_read_after_fault(const struct time_account *account, millis now)

@@ -155,11 +155,11 @@ def test_the_time_that_a_hang_has_cost(here):
 
 
 TRAINER = """
-    import torch, transformers
+    import sys, torch, transformers
     config = transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1)
     data = [dict.fromkeys(("input_ids", "labels"), torch.arange(8))] * 8
     arguments = transformers.TrainingArguments(
-        "out", use_cpu=True, max_steps=60, logging_steps=2, eval_strategy="steps", eval_steps=20,
+        "out", use_cpu=True, max_steps=60, logging_steps=int(sys.argv[1]), eval_strategy="steps", eval_steps=20,
         save_strategy="no", report_to=[],
     )
     class Pause(transformers.TrainerCallback):
@@ -168,14 +168,16 @@ TRAINER = """
     model = transformers.GPT2LMHeadModel(config)
     trainer = transformers.Trainer(model, arguments, None, data, data, callbacks=[Pause()])
     trainer.train()
-    print("expected", [each["loss"] for each in trainer.state.log_history if "loss" in each][-1])
+    print("expected", *[each["loss"] for each in trainer.state.log_history if "loss" in each])
 """
 
 
 @pytest.mark.full
-def test_hugging_faces_trainer(here):
-    words = ["-n", 1, "--venv", TOOLS / "frameworks", here.write("train.py", TRAINER)]
-    job = here.run(*words, env={"HF_HUB_OFFLINE": 1})
+@pytest.mark.parametrize(("options", "logging_steps"), [([], 500), (["--no-python-hook"], 2)])
+def test_hugging_faces_trainer(here, options, logging_steps):
+    words = ["--venv", TOOLS / "frameworks", here.write("train.py", TRAINER), logging_steps]
+    job = here.run("-n", 1, *options, *words, env={"HF_HUB_OFFLINE": 1})
     metrics = job.record["metrics"]
     assert (metrics["step"], metrics["total_steps"], metrics["unit"]) == (60, 60, "it/s")
-    assert metrics["loss"] == pytest.approx(float(job.out.split()[-1]), 1e-3)
+    losses = job.out.rpartition("expected")[2].split()
+    assert metrics["loss"] == (pytest.approx(float(losses[-1]), 1e-3) if losses else None)

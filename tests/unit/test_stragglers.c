@@ -41,7 +41,7 @@ static micros run_step(const struct training *training, micros start, size_t fir
             arrived[rank][first + bucket - 1] =
                 start + (pauses ? 3 * training->step : 0) +
                 (micros)(length * (1 + (2.0 * (double)bucket / training->buckets)) / 3);
-        end = max_millis(end, arrived[rank][first + training->buckets - 1]);
+        end = max_micros(end, arrived[rank][first + training->buckets - 1]);
     }
     return end;
 }
@@ -70,7 +70,8 @@ static millis train(struct training training, millis length, struct rank_lag *la
 {
     millis named = NEVER;
     size_t count = 0;
-    memset(lags, 0, RANKS * sizeof *lags);
+    for (size_t rank = 0; rank < RANKS; rank++) /* as if an earlier group had come far */
+        lags[rank] = (struct rank_lag){.counted_through = 10 * MOST_COLLECTIVES};
     for (micros now = 0, round = ROUND; now / 1000 < length; round += ROUND) {
         for (; now < round && count + training.buckets < MOST_COLLECTIVES;
              count += training.buckets)
@@ -148,6 +149,16 @@ TEST(no_rank_of_a_healthy_job_is_named)
         assert_true(train(trainings[i], 10 * MINUTE, lags) == NEVER);
 }
 
+TEST(a_small_lag_is_not_profiled_for_ever)
+{
+    struct rank_lag lags[RANKS];
+    struct training training = {.step = STEP, .buckets = 1, .slowness = 0.047};
+    train(training, MINUTE / 2, lags);
+    assert_true(rank_lag_is_suspect(&lags[SLOW_RANK], MINUTE / 2));
+    assert_true(train(training, 3 * MINUTE, lags) == NEVER);
+    assert_false(rank_lag_is_suspect(&lags[SLOW_RANK], 3 * MINUTE));
+}
+
 TEST(a_rank_that_keeps_up_again_is_cleared)
 {
     struct rank_lag lags[RANKS];
@@ -200,6 +211,7 @@ TEST(a_reason_must_explain_the_lag)
 
 RUN_TESTS(cmocka_unit_test(a_rank_that_is_a_tenth_slower_is_named_with_its_lag),
           cmocka_unit_test(without_a_reason_it_takes_longer),
+          cmocka_unit_test(a_small_lag_is_not_profiled_for_ever),
           cmocka_unit_test(long_steps_are_judged_over_several_rounds),
           cmocka_unit_test(a_slow_gpu_shows_in_the_durations),
           cmocka_unit_test(no_rank_of_a_healthy_job_is_named),

@@ -43,6 +43,17 @@ TEST(a_program_that_shows_no_work_runs_until_it_fails_or_falls_silent)
     assert_shares(time_account_read_after_fault(&hung, 810), 10, 90, 610);
 }
 
+TEST(a_stall_is_lost_unless_the_work_goes_on)
+{
+    struct time_account account = {.settled_until = 100};
+    time_account_note_start(&account, 110);
+    work(&account, 150, 500);
+    time_account_note_stall(&account);
+    assert_shares(time_account_read(&account, 900), 50, 350, 400);
+    work(&account, 900, 900);
+    assert_shares(time_account_read(&account, 910), 50, 760, 0);
+}
+
 TEST(the_last_line)
 {
     struct time_shares shares = {2 * HOUR, 48 * MINUTE, (31 * HOUR) - (52 * MINUTE), 4 * MINUTE};
@@ -52,4 +63,5 @@ TEST(the_last_line)
 
 RUN_TESTS(cmocka_unit_test(a_fault_costs_from_its_last_progress_to_the_next_first),
           cmocka_unit_test(a_program_that_shows_no_work_runs_until_it_fails_or_falls_silent),
+          cmocka_unit_test(a_stall_is_lost_unless_the_work_goes_on),
           cmocka_unit_test(the_last_line))

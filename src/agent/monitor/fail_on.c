@@ -9,8 +9,9 @@ enum { LONGEST_QUOTE = 1000 };
 struct fail_on {
     struct channel *channel;
     struct strv patterns;
-    struct user_regex **compiled; /* NULL for a pattern that has been given up */
-    uint32_t rank;                /* whose line is being read */
+    struct user_regex **compiled;
+    enum regex_result worst_result; /* that has been warned of */
+    uint32_t rank;                  /* whose line is being read */
     bool has_matched;
 };
 
@@ -27,15 +28,18 @@ struct fail_on *fail_on_create(struct channel *channel, const struct strv *patte
     return fail_on;
 }
 
-static void give_up(struct fail_on *fail_on, size_t index)
+static void warn_of_limit(struct fail_on *fail_on, size_t index, enum regex_result result)
 {
-    char *text = str_format("--fail-on '%.200s' takes too long to match, and is no longer looked "
-                            "for; put no repetition inside another, as (a+)+ does",
-                            fail_on->patterns.items[index]);
+    if (result <= fail_on->worst_result)
+        return;
+    fail_on->worst_result = result;
+    char *text = str_format(
+        "--fail-on '%.200s' takes too long to match, so %s; start it with plain "
+        "text, and put no repetition inside another, as (a+)+ does",
+        fail_on->patterns.items[index],
+        result == REGEX_TOO_SLOW ? "it is no longer looked for" : "some lines are passed over");
     channel_send(fail_on->channel, &(struct message){.type = MSG_WARNING, .reason = text});
     free(text);
-    user_regex_destroy(fail_on->compiled[index]);
-    fail_on->compiled[index] = NULL;
 }
 
 static void take_line(void *context, const struct line *line)
@@ -43,10 +47,11 @@ static void take_line(void *context, const struct line *line)
     struct fail_on *fail_on = context;
     for (size_t i = 0; !fail_on->has_matched && i < fail_on->patterns.count; i++) {
         struct user_regex *regex = fail_on->compiled[i];
-        int found = regex ? user_regex_find(regex, line->text, line->length) : 0;
-        if (found < 0)
-            give_up(fail_on, i);
-        if (found <= 0)
+        enum regex_result result =
+            regex ? user_regex_find(regex, line->text, line->length) : REGEX_NO_MATCH;
+        if (result >= REGEX_TOO_HARD)
+            warn_of_limit(fail_on, i, result);
+        if (result != REGEX_MATCH)
             continue;
         fail_on->has_matched = true;
         size_t start = *user_regex_span(regex, 0);

@@ -45,7 +45,7 @@ void sampler_destroy(struct sampler *sampler)
 {
     for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count;
          rank++) {
-        rank->hook->arrived = NULL;
+        rank->hook->take_arrivals = NULL;
         proc_tree_free(&rank->processes);
         profiler_stop(&rank->profiler);
     }
@@ -155,13 +155,13 @@ static struct memory_growth project_memory(struct sampler *sampler, uint64_t ano
     return (struct memory_growth){0};
 }
 
-static void on_arrived(void *context, struct arrivals *arrivals, struct profile *profile)
+static void send_arrivals(void *context, struct arrivals *arrivals, struct profile *profile)
 {
     struct sampled_rank *rank = context;
     arrivals->round = rank->sampler->round;
     profiler_complete(&rank->profiler, profile);
     channel_send(rank->sampler->channel,
-                 &(struct message){.type = MSG_ARRIVALS, .arrived = {*arrivals, *profile}});
+                 &(struct message){.type = MSG_ARRIVALS, .arrivals_answer = {*arrivals, *profile}});
 }
 
 static void ask_for_arrivals(struct sampler *sampler, const struct sample_request *request)
@@ -179,7 +179,7 @@ static void ask_for_arrivals(struct sampler *sampler, const struct sample_reques
                          place < request->devices.count ? request->devices.items[place] : "");
         else
             profiler_stop(&rank->profiler);
-        rank->hook->arrived = on_arrived;
+        rank->hook->take_arrivals = send_arrivals;
         rank->hook->arrival_context = rank;
         rank_hook_ask_for_arrivals(rank->hook, request->most_arrivals, is_profiled);
     }
@@ -187,7 +187,7 @@ static void ask_for_arrivals(struct sampler *sampler, const struct sample_reques
 
 void sampler_answer(struct sampler *sampler, const struct sample_request *request)
 {
-    struct sampled answer = {.round = request->round, .heard = clock_micros()};
+    struct sampled answer = {.heard = clock_micros()};
     if (!sampler->items) {
         sampler->count = ranks_count(sampler->ranks);
         sampler->items = mem_array(sampler->count, sizeof *sampler->items);

@@ -146,7 +146,7 @@ static micros convert_hook_time(const struct rank_hook *hook, const json_t *repo
                         (struct clock_exchange){hook->arrivals_asked,
                                                 json_integer_at(report, "heard"), answered, now});
     micros offset = (nanoseconds_now() / 1000) - now;
-    return answered - max_millis(bounds.least, min_millis(offset, bounds.most));
+    return answered - max_micros(bounds.least, min_micros(offset, bounds.most));
 }
 
 static struct profile read_profile(const json_t *object)
@@ -172,8 +172,8 @@ static void note_arrivals(struct rank_hook *hook, const json_t *report)
     struct profile profile = read_profile(json_object_get(report, "profile"));
     json_list_numbers(json_object_get(object, "ages"), &arrivals.ages);
     json_list_numbers(json_object_get(object, "durations"), &arrivals.durations);
-    if (hook->arrivals_asked && hook->arrived)
-        hook->arrived(hook->arrival_context, &arrivals, &profile);
+    if (hook->arrivals_asked && hook->take_arrivals)
+        hook->take_arrivals(hook->arrival_context, &arrivals, &profile);
     hook->arrivals_asked = 0;
     arrivals_free(&arrivals);
     profile_free(&profile);
@@ -212,6 +212,8 @@ static void take_line(struct hook_connection *connection, const char *line, size
         note_stack(hook, json_object_get(report, "stack"), json_object_get(report, "handling"));
     else if (json_object_get(report, "world_of_one"))
         note_world_of_one(hook, report);
+    else if (json_object_get(report, "training_bar"))
+        hook->training_bar_length = (uint64_t)json_integer_at(report, "training_bar");
     else if (json_object_get(report, "arrivals"))
         note_arrivals(hook, report);
     else if (json_object_get(report, "printed"))

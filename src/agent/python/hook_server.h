@@ -7,6 +7,7 @@
  *   collectives   objects with the fields of struct collective
  *   stack         the main thread's frames, with `handling` for a chain that the thread is handling
  *   world_of_one  a framework's name, with `remedy`
+ *   training_bar  the length of a bar that is to be the training's
  *   arrivals      the fields of struct arrivals, with the hook's own clock, and maybe a `profile`
  * Any other line is part of a dump by faulthandler.
  *
@@ -39,7 +40,7 @@ struct rank_hook {
     /* Those that use the hook fill these in. The arrivals and the profile are borrowed. */
     void (*printed)(void *owner, const char *text);
     void *owner;
-    void (*arrived)(void *context, struct arrivals *arrivals, struct profile *profile);
+    void (*take_arrivals)(void *context, struct arrivals *arrivals, struct profile *profile);
     void *arrival_context;
     micros arrivals_asked; /* 0 unless an answer is awaited */
 
@@ -49,6 +50,7 @@ struct rank_hook {
     bool has_raiser_ended; /* the exception was of a Python under a script, and the script has
                               outlived that Python */
     struct collectives collectives; /* dropped when the rank advances */
+    uint64_t training_bar_length;   /* or 0 */
     millis last_advanced;           /* or 0 */
 
     /* Of the latest request: */

@@ -39,10 +39,13 @@ class Console(io.TextIOBase):
         return len(text)
 
     def readline(self, _: int = -1) -> str:  # type: ignore[override]
-        self.send(prompting=True)
         line = b""
-        while not line.endswith(b"\n") and (more := self.socket.recv(1 << 16)):
-            line += more
+        while not line.endswith(b"\n"):  # a long line comes in pieces, each after a request
+            self.send(prompting=True)
+            piece = self.socket.recv(1 << 20)
+            if not piece:
+                break
+            line += piece
         return line.decode(errors="replace")
 
 
@@ -50,7 +53,7 @@ console: Console | None = None
 
 
 def connect(debugger: Any, frame: FrameType | None) -> Callable[[], None] | None:
-    """Returns what undoes it. A debugger with a console of its own, such as ipdb, is left alone."""
+    """Returns a function that disconnects. ipdb and its like keep their own consoles."""
     global console
     if not debugger.use_rawinput or type(debugger).cmdloop is not cmd.Cmd.cmdloop:
         return None

@@ -29,14 +29,14 @@ MPI_PROBERS: tuple[str, ...] = (
 MPI_PROBERS += ("accelerate", "deepspeed", "horovod", "jax", "transformers", "inspect", "torch")
 
 
-def wrap_once(owner: object, name: str, before: str) -> None:
-    """`before` names a function of this module, which gets the call's first argument."""
+def wrap_once(owner: object, name: str, before: str, place: int = 0) -> None:
+    """`before` names a function of this module, which gets the call's argument at that place."""
     original = getattr(owner, name)
 
     def wrapper(*arguments: object, **keywords: object) -> Any:
         if getattr(owner, name) is wrapper:
             setattr(owner, name, original)
-        hook.call(__name__, before, *arguments[:1])
+        hook.call(__name__, before, *arguments[place : place + 1])
         try:
             return original(*arguments, **keywords)
         except BaseException as error:
@@ -146,6 +146,15 @@ def attach_to_mpi(module: Any) -> None:
         module.__class__ = WatchedModule
 
 
+def on_training_begun(state: Any) -> None:
+    """The Trainer's bar has no title, and by default its first loss comes at step 500."""
+    hook.load("rankrun_reporter").send(training_bar=state.max_steps)
+
+
+def attach_to_transformers(module: Any) -> None:
+    wrap_once(module.ProgressCallback, "on_train_begin", "on_training_begun", place=2)
+
+
 def attach_to_pdb(module: Any) -> None:
     """Every way into pdb leads here, that of torch.distributed.breakpoint too."""
     original = module.Pdb.interaction
@@ -169,6 +178,7 @@ ATTACHERS: dict[str, Callable[[Any], None]] = {
     "lightning.fabric.fabric": attach_to_fabric,
     "lightning_fabric.fabric": attach_to_fabric,
     "mpi4py.MPI": attach_to_mpi,
+    "transformers.trainer_callback": attach_to_transformers,
     "pdb": attach_to_pdb,
     "jax._src.distributed": start_thread,
     "tensorflow.python.eager.context": start_thread,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # These are Python programs that only start the rank's own Python.
 TOOLS = ("conda", "mamba", "poetry", "pdm", "hatch", "pipenv")
 PACKAGES: tuple[str, ...] = ("torch", "accelerate", "mpi4py", "jax", "tensorflow")
-PACKAGES += ("lightning", "pytorch_lightning", "lightning_fabric", "pdb")
+PACKAGES += ("lightning", "pytorch_lightning", "lightning_fabric", "transformers", "pdb")
 PARTS = ("reporter", "collectives", "frameworks", "profile", "debugger")
 
 

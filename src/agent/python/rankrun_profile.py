@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import gc
 import os
-import sys
 import time
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from rankrun_hook import Hook
 
 hook: Hook = globals()["hook"]  # Hook.load has put it there
+reporter = hook.load("rankrun_reporter")
 
 LIBRARIES = ("/site-packages/", "/dist-packages/", "/lib/python", "/lib64/python", "<frozen ")
 MOST_PLACES = 16
@@ -38,7 +38,7 @@ class Profile:
         self.collection_began = now
 
     def take_sample(self) -> None:
-        frame: FrameType | None = sys._current_frames().get(hook.main_thread)
+        frame: FrameType | None = reporter.read_main_thread("_current_frames")
         place, is_loading = "", False
         while frame:
             path = frame.f_code.co_filename

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal
 import _thread
+import gc
 import os
 import select
 import sys
@@ -142,13 +143,25 @@ def answer(frame: FrameType | None, handled: BaseException | None = None) -> Non
     send(stack=describe_stack(frame), handling=describe_chain(handled) if is_error else None)
 
 
+def read_main_thread(name: str) -> Any:
+    """Python 3.11 can deadlock if it collects garbage within these functions of sys."""
+    is_paused = sys.version_info[:2] == (3, 11) and gc.isenabled()
+    if is_paused:
+        gc.disable()
+    try:
+        return getattr(sys, name, dict)().get(hook.main_thread)
+    finally:
+        if is_paused:
+            gc.enable()
+
+
 def answer_from_thread() -> None:
-    main = hook.main_thread
     if not report_progress():  # reading the collectives costs too much for a job that advances
         send(collectives=list_collectives(has_failed=has_reported_uncaught))
-    exceptions: dict[int, Any] = getattr(sys, "_current_exceptions", dict)()
-    handled = exceptions.get(main)
-    answer(sys._current_frames().get(main), handled[1] if isinstance(handled, tuple) else handled)
+    handled = read_main_thread("_current_exceptions")
+    answer(
+        read_main_thread("_current_frames"), handled[1] if isinstance(handled, tuple) else handled
+    )
 
 
 def answer_with_arrivals(most: int, is_profiled: bool) -> None:

@@ -44,7 +44,7 @@ struct ranks {
     size_t alive;
     struct rank_stdin input;
     struct host_watch *host_watch; /* once a rank has started */
-    struct fail_on *fail_on;       /* likewise, and only with a pattern */
+    struct fail_on *fail_on;       /* once a rank has started, and only with a pattern */
     struct metrics_reader *metrics_reader;
     int hcl_fd;
     void (*spools_emptied)(void *context);
@@ -130,6 +130,7 @@ static void on_read(void *context, enum stream stream, struct bytes bytes)
 {
     struct rank *rank = context;
     output_tails_add(&rank->tails, stream, bytes, clock_now());
+    rank->metrics.progress_reader.training_bar_length = rank->hook.training_bar_length;
     metrics_reader_note_output(rank->ranks->metrics_reader, &rank->metrics, stream, bytes.length);
     fail_on_read(rank->ranks->fail_on, &rank->lines, stream, bytes);
 }

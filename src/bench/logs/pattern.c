@@ -139,7 +139,7 @@ const char *pattern_doubt(const struct pattern *pattern)
 int pattern_match(struct pattern *pattern, const struct line *line, double *value,
                   struct error *err)
 {
-    if (user_regex_find(pattern->regex, line->text, line->length) < 0)
+    if (user_regex_find(pattern->regex, line->text, line->length) >= REGEX_TOO_HARD)
         return fail(err, "--metric takes too long to match; start it with plain text, and put no "
                          "repetition inside another, as (a+)+ does");
     const size_t *span = user_regex_span(pattern->regex, pattern->group);

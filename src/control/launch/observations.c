@@ -89,8 +89,10 @@ static void observe_rank(struct launch *launch, size_t agent, struct message *me
     else if (message->type == MSG_SAMPLED && launch->sampling)
         sampling_note_sample(launch->sampling, agent, &message->sampled);
     else if (message->type == MSG_ARRIVALS &&
-             launch_runs_rank(launch, agent, message->arrived.arrivals.rank))
-        sampling_note_arrivals(launch->sampling, agent, &message->arrived);
+             launch_runs_rank(launch, agent, message->arrivals_answer.arrivals.rank))
+        straggler_watch_note_answer(&launch->sampling->stragglers, agent,
+                                    &launch->sampling->hosts[agent].clock,
+                                    &message->arrivals_answer);
     else if (message->type == MSG_DEBUGGER &&
              launch_runs_rank(launch, agent, message->debugger.rank))
         breakpoints_note(launch->request.run->breakpoints,

@@ -109,6 +109,8 @@ static void publish(struct run *run, struct run_event event)
         log_store_note_attempt(run->shared.logs, run->earlier_attempts + event.attempt);
         code_record_compare(run);
     }
+    if (event.kind == EVENT_STALLED)
+        time_account_note_stall(&run->shared.watch->account);
     if (event.kind == EVENT_LAUNCH_STARTED)
         run_watch_note_start(run->shared.watch);
     if (event.kind == EVENT_FAILED && event.goes_on)
@@ -244,7 +246,7 @@ void run_perform_action(struct run *run, const struct action *action)
         break;
     case ACTION_FINISH_LOGS:
         log_store_finish(run->shared.logs);
-        run_watch_finish(run->shared.watch, run->report.outcome.status == OUTCOME_FAILED);
+        run_watch_finish(run->shared.watch, run->report.outcome);
         break;
     case ACTION_SKIP_BACKLOG:
         console_skip_backlog(run->shared.console, false);

@@ -48,13 +48,13 @@ static void add_findings(const struct launch *launch, json_t *stragglers, json_t
     const struct plan *plan = launch_plan(launch);
     if (!sampling)
         return;
-    for (size_t i = 0; i < sampling->straggler_count; i++) {
-        const struct named_straggler *named = &sampling->stragglers[i];
-        json_t *finding =
-            describe_finding(plan, named->rank, sampling_describe_straggler(sampling, named));
+    for (size_t i = 0; i < sampling->stragglers.named_count; i++) {
+        const struct named_straggler *named = &sampling->stragglers.named[i];
+        json_t *finding = describe_finding(plan, named->rank,
+                                           straggler_watch_describe(&sampling->stragglers, named));
         json_object_set_new(
             finding, "lag_ms",
-            run_record_lag(rank_lag_seconds(&sampling->lags[named->rank]) * SECOND));
+            run_record_lag(rank_lag_seconds(&sampling->stragglers.lags[named->rank]) * SECOND));
         json_array_append_new(stragglers, finding);
     }
     const struct bad_loss *bad_loss = launch_bad_loss(launch);

@@ -35,13 +35,12 @@ void run_tell(struct run *run, struct input input)
                                            failure.kind == FAILURE_AGENT);
 }
 
-/* Of ranks that stop together, only the first is announced. */
 static void on_breakpoints_changed(void *context, const struct breakpoint *stopped)
 {
     struct run *run = context;
     run_tell(run, (struct input){.kind = INPUT_DEBUGGING_CHANGED});
     launch_redirect_input(run->launches[0]);
-    if (!stopped || stopped != run->shared.breakpoints->items)
+    if (!stopped)
         return;
     char *message = run_describe_breakpoint(run, stopped);
     run_publish(run, (struct run_event){.kind = EVENT_BREAKPOINT,

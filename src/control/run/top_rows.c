@@ -73,7 +73,7 @@ static enum oddity find_oddity(const struct run *run, size_t index, uint32_t ran
         return ODDITY_STOPPED;
     if (launch_bad_loss(launch)->message && launch_bad_loss(launch)->rank == rank)
         return ODDITY_BAD_LOSS;
-    if (sampling->lags && sampling->lags[rank].is_straggler)
+    if (sampling->stragglers.lags && sampling->stragglers.lags[rank].is_straggler)
         return ODDITY_SLOW;
     bool grows = growth->bytes_per_second > 0 && (growth->rank == rank || growth->rank == NO_RANK);
     return grows ? ODDITY_MEMORY : ODDITY_NONE;
@@ -84,7 +84,8 @@ static struct row make_row(const struct run *run, size_t index, uint32_t rank)
     const struct launch *launch = run->launches[index];
     const struct sampling *sampling = launch_sampling(launch);
     const struct rank_usage *usage = &sampling->usages[rank];
-    const struct rank_lag *lag = sampling->lags ? &sampling->lags[rank] : &(struct rank_lag){0};
+    const struct rank_lag *lag =
+        sampling->stragglers.lags ? &sampling->stragglers.lags[rank] : &(struct rank_lag){0};
     enum oddity oddity = find_oddity(run, index, rank);
     bool has_usage = usage->state && oddity != ODDITY_ENDED;
     return (struct row){.launch = launch,
