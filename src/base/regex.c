@@ -8,16 +8,24 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+/* Making machine code would slow the start, and most patterns are used once or twice. */
+enum { USES_BEFORE_JIT = 10000 };
+
 static pcre2_code *compile(const char *pattern)
 {
     static struct compiled {
         const char *pattern;
         pcre2_code *code;
+        size_t uses;
     } *known;
     static size_t count;
-    for (size_t i = 0; i < count; i++)
-        if (known[i].pattern == pattern)
-            return known[i].code;
+    for (size_t i = 0; i < count; i++) {
+        if (known[i].pattern != pattern)
+            continue;
+        if (++known[i].uses == USES_BEFORE_JIT)
+            pcre2_jit_compile(known[i].code, PCRE2_JIT_COMPLETE);
+        return known[i].code;
+    }
     int error = 0;
     size_t offset = 0;
     pcre2_code *code =
@@ -25,7 +33,7 @@ static pcre2_code *compile(const char *pattern)
     if (!code)
         abort();
     known = mem_grow(known, count, sizeof *known);
-    known[count++] = (struct compiled){pattern, code};
+    known[count++] = (struct compiled){pattern, code, 0};
     return code;
 }
 

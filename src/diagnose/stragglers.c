@@ -263,7 +263,7 @@ static void take_group(struct group group, struct rank_lag *lags, millis now)
     count_bursts(&group, lags);
     free(group.times);
     for (size_t i = 0; i < group.size; i++)
-        if (lags[group.members[i].arrivals.rank].window.count < FEWEST_BURSTS)
+        if (lags[group.members[i].arrivals.rank].window.count < (float)FEWEST_BURSTS)
             return;
     subtract_usual_lag(&group, lags);
     uint32_t earliest = group.members->arrivals.rank;

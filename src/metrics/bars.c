@@ -6,6 +6,7 @@
 #include "metrics/scan.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* "95ms/step", anywhere in the rest. Returns the seconds, and the number as it was printed. */
@@ -127,7 +128,7 @@ static bool read_rich(const struct line *line, const char *count, const char *at
     struct word word;
     const char *title = line->text;
     if (activity_next_word(&title, count, &word))
-        strcpy(parsed->title, word.text);
+        snprintf(parsed->title, sizeof parsed->title, "%s", word.text);
     parsed->evidence = activity_of_title(line->text, (size_t)(count - line->text));
     return read_rate(at + strspn(at, "0123456789:-"), " ", parsed);
 }

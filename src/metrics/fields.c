@@ -1,6 +1,7 @@
 #include "metrics/fields.h"
 
 #include "base/mem.h"
+#include "base/regex.h"
 #include "base/text.h"
 #include "metrics/field_scan.h"
 #include "metrics/scan.h"
@@ -292,4 +293,10 @@ struct fields fields_read(const char *text)
         take_context(&reading, &field);
     }
     return conclude(&reading);
+}
+
+bool fields_may_have_step(const char *text)
+{
+    return regex_matches(
+        "(?i)(?:step|update|batch|batche|it|itr|iter|iteration)s?\\W*+\\d|\\[ *+\\d++ *+/", text);
 }

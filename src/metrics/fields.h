@@ -31,3 +31,5 @@ struct fields {
 
 /* All is zero for a line of evaluation. */
 struct fields fields_read(const char *text);
+/* A far quicker test, which may say yes in vain. */
+bool fields_may_have_step(const char *text);

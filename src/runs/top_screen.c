@@ -125,21 +125,21 @@ static struct plot make_plot(const struct curve *curve, bool is_rate, size_t wid
     struct plot plot = {mem_array(width, sizeof *plot.values), width, NAN, NAN};
     const struct curve_point *point = curve->points;
     const struct curve_point *end = point + curve->count;
+    double latest = NAN;
     millis span = end[-1].time - point->time;
     for (size_t column = 0; column < width; column++) {
         millis until = curve->points->time + (span * (millis)(column + 1) / (millis)width);
         double sum = 0;
         size_t count = 0;
-        bool has_points = point < end && point->time <= until;
         for (; point < end && point->time <= until; point++) {
             double value = is_rate ? point->rate : point->loss;
+            latest = value;
             if (isnan(value))
                 continue;
             sum += value;
             count++;
         }
-        double latest = is_rate ? point[-1].rate : point[-1].loss;
-        plot.values[column] = has_points && count ? sum / (double)count : latest;
+        plot.values[column] = count ? sum / (double)count : latest;
         plot.least = min_real(plot.values[column], plot.least);
         plot.most = max_real(plot.values[column], plot.most);
     }

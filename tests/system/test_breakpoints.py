@@ -41,6 +41,7 @@ def test_ranks_that_stop_together_take_turns(here):
     type_into(job, "secret *= 2\nc\nsecret *= 2\nc\n")
     job.wait(0)
     assert "went on with 80" in job.out and "went on with 82" in job.out
+    assert sorted(each["rank"] for each in job.events if each["event"] == "breakpoint") == [0, 1]
 
 
 @pytest.mark.parametrize(("commands", "status"), [("secret = 7\nc\n", 0), ("secret = 7", 1)])

@@ -70,6 +70,12 @@ def test_a_failing_command_is_reported_and_harms_nothing(here):
     assert "--on-event exited with status 9, for the event 'ended': refused" in job.err
 
 
+def test_a_failing_command_shows_no_secret(here):
+    command = 'echo "refused $API_TOKEN" >&2; exit 9'
+    job = here.run("-n", 1, "--on-event", command, "true", env={"API_TOKEN": "swordfish-1234"})
+    assert "refused ***" in job.err and "swordfish" not in job.err
+
+
 def test_a_command_that_hangs_still_gets_the_end_and_is_not_left_behind(here):
     command = "cat >>told; sleep 600"
     job = here.run("-n", 2, "--restarts", 1, "--on-event", command, "sh", "-c", FAILS_ONCE)

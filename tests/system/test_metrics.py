@@ -159,8 +159,8 @@ TRAINER = """
     config = transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1)
     data = [dict.fromkeys(("input_ids", "labels"), torch.arange(8))] * 8
     arguments = transformers.TrainingArguments(
-        "out", use_cpu=True, max_steps=60, logging_steps=int(sys.argv[1]), eval_strategy="steps", eval_steps=20,
-        save_strategy="no", report_to=[],
+        "out", use_cpu=True, max_steps=60, logging_steps=int(sys.argv[1]),
+        eval_strategy="steps", eval_steps=20, save_strategy="no", report_to=[],
     )
     class Pause(transformers.TrainerCallback):
         def on_step_end(self, *_, **__):

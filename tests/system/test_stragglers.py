@@ -47,7 +47,8 @@ NVML = """
     int nvmlDeviceGetHandleByUUID(const char *uuid, long *gpu) { *gpu = uuid[4] - '0'; return 0; }
     int nvmlDeviceGetCurrentClocksThrottleReasons(long gpu, unsigned long long *reasons)
     { *reasons = gpu ? 0x20 : 0x4; return 0; }
-    int nvmlDeviceGetClockInfo(long gpu, int kind, unsigned *mhz) { *mhz = gpu ? 600 : 1800; return 0; }
+    int nvmlDeviceGetClockInfo(long gpu, int kind, unsigned *mhz)
+    { *mhz = gpu ? 600 : 1800; return 0; }
     int nvmlDeviceGetMaxClockInfo(long gpu, int kind, unsigned *mhz) { *mhz = 1980; return 0; }
 """
 

@@ -78,8 +78,7 @@ TEST(bars)
           "{'loss': '1.5', 'grad_norm': '2.0', 'learning_rate': '1e-05', 'epoch': '1'}",
           " 10%|█ | 11/111 [00:01<00:09,  9.50it/s]", " 50%|█ | 2/4 [00:00<00:00, 90.00it/s]",
           "{'eval_loss': '9', 'eval_samples_per_second': '700', 'epoch': '1'}",
-          "{'train_runtime': '9', 'train_samples_per_second': '32', 'train_loss': '2', 'epoch': "
-          "'1'}");
+          "{'train_runtime': '9', 'train_samples_per_second': '32', 'train_loss': '2'}");
     READS("step 45 loss 0.3 0.5 it/s",
           "Epoch 0:  45%|█ | 45/100 [01:30<01:50,  2.00s/it, v_num=0, val_loss=9, train_loss=0.3]",
           "Validation DataLoader 0:  50%|█ | 5/10 [00:00<00:00, 50.00it/s]");

@@ -187,7 +187,7 @@ def describe_arrivals(most: int) -> dict[str, Any] | None:
             break
         ages.append(age)
         first -= 1
-    durations = [own[number].get("duration_ms") for number in range(first, end)]
+    durations: list[Any] = [own[number].get("duration_ms") for number in range(first, end)]
     return {
         "group": chosen[1],
         "first": first,

@@ -32,7 +32,7 @@ class Console(io.TextIOBase):
         with contextlib.suppress(OSError):
             self.socket.sendall(f"{reporter.encode(fields)}\n".encode(), _socket.MSG_NOSIGNAL)
 
-    def write(self, text: str) -> int:  # type: ignore[override]
+    def write(self, text: str) -> int:
         piece = reporter.LONGEST_MESSAGE
         for start in range(0, len(text), piece):
             self.send(printed=text[start : start + piece])

@@ -149,7 +149,8 @@ def read_main_thread(name: str) -> Any:
     if is_paused:
         gc.disable()
     try:
-        return getattr(sys, name, dict)().get(hook.main_thread)
+        read: Any = getattr(sys, name, dict)
+        return read().get(hook.main_thread)
     finally:
         if is_paused:
             gc.enable()

@@ -240,7 +240,7 @@ static bool may_need_fields(const struct log_samples *log_samples)
 
 static void look_for_fields(struct log_samples *log_samples, const struct line *line)
 {
-    if (!may_need_fields(log_samples) || !strpbrk(line->text, "0123456789"))
+    if (!may_need_fields(log_samples) || !fields_may_have_step(line->text))
         return;
     struct fields fields = fields_read(line->text);
     bool has_rate = fields.rate_name > RATE_AVERAGE;

@@ -200,7 +200,7 @@ static void add_trace(const struct trace *trace, struct axis axis, unsigned lege
 /* Where names would overlap, the first is shown. Each line has its tip. */
 static void add_events(const struct chart *chart, struct buffer *out)
 {
-    enum { NAME_WIDTH = 12 };
+    const double name_width = 12;
     double free_from = 0;
     for (const struct chart_event *own = chart->events; own < chart->events + chart->event_count;
          own++) {
@@ -211,7 +211,7 @@ static void add_events(const struct chart *chart, struct buffer *out)
                           x + 3, TOP + 3);
             markup_add_xml(out, own->name);
             buffer_add_text(out, "</text>");
-            free_from = x + NAME_WIDTH;
+            free_from = x + name_width;
         }
         buffer_add_text(out, "<title>");
         markup_add_xml(out, own->tip);

@@ -79,12 +79,12 @@ static void add_chart(const struct curve *curve, bool is_rate, const struct time
     struct chart chart = {.title =
                               is_rate ? str_format("Rate, in %s", curve->unit) : str_copy("Loss"),
                           .x_name = str_copy("time since the ranks first started")};
-    struct trace *trace = chart_add_trace(&chart, NULL, is_rate, false);
+    struct trace *trace = chart_add_trace(&chart, NULL, is_rate ? 1 : 0, false);
     for (const struct curve_point *own = curve->points; own < curve->points + curve->count; own++)
         chart_add_point(trace, (struct point){place_of(timeline, own->time),
                                               is_rate ? own->rate : own->loss, NAN, NAN, NULL});
     for (millis tick = 0; tick <= TICKS; tick++)
-        chart_add_tick(&chart, (double)tick / TICKS,
+        chart_add_tick(&chart, (double)tick / (double)TICKS,
                        str_copy(tick ? duration_round(timeline->span * tick / TICKS).text : "0"));
     for (size_t i = 0; i < json_array_size(timeline->events); i++) {
         const json_t *event = json_array_get(timeline->events, i);

@@ -121,6 +121,10 @@ void scaling_work_out(struct report_data *data)
                           report_data_size(own->extent);
         if (own->efficiency > SUSPICIOUS_EFFICIENCY)
             strv_add(&own->flags, "beyond the ideal: check the sizes");
+        /* A line does not say whether a step does more work in a larger job. */
+        if (own != own->base && text_equal(own->typical->reader, "steps") &&
+            strstr(own->typical->unit, "step"))
+            strv_add(&own->flags, "holds only if the global batch is fixed");
     }
 }
 
