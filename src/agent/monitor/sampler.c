@@ -7,10 +7,12 @@
 
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 /* Listing a host's processes costs more the more there are, so it is done more seldom then. */
-enum { TIME_FOR_EACH_LISTING = 4000, MEGABYTE = 1000 * 1000 };
+#define LISTING_INTERVAL_FOR_EACH_TASK ((millis)4)
+enum { MEGABYTE = 1000 * 1000 };
 /* A job counts as training for so long after it has shown a step or a collective. */
 #define RECENT_PROGRESS (10 * MINUTE)
 
@@ -29,7 +31,7 @@ struct sampler {
     struct sampled_rank *items; /* in the order of the ranks' starts */
     size_t count;
     micros last_sample;
-    micros next_listing;
+    millis last_listing;
     struct memory_trend trend;
     uint32_t round;
 };
@@ -37,7 +39,7 @@ struct sampler {
 struct sampler *sampler_create(struct channel *channel, struct ranks *ranks)
 {
     struct sampler *sampler = mem_array(1, sizeof *sampler);
-    *sampler = (struct sampler){.channel = channel, .ranks = ranks};
+    *sampler = (struct sampler){.channel = channel, .ranks = ranks, .last_listing = clock_now()};
     return sampler;
 }
 
@@ -53,26 +55,30 @@ void sampler_destroy(struct sampler *sampler)
     free(sampler);
 }
 
+static void add_process(struct sampled_rank *rank, pid_t pid)
+{
+    if (pid && !proc_tree_find(&rank->processes, pid))
+        proc_tree_add(&rank->processes, &(struct proc_info){.pid = pid});
+}
+
 /* A rank's processes are those of its session. Asking for a session is far cheaper than reading
  * each process's parent. */
-static void list_processes(struct sampler *sampler)
+static void list_processes_if_due(struct sampler *sampler)
 {
-    micros began = clock_thread_micros();
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    if (clock_now() - sampler->last_listing < host.procs * LISTING_INTERVAL_FOR_EACH_TASK)
+        return;
+    sampler->last_listing = clock_now();
     struct numbers everyone = {0};
     proc_tree_list_ids(&everyone);
     for (size_t i = 0; i < everyone.count; i++) {
-        pid_t pid = (pid_t)everyone.items[i];
-        pid_t session = getsid(pid);
-        for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count;
-             rank++)
-            if (rank->hook->root &&
-                (session == rank->hook->root || pid == rank_hook_process(rank->hook)) &&
-                !proc_tree_find(&rank->processes, pid))
-                proc_tree_add(&rank->processes, &(struct proc_info){.pid = pid});
+        pid_t session = getsid((pid_t)everyone.items[i]);
+        for (size_t place = 0; session > 0 && place < sampler->count; place++)
+            if (session == sampler->items[place].hook->root)
+                add_process(&sampler->items[place], (pid_t)everyone.items[i]);
     }
     numbers_free(&everyone);
-    sampler->next_listing =
-        clock_micros() + (TIME_FOR_EACH_LISTING * (clock_thread_micros() - began));
 }
 
 static uint64_t find_address_room(pid_t pid, const struct proc_memory *memory)
@@ -94,6 +100,8 @@ static uint64_t sample_rank(struct sampled_rank *rank, micros elapsed, struct ra
     size_t kept = 0;
     *usage = (struct rank_usage){.rank = rank->hook->rank};
     rank->address_room = UINT64_MAX;
+    add_process(rank, rank->hook->root);
+    add_process(rank, main);
     for (size_t i = 0; i < tree->count; i++) {
         struct proc_info before = tree->members[i];
         struct proc_info *now = &tree->members[kept];
@@ -196,8 +204,7 @@ void sampler_answer(struct sampler *sampler, const struct sample_request *reques
             sampler->items[i].hook = ranks_hook_at(sampler->ranks, i);
         }
     }
-    if (answer.heard >= sampler->next_listing)
-        list_processes(sampler);
+    list_processes_if_due(sampler);
     uint64_t anonymous = 0;
     answer.usages = mem_array(sampler->count, sizeof *answer.usages);
     for (struct sampled_rank *rank = sampler->items; rank < sampler->items + sampler->count; rank++)
