@@ -14,6 +14,10 @@
 
 enum { PIECE_SIZE = 64 << 10, BACKGROUND_PAUSE_MS = 250, MOST_KEPT = 16 << 20 };
 
+/* A terminal goes on after an end of file, so the thread passes that on as this line. A debugger
+ * knows it too. */
+#define CTRL_D "\x04\n"
+
 struct stdin_relay {
     struct agent_group *agents;
     struct console *console;
@@ -23,6 +27,7 @@ struct stdin_relay {
     bool may_have_unread; /* in rank 0's pipe */
     bool is_reclaiming;
     bool has_reclaimed;
+    bool ends_after_piece; /* for rank 0 */
     bool has_ended;
     bool is_terminal;
     bool may_restart;
@@ -54,6 +59,8 @@ static void *copy_standard_input(void *argument)
             poll(NULL, 0, BACKGROUND_PAUSE_MS);
         else if (got < 0 && (errno == EAGAIN || errno == EINTR))
             poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+        else if (got == 0 && tcgetpgrp(STDIN_FILENO) > 0)
+            fd_write_all(fd, CTRL_D, strlen(CTRL_D));
         else if (got <= 0 || fd_write_all(fd, bytes, (size_t)got) < (size_t)got)
             break;
     }
@@ -141,17 +148,21 @@ static void on_readable(EVENT_ARGS)
     }
     ssize_t got = read(event_fd, bytes, sizeof bytes);
     size_t length = got > 0 ? (size_t)got : 0;
+    bool is_ctrl_d = input->is_terminal && length >= strlen(CTRL_D) &&
+                     memcmp(bytes + length - strlen(CTRL_D), CTRL_D, strlen(CTRL_D)) == 0;
     input->has_ended = length == 0;
     if (is_for_debugger(input))
         breakpoints_type(input->breakpoints, (struct bytes){bytes, length});
     if (!is_for_debugger(input) || length == 0) {
+        length -= is_ctrl_d ? strlen(CTRL_D) : 0;
         remember(input, bytes, length);
         send_to_rank(input, (struct bytes){bytes, length});
+        input->ends_after_piece = is_ctrl_d && length;
     }
     follow_room(input);
     if (length == 0)
         console_allow_prompts(input->console, false);
-    else if (input->is_terminal && bytes[length - 1] == '\n')
+    else if (input->is_terminal && !is_ctrl_d && bytes[length - 1] == '\n')
         console_note_enter(input->console);
 }
 
@@ -208,6 +219,9 @@ void stdin_relay_resume(struct stdin_relay *input)
     if (!input)
         return;
     input->is_piece_out = false;
+    if (input->ends_after_piece)
+        send_to_rank(input, (struct bytes){"", 0});
+    input->ends_after_piece = false;
     follow_room(input);
 }
 

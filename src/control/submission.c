@@ -269,7 +269,8 @@ static void tell_of_queuing(const struct submission *submission, const struct jo
 {
     char line[1024] = "";
     char *path = run_dir_events_path(submission->run_directory);
-    if (job->on_event && file_read_start(path, line, sizeof line) == 0 && strchr(line, '\n')) {
+    if (job->on_event.count && file_read_start(path, line, sizeof line) == 0 &&
+        strchr(line, '\n')) {
         strchr(line, '\n')[1] = '\0';
         event_command_tell(job, "queued", line);
     }

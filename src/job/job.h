@@ -107,7 +107,7 @@ struct job {
     millis hang_timeout;
     char *progress_file;
     struct strv fail_on;
-    char *on_event;
+    struct strv on_event;
     bool no_python_hook;
     bool detach;
     bool until_done;

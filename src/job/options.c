@@ -251,7 +251,7 @@ const struct option options[] = {
      LIST(OF_JOB(fail_on)), .check = value_check_pattern,
      .help = "End the attempt, as a failure, when a rank prints a line that matches."},
     {.group = GROUP_SUPERVISION, .name = "on-event", .value_name = "COMMAND",
-     TEXT(OF_JOB(on_event)), .check = value_check_command,
+     LIST(OF_JOB(on_event)), .check = value_check_command,
      .help = "Run this shell command for each event, such as a failure, with its JSON on standard input."},
     {.group = GROUP_SUPERVISION, .name = "no-python-hook", FLAG(OF_JOB(no_python_hook)),
      .help = "Do not watch Python ranks from inside; read only their output."},

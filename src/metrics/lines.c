@@ -114,3 +114,12 @@ void splitter_finish(struct splitter *splitter)
 {
     end_line(splitter, '\0');
 }
+
+bool splitter_holds_whole_bar(const struct splitter *splitter)
+{
+    size_t length = splitter->length <= LONGEST_LINE ? splitter->length : 0;
+    while (length && splitter->text[length - 1] == ' ')
+        length--;
+    return length && splitter->text[length - 1] == ']' && memchr(splitter->text, '[', length) &&
+           memchr(splitter->text, '/', length);
+}

@@ -34,3 +34,6 @@ struct splitter {
 /* A NUL follows the bytes. A line that is too long is passed over. */
 void splitter_feed(struct splitter *splitter, const char *bytes, size_t length);
 void splitter_finish(struct splitter *splitter);
+/* Whether the unfinished line is all of a drawing by tqdm, which ends one only as it begins the
+ * next. */
+bool splitter_holds_whole_bar(const struct splitter *splitter);

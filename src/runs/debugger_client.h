@@ -3,9 +3,10 @@
 
 #include "runs/registry.h"
 
-/* Zeroed, but for the rank. */
+/* Zeroed, but for the first two fields. */
 struct debugger_client {
     uint32_t rank; /* or NO_RANK for the one that stopped first */
+    bool is_rank_given;
     struct buffer typed;
     bool has_input_ended;
     bool has_sent;

@@ -26,6 +26,7 @@ enum { ATTACHED_TAIL = 10, ATTACHED_LINES = 200 };
 struct track {
     struct log_reader reader; /* has no path unless the rank is chosen */
     char *label;
+    uint32_t number;
     struct source source;
     uint64_t size; /* of the log when this round began */
     struct log_gap *gaps;
@@ -49,6 +50,8 @@ struct playback {
     millis round_began; /* of the round before, since 1970; 0 in the first */
     struct screen screen;
     struct debugger_client *client; /* only for attach */
+    struct track *prompting;        /* whose prompt has the cursor; or NULL */
+    millis prompt_seen;
     unsigned polls;
     int write_error;
 };
@@ -59,6 +62,7 @@ static void choose_track(struct playback *playback, struct track *track,
     const char *role = path_last_name(rank->role);
     long long number = rank->number;
     playback->chosen_count++;
+    track->number = rank->number;
     track->reader.path = str_format("%s/%s%s/rank-%lld.log", playback->run->directory,
                                     *role ? RUN_DIR_ROLES "/" : ".", role, number);
     track->label = str_format("[%s%s%lld] ", role, *role ? ":" : "", number);
@@ -140,7 +144,6 @@ static bool take_rank_bytes(void *context, const char *bytes, size_t length)
     if (playback->attempt_line)
         write_attempt_line(playback);
     screen_add(screen, source, bytes, length);
-    source->may_prompt = playback->client && text_ends_with(buffer_text(&source->held), "(Pdb) ");
     if (!screen->is_terminal && source->is_bar &&
         screen->time - source->written_at >= screen->bar_interval)
         screen_refresh(screen);
@@ -264,6 +267,31 @@ static void play_in_order(struct playback *playback)
     log_order_forget_stretches(order);
 }
 
+static bool shows_prompt(struct track *track)
+{
+    return track->source.held.length && text_ends_with(buffer_text(&track->source.held), "(Pdb) ");
+}
+
+/* The user types to the rank whose prompt has the cursor. A rank keeps that while it steps. */
+static void choose_prompt(struct playback *playback)
+{
+    struct track *own = playback->prompting;
+    if (own && shows_prompt(own))
+        playback->prompt_seen = clock_now();
+    if (own && clock_now() - playback->prompt_seen < SECOND)
+        return;
+    if (own)
+        own->source.may_prompt = false;
+    for (own = playback->tracks; own < playback->tracks + playback->count && !shows_prompt(own);)
+        own++;
+    playback->prompting = own < playback->tracks + playback->count ? own : NULL;
+    playback->prompt_seen = clock_now();
+    if (playback->prompting)
+        own->source.may_prompt = true;
+    if (!playback->client->is_rank_given)
+        playback->client->rank = playback->prompting ? own->number : NO_RANK;
+}
+
 /* What the index does not cover comes rank by rank: the latest moment, and runs that have none. */
 static void play_all(struct playback *playback, bool is_last)
 {
@@ -281,6 +309,8 @@ static void play_all(struct playback *playback, bool is_last)
             screen_flush(&playback->screen);
     }
     play_own_words(playback, is_last);
+    if (playback->client)
+        choose_prompt(playback);
     if (!is_last && playback->screen.waiting_count)
         screen_refresh(&playback->screen);
     write_out(playback);
@@ -397,6 +427,7 @@ int playback_attach(const struct job *job, const struct command_flags *flags, st
                     "--rank '%.200s': attach connects to one rank; give its number, or follow "
                     "several with 'rankrun logs -f --rank'",
                     rank);
+    client.is_rank_given = rank != NULL;
     int status = play(job, flags, &client, err);
     debugger_client_free(&client);
     return status;

@@ -32,6 +32,7 @@ struct event_command {
     const struct job *job;
     struct strv waiting_names; /* of the events whose commands have not started */
     struct strv waiting_texts;
+    struct strv waiting_commands;
     struct running_command running[MOST_RUNNING];
     struct event *head_start_timer;
     unsigned complaints;
@@ -69,6 +70,7 @@ static void forget_oldest(struct event_command *runner)
 {
     strv_remove(&runner->waiting_names, 0);
     strv_remove(&runner->waiting_texts, 0);
+    strv_remove(&runner->waiting_commands, 0);
 }
 
 static void start_due(struct event_command *runner);
@@ -89,9 +91,11 @@ static void on_overdue(EVENT_ARGS)
     start_due(command->runner);
 }
 
-static void start(struct event_command *runner, struct running_command *command, const char *name,
-                  const char *json)
+/* For the oldest that waits. */
+static void start(struct event_command *runner, struct running_command *command)
 {
+    const char *name = *runner->waiting_names.items;
+    const char *json = *runner->waiting_texts.items;
     int input_fd = fd_create_memory_file("event");
     fd_write_all(input_fd, json, strlen(json));
     lseek(input_fd, 0, SEEK_SET);
@@ -99,7 +103,7 @@ static void start(struct event_command *runner, struct running_command *command,
                                         .timer = loop_timer(on_overdue, command),
                                         .name = str_copy(name),
                                         .output_fd = fd_create_memory_file("on-event")};
-    const char *const argv[] = {"sh", "-c", runner->job->on_event, NULL};
+    const char *const argv[] = {"sh", "-c", *runner->waiting_commands.items, NULL};
     struct spawn spawn = {.path = "/bin/sh",
                           .argv = (char *const *)argv,
                           .envp = environ,
@@ -125,7 +129,7 @@ static void start_due(struct event_command *runner)
          command++) {
         if (command->name)
             continue;
-        start(runner, command, *runner->waiting_names.items, *runner->waiting_texts.items);
+        start(runner, command);
         forget_oldest(runner);
     }
 }
@@ -137,7 +141,7 @@ static void on_head_start_over(EVENT_ARGS)
 
 struct event_command *event_command_create(const struct job *job)
 {
-    if (!job || !job->on_event)
+    if (!job || !job->on_event.count)
         return NULL;
     struct event_command *runner = mem_array(1, sizeof *runner);
     runner->job = job;
@@ -155,10 +159,13 @@ void event_command_send(struct event_command *runner, const char *name, const ch
 {
     if (!runner)
         return;
-    if (runner->waiting_names.count >= MOST_WAITING)
-        drop_oldest(runner);
-    strv_add(&runner->waiting_names, name);
-    strv_add(&runner->waiting_texts, json);
+    for (size_t i = 0; i < runner->job->on_event.count; i++) {
+        if (runner->waiting_names.count >= MOST_WAITING)
+            drop_oldest(runner);
+        strv_add(&runner->waiting_names, name);
+        strv_add(&runner->waiting_texts, json);
+        strv_add(&runner->waiting_commands, runner->job->on_event.items[i]);
+    }
     start_due(runner);
 }
 
@@ -184,18 +191,21 @@ void event_command_finish(struct event_command *runner)
         return;
     /* The last event matters most, so the command gets that one even if it is far behind. */
     if (!loop_run(is_idle, runner, LAST_WAIT) && runner->waiting_names.count) {
-        while (runner->waiting_names.count > 1)
+        while (runner->waiting_names.count > runner->job->on_event.count)
             drop_oldest(runner);
-        if (runner->running->name)
-            release(runner->running, "was killed, as the run was over");
-        event_del(runner->head_start_timer);
-        start_due(runner);
+        for (size_t i = 0; i < MOST_RUNNING && runner->waiting_names.count; i++) {
+            if (runner->running[i].name)
+                release(&runner->running[i], "was killed, as the run was over");
+            start(runner, &runner->running[i]);
+            forget_oldest(runner);
+        }
     }
     loop_run(is_idle, runner, LAST_WAIT);
     kill_running(runner);
     event_release(&runner->head_start_timer);
     strv_free(&runner->waiting_names);
     strv_free(&runner->waiting_texts);
+    strv_free(&runner->waiting_commands);
     free(runner);
 }
 

@@ -35,6 +35,17 @@ def test_the_prompt_appears_in_the_foreground(site, terminal):
     job.wait(0)
 
 
+def test_ctrl_d_leaves_interact_and_the_prompt_goes_on(here, terminal):
+    job = here.start("-n", 2, here.write("train.py", PROGRAM), 1, **terminal.streams)
+    terminal.wait_for("[1] (Pdb)")
+    terminal.type("interact\nsecret + 100\n")
+    terminal.wait_for("141")
+    terminal.type("\x04")
+    terminal.wait_for("now exiting")
+    terminal.type("c\n")
+    job.wait(0)
+
+
 def test_ranks_that_stop_together_take_turns(here):
     here.write("train.py", PROGRAM)
     job = here.start("-n", 2, "train.py", "01", stdin=subprocess.PIPE).wait_for_output("-> ", 2)

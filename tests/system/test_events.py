@@ -57,9 +57,10 @@ def test_a_file_of_that_name_is_the_users(here):
 
 def test_the_command_gets_each_event_and_no_text_of_a_rank_reaches_its_shell(site):
     program = "echo '$(touch pwned) `touch pwned`; touch pwned'; exit 3"
-    options = ["--on-event", "cat >>told", "--fail-on", "pwned"]
+    options = ["--on-event", "cat >>told", "--on-event", "cat >>also", "--fail-on", "pwned"]
     job = site.run(*site.ranks(2), *options, "sh", "-c", program, status=1)
-    assert (site.directory / "told").read_bytes() == job.stored("events.jsonl")
+    for name in ("told", "also"):
+        assert (site.directory / name).read_bytes() == job.stored("events.jsonl")
     assert "$(touch pwned)" in job.events[-1]["message"]
     assert not (site.directory / "pwned").exists()
 

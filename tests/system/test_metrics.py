@@ -139,6 +139,11 @@ def test_fail_on_ends_the_attempt(site, rest):
     job.assert_nothing_left()
 
 
+def test_fail_on_sees_a_bar_as_it_is_drawn(here):
+    program = "printf '\\r1/9 [00:01<00:08, 1.00it/s, loss=nan]'; sleep 600"
+    here.run("-n", 1, "--fail-on", "loss=nan", "sh", "-c", program, status=1)
+
+
 def test_bad_patterns(here):
     assert "at character 6: missing closing" in here.refuse("--fail-on", "loss(", "true")
     assert "matches every line" in here.refuse("--fail-on", "nan|", "true")
@@ -181,3 +186,31 @@ def test_hugging_faces_trainer(here, options, logging_steps):
     assert (metrics["step"], metrics["total_steps"], metrics["unit"]) == (60, 60, "it/s")
     losses = job.out.rpartition("expected")[2].split()
     assert metrics["loss"] == (pytest.approx(float(losses[-1]), 1e-3) if losses else None)
+
+
+LIGHTNING = """
+    import time, lightning, torch
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+        def training_step(self, batch):
+            time.sleep(0.05)
+            self.log("train_loss", 0.25, prog_bar=True)
+            return self.weight.sum()
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+    bar = lightning.pytorch.callbacks.RichProgressBar()
+    trainer = lightning.Trainer(max_steps=9000, callbacks=[bar], logger=False)
+    trainer.fit(Model(), torch.utils.data.DataLoader(range(10)))
+"""
+
+
+@pytest.mark.full
+def test_lightning_whose_bar_prints_nothing(here):
+    program = here.write("train.py", LIGHTNING)
+    here.start("-n", 1, "--run-dir", "run", "--venv", TOOLS / "frameworks", program)
+    wait_for((here.directory / "run/rank-0.log").exists)
+    wait_for(lambda: (ask(here)["metrics"]["step"] or 0) > 30)
+    metrics = ask(here)["metrics"]
+    assert (metrics["loss"], metrics["total_steps"], metrics["unit"]) == (0.25, 9000, "steps/s")

@@ -78,6 +78,8 @@ void fail_on_read(struct fail_on *fail_on, struct rank_lines *lines, enum stream
     }
     fail_on->rank = lines->rank;
     splitter_feed(*splitter, bytes.data, bytes.length);
+    if ((*splitter)->is_redrawn && splitter_holds_whole_bar(*splitter))
+        splitter_finish(*splitter);
 }
 
 void fail_on_finish(struct fail_on *fail_on, struct rank_lines *lines)

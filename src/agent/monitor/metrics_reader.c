@@ -50,14 +50,6 @@ static size_t measure_unfinished(const char *bytes, size_t length)
     return count;
 }
 
-/* tqdm ends a drawing only as it begins the next. Such a drawing is read now, and again then. */
-static bool is_whole_bar(const char *bytes, size_t length)
-{
-    while (length && (bytes[length - 1] == ' '))
-        length--;
-    return length && bytes[length - 1] == ']';
-}
-
 /* Returns how many bytes it has read. */
 static size_t read_stream(struct metrics_reader *reader, struct rank_metrics *rank,
                           enum stream stream, bool is_last)
@@ -74,12 +66,23 @@ static size_t read_stream(struct metrics_reader *reader, struct rank_metrics *ra
     reader->rank = rank;
     reader->written = tail->written;
     splitter_feed(reader->splitter, text + cut, length - cut);
-    if (is_last || is_whole_bar(text + length - unfinished, unfinished))
+    if (is_last || splitter_holds_whole_bar(reader->splitter))
         splitter_finish(reader->splitter);
     reader->splitter->length = 0;
     rank->unread[stream] = unfinished + (unfinished == length && cut);
     buffer_free(&copy);
     return length;
+}
+
+static void send_news(struct metrics_reader *reader, const struct rank_metrics *rank)
+{
+    struct rank_progress own = {rank->rank, rank->progress_reader.progress};
+    if (reader->has_news && rank_progress_leads(&own, &reader->leader)) {
+        reader->leader = own;
+        send_progress(reader, rank);
+    }
+    reader->last_progress = reader->has_news ? clock_now() : reader->last_progress;
+    reader->has_news = false;
 }
 
 static size_t read_rank(struct metrics_reader *reader, struct rank_metrics *rank, bool is_last)
@@ -92,15 +95,10 @@ static size_t read_rank(struct metrics_reader *reader, struct rank_metrics *rank
     }
     if (rank->is_due)
         TAILQ_REMOVE(&reader->due, rank, others);
-    rank->is_due = reader->has_news = false;
+    rank->is_due = false;
     size_t length = read_stream(reader, rank, STREAM_OUT, is_last);
     length += read_stream(reader, rank, STREAM_ERR, is_last);
-    struct rank_progress own = {rank->rank, rank->progress_reader.progress};
-    if (reader->has_news && rank_progress_leads(&own, &reader->leader)) {
-        reader->leader = own;
-        send_progress(reader, rank);
-    }
-    reader->last_progress = reader->has_news ? clock_now() : reader->last_progress;
+    send_news(reader, rank);
     return length;
 }
 
@@ -144,6 +142,15 @@ void metrics_reader_note_output(struct metrics_reader *reader, struct rank_metri
     TAILQ_INSERT_TAIL(&reader->due, rank, others);
     if (!timer_is_running(reader->timer))
         timer_start(reader->timer, 0);
+}
+
+void metrics_reader_take_line(struct metrics_reader *reader, struct rank_metrics *rank,
+                              const char *line)
+{
+    reader->rank = rank;
+    reader->written = clock_now();
+    take_line(reader, &(struct line){.text = line, .length = strlen(line)});
+    send_news(reader, rank);
 }
 
 void metrics_reader_finish(struct metrics_reader *reader, struct rank_metrics *rank)

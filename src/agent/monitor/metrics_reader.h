@@ -28,6 +28,9 @@ void metrics_reader_destroy(struct metrics_reader *reader);
 /* So many bytes have been added to that tail. */
 void metrics_reader_note_output(struct metrics_reader *reader, struct rank_metrics *rank,
                                 enum stream stream, size_t length);
+/* For a line that is not in the rank's output. */
+void metrics_reader_take_line(struct metrics_reader *reader, struct rank_metrics *rank,
+                              const char *line);
 /* For a rank that has ended, whose last figures must precede the news of its end. */
 void metrics_reader_finish(struct metrics_reader *reader, struct rank_metrics *rank);
 /* When a rank last showed a figure, or 0. */

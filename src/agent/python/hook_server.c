@@ -212,6 +212,8 @@ static void take_line(struct hook_connection *connection, const char *line, size
         note_stack(hook, json_object_get(report, "stack"), json_object_get(report, "handling"));
     else if (json_object_get(report, "world_of_one"))
         note_world_of_one(hook, report);
+    else if (json_object_get(report, "figures"))
+        hook->take_figures(hook->owner, json_text_at(report, "figures"));
     else if (json_object_get(report, "training_bar"))
         hook->training_bar_length = (uint64_t)json_integer_at(report, "training_bar");
     else if (json_object_get(report, "arrivals"))

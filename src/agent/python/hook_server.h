@@ -7,6 +7,7 @@
  *   collectives   objects with the fields of struct collective
  *   stack         the main thread's frames, with `handling` for a chain that the thread is handling
  *   world_of_one  a framework's name, with `remedy`
+ *   figures       a line with the step and the loss, for a program that prints none
  *   training_bar  the length of a bar that is to be the training's
  *   arrivals      the fields of struct arrivals, with the hook's own clock, and maybe a `profile`
  * Any other line is part of a dump by faulthandler.
@@ -39,6 +40,7 @@ struct rank_hook {
 
     /* Those that use the hook fill these in. The arrivals and the profile are borrowed. */
     void (*printed)(void *owner, const char *text);
+    void (*take_figures)(void *owner, const char *line);
     void *owner;
     void (*take_arrivals)(void *context, struct arrivals *arrivals, struct profile *profile);
     void *arrival_context;

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 hook: Hook = globals()["hook"]  # Hook.load has put it there
 reporter = hook.load("rankrun_reporter")
 
+CTRL_D = b"\x04\n"
+
 
 class Console(io.TextIOBase):
     """It has its own connection, which may block and which the hook's thread does not read."""
@@ -46,7 +48,7 @@ class Console(io.TextIOBase):
             if not piece:
                 break
             line += piece
-        return line.decode(errors="replace")
+        return "" if line == CTRL_D else line.decode(errors="replace")
 
 
 console: Console | None = None
@@ -60,15 +62,18 @@ def connect(debugger: Any, frame: FrameType | None) -> Callable[[], None] | None
     own = console = console or Console()
     with contextlib.suppress(Exception):
         sys.stdout.flush()
-    own.send(stopped="".join(reporter.describe_stack(frame)[:1]))
-    former = debugger.stdin, debugger.stdout, debugger.use_rawinput
+    frames = reporter.describe_stack(frame)
+    users = [each for each in frames if "/torch/distributed/" not in each]
+    own.send(stopped="".join(users[:1]))
+    former = debugger.stdin, debugger.stdout, debugger.use_rawinput, sys.stdin
+    sys.stdin = own  # for interact, and for the questions that pdb asks with input()
     debugger.stdin, debugger.stdout, debugger.use_rawinput = own, own, False
     # Many programs replace print on every rank but 0 with a function that prints nothing.
     debugger.message = lambda text, end="\n": own.write(f"{text}{end}")
     debugger.error = lambda text: own.write(f"*** {text}\n")
 
     def disconnect() -> None:
-        debugger.stdin, debugger.stdout, debugger.use_rawinput = former
+        debugger.stdin, debugger.stdout, debugger.use_rawinput, sys.stdin = former
         vars(debugger).pop("message", None)
         vars(debugger).pop("error", None)
         own.send(resumed=True)

@@ -108,8 +108,32 @@ def check_lightning(owner: Any) -> None:
         report_world_of_one("Lightning", f"give its {type(trainer).__name__} {arguments}")
 
 
+def describe_fit(reference: Callable[[], Any]) -> str:
+    """Runs on the hook's thread, so it reads only numbers that the bar has fetched already."""
+    trainer = reference()
+    if not trainer or not trainer.global_step:
+        return ""
+    has_total = trainer.max_steps > 0 and trainer.max_epochs in (None, -1)
+    shown = dict(trainer._logger_connector._progress_bar_metrics)
+    losses = (f"{name}={value}" for name, value in shown.items() if "loss" in name)
+    total = f"/{trainer.max_steps}" if has_total else ""
+    return ", ".join([f"step {trainer.global_step}{total}", *losses])
+
+
+def on_fit(loop: Any) -> None:
+    """Off a terminal, Lightning's bar with Rich prints nothing until the training is over."""
+    check_lightning(loop)
+    kinds = type(loop.trainer.progress_bar_callback).__mro__
+    if loop.trainer.is_global_zero and any(kind.__name__ == "RichProgressBar" for kind in kinds):
+        reference = sys.modules["weakref"].ref(loop.trainer)
+        hook.load("rankrun_reporter").describe_figures = lambda: hook.call(
+            __name__, "describe_fit", reference
+        )
+        start_thread()
+
+
 def attach_to_trainer(module: Any) -> None:
-    wrap_once(module._FitLoop, "reset", "check_lightning")
+    wrap_once(module._FitLoop, "reset", "on_fit")
 
 
 def attach_to_fabric(module: Any) -> None:

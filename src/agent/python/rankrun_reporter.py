@@ -34,6 +34,8 @@ is_finished = False
 has_reported_uncaught = False
 progress: object = None
 profile: Any = None
+describe_figures: Callable[[], str | None] = str
+figures: str | None = ""
 
 
 def encode(value: Any) -> str:
@@ -135,6 +137,13 @@ def report_progress() -> bool:
     return bool(former != progress)
 
 
+def report_figures() -> None:
+    global figures
+    former, figures = figures, describe_figures()
+    if figures and figures != former:
+        send(figures=figures)
+
+
 def answer(frame: FrameType | None, handled: BaseException | None = None) -> None:
     """Runs on the hook's thread, or without one in a signal handler of the main thread."""
     report_uncaught()
@@ -206,6 +215,7 @@ def serve() -> None:
                 if not is_asked and (not profile or time.monotonic() >= next_report):
                     next_report = time.monotonic() + POLL_MILLISECONDS / 1000
                     report_progress()
+                    report_figures()
     except Exception:
         return
 
@@ -223,5 +233,6 @@ def finish() -> None:
     is_finished = True
     if busy.acquire(timeout=5):
         report_uncaught()
+        report_figures()
         for report in exit_reports:
             report()

@@ -141,6 +141,12 @@ static void on_debugger_printed(void *context, const char *text)
     rank_output_insert(&rank->outputs[STREAM_OUT], text);
 }
 
+static void take_figures(void *context, const char *line)
+{
+    struct rank *rank = context;
+    metrics_reader_take_line(rank->ranks->metrics_reader, &rank->metrics, line);
+}
+
 static void read_last_error(struct rank *rank)
 {
     struct rank_hook *hook = &rank->hook;
@@ -228,6 +234,7 @@ static void settle(struct spawn_request *request, struct spawn_result result)
         ranks->alive++;
         rank_hook_attach(&rank->hook, ranks->hook_server, rank->number, request->child.pid);
         rank->hook.printed = on_debugger_printed;
+        rank->hook.take_figures = take_figures;
         rank->hook.owner = rank;
         if (rank->kept_user_signal)
             kill(request->child.pid, rank->kept_user_signal);

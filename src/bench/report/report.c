@@ -179,6 +179,7 @@ int report_make(const struct job *job, const struct report_flags *flags, const s
                 struct buffer *result, size_t *failed, struct error *err)
 {
     struct report_data data = {0};
+    bool is_only_page = false; /* the table would say only that the run has no final figure */
     int status = gather_report_data(paths, &flags->measuring, &data, err);
     if (paths->count == 1 && !flags->baseline && !data.sweeps &&
         stored_exists(*paths->items, RUN_FILE))
@@ -187,10 +188,16 @@ int report_make(const struct job *job, const struct report_flags *flags, const s
         scaling_work_out(&data);
         status = flags->baseline ? compare_with_baseline(flags, &data, err) : 0;
         const char *usual = job->json ? "json" : "table";
-        find_style(flags->format ? flags->format : usual, NULL)->add(&data, result);
+        is_only_page = data.lone_run && wants_html(flags) && !flags->format && !job->json &&
+                       !(data.count && data.cases->summary.count);
+        if (!is_only_page)
+            find_style(flags->format ? flags->format : usual, NULL)->add(&data, result);
     }
-    for (size_t i = 0; i < flags->outputs.count && status == 0; i++)
+    for (size_t i = 0; i < flags->outputs.count && status == 0; i++) {
         status = write_output(&data, flags->outputs.items[i], err);
+        if (status == 0 && is_only_page && !job->quiet)
+            buffer_printf(result, "Wrote %s\n", flags->outputs.items[i]);
+    }
     if (status == 0)
         status = judge(flags, &data, failed, err);
     report_data_free(&data);

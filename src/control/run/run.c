@@ -397,7 +397,7 @@ int run_perform(const struct run_spec *spec, struct run_request request, struct 
         if (is_in_job)
             conclude_allocation(&run);
         recorder_await_command(run.recorder);
-        if (is_in_job || spec->job->on_event)
+        if (is_in_job || spec->job->on_event.count)
             loop_run(is_console_drained, run.shared.console, SECOND);
     }
     tear_down(&run);
