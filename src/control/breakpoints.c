@@ -70,13 +70,19 @@ struct breakpoints *breakpoints_create(struct console *console,
     return breakpoints;
 }
 
+size_t breakpoints_index_of(const struct breakpoints *breakpoints, size_t launch, uint32_t rank)
+{
+    size_t index = 0;
+    while (index < breakpoints->count &&
+           (breakpoints->items[index].launch != launch || breakpoints->items[index].rank != rank))
+        index++;
+    return index;
+}
+
 void breakpoints_note(struct breakpoints *breakpoints, struct breakpoint where,
                       const struct debugger_news *news)
 {
-    size_t index = 0;
-    while (index < breakpoints->count && (breakpoints->items[index].launch != where.launch ||
-                                          breakpoints->items[index].rank != where.rank))
-        index++;
+    size_t index = breakpoints_index_of(breakpoints, where.launch, where.rank);
     bool is_new = index == breakpoints->count;
     if (is_new && news->state != DEBUGGER_STOPPED)
         return;

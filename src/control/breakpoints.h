@@ -45,6 +45,8 @@ void breakpoints_clear(struct breakpoints *breakpoints);
 /* From standard input, for the first. No bytes means end of file. */
 void breakpoints_type(struct breakpoints *breakpoints, struct bytes bytes);
 void breakpoints_forget_typed(struct breakpoints *breakpoints);
+/* Returns the count if that rank is at no breakpoint. */
+size_t breakpoints_index_of(const struct breakpoints *breakpoints, size_t launch, uint32_t rank);
 /* That rank's, or with NO_RANK the first; NULL if there is none. */
 struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint32_t rank);
 /* For one that is prompting. */

@@ -87,6 +87,16 @@ static void add(struct splitter *splitter, const char *bytes, size_t length)
     splitter->length += length;
 }
 
+struct splitter *splitter_create_for_stream(void (*take)(void *context, const struct line *line),
+                                            void *context)
+{
+    struct splitter *splitter = mem_array(1, sizeof *splitter);
+    splitter->take = take;
+    splitter->context = context;
+    splitter->decoding.has_begun = true;
+    return splitter;
+}
+
 void splitter_feed(struct splitter *splitter, const char *bytes, size_t length)
 {
     struct buffer decoded = {0};

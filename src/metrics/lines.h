@@ -31,6 +31,10 @@ struct splitter {
     char text[LONGEST_LINE + 1];
 };
 
+/* For a rank's own stream, which has no labels and no byte order mark. The caller frees the
+ * splitter. */
+struct splitter *splitter_create_for_stream(void (*take)(void *context, const struct line *line),
+                                            void *context);
 /* A NUL follows the bytes. A line that is too long is passed over. */
 void splitter_feed(struct splitter *splitter, const char *bytes, size_t length);
 void splitter_finish(struct splitter *splitter);

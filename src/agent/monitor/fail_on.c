@@ -70,12 +70,8 @@ void fail_on_read(struct fail_on *fail_on, struct rank_lines *lines, enum stream
     if (!fail_on || fail_on->has_matched)
         return;
     struct splitter **splitter = &lines->splitters[stream];
-    if (!*splitter) {
-        *splitter = mem_array(1, sizeof **splitter);
-        (*splitter)->take = take_line;
-        (*splitter)->context = fail_on;
-        (*splitter)->decoding.has_begun = true;
-    }
+    if (!*splitter)
+        *splitter = splitter_create_for_stream(take_line, fail_on);
     fail_on->rank = lines->rank;
     splitter_feed(*splitter, bytes.data, bytes.length);
     if ((*splitter)->is_redrawn && splitter_holds_whole_bar(*splitter))

@@ -36,19 +36,10 @@ static void read_list(pid_t pid, const char *name, struct strv *list)
     free(path);
 }
 
-static const struct proc_info *find_parent(const struct proc_tree *tree,
-                                           const struct proc_info *child)
-{
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->members[i].pid == child->parent)
-            return &tree->members[i];
-    return NULL;
-}
-
 /* A Python program that runs mpirun uses it as a tool, as for a simulation of each rank's own. */
 static bool is_under_python(const struct proc_tree *tree, const struct proc_info *process)
 {
-    while ((process = find_parent(tree, process)))
+    while ((process = proc_tree_find(tree, process->parent)))
         if (process_is_python(process->pid))
             return true;
     return false;

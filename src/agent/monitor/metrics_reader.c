@@ -87,12 +87,8 @@ static void send_news(struct metrics_reader *reader, const struct rank_metrics *
 
 static size_t read_rank(struct metrics_reader *reader, struct rank_metrics *rank, bool is_last)
 {
-    if (!reader->splitter) {
-        reader->splitter = mem_array(1, sizeof *reader->splitter);
-        reader->splitter->take = take_line;
-        reader->splitter->context = reader;
-        reader->splitter->decoding.has_begun = true;
-    }
+    if (!reader->splitter)
+        reader->splitter = splitter_create_for_stream(take_line, reader);
     if (rank->is_due)
         TAILQ_REMOVE(&reader->due, rank, others);
     rank->is_due = false;

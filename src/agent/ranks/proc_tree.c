@@ -66,11 +66,9 @@ static bool parse_stat(char *text, struct proc_info *process)
 /* Leaves the text empty if the process is gone. */
 static void read_file_of(pid_t pid, const char *name, char *text, size_t size)
 {
-    snprintf(text, size, "/proc/%d/%s", pid, name);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
-    fd_close(&fd);
-    text[length < 0 ? 0 : length] = '\0';
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    file_read_start(path, text, size);
 }
 
 bool proc_info_read(pid_t pid, struct proc_info *process)

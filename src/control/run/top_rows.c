@@ -49,10 +49,7 @@ struct row {
 static bool is_at_breakpoint(const struct run *run, size_t launch, uint32_t rank)
 {
     const struct breakpoints *breakpoints = run->shared.breakpoints;
-    for (size_t i = 0; i < breakpoints->count; i++)
-        if (breakpoints->items[i].launch == launch && breakpoints->items[i].rank == rank)
-            return true;
-    return false;
+    return breakpoints_index_of(breakpoints, launch, rank) < breakpoints->count;
 }
 
 static enum oddity find_oddity(const struct run *run, size_t index, uint32_t rank)
