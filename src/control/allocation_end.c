@@ -2,6 +2,7 @@
 
 #include "base/capture.h"
 #include "base/env.h"
+#include "engine/slurm/job_state.h"
 #include "engine/slurm/time_limit.h"
 
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct allocation_end {
     struct event *question_timer;
     struct event *stop_timer;
     struct capture_batch *question;
+    struct capture_batch *state_question;
 };
 
 static void on_answer(void *context, struct captured *answer)
@@ -71,11 +73,35 @@ struct allocation_end *allocation_end_watch(const struct strv *env, millis grace
     return end;
 }
 
+static void on_state(void *context, struct captured *answer)
+{
+    const struct allocation_end *end = context;
+    if (slurm_job_is_being_ended(buffer_text(&answer->out), env_text(end->env, "SLURM_JOB_ID")))
+        end->handler.has_come(end->handler.context);
+}
+
+void allocation_end_ask(struct allocation_end *end)
+{
+    if (!end || end->state_question)
+        return;
+    struct strv argv = {0};
+    strv_add_each(&argv, "scontrol", "-o", "show", "job", env_text(end->env, "SLURM_JOB_ID"));
+    capture_start(&end->state_question, &(struct capture){&argv, end->env, NULL, TIME_TO_ANSWER}, 1,
+                  1, on_state, end);
+    strv_free(&argv);
+}
+
+bool allocation_end_has_answered(const struct allocation_end *end)
+{
+    return !end || !end->state_question;
+}
+
 void allocation_end_destroy(struct allocation_end *end)
 {
     if (!end)
         return;
     capture_cancel(&end->question);
+    capture_cancel(&end->state_question);
     event_release(&end->question_timer);
     event_release(&end->stop_timer);
     free(end);

@@ -6,8 +6,11 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #define CAUSE_WAIT SECOND
+/* A scheduler signals a job's processes one after the other, and may come to rankrun's last. */
+#define SCHEDULER_LAG SECOND
 
 struct attempt {
     struct attempt_state state;
@@ -279,15 +282,28 @@ static void note_stop_request(struct attempt *attempt, struct failure failure)
         note_failure(attempt, failure);
 }
 
+bool attempt_may_have_obeyed_scheduler(const struct attempt *attempt)
+{
+    const struct attempt_state *state = &attempt->state;
+    const struct launch_state *launch = &state->launches[state->failure.launch];
+    if (state->failure.kind != FAILURE_RANK)
+        return state->failure.kind == FAILURE_NONE && launch->rank_count;
+    const struct rank_end *end = &launch->ranks[state->failure.index].end;
+    return attempt->now - state->failed_at <= SCHEDULER_LAG && !end->never_ran &&
+           (WIFEXITED(end->wait_status) || end->wait_status == SIGTERM) && !end->is_uncaught;
+}
+
 /* A scheduler may repeat SIGTERM, so only a person's keys mean "now". */
 static void on_signal(struct attempt *attempt, int number, bool by_scheduler)
 {
     bool impatient = !by_scheduler && (number == SIGINT || number == SIGQUIT);
     note_stop_request(attempt, (struct failure){FAILURE_SIGNAL, 0, (size_t)number, by_scheduler});
+    if (by_scheduler && attempt_may_have_obeyed_scheduler(attempt))
+        attempt->state.failure =
+            (struct failure){FAILURE_SIGNAL, attempt->state.failure.launch, (size_t)number, true};
     for (size_t i = 0; i < attempt->state.launch_count; i++) {
         struct launch_state *launch = &attempt->state.launches[i];
         if (launch->phase < PHASE_STOPPING) {
-
             stop(attempt, launch, number);
         } else if (launch->phase == PHASE_STOPPING && impatient && launch->was_killed) {
             abandon(attempt, launch);

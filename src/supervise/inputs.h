@@ -69,6 +69,7 @@ struct action {
         ACTION_CLOSE_INSPECTION, /* and give INPUT_WAITING_SEEN where that holds */
         ACTION_ANSWER_PS,
         ACTION_WIND_UP,     /* no rank is left, so the launches' helpers may go */
+        ACTION_ASK_SCHEDULER, /* whether it is ending the job; if so, give INPUT_SIGNAL */
         ACTION_CONCLUDE,    /* make the exit report, drop the launches, and give INPUT_CONCLUDED */
         ACTION_REPORT_STOP, /* the exit report is now that of a stop between attempts */
         ACTION_DISMISS_IDLE_AGENTS,

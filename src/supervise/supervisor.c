@@ -131,6 +131,8 @@ static void handle_in_attempt(struct supervisor *supervisor, const struct input 
         supervisor->slow_note_at = NEVER;
         hang_detector_stop(&supervisor->hang_detector);
         act(supervisor, ACTION_WIND_UP);
+        if (attempt_may_have_obeyed_scheduler(supervisor->attempt))
+            act(supervisor, ACTION_ASK_SCHEDULER);
         enter(supervisor, RUN_AWAITING_ENGINES, ENGINE_EXIT_TIME);
     }
     if (input->kind == INPUT_DEADLINE && supervisor->moment.now >= supervisor->slow_note_at)
@@ -335,9 +337,11 @@ static void handle_outside_attempt(struct supervisor *supervisor, const struct i
     bool is_signal = input->kind == INPUT_SIGNAL && !input->is_request;
     bool is_due =
         input->kind == INPUT_DEADLINE && supervisor->moment.now >= supervisor->phase_deadline;
-    if (input->kind == INPUT_HOST_UNFIT && supervisor->phase <= RUN_CONCLUDING)
+    bool is_late_news =
+        input->kind == INPUT_HOST_UNFIT || (input->kind == INPUT_SIGNAL && input->by_scheduler);
+    if (is_late_news && supervisor->phase <= RUN_CONCLUDING)
         pass_to_attempt(supervisor, input);
-    else if (input->kind == INPUT_CONCLUDED && supervisor->phase == RUN_CONCLUDING)
+    if (input->kind == INPUT_CONCLUDED && supervisor->phase == RUN_CONCLUDING)
         on_concluded(supervisor, input->conclusion);
     else if (input->kind == INPUT_WAIT_OVER)
         end_wait(supervisor, true);

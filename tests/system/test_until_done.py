@@ -70,6 +70,16 @@ def test_stopping_leaves_no_successor(remote, how):
     assert "stopped before it was done" in run.rankrun("wait", run.id, status=143).err
 
 
+def test_ranks_that_obey_scancel_before_rankrun_hears_of_it_have_not_succeeded(own_slurm):
+    script = "echo up; until [ -e obey ]; do sleep 0.01; done"
+    run = Submitted(own_slurm, "-H", "node1", "sh", "-c", script)
+    run.wait_for_log("up")
+    own_slurm.lab.sh("node1", "kill -STOP $(cat /run/slurmd.pid)")  # so that no signal arrives
+    own_slurm.lab.sh("trainer@head", f"scancel {run.job_id}")
+    own_slurm.write("obey", "")
+    assert wait_for(lambda: run.record["ended"] and run.record["status"]) == "stopped"
+
+
 def test_cancelling_the_waiting_job_makes_this_allocation_the_last(remote):
     run = submit_saver(remote, 9)
     run.wait_for_log("attempt 0")

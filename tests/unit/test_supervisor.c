@@ -357,6 +357,33 @@ TEST(a_stop_between_attempts_ends_the_run_in_every_phase)
     }
 }
 
+TEST(ranks_that_end_just_before_the_schedulers_signal_were_stopped)
+{
+    static const struct {
+        int wait_status;
+        millis lag;
+        unsigned status;
+    } cases[] = {{0, 0, OUTCOME_STOPPED},
+                 {W_EXITCODE(1, 0), SECOND / 2, OUTCOME_STOPPED},
+                 {W_EXITCODE(1, 0), 2 * SECOND, OUTCOME_FAILED},
+                 {SIGSEGV, 0, OUTCOME_FAILED}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct fake_engine *engine = begin((struct job){0}, 1, 0);
+        settle(engine);
+        for (size_t rank = 0; rank < engine->started_ranks[0]; rank++)
+            tell(engine, (struct input){.kind = INPUT_RANK_ENDED,
+                                        .index = rank,
+                                        .end.wait_status = cases[i].wait_status});
+        advance_to(engine, RUN_AWAITING_ENGINES);
+        engine->now += cases[i].lag;
+        ask_to_stop(engine,
+                    (struct input){.kind = INPUT_SIGNAL, .index = SIGTERM, .by_scheduler = true});
+        advance_to(engine, RUN_DONE);
+        assert_int_equal(engine->outcome.status, cases[i].status);
+        end(engine);
+    }
+}
+
 TEST(a_spare_replaces_one_silent_host_but_not_when_all_are_silent)
 {
     for (size_t lost = 1; lost <= HOSTS; lost += HOSTS - 1) {
@@ -497,5 +524,6 @@ RUN_TESTS(
     cmocka_unit_test(ranks_that_wait_for_nobody_are_stalled_only_if_they_are_silent_too),
     cmocka_unit_test(property_the_promises_hold_in_any_order_of_exits_losses_signals_and_timers),
     cmocka_unit_test(a_stop_between_attempts_ends_the_run_in_every_phase),
+    cmocka_unit_test(ranks_that_end_just_before_the_schedulers_signal_were_stopped),
     cmocka_unit_test(a_spare_replaces_one_silent_host_but_not_when_all_are_silent),
     cmocka_unit_test(a_job_is_hung_only_if_it_stays_silent_through_the_inspection))

@@ -231,6 +231,9 @@ void run_perform_action(struct run *run, const struct action *action)
     case ACTION_WIND_UP:
         perform_on_each_launch(run, action);
         break;
+    case ACTION_ASK_SCHEDULER:
+        allocation_end_ask(run->allocation_end);
+        break;
     case ACTION_ANSWER_PS:
         control_requests_answer(run);
         break;
@@ -276,7 +279,7 @@ bool run_wait_is_over(struct run *run)
     struct sink *logs = log_store_sink(run->shared.logs);
     switch (run->supervisor.phase) {
     case RUN_AWAITING_ENGINES:
-        return have_launches_finished(run);
+        return have_launches_finished(run) && allocation_end_has_answered(run->allocation_end);
     case RUN_CLEARING:
         return agent_pool_is_clear(run->shared.pool);
     case RUN_FINISHING_LOGS:

@@ -136,13 +136,18 @@ static void on_time_up(EVENT_ARGS)
     on_allocation_ending(context);
 }
 
-static void on_salloc_revoked(EVENT_ARGS)
+static void on_allocation_ended(void *context)
 {
-    struct run *run = context;
-    event_del(run->salloc_watcher);
-    run_tell(run,
+    run_tell(context,
              (struct input){
                  .kind = INPUT_SIGNAL, .index = SIGTERM, .by_scheduler = true, .is_request = true});
+}
+
+static void on_salloc_revoked(EVENT_ARGS)
+{
+    const struct run *run = context;
+    event_del(run->salloc_watcher);
+    on_allocation_ended(context);
 }
 
 static void watch_allocation(struct run *run)
@@ -153,7 +158,7 @@ static void watch_allocation(struct run *run)
     if (run->request.goal == GOAL_RUN)
         run->allocation_end =
             allocation_end_watch(&spec->slurm_env, spec->job->grace,
-                                 (struct allocation_end_handler){on_allocation_ending, run});
+                                 (struct allocation_end_handler){on_allocation_ending, on_allocation_ended, run});
     if (spec->salloc) {
         run->salloc_watcher =
             loop_watcher(spec->salloc->holder_fd, EV_READ, on_salloc_revoked, run);

@@ -30,13 +30,31 @@ void slurm_list_dead_nodes(const struct strv *env, const char *node_list, struct
 
 /* The id of an array's last job also stands for the whole array, so the line is picked by its id.
  */
+static const char *find_line(const char *answer, const char *job_id)
+{
+    char *start = str_format("JobId=%s ", job_id);
+    const char *line = strstr(answer, start);
+    free(start);
+    return line;
+}
+
+/* A preempted job stays RUNNING for its GraceTime, though its processes have been signalled. */
+bool slurm_job_is_being_ended(const char *answer, const char *job_id)
+{
+    const char *line = find_line(answer, job_id);
+    char *state = scontrol_field(line ? line : "", "JobState");
+    bool is = regex_matches("^(?:COMPLETING|CANCELLED|TIMEOUT|PREEMPTED)$", state) ||
+              (line && scontrol_field_holds(line, "PreemptTime", ":"));
+    free(state);
+    return is;
+}
+
 struct slurm_job_state slurm_job_state_read(const struct strv *env, const char *job_id)
 {
     struct buffer said = {0};
     slurm_call(env, (const char *const[]){"scontrol", "-o", "show", "job", job_id, NULL}, &said,
                &(struct error){0});
-    char *start = str_format("JobId=%s ", job_id);
-    const char *line = strstr(buffer_text(&said), start);
+    const char *line = find_line(buffer_text(&said), job_id);
     struct slurm_job_state state = {.is_known = line != NULL};
     if (line) {
         state.is_running = scontrol_field_holds(line, "JobState", "RUNNING");
@@ -47,7 +65,6 @@ struct slurm_job_state slurm_job_state_read(const struct strv *env, const char *
         state.restarts = scontrol_number(line, "Restarts");
         slurm_list_dead_nodes(env, getenv("SLURM_JOB_NODELIST"), &state.dead_nodes);
     }
-    free(start);
     buffer_free(&said);
     return state;
 }

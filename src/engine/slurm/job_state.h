@@ -17,6 +17,9 @@ struct slurm_job_state {
     struct strv dead_nodes; /* among the job's; the caller frees the list */
 };
 
+/* Reads the answer of "scontrol -o show job". */
+bool slurm_job_is_being_ended(const char *answer, const char *job_id);
+
 /* These calls wait. The list may be NULL. */
 void slurm_list_dead_nodes(const struct strv *env, const char *node_list, struct strv *nodes);
 struct slurm_job_state slurm_job_state_read(const struct strv *env, const char *job_id);
