@@ -381,7 +381,15 @@ static void serve(struct agent *agent, struct cipher *cipher)
     channel_destroy(agent->channel);
 }
 
-int agent_run(struct cipher *cipher)
+/* srun sends the binary to all nodes if any lacks it, and stalls unless every task reads. */
+static void discard_step_input(EVENT_ARGS)
+{
+    char bytes[64 << 10];
+    if (read(event_fd, bytes, sizeof bytes) <= 0)
+        watcher_close(context);
+}
+
+int agent_run(struct cipher *cipher, int step_input)
 {
     struct agent agent = {.keeper = getpid(),
                           .longest_silence = HOST_CONFIG_TIMEOUT,
@@ -395,7 +403,13 @@ int agent_run(struct cipher *cipher)
     loop_watch_signals((const int[]){SCHEDULER_SIGNALS, SIGNAL_FROM_KEEPER, 0}, on_signal, &agent);
     subprocess_observe((struct reaping_observer){on_reaping, on_children_reaped, &agent});
     strv_add_array(&agent.login_env, environ);
+    struct event *input_watcher =
+        step_input < 0 ? NULL
+                       : loop_watcher(step_input, EV_READ, discard_step_input, &input_watcher);
+    if (input_watcher)
+        event_add(input_watcher, NULL);
     serve(&agent, cipher);
+    watcher_close(&input_watcher);
     strv_free(&agent.login_env);
     return 0;
 }

@@ -164,6 +164,24 @@ int socket_receive_fds(int socket_fd, int *fds)
     return (int)(length / sizeof *fds);
 }
 
+enum { KEEP_ALIVE_SECONDS = 2 };
+
+void socket_keep_alive(int fd, millis longest_silence)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEP_ALIVE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEP_ALIVE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT,
+               &(int){(int)min_millis(longest_silence, INT32_MAX)}, sizeof(int));
+}
+
+bool socket_has_fallen_silent(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_last_ack_recv > 2 * SECOND * KEEP_ALIVE_SECONDS;
+}
+
 char *socket_peer_address(int fd)
 {
     struct sockaddr_storage peer;

@@ -1,6 +1,7 @@
 /* Sockets. Functions that return -1 leave the reason in errno. */
 #pragma once
 
+#include "base/duration.h"
 #include "base/strv.h"
 
 #include <stdbool.h>
@@ -16,6 +17,11 @@ uint32_t socket_port(int fd);
  * up again for a moment. */
 int socket_start_connecting(const char *address, uint32_t port, const char **problem);
 void socket_send_promptly(int fd);
+/* Has the kernel close an idle connection whose other host has not answered for so long. A
+ * suspended process at the other end does not count as silent. */
+void socket_keep_alive(int fd, millis longest_silence);
+/* Whether the other host of such a connection has missed its answers. */
+bool socket_has_fallen_silent(int fd);
 /* The numeric address at the other end, or NULL. The caller frees it. */
 char *socket_peer_address(int fd);
 /* Adds the name's numeric addresses, and returns whether it has any. */

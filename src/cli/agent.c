@@ -13,6 +13,7 @@
 #include "prepare/remote_op_table.h"
 #include "prepare/sync/tunnel.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -29,10 +30,11 @@ static int run_with_ticket(const char *line)
             : NULL;
     strv_free(&ticket.addresses);
     if (cipher) {
+        int step_input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         dup2(fd, STDIN_FILENO);
         dup2(fd, STDOUT_FILENO);
         fd_close(&fd);
-        return agent_run(cipher);
+        return agent_run(cipher, step_input);
     }
     dprintf(STDOUT_FILENO, "%s%s\n", bootstrap_unlinked, err.text);
     return STATUS_OWN_FAILURE;
@@ -59,7 +61,7 @@ int command_agent(const struct invocation *invocation)
     if (announces)
         fd_write_all(STDOUT_FILENO, bootstrap_announcement, strlen(bootstrap_announcement));
     if ((announces || !*words) && !isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO))
-        return agent_run(NULL);
+        return agent_run(NULL, -1);
     struct error err;
     error_set(&err,
               "'agent' is internal; to run a program of that name, write 'rankrun run agent'");

@@ -2,6 +2,7 @@
 #include "control/run.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "control/detach.h"
 #include "control/peer.h"
@@ -16,17 +17,45 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static int run_prepared(struct run_spec *spec, struct slurm_run *slurm_run, struct error *err)
+/* A first host that replaces another goes on with the same run. If that run's directory can be seen
+ * from here, the run goes on in it too. */
+static struct stored_run *take_over_run(struct job *job, const struct rendezvous *rendezvous,
+                                        char **directory)
+{
+    const char *run_id = rendezvous ? rendezvous_standing(rendezvous)->run_id : NULL;
+    if (!run_id)
+        return NULL;
+    job->run_id = run_id;
+    *directory = job->run_dir ? str_copy(job->run_dir) : run_dir_usual_place(run_id);
+    struct stored_run *earlier =
+        *directory ? stored_run_load(*directory, true, &(struct error){0}) : NULL;
+    if (earlier && text_equal(earlier->run_id, run_id))
+        return earlier;
+    stored_run_destroy(earlier);
+    return NULL;
+}
+
+static int run_prepared(struct job *job, struct run_spec *spec, struct slurm_run *slurm_run,
+                        struct error *err)
 {
     if (spec->is_peer)
-        return command_conclude(&(struct buffer){0}, peer_attend(spec->job, err), err);
-    slurm_run_note_allocation(slurm_run, &spec->env, spec->job->is_submitted || spec->own_salloc);
+        return command_conclude(&(struct buffer){0}, peer_attend(job, err), err);
+    slurm_run_note_allocation(slurm_run, &spec->env, job->is_submitted || spec->own_salloc);
     int status = sync_beforehand(spec);
-    struct run_request request = {
-        .goal = GOAL_RUN, .slurm_run = slurm_run, .time_limit = spec->time_limit};
+    const char *own_id = job->run_id;
+    char *directory = NULL;
+    struct stored_run *taken_over = take_over_run(job, spec->rendezvous, &directory);
+    struct run_request request = {.goal = GOAL_RUN,
+                                  .time_limit = spec->time_limit,
+                                  .earlier = taken_over ? taken_over : slurm_run->earlier,
+                                  .directory = taken_over ? directory : slurm_run->directory,
+                                  .slurm_run = slurm_run};
     status = status ? status : run_perform(spec, request, err);
     rendezvous_dismiss(spec->rendezvous, status < 0 ? STATUS_OWN_FAILURE : status,
                        status < 0 ? err->text : NULL);
+    job->run_id = own_id;
+    stored_run_destroy(taken_over);
+    free(directory);
     return status;
 }
 
@@ -79,7 +108,7 @@ static int run_here(struct job *job, struct error *err)
                      ? -1
                      : run_spec_prepare(&spec, job, NULL, err);
         *err->text = status ? *err->text : '\0';
-        status = status ? status : run_prepared(&spec, &slurm_run, err);
+        status = status ? status : run_prepared(job, &spec, &slurm_run, err);
         if (job->snapshot && !job->is_submitted)
             remove_unused_snapshot(job);
     }

@@ -39,8 +39,11 @@ static json_t *list_forms(const struct option *option)
     case OPTION_FLAG:
         return json_pack("[{s:s}, o]", "type", "boolean", reference("formula"));
     case OPTION_COUNT:
-        return json_pack("[{s:s, s:i, s:i}, o]", "type", "integer", "minimum", !option->may_be_zero,
-                         "maximum", (int)option->most, reference("formula"));
+        return json_pack("[{s:s, s:i, s:i}, o, o*]", "type", "integer", "minimum",
+                         !option->may_be_zero, "maximum", (int)option->most, reference("formula"),
+                         option->fewest_offset ? json_pack("{s:s, s:s}", "type", "string",
+                                                           "pattern", "^[0-9]+:[0-9]+$")
+                                               : NULL);
     case OPTION_CHOICE:
         return json_pack("[{s:o}, o]", "enum", list_choices(option), reference("formula"));
     case OPTION_LIST:

@@ -112,12 +112,16 @@ int caller_configure(const struct job *job, const struct strv *env, struct host_
 
         .grace = job->grace,
         .lost_timeout = job->lost_timeout,
+        .start_timeout = job->start_timeout,
+        .reads_health = !job->no_health_gate,
+        .may_use_gpus = job->accelerator != ACCELERATOR_CPU,
         .progress_file = str_copy_or_null(job->progress_file),
         .progress_interval = job_progress_interval(job),
     };
     job_add_arguments(job, &config->arguments);
     strv_add_all(&config->setup, &job->setup);
     strv_add_all(&config->fail_on, &job->fail_on);
+    strv_add_all(&config->health_checks, &job->health_checks);
     add_modules(&job->preload, &config->preload);
     strv_add_all(&config->mounts, &job->mounts);
     strv_add_all(&config->container_args, &job->container_args);

@@ -26,6 +26,7 @@ struct launch_context {
     struct log_store *logs;
     struct run_watch *watch;
     struct breakpoints *breakpoints;
+    json_t *first_health;          /* as host_health.h has it */
     const char *run_directory;     /* or NULL */
     const char *current_directory; /* likewise */
     void (*tell)(void *context, const struct input *input);
@@ -43,7 +44,8 @@ struct launch_request {
     const struct launch_state *state;
     size_t index; /* the supervisor's */
     uint32_t attempt;
-    const struct numbers *ranks_per_host; /* of the first attempt; empty during that */
+    uint32_t growths;
+    const struct numbers *ranks_per_host; /* that each host's place has had before, or 0 */
 };
 
 struct launch;
@@ -100,4 +102,8 @@ void launch_redirect_input(struct launch *launch);
 
 /* Says what deserves a remark at the end, short of the exit report. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);
+/* Publishes EVENT_BAD_HOST for each host that was lost or has failed the health gate. */
+void launch_name_bad_hosts(const struct launch *launch);
+/* Whether the ranks have shown that they use collectives, as only PyTorch's tell the hook. */
+bool launch_has_used_collectives(const struct launch *launch);
 void launch_make_report(struct launch *launch, struct outcome outcome, struct exit_report *report);

@@ -1,14 +1,18 @@
 #include "control/remote_exec.h"
 
+#include "base/file.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "control/host_health.h"
 #include "job/bounds.h"
 #include "job/ranges.h"
 #include "output/events.h"
+#include "plan/container.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define SLOW (10 * SECOND)
 #define EXIT_TIME (2 * SECOND)
@@ -111,6 +115,23 @@ void remote_exec_start(struct remote_exec *remote, size_t host, const struct str
     start_task(remote, host, start, io);
 }
 
+struct strv remote_exec_enter_as_rank(const struct host_facts *facts, enum device_kind kind,
+                                      const char *script)
+{
+    struct strv argv = {0};
+    size_t wrapper_length = min_size(facts->wrapper_length, facts->argv_start.count);
+    for (size_t i = 0; i < wrapper_length; i++) {
+        strv_add(&argv, facts->argv_start.items[i]);
+        if (i == CONTAINER_VERB)
+            container_add_device_flag(&argv, kind);
+    }
+    const char *program =
+        wrapper_length < facts->argv_start.count ? facts->argv_start.items[wrapper_length] : "";
+    strv_add_each(&argv, "/bin/sh", "-c", script, "sh");
+    strv_add(&argv, text_starts_with(path_last_name(program), "python") ? program : "python3");
+    return argv;
+}
+
 static void start_program(struct remote_exec *remote, size_t host)
 {
     const struct job *job = remote->setting.job;
@@ -159,6 +180,7 @@ static void on_message(void *context, size_t host, struct message *message)
         if (remote->setting.starts_program)
             start_program(remote, host);
     } else if (message->type == MSG_REFUSED) {
+        target->is_unhealthy = message->refusal.is_unhealthy;
         target->refusal_status = (int)message->refusal.status;
         remote_exec_note_problem(remote, host, str_copy(message->refusal.reason));
         set_busy(remote, target, false);
@@ -170,6 +192,10 @@ static void on_message(void *context, size_t host, struct message *message)
         on_task_ended(remote, host, &message->ended);
     } else if (message->type == MSG_LEAVING) {
         remote_exec_note_problem(remote, host, str_copy(message->reason));
+    } else if (message->type == MSG_WARNING) {
+        strv_add(&target->warnings, message->reason);
+    } else if (message->type == MSG_SIGNAL && remote->setting.rendezvous) {
+        kill(getpid(), (int)message->signal.number); /* a joined host has got it */
     } else if (message->type == MSG_SCHEDULED) {
         follow_stop_request(remote, SIGTERM, true);
     } else if (message->type == MSG_STOPPED) {
@@ -184,6 +210,8 @@ static void on_linked(void *context, size_t host, bool can_be_cut)
     struct remote_exec *remote = context;
     struct message message = {.type = MSG_CONFIGURE, .config = remote->setting.config};
     message.config.link_can_be_cut = can_be_cut;
+    host_health_configure(remote->setting.first_health, &remote->setting.hosts->items[host],
+                          &message.config);
     agent_send(remote->agents, host, &message);
 }
 
@@ -286,32 +314,64 @@ struct remote_exec_setting remote_exec_setting_of(const struct run_spec *spec, b
                                           &spec->ssh,
                                           spec->job->start_timeout,
                                           in_context ? *full : bare,
-                                          false};
+                                          false,
+                                          spec->rendezvous,
+                                          NULL};
     setting.config.socket_dir = NULL;
-    setting.config.preload = (struct strv){0};
+    setting.config.preload = setting.config.health_checks = (struct strv){0};
     setting.config.wants_devices = setting.config.has_python_hook = false;
+    setting.config.reads_health = false;
     return setting;
 }
 
-int remote_exec_open(struct remote_exec *remote, struct remote_exec_setting setting,
-                     struct error *err)
+void remote_exec_add_health_gate(struct remote_exec_setting *setting, const struct run_spec *spec)
+{
+    setting->config.wants_devices = spec->config.wants_devices;
+    setting->config.reads_health = spec->config.reads_health;
+    setting->config.health_checks = spec->config.health_checks;
+}
+
+static int add_agents(struct remote_exec *remote, struct agent_pool *pool,
+                      struct remote_exec_setting setting, struct error *err)
 {
     *remote =
         (struct remote_exec){.setting = setting,
-                             .pool = agent_pool_create(on_interrupt, remote),
+                             .pool = pool ? pool : agent_pool_create(on_interrupt, remote),
+                             .owns_pool = !pool,
                              .targets = mem_array(setting.hosts->count, sizeof *remote->targets),
                              .count = setting.hosts->count,
                              .timer = loop_timer(on_overdue, remote)};
     remote->agents = agent_group_create(
         remote->pool, (struct agent_handlers){on_linked, on_message, on_lost, remote});
-    struct engine_request request = {
-        .job = setting.job, .hosts = setting.hosts, .env = setting.engine_env, .ssh = setting.ssh};
+    struct engine_request request = {.job = setting.job,
+                                     .hosts = setting.hosts,
+                                     .env = setting.engine_env,
+                                     .ssh = setting.ssh,
+                                     .rendezvous = setting.rendezvous};
     if (agent_group_add(remote->agents, setting.engine, request, err) < 0)
         return -1;
     for (size_t i = 0; i < remote->count; i++)
         set_busy(remote, &remote->targets[i], true);
+    return 0;
+}
+
+int remote_exec_open(struct remote_exec *remote, struct remote_exec_setting setting,
+                     struct error *err)
+{
+    if (add_agents(remote, NULL, setting, err) < 0)
+        return -1;
     remote_exec_wait(remote, setting.start_timeout);
     return 0;
+}
+
+void remote_exec_begin(struct remote_exec *remote, struct agent_pool *pool,
+                       struct remote_exec_setting setting)
+{
+    struct error err;
+    bool has_failed = add_agents(remote, pool, setting, &err) < 0;
+    for (size_t i = 0; i < remote->count && has_failed; i++)
+        remote_exec_note_problem(remote, i, str_copy(err.text));
+    set_timeout(remote, has_failed ? 0 : setting.start_timeout);
 }
 
 static bool has_finished(void *context)
@@ -319,26 +379,50 @@ static bool has_finished(void *context)
     return agent_group_has_finished(((struct remote_exec *)context)->agents);
 }
 
-void remote_exec_dismiss(struct remote_exec *remote)
+static void begin_dismissal(struct remote_exec *remote)
 {
-    if (remote->is_closing)
-        return;
     remote->is_closing = true;
     for (size_t i = 0; i < remote->count; i++)
         set_busy(remote, &remote->targets[i], !remote->targets[i].is_gone);
     stop(remote, SIGTERM, false);
+}
+
+void remote_exec_dismiss(struct remote_exec *remote)
+{
+    if (remote->is_closing)
+        return;
+    begin_dismissal(remote);
     remote_exec_wait(remote, NEVER);
     loop_run(has_finished, remote, EXIT_TIME);
 }
 
+bool remote_exec_advance_dismissal(struct remote_exec *remote)
+{
+    if (!remote->is_closing)
+        begin_dismissal(remote);
+    if (remote->busy_count)
+        return false;
+    if (!remote->awaits_engine)
+        set_timeout(remote, EXIT_TIME);
+    remote->awaits_engine = true;
+    return has_finished(remote) || !timer_is_running(remote->timer);
+}
+
 void remote_exec_close(struct remote_exec *remote)
+{
+    if (remote->pool)
+        remote_exec_dismiss(remote);
+    remote_exec_release(remote);
+}
+
+void remote_exec_release(struct remote_exec *remote)
 {
     if (!remote->pool)
         return;
-    remote_exec_dismiss(remote);
     for (struct exec_target *target = remote->targets; target < remote->targets + remote->count;
          target++) {
         free(target->problem);
+        strv_free(&target->warnings);
         host_facts_free(&target->facts);
         for (size_t stream = 0; stream < STREAM_COUNT; stream++)
             buffer_free(&target->output[stream]);
@@ -346,7 +430,8 @@ void remote_exec_close(struct remote_exec *remote)
     free(remote->targets);
     event_release(&remote->timer);
     agent_group_release(remote->agents, false);
-    agent_pool_destroy(remote->pool);
+    if (remote->owns_pool)
+        agent_pool_destroy(remote->pool);
 }
 
 bool remote_exec_can_use(const struct remote_exec *remote, size_t host)

@@ -6,6 +6,8 @@
 #include "control/agent_pool.h"
 #include "control/run_spec.h"
 
+#include <jansson.h>
+
 /* All borrowed. */
 struct remote_exec_setting {
     const struct job *job;
@@ -16,6 +18,8 @@ struct remote_exec_setting {
     millis start_timeout;
     struct host_config config;
     bool starts_program; /* the job's, on each host as soon as that is ready */
+    const struct rendezvous *rendezvous;
+    const json_t *first_health; /* as host_health.h has it; or NULL */
 };
 
 /* For a task that talks with a process here. Each may be NULL; with `heard`, its standard output is
@@ -30,6 +34,8 @@ struct exec_io {
 struct exec_target {
     char *problem; /* NULL while it can be used */
     int refusal_status;
+    bool is_unhealthy;    /* that problem is the health gate's finding */
+    struct strv warnings; /* of its agent */
     struct host_facts facts;
     bool is_busy;
     bool is_gone;
@@ -44,6 +50,7 @@ struct exec_target {
 struct remote_exec {
     struct remote_exec_setting setting;
     struct agent_pool *pool;
+    bool owns_pool;
     struct agent_group *agents;
     struct exec_target *targets;
     size_t count;
@@ -54,10 +61,13 @@ struct remote_exec {
     millis deadline; /* of that timer, by interrupts_clock */
     int stop_signal;
     bool is_closing;
+    bool awaits_engine; /* the agents have stopped, and only their engine is left to end */
 };
 
 /* In the job's own context, or else in the bare login's. */
 struct remote_exec_setting remote_exec_setting_of(const struct run_spec *spec, bool in_context);
+/* The agents are to pass their part of the health gate, as for an attempt. */
+void remote_exec_add_health_gate(struct remote_exec_setting *setting, const struct run_spec *spec);
 /* Returns once each host is ready, or has run the program, or has a problem. The remote exec is to
  * be closed in any case. */
 int remote_exec_open(struct remote_exec *remote, struct remote_exec_setting setting,
@@ -65,6 +75,14 @@ int remote_exec_open(struct remote_exec *remote, struct remote_exec_setting sett
 /* Ends whatever the tasks have left running, and keeps the results. Closing does so too. */
 void remote_exec_dismiss(struct remote_exec *remote);
 void remote_exec_close(struct remote_exec *remote);
+
+/* The same three steps for a caller that cannot wait. The hosts are ready once `busy_count` is 0.
+ * Without a pool, the remote exec makes its own. */
+void remote_exec_begin(struct remote_exec *remote, struct agent_pool *pool,
+                       struct remote_exec_setting setting);
+/* To be called between the loop's turns, until it returns true. */
+bool remote_exec_advance_dismissal(struct remote_exec *remote);
+void remote_exec_release(struct remote_exec *remote);
 
 bool remote_exec_can_use(const struct remote_exec *remote, size_t host);
 /* Keeps only a host's first problem. */
@@ -75,6 +93,11 @@ const char **remote_exec_problems(const struct remote_exec *remote);
 /* Does nothing on a host that cannot be used. `argv` starts with a path. */
 void remote_exec_start(struct remote_exec *remote, size_t host, const struct strv *argv,
                        const struct exec_io *io);
+
+/* The words that run a shell script where a rank would run, with the job's Python as the script's
+ * first argument. A container gets the devices of that kind. */
+struct strv remote_exec_enter_as_rank(const struct host_facts *facts, enum device_kind kind,
+                                      const char *script);
 
 /* Waits for every task. A host whose task takes longer than `timeout` gets a problem. */
 void remote_exec_wait(struct remote_exec *remote, millis timeout);

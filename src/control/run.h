@@ -11,7 +11,10 @@ struct run_request {
      * printed, and ps forgets the run when it has ended. */
     bool is_part_of_command;
     bool is_silent;
-    millis time_limit;           /* after which rankrun stops the ranks, or NEVER */
+    millis time_limit; /* after which rankrun stops the ranks, or NEVER */
+    /* Of a run that this process takes up from an earlier one; else NULL: */
+    const struct stored_run *earlier;
+    const char *directory;
     struct slurm_run *slurm_run; /* NULL for a plan, and for a part of a command */
 };
 

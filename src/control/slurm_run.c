@@ -405,6 +405,7 @@ static char *decide(struct slurm_run *run, struct slurm_run_end end)
 {
     const struct job *job = run->job;
     struct slurm_job_state state = slurm_job_state_read(&run->env, run->job_id);
+    avoid_hosts(run, end.bad_hosts);
     bool is_lost = end.outcome.cause == CAUSE_HOST_LOST && end.host;
     if (is_lost)
         add_as_newest(run->state, "avoided_hosts", end.host, MOST_AVOIDED);
@@ -418,6 +419,7 @@ static char *decide(struct slurm_run *run, struct slurm_run_end end)
         .is_stop_wanted = is_stop_wanted(run),
         .was_warned = end.was_warned,
         .has_dead_node = has_dead_node,
+        .has_unhealthy_node = end.is_by_bad_host,
         .idle_allocations = run->directory ? allocation_progress_judge(run->state, job,
                                                                        run->directory, end.attempts)
                                            : 0});
@@ -425,7 +427,7 @@ static char *decide(struct slurm_run *run, struct slurm_run_end end)
                     ? str_copy("the run goes on when the job starts again")
                     : NULL;
     if (next.kind == CONTINUATION_WANTED)
-        how = arrange_next_job(run, is_lost || has_dead_node);
+        how = arrange_next_job(run, is_lost || has_dead_node || end.bad_hosts->count);
     if (!how && job->until_done)
         cancel_successors(run);
     run->is_given_up = next.kind == CONTINUATION_GIVEN_UP;

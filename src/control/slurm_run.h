@@ -38,7 +38,9 @@ struct slurm_run_end {
     const char *host;       /* of the cause, or NULL */
     bool has_fallen_silent; /* that host */
     bool was_warned;
-    uint32_t attempts; /* in all allocations */
+    uint32_t attempts;            /* in all allocations */
+    const struct strv *bad_hosts; /* that the run remembers */
+    bool is_by_bad_host;          /* an unhealthy host has ended the last attempt */
 };
 
 /* Cancels or arranges what comes next. Returns NULL if the ranks' outcome is the run's. Otherwise

@@ -26,8 +26,10 @@ struct known_error {
      * that is among them, the entry does not apply. */
     const char *ranks;
     bool is_lack_of_memory;
-    bool is_vague;       /* an earlier line may tell what has really happened */
-    bool blames_no_rank; /* unless some rank has an error of its own */
+    bool is_hosts_fault;     /* no program can cause it */
+    bool may_be_hosts_fault; /* but a program can cause it too */
+    bool is_vague;           /* an earlier line may tell what has really happened */
+    bool blames_no_rank;     /* unless some rank has an error of its own */
 };
 
 /* The first entry after `after` that fits, or NULL. `frame` and `after` may be NULL. */

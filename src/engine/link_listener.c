@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/listener.h"
 #include "base/socket.h"
+#include "job/bounds.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -94,7 +95,8 @@ static void on_caller(void *context, int fd)
 {
     struct link_listener *listener = context;
     if (listener->caller_count >=
-        (listener->expected * listener->ticket.addresses.count) + ROOM_FOR_STRANGERS)
+        (min_size(listener->expected, MAX_HOSTS) * listener->ticket.addresses.count) +
+            ROOM_FOR_STRANGERS)
         drop_oldest(listener);
     if (listener->expected == 0) {
         close(fd);

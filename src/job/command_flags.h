@@ -31,6 +31,7 @@ struct sync_flags {
 
 struct check_flags {
     struct strv paths;
+    bool deep;
 };
 
 struct bench_flags {

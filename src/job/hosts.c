@@ -154,20 +154,6 @@ void hosts_keep(struct hosts *hosts, const bool *keep)
     hosts->count = kept;
 }
 
-void hosts_retire(struct hosts *hosts, size_t index, bool becomes_last_spare)
-{
-    struct host retired = hosts->items[index];
-    size_t gap = max_size(index, hosts->count - hosts->spare_count);
-    struct host spare = hosts->items[gap];
-    spare.slots = hosts->items[index].slots;
-    hosts->items[index] = spare;
-    memmove(hosts->items + gap, hosts->items + gap + 1, (--hosts->count - gap) * sizeof spare);
-    if (becomes_last_spare)
-        hosts->items[hosts->count++] = retired;
-    else
-        hosts->spare_count--;
-}
-
 void hosts_free(struct hosts *hosts)
 {
     for (size_t i = 0; i < hosts->count; i++)

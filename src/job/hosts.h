@@ -17,6 +17,7 @@ struct host {
     uint32_t max_slots; /* 0: not stated */
     char *label;        /* the name, made unique; set by hosts_finish */
     enum slots_kind slots_kind;
+    uint32_t node_rank; /* under join; the first host has 0 */
     /* What a Slurm allocation says of it: */
     uint32_t place; /* in the allocation's list, from 1; 0 if it is in none */
     uint32_t cpus;
@@ -39,9 +40,6 @@ int hosts_finish(struct hosts *hosts, struct error *err);
 void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct strv *unknown);
 /* Keeps the hosts whose flag is set. */
 void hosts_keep(struct hosts *hosts, const bool *keep);
-/* The first spare takes the place and the slots of a working host; or a spare just goes. Nothing is
- * freed, so this is for a list that borrows its hosts. */
-void hosts_retire(struct hosts *hosts, size_t index, bool becomes_last_spare);
 void hosts_free(struct hosts *hosts);
 
 /* Finds hosts by name. It borrows them, and is void once they change. */

@@ -21,8 +21,9 @@ bool identity_counts_option(const struct option *option)
 
 bool identity_is_size(const char *name)
 {
-    static const char *const names[] = {"ranks",   "nodes",   "ranks-per-node", "hosts", "hostfile",
-                                        "exclude", "devices", "replicas",       NULL};
+    static const char *const names[] = {"ranks",    "nodes",    "node-step", "ranks-per-node",
+                                        "hosts",    "hostfile", "exclude",   "devices",
+                                        "replicas", NULL};
     return env_name_matches(name, names);
 }
 

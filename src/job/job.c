@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/bounds.h"
 #include "job/config/role_config.h"
+#include "job/kubernetes.h"
 #include "job/options.h"
 #include "job/secrets.h"
 #include "job/values.h"
@@ -139,9 +140,33 @@ static int check_joining(const struct job *job, struct error *err)
     return 0;
 }
 
+static int check_node_range(const struct job *job, struct error *err)
+{
+    struct node_range range = job->node_range;
+    if (!job_is_elastic(job))
+        return range.step ? fail_over("node-step nodes", err,
+                                      "--node-step has no use unless --nodes is a range; write one "
+                                      "as in --nodes 2:8, or drop the step")
+                          : 0;
+    if (node_range_fit(range, job->nodes) == 0)
+        return fail_over("node-step nodes", err,
+                         "no size of --nodes %u:%u is a multiple of --node-step %u; widen the "
+                         "range, or lower the step",
+                         range.fewest, job->nodes, range.step);
+    if (job->ranks || job->replicas)
+        return fail_over("nodes ranks replicas", err,
+                         "%s fixes the job's size, which --nodes %u:%u lets change; give "
+                         "--ranks-per-node instead",
+                         job->ranks ? "-n" : "--replicas", range.fewest, job->nodes);
+    if (job->role || job->role_count || job->verb == VERB_BENCH)
+        return fail_over("nodes", err, "%s must have one size; give --nodes one number",
+                         job->verb == VERB_BENCH ? "each case of a sweep" : "a job with roles");
+    return 0;
+}
+
 static int check_supervision(const struct job *job, struct error *err)
 {
-    if (job->spares && !job->restarts)
+    if (job->spares && !job_may_restart(job) && !job->health_checks.count)
         return fail_over("spares restarts", err,
                          "--spares has no use without --restarts; add that, or drop it");
     if (job->progress_file && !job->hang_timeout && !job->until_done)
@@ -226,6 +251,8 @@ static void collect_secrets(struct job *job)
     }
     for (size_t i = 0; i < job->setup.count; i++)
         secrets_collect_assignments(&job->secrets, job->setup.items[i]);
+    for (size_t i = 0; i < job->health_checks.count; i++)
+        secrets_collect_assignments(&job->secrets, job->health_checks.items[i]);
 }
 
 /* These options are only shorter ways to write --slurm-arg, which comes after them and wins. */
@@ -249,7 +276,11 @@ int job_finish(struct job *job, struct error *err)
 {
     add_slurm_arguments(job);
     collect_secrets(job);
-    if (check_operands(job, err) < 0)
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    int result = kubernetes_adopt_variables(job, &env, err);
+    strv_free(&env);
+    if (result < 0 || check_operands(job, err) < 0)
         return -1;
     if (!job->module && job->command.count && !*job->command.items[0])
         return fail(err, "the program's name is empty; check for an unset shell variable");
@@ -261,11 +292,12 @@ int job_finish(struct job *job, struct error *err)
                          "--exclude or --nodes");
     if (job->framework == FRAMEWORK_HOROVOD || job->framework == FRAMEWORK_MPI4PY)
         job->mpi = job->mpi || !job->no_mpi;
-    /* Nothing would start rankrun on a joined host again, and Slurm gives no failed node back. */
-    if (job_is_joined(job) || (job->is_submitted && job->spares))
+    /* Slurm gives no failed node back. */
+    if (job->is_submitted && (job->spares || job_is_elastic(job)))
         job->host_wait = 0;
     if (check_joining(job, err) < 0 || check_order(job, err) < 0 || check_placement(job, err) < 0 ||
-        check_launch(job, err) < 0 || check_supervision(job, err) < 0)
+        check_launch(job, err) < 0 || check_node_range(job, err) < 0 ||
+        check_supervision(job, err) < 0)
         return -1;
     return job->master_addr ? tidy_master_addr(job, err) : 0;
 }
@@ -321,6 +353,21 @@ bool job_names_launcher(const struct job *job)
 bool job_is_joined(const struct job *job)
 {
     return job->engine == ENGINE_JOIN;
+}
+
+bool job_is_elastic(const struct job *job)
+{
+    return job->node_range.fewest > 0;
+}
+
+bool job_may_restart(const struct job *job)
+{
+    return job->restarts || job_is_elastic(job);
+}
+
+uint32_t job_fewest_nodes(const struct job *job)
+{
+    return job_is_elastic(job) ? job->node_range.fewest : job->nodes;
 }
 
 bool job_uses_ipus(const struct job *job)

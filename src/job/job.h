@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 #include "job/choices.h"
+#include "job/node_range.h"
 
 #include <stdint.h>
 
@@ -25,7 +26,9 @@ struct job {
     bool is_submitted; /* the script of "rankrun submit" has started this process for it */
 
     uint32_t ranks;
-    uint32_t nodes;
+    uint32_t nodes; /* of a range, the most */
+    struct node_range node_range;
+    millis node_wait;
     uint32_t ranks_per_node;
     uint32_t ranks_per_socket;
 
@@ -104,6 +107,8 @@ struct job {
     millis restart_delay;
     uint32_t spares;
     millis host_wait;
+    struct strv health_checks;
+    bool no_health_gate;
     millis hang_timeout;
     char *progress_file;
     struct strv fail_on;
@@ -166,6 +171,12 @@ bool job_states_variable(const struct job *job, const char *name);
 /* Whether the options name Open MPI, Hydra, Horovod or poprun, which then gets --engine-arg. */
 bool job_names_launcher(const struct job *job);
 bool job_is_joined(const struct job *job);
+/* Whether --nodes is a range. */
+bool job_is_elastic(const struct job *job);
+/* Whether there may be more than one attempt. */
+bool job_may_restart(const struct job *job);
+/* What --nodes asks for at least; 0 without that option. */
+uint32_t job_fewest_nodes(const struct job *job);
 bool job_uses_ipus(const struct job *job);
 /* Whether --accelerator is none or cpu, so that rankrun places no device. */
 bool job_leaves_devices(const struct job *job);

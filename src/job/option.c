@@ -42,6 +42,19 @@ static int read_choice(const struct option *option, const char *value, void *fie
     return 0;
 }
 
+static int read_count(const struct option *option, const char *value, void *owner,
+                      struct error *err)
+{
+    uint32_t *count = (uint32_t *)(void *)((char *)owner + option->offset);
+    if (option->fewest_offset)
+        return node_range_read(value, (uint32_t *)(void *)((char *)owner + option->fewest_offset),
+                               count, err);
+    if (!text_to_number(value, !option->may_be_zero, option->most, count))
+        return fail(err, "expected a whole number from %d to %u", !option->may_be_zero,
+                    option->most);
+    return 0;
+}
+
 static int check_value(const struct option *option, const char *value, struct error *err)
 {
     if (!*value)
@@ -68,10 +81,7 @@ int option_apply(const struct option *option, void *owner, const char *value, st
         *(bool *)field = true;
         break;
     case OPTION_COUNT:
-        if (!text_to_number(value, !option->may_be_zero, option->most, field))
-            return fail(err, "expected a whole number from %d to %u", !option->may_be_zero,
-                        option->most);
-        break;
+        return read_count(option, value, owner, err);
     case OPTION_DURATION:
         return read_duration(option, value, field, err);
     case OPTION_SIZE:
@@ -106,6 +116,8 @@ void option_list_values(const struct option *option, const struct job *job, stru
         strv_add_all(values, field);
     else if (option->kind == OPTION_FLAG && *(const bool *)field)
         strv_add(values, "true");
+    else if (option->fewest_offset && job_is_elastic(job))
+        strv_printf(values, "%u:%u", job->node_range.fewest, job->nodes);
     else if (option->kind == OPTION_COUNT && *(const uint32_t *)field)
         strv_printf(values, "%u", *(const uint32_t *)field);
     else if (option->kind == OPTION_DURATION && *(const millis *)field)

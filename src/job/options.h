@@ -33,7 +33,8 @@ struct option {
     const char *verbs;  /* the commands that take it, between spaces; NULL for all that use hosts */
     const char *preset; /* the default, as a user would type it */
     int (*check)(const char *value, struct error *err);
-    size_t offset; /* in struct job, or in struct command_flags */
+    size_t offset;        /* in struct job, or in struct command_flags */
+    size_t fewest_offset; /* of a count that may be MIN:MAX, where MIN goes; else 0 */
     int64_t least;
     enum option_kind kind;
     uint32_t most;

@@ -102,6 +102,7 @@ void wire_facts(struct wire *wire, struct host_facts *facts)
     wire_list(wire, &facts->argv_start);
     wire_list(wire, &facts->variables);
     wire_flag(wire, &facts->has_rdma);
+    wire_optional_text(wire, &facts->health);
     wire_number(wire, &facts->wrapper_length);
     describe_host_limits(wire, &facts->host_limits);
     wire_flag(wire, &facts->isolates_ranks);

@@ -41,6 +41,12 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_optional_text(wire, &config->progress_file);
     wire_millis(wire, &config->progress_interval);
     wire_list(wire, &config->fail_on);
+    wire_millis(wire, &config->start_timeout);
+    wire_flag(wire, &config->reads_health);
+    wire_flag(wire, &config->may_use_gpus);
+    wire_list(wire, &config->health_checks);
+    wire_optional_text(wire, &config->first_health);
+    wire_optional_text(wire, &config->label);
     wire_optional_text(wire, &config->attempt_lock);
 }
 
@@ -165,6 +171,18 @@ static void describe_inspected(struct wire *wire, struct inspected *inspected)
     wire_number(wire, &inspected->ras_suspect.pid);
 }
 
+static void describe_job_news(struct wire *wire, struct job_news *news)
+{
+    wire_text(wire, &news->standing.run_id);
+    wire_number(wire, &news->standing.attempts);
+    wire_number(wire, &news->standing.used_restarts);
+    wire_number(wire, &news->world_size);
+    wire_flag(wire, &news->may_restart);
+    wire_flag(wire, &news->is_failure);
+    wire_number(wire, &news->level);
+    wire_optional_text(wire, &news->text);
+}
+
 static void describe_world_message(struct wire *wire, struct message *message)
 {
     switch (message->type) {
@@ -195,8 +213,14 @@ static void describe_world_message(struct wire *wire, struct message *message)
         wire_number(wire, &message->attach.host);
         wire_text(wire, &message->attach.ticket);
         break;
+    case MSG_JOB_NEWS:
+        describe_job_news(wire, &message->news);
+        break;
+    case MSG_NO_ROOM:
+        wire_text(wire, &message->no_room.reason);
+        wire_flag(wire, &message->no_room.is_holder_silent);
+        break;
     case MSG_RELEASE:
-
         wire_number(wire, &message->released);
         break;
     case MSG_RAISED:
@@ -269,6 +293,7 @@ static void describe(struct wire *wire, struct message *message)
         wire_number(wire, &message->refusal.status);
         wire_text(wire, &message->refusal.reason);
         wire_optional_text(wire, &message->refusal.remedy);
+        wire_flag(wire, &message->refusal.is_unhealthy);
         break;
     case MSG_PROBE:
         describe_probe(wire, &message->probe);

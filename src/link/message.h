@@ -48,14 +48,17 @@ enum message_type {
     MSG_RELEASE,        /* controller: let that rank's PMI stub exit */
     MSG_LEFT_MPI, /* agent: that rank may not have called MPI_Finalize; passed on to all agents */
     MSG_STRANDED, /* agent: and ranks of mine are still using MPI */
-    MSG_INNER_WORLD, /* agent: a rank runs a launcher that makes a world of its own */
-    MSG_SCHEDULED,   /* agent: Slurm has sent this signal */
-    MSG_LEAVING,     /* agent: I am stopping my ranks without being asked */
-    MSG_STOP,        /* controller: end everything, with this signal and then the grace period */
-    MSG_KILL,        /* controller: no more grace */
-    MSG_STOPPED,     /* agent: no process is left, but for those named */
-    MSG_ATTACH,      /* controller, to a joined host: start an agent, and call back */
-    MSG_JOB_END,     /* likewise: the job has ended so */
+    MSG_INNER_WORLD,  /* agent: a rank runs a launcher that makes a world of its own */
+    MSG_SCHEDULED,    /* agent: Slurm has sent this signal */
+    MSG_LEAVING,      /* agent: I am stopping my ranks without being asked */
+    MSG_STOP,         /* controller: end everything, with this signal and then the grace period */
+    MSG_KILL,         /* controller: no more grace */
+    MSG_STOPPED,      /* agent: no process is left, but for those named */
+    MSG_ATTACH,       /* controller, to a joined host: start an agent, and call back */
+    MSG_STOP_REQUEST, /* a joined host: "rankrun stop" has asked me */
+    MSG_JOB_NEWS,     /* controller, to a joined host: the job has come so far */
+    MSG_NO_ROOM,      /* likewise: call again later, as another host has that place */
+    MSG_JOB_END,      /* likewise: the job has ended so, or does not admit that host */
     MSG_TYPE_COUNT,
 };
 
@@ -102,6 +105,12 @@ struct host_config {
     char *progress_file;
     millis progress_interval;
     struct strv fail_on;
+    millis start_timeout;
+    bool reads_health;
+    bool may_use_gpus;
+    struct strv health_checks;
+    char *first_health; /* as the host reported it for its first attempt */
+    char *label;
     char *attempt_lock; /* a name that the agent of only one attempt may hold; NULL without restarts
                          */
 };
@@ -116,6 +125,7 @@ struct refusal {
     uint32_t status;
     char *reason;
     char *remedy; /* a part of the reason, or NULL */
+    bool is_unhealthy;
 };
 
 struct probe {
@@ -309,6 +319,27 @@ struct attach {
     char *ticket;
 };
 
+/* How far a joined job has come. A first host that replaces another learns this from the peers. */
+struct job_standing {
+    char *run_id; /* NULL until there is a run */
+    uint32_t attempts;
+    uint32_t used_restarts;
+};
+
+struct job_news {
+    struct job_standing standing;
+    uint32_t world_size;
+    bool may_restart;
+    bool is_failure; /* of an attempt; `text` is its cause */
+    uint32_t level;
+    char *text; /* may be NULL */
+};
+
+struct no_room {
+    char *reason;
+    bool is_holder_silent; /* so that it will soon count as lost */
+};
+
 struct message {
     enum message_type type;
     union {
@@ -316,6 +347,8 @@ struct message {
         struct ready ready;
         struct refusal refusal; /* MSG_REFUSED and MSG_JOB_END */
         struct attach attach;
+        struct job_news news;
+        struct no_room no_room;
         struct probe probe;
         struct probed probed;
         struct start start;

@@ -54,6 +54,7 @@ void wire_sampled(struct wire *wire, struct sampled *sampled)
     wire_millis(wire, &sampled->growth.time_left);
     wire_number(wire, &sampled->growth.rank);
     wire_number(wire, &sampled->growth.limit);
+    wire_flag(wire, &sampled->ranks_end_at_once);
     wire->broken = wire->broken || sampled->growth.limit > MEMORY_LIMIT_ADDRESSES;
 }
 

@@ -42,6 +42,7 @@ struct sampled {
     struct rank_usage *usages;
     size_t count;
     struct memory_growth growth;
+    bool ranks_end_at_once; /* at SIGTERM, for which none has a handler */
 };
 
 /* When a rank has entered its latest collectives in one process group. */

@@ -13,6 +13,24 @@ struct nvml_pci {
     char bus_id[32];
 };
 
+/* nvmlFieldValue_t, for a field that is an unsigned int. */
+struct nvml_field {
+    unsigned id;
+    unsigned scope;
+    long long times[2];
+    unsigned type;
+    unsigned result;
+    unsigned value;
+    unsigned rest_of_value;
+};
+
+/* nvmlMemory_t */
+struct nvml_memory {
+    unsigned long long total;
+    unsigned long long free;
+    unsigned long long used;
+};
+
 /* Each returns 0 on success. */
 struct nvml {
     int (*start)(void);
@@ -25,6 +43,10 @@ struct nvml {
     int (*clock)(void *gpu, int kind, unsigned *megahertz);
     int (*highest_clock)(void *gpu, int kind, unsigned *megahertz);
     int (*throttle_reasons)(void *gpu, unsigned long long *reasons);
+    int (*fields)(void *gpu, int count, struct nvml_field *fields);
+    int (*ecc_errors)(void *gpu, int kind, int counter, unsigned long long *count);
+    int (*memory)(void *gpu, struct nvml_memory *memory);
+    int (*processes)(void *gpu, unsigned *count, void *list);
     void *library;
 };
 
@@ -75,6 +97,63 @@ void nvml_list_gpus(struct found_devices *found_devices)
         load(nvml.library, "nvmlDeviceGetPciInfo_v3", &nvml.pci) &&
         load(nvml.library, "nvmlDeviceGetUUID", &nvml.uuid))
         list_gpus(&nvml, found_devices);
+    nvml.stop();
+}
+
+/* With no room for the list, the call succeeds only if the list is empty. */
+static bool may_have_processes(struct nvml *nvml, void *gpu, const char *call)
+{
+    return load(nvml->library, call, &nvml->processes) &&
+           nvml->processes(gpu, &(unsigned){0}, NULL) != 0;
+}
+
+/* Drivers before 570 know no recovery action, and GPUs without ECC count no errors. */
+static void add_health(struct nvml *nvml, void *gpu, json_t *health)
+{
+    enum { RECOVERY_ACTION = 230, UNCORRECTED = 1, SINCE_RESET = 0, MEGABYTE = 1000 * 1000 };
+    char uuid[96] = "";
+    struct nvml_field action = {.id = RECOVERY_ACTION};
+    unsigned long long errors = 0;
+    struct nvml_memory memory = {0};
+    if (nvml->uuid(gpu, uuid, sizeof uuid) == 0)
+        json_object_set_new(health, "uuid", json_string(uuid));
+    if (load(nvml->library, "nvmlDeviceGetFieldValues", &nvml->fields) &&
+        nvml->fields(gpu, 1, &action) == 0 && action.result == 0)
+        json_object_set_new(health, "recovery_action", json_integer(action.value));
+    if (load(nvml->library, "nvmlDeviceGetTotalEccErrors", &nvml->ecc_errors) &&
+        nvml->ecc_errors(gpu, UNCORRECTED, SINCE_RESET, &errors) == 0)
+        json_object_set_new(health, "uncorrected_errors", json_integer((json_int_t)errors));
+    if (load(nvml->library, "nvmlDeviceGetMemoryInfo", &nvml->memory) &&
+        nvml->memory(gpu, &memory) == 0)
+        json_object_set_new(health, "used_mb", json_integer((json_int_t)(memory.used / MEGABYTE)));
+    json_object_set_new(
+        health, "is_in_use",
+        json_boolean(may_have_processes(nvml, gpu, "nvmlDeviceGetComputeRunningProcesses") ||
+                     may_have_processes(nvml, gpu, "nvmlDeviceGetGraphicsRunningProcesses")));
+}
+
+void nvml_read_health(json_t *gpus)
+{
+    enum { GPU_IS_LOST = 15 };
+    struct nvml nvml = {0};
+    unsigned count = 0;
+    if (!start(&nvml))
+        return;
+    if (load(nvml.library, "nvmlDeviceGetCount_v2", &nvml.count) &&
+        load(nvml.library, "nvmlDeviceGetHandleByIndex_v2", &nvml.handle) &&
+        load(nvml.library, "nvmlDeviceGetUUID", &nvml.uuid))
+        nvml.count(&count);
+    for (unsigned index = 0; index < count; index++) {
+        void *gpu = NULL;
+        int result = nvml.handle(index, &gpu);
+        if (result != 0 && result != GPU_IS_LOST)
+            continue;
+        json_t *health = json_pack("{s:i, s:b}", "number", (int)json_array_size(gpus), "is_lost",
+                                   result == GPU_IS_LOST);
+        if (result == 0)
+            add_health(&nvml, gpu, health);
+        json_array_append_new(gpus, health);
+    }
     nvml.stop();
 }
 

@@ -167,12 +167,15 @@ int console_add_ranks(struct console *console, struct plan *const *plans, size_t
     for (size_t i = 0; i < count; i++)
         largest = max_size(largest, plans[i]->world_size);
     list = console->job->detach ? "none" : list;
-    bool *chosen = mem_array(largest, sizeof *chosen);
-    int result = value_read_rank_list(list, (uint32_t)largest, chosen, err) < 0
+    /* A rank that this size lacks may be there at the next. */
+    size_t possible = job_is_elastic(console->job) ? MAX_RANKS : largest;
+    bool *chosen = mem_array(possible, sizeof *chosen);
+    int result = value_read_rank_list(list, (uint32_t)possible, chosen, err) < 0
                      ? fail_within(err, "--show-ranks '%s': %s", list, err->text)
                      : open_planned_log(console, plans[0], err);
     /* Each joined host shows its own. */
-    for (size_t i = plans[0]->hosts[0].rank_count; job_is_joined(console->job) && i < largest; i++)
+    size_t own_count = plans[0]->input.hosts->items->node_rank ? 0 : plans[0]->hosts[0].rank_count;
+    for (size_t i = own_count; job_is_joined(console->job) && i < largest; i++)
         chosen[i] = false;
     free(console->shown);
     console->shown =

@@ -55,6 +55,9 @@ static char *describe_stopping(const struct run_event *event)
     if (event->failure.kind == FAILURE_TIME)
         return str_format("the time limit is at hand; the ranks have %s to stop (--grace)",
                           grace.text);
+    if (event->failure.kind == FAILURE_GROWTH)
+        return str_format("restarting with more hosts; the ranks have %s to stop (--grace)",
+                          grace.text);
     if (event->failure.by_scheduler)
         return str_format("Slurm has sent %s; the ranks have %s to stop (--grace), unless Slurm "
                           "kills them sooner",
@@ -84,10 +87,19 @@ static char *describe_recovery(const struct run_event *event, enum log_level *le
                           event->delay ? ", in " : "",
                           event->delay ? duration_format(event->delay).text : "");
     case EVENT_NO_RESTART_LEFT:
-        return str_format("no restart is left of %u (--restarts)", job->restarts);
-    case EVENT_JOINED_HOST_LOST:
-        return str_copy(
-            "no restart is possible, as a joined host is lost; start rankrun on all again");
+        return job->restarts
+                   ? str_format("no restart is left of %u (--restarts)", job->restarts)
+                   : str_copy(
+                         "too few hosts are left; with --restarts the job would wait for more");
+    case EVENT_AWAITING_OLD_RANKS:
+        return str_format("waiting for up to %s (--grace), as the ranks of a lost host may still "
+                          "be saving their work",
+                          duration_round(event->delay).text);
+    case EVENT_HOST_BACK:
+        return str_format("%s is ready to take part", event->host);
+    case EVENT_RESIZED:
+        *level = LEVEL_WARNING;
+        return str_copy(event->message);
     case EVENT_HOST_WAIT_OVER:
         return str_format("giving up, having waited for %s (--host-wait)",
                           duration_format(job->host_wait).text);

@@ -398,9 +398,8 @@ static void examine_rank(struct exit_report *report, const struct exit_report_in
 }
 
 /* A rank's error often quotes the address or the token that it was refused with. */
-static void mask_secrets(struct exit_report *report, const struct plan *plan)
+static void mask_secrets(struct exit_report *report, const struct strv *secrets)
 {
-    const struct strv *secrets = plan ? &plan->input.job->secrets : &(struct strv){0};
     secrets_mask_prose(&report->message, secrets);
     secrets_mask_prose(&report->text, secrets);
     if (report->advice)
@@ -418,6 +417,23 @@ void exit_report_create_stop(struct exit_report *report, int exit_code)
         str_format("stopped by %s before the next attempt",
                    exit_code == STATUS_TIME_UP ? "the time limit"
                                                : signal_name(exit_code - STATUS_SIGNAL_BASE).text);
+    report->text = str_copy(report->message);
+}
+
+void exit_report_create_absent(struct exit_report *report, const struct job *job,
+                               const struct hosts *hosts, const char *const *problems)
+{
+    *report = (struct exit_report){.outcome = {.status = OUTCOME_FAILED,
+                                               .exit_code = STATUS_OWN_FAILURE,
+                                               .cause = CAUSE_HOST_LOST,
+                                               .rank = NOBODY,
+                                               .agent = NOBODY},
+                                   .host = hosts->count ? str_copy(hosts->items->label) : NULL};
+    struct buffer message = {0};
+    buffer_add_text(&message, "too few hosts are fit for a restart:");
+    host_groups_add_lines(&message, hosts, problems);
+    report->message = buffer_take(&message);
+    secrets_mask_prose(&report->message, &job->secrets);
     report->text = str_copy(report->message);
 }
 
@@ -447,7 +463,7 @@ void exit_report_create(struct exit_report *report, struct outcome outcome,
         describe_cause(&message, report, input);
     report->message = buffer_take(&message);
     report->text = compose_report(report, input);
-    mask_secrets(report, input->plan);
+    mask_secrets(report, input->secrets ? input->secrets : &(struct strv){0});
 }
 
 void exit_report_free(struct exit_report *report)

@@ -27,6 +27,7 @@ struct exit_report_input {
     const struct stall *stall;
     const char *matched_pattern; /* of --fail-on; NULL like the next, unless a line has matched */
     const char *matched_line;
+    const struct strv *secrets; /* or NULL */
     millis hang_timeout;
     const char *idle_progress_file; /* or NULL */
     millis grace;
@@ -55,4 +56,7 @@ void exit_report_create(struct exit_report *report, struct outcome outcome,
                         const struct exit_report_input *input);
 /* For a stop that came between two attempts. */
 void exit_report_create_stop(struct exit_report *report, int exit_code);
+/* For a restart that lacks these hosts, each with its problem. */
+void exit_report_create_absent(struct exit_report *report, const struct job *job,
+                               const struct hosts *hosts, const char *const *problems);
 void exit_report_free(struct exit_report *report);

@@ -13,7 +13,7 @@
 
 struct role_logs {
     char *directory;
-    struct rank_log *ranks;
+    struct rank_log **ranks; /* the sink points into each, so none may move */
     uint32_t count;
 };
 
@@ -35,8 +35,8 @@ static int first_reason(const struct log_store *store)
 {
     for (size_t role = 0; role < store->role_count; role++)
         for (uint32_t rank = 0; rank < store->roles[role].count; rank++)
-            if (store->roles[role].ranks[rank].file.error)
-                return store->roles[role].ranks[rank].file.error;
+            if (store->roles[role].ranks[rank]->file.error)
+                return store->roles[role].ranks[rank]->file.error;
     return 0;
 }
 
@@ -95,8 +95,10 @@ void log_store_destroy(struct log_store *store)
         return;
     for (size_t role = 0; role < store->role_count; role++) {
         struct role_logs *logs = &store->roles[role];
-        for (uint32_t rank = 0; rank < logs->count; rank++)
-            close_file(&logs->ranks[rank].file);
+        for (uint32_t rank = 0; rank < logs->count; rank++) {
+            close_file(&logs->ranks[rank]->file);
+            free(logs->ranks[rank]);
+        }
         free(logs->ranks);
         free(logs->directory);
     }
@@ -118,9 +120,11 @@ static void mark_ends(struct log_store *store, millis time)
 {
     for (size_t role = 0; role < store->role_count; role++) {
         const struct role_logs *logs = &store->roles[role];
-        for (const struct rank_log *log = logs->ranks; log < logs->ranks + logs->count; log++)
+        for (uint32_t rank = 0; rank < logs->count; rank++) {
+            const struct rank_log *log = logs->ranks[rank];
             if (log->size)
                 log_index_add_mark(&store->index, (struct log_mark){time, log->size, log->rank});
+        }
     }
 }
 
@@ -137,31 +141,38 @@ void log_store_note_attempt(struct log_store *store, uint32_t attempt)
         write_index(store);
 }
 
-struct rank_log *log_store_open(struct log_store *store, struct role_place place)
+static struct rank_log *create_log(struct log_store *store, struct role_place place, uint32_t rank)
 {
-    for (size_t role = 0; role < store->role_count; role++)
-        if (text_equal(store->roles[role].directory, place.directory) &&
-            store->roles[role].count == place.rank_count)
-            return store->roles[role].ranks;
-    struct rank_log *logs = mem_array(place.rank_count, sizeof *logs);
-    store->roles = mem_grow(store->roles, store->role_count, sizeof *store->roles);
-    store->roles[store->role_count++] =
-        (struct role_logs){str_copy(place.directory), logs, place.rank_count};
-    for (uint32_t rank = 0; rank < place.rank_count; rank++) {
-        struct rank_log *log = &logs[rank];
-        struct stat info;
-        log->rank = place.ranks_before + rank;
-        log->file.fd = -1;
-        log->file.needs_directory = rank == 0 && place.is_new_directory;
-        log->file.path = str_format("%s/rank-%u.log", place.directory, rank);
-        log->file.log = log_file_create(store->budget);
-        if (store->is_continued && stat(log->file.path, &info) == 0) {
-            log->size = (uint64_t)info.st_size;
-            log_index_note_earlier_size(&store->index, log->rank, log->size);
-        }
-        sink_write(store->sink, &log->file, "", 0);
+    struct rank_log *log = mem_array(1, sizeof *log);
+    struct stat info;
+    log->rank = place.ranks_before + rank;
+    log->file.fd = -1;
+    log->file.needs_directory = rank == 0 && place.is_new_directory;
+    log->file.path = str_format("%s/rank-%u.log", place.directory, rank);
+    log->file.log = log_file_create(store->budget);
+    if (store->is_continued && stat(log->file.path, &info) == 0) {
+        log->size = (uint64_t)info.st_size;
+        log_index_note_earlier_size(&store->index, log->rank, log->size);
     }
-    return logs;
+    sink_write(store->sink, &log->file, "", 0);
+    return log;
+}
+
+struct rank_log **log_store_open(struct log_store *store, struct role_place place)
+{
+    size_t index = 0;
+    while (index < store->role_count && !text_equal(store->roles[index].directory, place.directory))
+        index++;
+    if (index == store->role_count) {
+        store->roles = mem_grow(store->roles, store->role_count++, sizeof *store->roles);
+        store->roles[index].directory = str_copy(place.directory);
+    }
+    struct role_logs *role = &store->roles[index];
+    for (; role->count < place.rank_count; role->count++) {
+        role->ranks = mem_grow(role->ranks, role->count, sizeof(struct rank_log *));
+        role->ranks[role->count] = create_log(store, place, role->count);
+    }
+    return role->ranks;
 }
 
 void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes,
@@ -189,7 +200,7 @@ void log_store_finish(struct log_store *store)
     }
     for (size_t role = 0; role < store->role_count; role++)
         for (uint32_t rank = 0; rank < store->roles[role].count; rank++)
-            sink_finish_log(store->sink, &store->roles[role].ranks[rank].file);
+            sink_finish_log(store->sink, &store->roles[role].ranks[rank]->file);
 }
 
 uint64_t log_store_missing(const struct log_store *store)
@@ -197,7 +208,7 @@ uint64_t log_store_missing(const struct log_store *store)
     uint64_t missing = 0;
     for (size_t role = 0; role < store->role_count; role++)
         for (uint32_t rank = 0; rank < store->roles[role].count; rank++)
-            missing += target_missing(&store->roles[role].ranks[rank].file);
+            missing += target_missing(&store->roles[role].ranks[rank]->file);
     return missing;
 }
 

@@ -25,9 +25,9 @@ struct role_place {
 struct log_store *log_store_create(struct log_budget *budget, void (*changed)(void *context),
                                    void *context);
 void log_store_destroy(struct log_store *store);
-/* One for each rank of a role, and the same ones in each attempt. The first call makes the files.
- */
-struct rank_log *log_store_open(struct log_store *store, struct role_place place);
+/* One for each rank of a role, and the same ones in each attempt. It makes the files that are new.
+ * The array is void after the role's next call. */
+struct rank_log **log_store_open(struct log_store *store, struct role_place place);
 void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes,
                      size_t length);
 /* The run directory is NULL if there is none. In a run that `is_continued`, the logs have earlier

@@ -4,7 +4,7 @@
 
 struct rank_logs {
     struct log_store *store;
-    struct rank_log *files; /* the store's; NULL without a directory */
+    struct rank_log **files; /* the store's; NULL without a directory */
     millis *last_written;
 };
 
@@ -28,7 +28,7 @@ void rank_logs_write(struct rank_logs *logs, const struct output *output)
 {
     logs->last_written[output->rank] = clock_now();
     if (logs->files)
-        log_store_write(logs->store, &logs->files[output->rank], output->bytes.data,
+        log_store_write(logs->store, logs->files[output->rank], output->bytes.data,
                         output->bytes.length);
 }
 
@@ -44,5 +44,5 @@ millis rank_logs_last_written(const struct rank_logs *logs, size_t rank)
 
 const char *rank_logs_path(const struct rank_logs *logs, size_t rank)
 {
-    return logs->files ? logs->files[rank].file.path : NULL;
+    return logs->files ? logs->files[rank]->file.path : NULL;
 }

@@ -26,3 +26,9 @@ void container_force_variables(const char *prefix, const struct strv *entries, s
             strv_printf(forced, "%s%s", prefix, entry);
     }
 }
+
+void container_add_device_flag(struct strv *argv, enum device_kind kind)
+{
+    if (kind == DEVICE_CUDA || kind == DEVICE_ROCM)
+        strv_add(argv, kind == DEVICE_CUDA ? "--nv" : "--rocm");
+}

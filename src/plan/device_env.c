@@ -74,6 +74,26 @@ static void add_modules(const struct plan *plan, uint32_t host, struct strv *env
     }
 }
 
+static void add_gpus(const struct plan *plan, uint32_t host, const struct job_devices *visible,
+                     struct strv *env)
+{
+    if (visible->kind == DEVICE_CUDA) {
+        add_runtime_ids(env, "CUDA_VISIBLE_DEVICES", visible);
+        /* Left alone, CUDA counts the fastest first, and nvidia-smi counts by bus. */
+        strv_add(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
+    } else if (visible->kind == DEVICE_ROCM) {
+        add_rocm(&plan->input.facts[host].variables, visible, env);
+    }
+}
+
+void device_env_add_of_host(const struct plan *plan, uint32_t host, struct strv *env)
+{
+    struct job_devices used = plan->hosts[host].devices;
+    size_t needed = (size_t)plan->hosts[host].rank_count * devices_per_rank(plan->input.job);
+    used.count = needed ? min_size(needed, used.count) : used.count;
+    add_gpus(plan, host, &used, env);
+}
+
 void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
 {
     uint32_t host = plan->ranks[rank].host;
@@ -83,13 +103,8 @@ void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
         return;
     device_env_add_indices(env, "RANKRUN_DEVICES", device_env_local_rank(plan, rank) * own.count,
                            own.count);
-    if (own.kind == DEVICE_CUDA) {
-        add_runtime_ids(env, "CUDA_VISIBLE_DEVICES", &visible);
-        /* Left alone, CUDA counts the fastest first, and nvidia-smi counts by bus. */
-        strv_add(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
-    } else if (own.kind == DEVICE_ROCM) {
-        add_rocm(&plan->input.facts[host].variables, &visible, env);
-    } else {
+    add_gpus(plan, host, &visible, env);
+    if (own.kind == DEVICE_HPU) {
         add_modules(plan, host, env);
         add_runtime_ids(env, "HLS_MODULE_ID", &own);
     }

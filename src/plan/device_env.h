@@ -13,3 +13,5 @@ size_t device_env_count_visible(const struct plan *plan, uint32_t rank);
 void device_env_add_indices(struct strv *env, const char *name, size_t first, size_t count);
 /* The contents of the file for --hcl-config, or NULL. The caller frees it. */
 char *device_env_hcl_config(const struct plan *plan);
+/* The variables that show one process the GPUs of all the host's ranks. */
+void device_env_add_of_host(const struct plan *plan, uint32_t host, struct strv *env);

@@ -36,6 +36,7 @@ void host_facts_free(struct host_facts *facts)
     hardware_free(&facts->hardware);
     interfaces_free(&facts->interfaces);
     free(facts->machine_id);
+    free(facts->health);
     free(facts->host_name);
     free(facts->directory);
     free(facts->program);

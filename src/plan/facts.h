@@ -47,6 +47,7 @@ struct host_facts {
     struct strv argv_start; /* what the job's PROGRAM or -m MODULE became */
     struct strv variables;  /* NAME=VALUE for those watched variables that are set */
     bool has_rdma;
+    char *health; /* as plan/health.h judges it; or NULL */
     struct host_limits host_limits;
     uint32_t wrapper_length; /* how many words of argv_start enter the container */
     bool isolates_ranks;     /* their containers have a user namespace each */

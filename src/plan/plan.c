@@ -266,8 +266,8 @@ void plan_add_argv_start(const struct plan *plan, uint32_t rank, struct strv *ar
     enum device_kind kind = training_device_kind(plan, plan->ranks[rank].host);
     for (size_t i = 0; i < start->count; i++) {
         strv_add(argv, start->items[i]);
-        if (i == CONTAINER_VERB && job->container && (kind == DEVICE_CUDA || kind == DEVICE_ROCM))
-            strv_add(argv, kind == DEVICE_CUDA ? "--nv" : "--rocm");
+        if (i == CONTAINER_VERB && job->container)
+            container_add_device_flag(argv, kind);
     }
     if (job->local_rank_arg)
         strv_printf(argv, "--local_rank=%u", device_env_local_rank(plan, rank));

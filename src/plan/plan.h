@@ -22,6 +22,7 @@ struct plan_input {
     const struct network *network;
     const char *run_id;
     uint32_t attempt;
+    uint32_t growths; /* attempts that were stopped only to take more hosts in */
     struct device_share device_share;
     const struct strv *barred_devices; /* for each host, those of other roles; or NULL */
     bool is_dry_launch;                /* for check, which judges the hosts itself */

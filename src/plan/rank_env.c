@@ -83,7 +83,7 @@ static void add_identity(const struct plan *plan, uint32_t rank, struct strv *en
     if (!framework_env_hides_torchrun(plan))
         add_text(env, "TORCHELASTIC_RUN_ID",
                  input->job->job_id ? input->job->job_id : input->run_id);
-    add_number(env, "TORCHELASTIC_RESTART_COUNT", input->attempt);
+    add_number(env, "TORCHELASTIC_RESTART_COUNT", input->attempt - input->growths);
     add_number(env, "TORCHELASTIC_MAX_RESTARTS", input->job->restarts);
     /* With True, rank 0 would wait for a store that nobody hosts. */
     add_text(env, "TORCHELASTIC_USE_AGENT_STORE", "False");

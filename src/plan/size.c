@@ -20,6 +20,14 @@ static size_t count_working(const struct hosts *hosts)
     return hosts->count - hosts->spare_count;
 }
 
+/* The hosts that are to get ranks. */
+static size_t count_wanted(const struct job *job, const struct hosts *hosts)
+{
+    if (job_is_elastic(job))
+        return min_size(job->nodes, count_working(hosts));
+    return job->nodes ? job->nodes : count_working(hosts);
+}
+
 /* Slurm spreads tasks without regard to their GPUs, and the slots of PBS and LSF are cores. */
 static bool should_follow_devices(const struct job *job, const struct hosts *hosts,
                                   const struct host_room *rooms)
@@ -152,17 +160,22 @@ static int check_limits(const struct hosts *hosts, const uint32_t *counts, struc
 static int count_ranks(const struct job *job, uint32_t ranks, const struct hosts *hosts,
                        const struct host_room *rooms, uint32_t *counts, struct error *err)
 {
-    if (job->nodes > hosts->count)
+    if (job_fewest_nodes(job) > hosts->count)
         return fail(err,
                     "-N asks for %u hosts, but the job has %zu; lower -N, or name more with -H",
-                    job->nodes, hosts->count);
+                    job_fewest_nodes(job), hosts->count);
+    if (job_is_elastic(job) && node_range_fit(job->node_range, count_wanted(job, hosts)) == 0)
+        return fail(err,
+                    "the job has %zu hosts, and no size of --nodes up to that is a multiple of "
+                    "--node-step %u; add hosts, or lower the step",
+                    count_wanted(job, hosts), job->node_range.step);
     if (size_check_options(job, err) < 0)
         return -1;
     memset(counts, 0, hosts->count * sizeof *counts);
     struct sizing sizing = {job,
                             hosts->items,
                             rooms,
-                            job->nodes ? job->nodes : count_working(hosts),
+                            count_wanted(job, hosts),
                             counts,
                             ranks,
                             should_follow_devices(job, hosts, rooms)};
@@ -184,11 +197,11 @@ int size_count_ranks(const struct job *job, const struct hosts *hosts,
 static int check_allocation(const struct job *job, const struct hosts *hosts,
                             const char *allocation, struct error *err)
 {
-    size_t used = job->nodes ? job->nodes : count_working(hosts);
-    if (used > hosts->count)
+    size_t used = count_wanted(job, hosts);
+    if (job_fewest_nodes(job) > hosts->count)
         return fail(err,
                     "-N asks for %u hosts, but %s has %zu%s; lower -N, or get a larger allocation",
-                    job->nodes, allocation, hosts->count,
+                    job_fewest_nodes(job), allocation, hosts->count,
                     job->excluded.count ? " that are not excluded" : "");
     size_t slots = 0;
     for (size_t i = 0; i < used; i++)
@@ -204,7 +217,7 @@ static int check_allocation(const struct job *job, const struct hosts *hosts,
 int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *allocation,
                       struct error *err)
 {
-    size_t needed = max_size(job->nodes, 1) + job->spares;
+    size_t needed = max_size(job_fewest_nodes(job), 1) + job->spares;
     if (job->spares && hosts->count < needed)
         return fail(err,
                     "with --spares %u the job needs %zu hosts, but it has %zu; add hosts, or hold "
@@ -215,7 +228,7 @@ int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *al
         return -1;
     /* With one socket each, the job needs the most hosts that it could. Whether they suffice only
      * their real sockets can tell. */
-    size_t host_count = job->nodes ? job->nodes : count_working(hosts);
+    size_t host_count = count_wanted(job, hosts);
     bool needs_more_sockets =
         job->ranks_per_socket && job->ranks > job->ranks_per_socket * host_count;
     struct host_room *rooms = mem_array(hosts->count, sizeof *rooms);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "output/metrics_text.h"
 #include "runs/registry.h"
+#include "store/bad_hosts.h"
 #include "store/control_files.h"
 #include "store/metrics_file.h"
 
@@ -201,6 +202,9 @@ static void add_details(const struct command_flags *flags, const struct known_ru
     buffer_printf(out, "Run directory: %s\n", run->directory);
     for (size_t i = 0; i < run->record->failure_count; i++)
         buffer_printf(out, "Attempt %u: %s\n", failures[i].attempt, failures[i].message);
+    const json_t *bad_hosts = json_object_get(run->record->json, "bad_hosts");
+    for (size_t i = 0; i < json_array_size(bad_hosts); i++)
+        add_line("Bad host", bad_hosts_describe(json_array_get(bad_hosts, i)), out);
     if (*cause)
         buffer_printf(out, "Cause: %s\n", cause);
     free(cause);

@@ -43,11 +43,16 @@ static void take_line(struct log_order *order, const char *at)
     }
 }
 
+void log_order_grow(struct log_order *order, size_t rank_count)
+{
+    for (; order->rank_count < rank_count; order->rank_count++)
+        order->earlier_sizes =
+            mem_grow(order->earlier_sizes, order->rank_count, sizeof *order->earlier_sizes);
+}
+
 void log_order_add(struct log_order *order, const char *bytes, size_t length)
 {
     struct buffer *line = &order->unfinished_line;
-    if (!order->earlier_sizes)
-        order->earlier_sizes = mem_array(order->rank_count, sizeof *order->earlier_sizes);
     for (const char *end = bytes + length; bytes < end;) {
         const char *line_break = memchr(bytes, '\n', (size_t)(end - bytes));
         buffer_add_tail(line, bytes, (size_t)((line_break ? line_break : end) - bytes),

@@ -17,7 +17,7 @@ struct log_stretch {
     uint32_t line; /* of the index */
 };
 
-/* Zeroed, but for the count. */
+/* Zeroed at first. */
 struct log_order {
     size_t rank_count;
     uint64_t *earlier_sizes;
@@ -34,6 +34,8 @@ struct log_gap {
     uint64_t left_out;
 };
 
+/* Lines of ranks beyond that count are passed over. */
+void log_order_grow(struct log_order *order, size_t rank_count);
 void log_order_add(struct log_order *order, const char *bytes, size_t length);
 /* Sorts the stretches that have been added, and gives each its end. */
 void log_order_arrange(struct log_order *order);

@@ -40,6 +40,7 @@ struct playback {
     struct track *tracks; /* one for each rank, through all roles */
     size_t count;
     size_t chosen_count;
+    bool shows_all;
     struct source *source;    /* of the track that is being read */
     struct log_reader own;    /* what a detached rankrun has said */
     struct log_reader events; /* for attach, where there is no such log */
@@ -83,7 +84,7 @@ static void prepare_tracks(struct playback *playback, size_t tail)
             log_reader_seek_tail(&track->reader, tail);
     }
     playback->index.path = path_join(playback->run->directory, LOG_INDEX_FILE);
-    playback->order.rank_count = playback->count;
+    log_order_grow(&playback->order, playback->count);
     playback->own.path = job->quiet ? NULL : path_join(playback->run->directory, RUN_DIR_OWN_LOG);
     if (playback->client && playback->own.path && !path_exists(playback->own.path))
         playback->events.path = run_dir_events_path(playback->run->directory);
@@ -91,11 +92,36 @@ static void prepare_tracks(struct playback *playback, size_t tail)
     playback->screen.is_raw = is_alone && !has_timestamps;
 }
 
+/* Of a size that the latest plan does not have. A job that is resized has no roles. */
+static struct stored_rank name_further_rank(uint32_t number)
+{
+    return (struct stored_rank){.number = number, .role = "", .host = ""};
+}
+
+static void add_tracks_after_growth(struct playback *playback)
+{
+    size_t count = playback->run->record->largest_world_size;
+    if (count <= playback->count || !playback->shows_all)
+        return;
+    screen_flush(&playback->screen); /* which points into the tracks */
+    playback->prompting = NULL;
+    playback->tracks = mem_resize(playback->tracks, count, sizeof *playback->tracks);
+    for (; playback->count < count; playback->count++) {
+        struct stored_rank rank = name_further_rank((uint32_t)playback->count);
+        playback->tracks[playback->count] = (struct track){0};
+        choose_track(playback, &playback->tracks[playback->count], &rank);
+    }
+    for (size_t i = 0; i < count; i++)
+        playback->tracks[i].source.label = playback->tracks[i].label;
+    playback->screen.is_raw = false;
+    log_order_grow(&playback->order, count);
+}
+
 static int choose_tracks(struct playback *playback, const struct command_flags *flags,
                          struct error *err)
 {
     struct stored_run *record = stored_run_load(playback->run->directory, true, &(struct error){0});
-    size_t count = record ? record->rank_count : 0;
+    size_t count = record ? max_size(record->rank_count, record->largest_world_size) : 0;
     const char *list = flags->runs.log_ranks ? flags->runs.log_ranks : playback->job->show_ranks;
     bool *chosen = mem_array(count, sizeof *chosen);
     int result =
@@ -104,10 +130,11 @@ static int choose_tracks(struct playback *playback, const struct command_flags *
             : 0;
     playback->tracks = mem_array(count, sizeof *playback->tracks);
     playback->count = count;
-    for (size_t i = 0; i < count && result == 0; i++) {
-        size_t number = record->ranks[i].number;
-        if (number < count && chosen[number])
-            choose_track(playback, &playback->tracks[i], &record->ranks[i]);
+    playback->shows_all = !list || text_equal(list, "all");
+    for (uint32_t i = 0; i < count && result == 0; i++) {
+        struct stored_rank rank = i < record->rank_count ? record->ranks[i] : name_further_rank(i);
+        if (rank.number < count && chosen[rank.number])
+            choose_track(playback, &playback->tracks[i], &rank);
     }
     prepare_tracks(playback, flags->runs.tail);
     free(chosen);
@@ -296,6 +323,7 @@ static void choose_prompt(struct playback *playback)
 static void play_all(struct playback *playback, bool is_last)
 {
     millis began = clock_wall();
+    add_tracks_after_growth(playback);
     if (playback->client && !playback->round_began)
         play_own_words(playback, is_last); /* a prompt is to come last */
     play_in_order(playback);

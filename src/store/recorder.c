@@ -10,6 +10,7 @@
 #include "job/secrets.h"
 #include "output/events.h"
 #include "output/plan_json.h"
+#include "store/bad_hosts.h"
 #include "store/event_command.h"
 #include "store/record_file.h"
 #include "store/run_dir.h"
@@ -23,6 +24,8 @@ struct recorder {
     struct sink *sink;
     struct target record_file; /* its path is the directory */
     struct target events_file;
+    struct sink *bad_hosts_sink; /* made at the first bad host; a sink replaces only one file */
+    struct target bad_hosts_file;
     struct event_command *command; /* or NULL */
     void (*describe)(void *context, json_t *details);
     void *context;
@@ -81,6 +84,14 @@ static void add_finding(json_t *line, const struct run_event *event)
         json_object_set_new(line, "lag_ms", run_record_lag(event->lag_ms));
 }
 
+static void add_size(json_t *line, const struct run_event *event)
+{
+    const struct plan *plan = event->plans->plan;
+    json_object_set_new(line, "nodes", json_integer((json_int_t)plan->hosts_used));
+    json_object_set_new(line, "world_size", json_integer(plan->world_size));
+    json_object_set_new(line, "message", json_text(event->message));
+}
+
 static void append_event(struct recorder *recorder, const struct run_event *event, const char *name)
 {
     json_t *line = run_record_event(recorder->record.run_id, name, event->attempt);
@@ -88,6 +99,8 @@ static void append_event(struct recorder *recorder, const struct run_event *even
         add_report(line, event->report);
     else if (event->kind == EVENT_QUEUED || event->kind == EVENT_CONTINUED)
         json_object_set_new(line, "message", json_text(event->message));
+    else if (event->kind == EVENT_RESIZED)
+        add_size(line, event);
     else if (event->kind != EVENT_STARTED)
         add_finding(line, event);
     if (event->kind == EVENT_ENDED)
@@ -111,15 +124,42 @@ static void note_start(struct run_record *record, const struct run_event *event)
     plan_json_append(&record->plan, event->plans, event->plan_count, NULL);
 }
 
+/* The logs of a size's further ranks stay when the job shrinks. */
+static void note_resize(struct run_record *record, const struct run_event *event)
+{
+    size_t largest = max_size(max_size(record->world_size, event->plans->plan->world_size),
+                              (size_t)json_integer_at(record->details, "largest_world_size"));
+    json_object_set_new(record->details, "largest_world_size", json_integer((json_int_t)largest));
+}
+
+static void note_bad_host(struct recorder *recorder, const struct run_event *event)
+{
+    json_t *list = json_object_get(recorder->record.details, "bad_hosts");
+    bad_hosts_note(list, event);
+    save(recorder);
+    if (!recorder->bad_hosts_file.path && (recorder->bad_hosts_file.path = bad_hosts_path()))
+        recorder->bad_hosts_sink = sink_create(NULL, NULL);
+    if (!recorder->bad_hosts_sink)
+        return;
+    struct buffer text = {0};
+    json_append(&text, json_incref(list));
+    sink_replace(recorder->bad_hosts_sink, &recorder->bad_hosts_file, &text, bad_hosts_store);
+}
+
 static void on_event(void *context, const struct run_event *event)
 {
     /* The events that events.jsonl has. Scripts depend on these names. */
     static const char *const names[] = {
         [EVENT_CONTINUED] = "continued",   [EVENT_STARTED] = "started", [EVENT_STALLED] = "stalled",
         [EVENT_STRAGGLER] = "straggler",   [EVENT_NAN] = "nan",         [EVENT_MEMORY] = "memory",
-        [EVENT_BREAKPOINT] = "breakpoint", [EVENT_FAILED] = "failed",   [EVENT_ENDED] = "ended"};
+        [EVENT_BREAKPOINT] = "breakpoint", [EVENT_FAILED] = "failed",   [EVENT_ENDED] = "ended",
+        [EVENT_RESIZED] = "resized"};
     struct recorder *recorder = context;
     struct run_record *record = &recorder->record;
+    if (event->kind == EVENT_BAD_HOST)
+        note_bad_host(recorder, event);
+    if (event->kind == EVENT_RESIZED)
+        note_resize(record, event);
     if (event->kind >= COUNT_OF(names) || !names[event->kind])
         return;
     bool is_for_history = event->kind == EVENT_FAILED && event->goes_on;
@@ -184,16 +224,17 @@ static json_t *describe_command_line(const struct job *job)
 static json_t *describe_details(const struct job *job)
 {
     char *here = get_current_dir_name();
-    json_t *details = json_pack("{s:o, s:o, s:o, s:b}", "name", json_text(job->name),
+    json_t *details = json_pack("{s:o, s:o, s:o, s:b, s:[]}", "name", json_text(job->name),
                                 "command_line", describe_command_line(job), "directory",
-                                json_text(here), "timestamps", job->timestamps);
+                                json_text(here), "timestamps", job->timestamps, "bad_hosts");
     free(here);
     return details;
 }
 
 static void adopt_earlier(struct recorder *recorder, const struct stored_run *earlier)
 {
-    static const char *const kept[] = {"command", "job_digest", "command_line", "directory", "git"};
+    static const char *const kept[] = {"command", "job_digest", "command_line",      "directory",
+                                       "git",     "bad_hosts",  "largest_world_size"};
     struct run_record *record = &recorder->record;
     millis started = stored_run_read_time(earlier->started_text);
     record->started = (struct timespec){started / SECOND, started % SECOND * 1000000};
@@ -228,6 +269,8 @@ struct recorder *recorder_create(const struct job *job, struct recorder_request 
     clock_gettime(CLOCK_REALTIME, &recorder->record.started);
     if (request.earlier)
         adopt_earlier(recorder, request.earlier);
+    recorder->record.attempts =
+        (uint32_t)max_size(recorder->record.attempts, request.earlier_attempts);
     if (request.slurm)
         json_object_set(recorder->record.details, "slurm", request.slurm);
     events_subscribe(&recorder->subscriber);
@@ -260,6 +303,23 @@ void recorder_end(struct recorder *recorder)
                                      .report = record->report},
                  "ended");
     save(recorder);
+}
+
+void recorder_copy_progress(struct recorder *recorder, uint32_t attempts, uint32_t world_size,
+                            const struct exit_report *failure)
+{
+    recorder->record.attempts = attempts;
+    recorder->record.world_size = world_size;
+    if (failure)
+        run_record_add_history(&recorder->record, failure, failure->message);
+    save(recorder);
+}
+
+void recorder_end_with(struct recorder *recorder, const struct exit_report *report)
+{
+    clock_gettime(CLOCK_REALTIME, &recorder->record.ended);
+    recorder->record.report = report;
+    recorder_end(recorder);
 }
 
 void recorder_queue(struct recorder *recorder, const char *why)
@@ -297,18 +357,21 @@ void recorder_destroy(struct recorder *recorder)
         return;
     events_unsubscribe(&recorder->subscriber);
     run_record_free(&recorder->record);
-    if (!sink_destroy(recorder->sink))
+    bool are_bad_hosts_written = sink_destroy(recorder->bad_hosts_sink);
+    if (!sink_destroy(recorder->sink) || !are_bad_hosts_written)
         return;
     if (recorder->sink)
         fd_close(&recorder->events_file.fd);
     free(recorder->events_file.path);
+    free(recorder->bad_hosts_file.path);
     free(recorder->record_file.path);
     free(recorder);
 }
 
 bool recorder_has_saved(struct recorder *recorder)
 {
-    bool has_saved = !recorder->sink || sink_is_empty(recorder->sink);
+    bool has_saved = (!recorder->sink || sink_is_empty(recorder->sink)) &&
+                     (!recorder->bad_hosts_sink || sink_is_empty(recorder->bad_hosts_sink));
     warn_of_error(recorder); /* the run may end before the loop hears of an error */
     return has_saved;
 }

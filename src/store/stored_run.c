@@ -104,6 +104,8 @@ static struct stored_run *read_record(json_t *json)
                          : -1,
         .attempts = (uint32_t)json_integer_at(json, "attempts"),
         .world_size = (uint32_t)json_integer_at(json, "world_size"),
+        .largest_world_size =
+            (uint32_t)min_size((size_t)json_integer_at(json, "largest_world_size"), MAX_RANKS),
         .started_text = json_text_at(json, "started"),
         .started = time_at(json, "started"),
         .ended = time_at(json, "ended"),

@@ -39,7 +39,8 @@ struct stored_run {
     int exit_code; /* -1 until the run has ended */
     uint32_t attempts;
     uint32_t world_size;
-    const char *started_text; /* sorts by time */
+    uint32_t largest_world_size; /* 0 unless the run was resized */
+    const char *started_text;    /* sorts by time */
     time_t started;
     time_t ended; /* 0 until then */
     const char *command;

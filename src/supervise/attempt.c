@@ -170,6 +170,7 @@ static void on_agent_gone(struct attempt *attempt, struct launch_state *launch,
         return;
     agent->is_gone = true;
     agent->fell_silent = input->fell_silent;
+    agent->ranks_end_at_once = input->ranks_end_at_once;
     agent->gone_at = attempt->now;
     launch->agents_gone++;
     if (input->kind == INPUT_AGENT_LOST || launch->phase < PHASE_STOPPING)
@@ -315,9 +316,10 @@ static void on_signal(struct attempt *attempt, int number, bool by_scheduler)
     }
 }
 
-static void on_time_up(struct attempt *attempt)
+static void on_own_stop(struct attempt *attempt, bool is_for_growth)
 {
-    note_stop_request(attempt, (struct failure){FAILURE_TIME, 0, SIGTERM, false});
+    note_stop_request(attempt, (struct failure){is_for_growth ? FAILURE_GROWTH : FAILURE_TIME, 0,
+                                                SIGTERM, false});
     stop_all(attempt, SIGTERM);
 }
 
@@ -405,6 +407,7 @@ void attempt_handle(struct attempt *attempt, const struct input *input, millis n
         break;
     case INPUT_HOST_UNFIT:
         launch->agents[input->index].is_unfit = true;
+        launch->agents[input->index].is_unhealthy = input->is_unhealthy;
         break;
     case INPUT_PLANNED:
         on_planned(launch, input);
@@ -434,7 +437,8 @@ void attempt_handle(struct attempt *attempt, const struct input *input, millis n
         on_signal(attempt, (int)input->index, input->by_scheduler);
         break;
     case INPUT_TIME_UP:
-        on_time_up(attempt);
+    case INPUT_GROWTH_DUE:
+        on_own_stop(attempt, input->kind == INPUT_GROWTH_DUE);
         break;
     case INPUT_MPI_BROKEN:
         on_mpi_broken(attempt, launch);

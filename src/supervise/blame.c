@@ -403,6 +403,11 @@ struct outcome outcome_classify(const struct attempt_state *attempt)
         outcome.stopped_by = STOPPED_BY_TIME;
         outcome.exit_code = STATUS_TIME_UP;
         break;
+    case FAILURE_GROWTH:
+        outcome.status = OUTCOME_STOPPED;
+        outcome.stop_signal = (int)failure->index;
+        outcome.exit_code = STATUS_SIGNAL_BASE + outcome.stop_signal;
+        break;
     case FAILURE_LAUNCHER:
         classify_lost_launcher(&outcome, launch);
         break;
@@ -431,6 +436,25 @@ struct outcome outcome_classify(const struct attempt_state *attempt)
         outcome.is_guess = outcome.is_cut_off = true;
     }
     return outcome;
+}
+
+enum explanation outcome_explanation(const struct outcome *outcome,
+                                     const struct launch_state *launch)
+{
+    bool is_of_ranks = outcome->cause == CAUSE_EXIT || outcome->cause == CAUSE_SIGNAL ||
+                       outcome->cause == CAUSE_HANG;
+    if (!is_of_ranks)
+        return EXPLAINED;
+    size_t shown = outcome->basis == BASIS_NONE ? outcome->witness : outcome->rank;
+    if (shown == NOBODY)
+        return UNEXPLAINED;
+    const struct rank_state *rank = &launch->ranks[shown];
+    const struct known_error *known = rank->end.known_error;
+    if (known && text_equal(known->name, KNOWN_ERROR_MISMATCH))
+        return EXPLAINED;
+    if (rank_may_be_victim(rank) || rank_crashed(rank) || (known && known->may_be_hosts_fault))
+        return outcome->cause == CAUSE_HANG ? EXPLAINED_WEAKLY : UNEXPLAINED;
+    return rank->end.error_class == ERROR_CLASS_NONE ? EXPLAINED_WEAKLY : EXPLAINED;
 }
 
 bool outcome_is_shared_by(const struct outcome *outcome, const struct launch_state *launch,

@@ -3,6 +3,7 @@
 
 #include "diagnose/stall.h"
 #include "job/bounds.h"
+#include "supervise/recovery.h"
 #include "supervise/state.h"
 
 enum cause_kind {
@@ -49,6 +50,10 @@ struct outcome outcome_classify(const struct attempt_state *attempt);
 /* Names the rank that holds that launch up, after a hang or where the errors name no better one. */
 void outcome_consider_stall(struct outcome *outcome, const struct attempt_state *attempt,
                             size_t launch, const struct stall *stall);
+
+/* For a failure in that launch. */
+enum explanation outcome_explanation(const struct outcome *outcome,
+                                     const struct launch_state *launch);
 
 /* As a shell reports it. */
 int rank_exit_code(const struct rank_state *rank);

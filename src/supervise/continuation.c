@@ -5,6 +5,8 @@ static const char *find_interruption(const struct allocation_result *result)
 {
     const struct outcome *outcome = &result->outcome;
     bool is_stopped = outcome->status == OUTCOME_STOPPED;
+    if (result->has_unhealthy_node && outcome->status == OUTCOME_FAILED)
+        return "a node is unhealthy";
     if (result->job_state == JOB_STATE_NODE_FAILED ||
         (result->has_dead_node && outcome->status != OUTCOME_SUCCEEDED) ||
         outcome->cause == CAUSE_HOST_LOST)

@@ -24,6 +24,7 @@ struct allocation_result {
     bool is_stop_wanted; /* by "rankrun stop" */
     bool was_warned; /* Slurm has sent the ranks a signal, on which a program may save and exit */
     bool has_dead_node;
+    bool has_unhealthy_node;   /* which is why the ranks have failed, or could not start */
     unsigned idle_allocations; /* in a row without progress, this one included */
 };
 

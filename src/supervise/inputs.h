@@ -2,6 +2,7 @@
 #pragma once
 
 #include "link/message.h"
+#include "supervise/recovery.h"
 #include "supervise/run_event.h"
 
 struct input {
@@ -10,9 +11,9 @@ struct input {
         INPUT_AGENT_READY,   /* with `is_remote` */
         INPUT_AGENT_REFUSED, /* with `status` */
         INPUT_AGENT_LEAVING, /* it stops its ranks unasked, and will still report on them */
-        INPUT_AGENT_LOST,    /* with `fell_silent` */
+        INPUT_AGENT_LOST,    /* with `fell_silent` and `ranks_end_at_once` */
         INPUT_AGENT_STOPPED,
-        INPUT_HOST_UNFIT,   /* the host has a problem, so a spare may take its place */
+        INPUT_HOST_UNFIT,   /* the host has a problem; with `is_unhealthy` */
         INPUT_RANK_ENDED,   /* with `end` */
         INPUT_RANK_RAISED,  /* an uncaught exception */
         INPUT_LINE_MATCHED, /* --fail-on */
@@ -21,7 +22,12 @@ struct input {
         INPUT_PLAN_REFUSED,
         INPUT_PLAN_ONLY, /* no rank is to start */
         INPUT_MPI_BROKEN,
+        /* About the absent member `index` of a launch's role: */
+        INPUT_HOST_CALLED,    /* a host has joined with that node rank */
+        INPUT_HOST_RECHECKED, /* with `is_fit` and `is_other_host` */
         /* About the run: */
+        INPUT_HOST_FAULTY,    /* the deep check names `host`; with `is_fit` if that is only slow */
+        INPUT_GROWTH_DUE,     /* from the supervisor itself */
         INPUT_HANG,           /* from the hang detector */
         INPUT_SIGNAL,         /* `index` asks for a stop; with `by_scheduler` and `is_request` */
         INPUT_TIME_UP,        /* the job's time limit is at hand */
@@ -43,10 +49,16 @@ struct input {
     struct rank_end end;
     struct conclusion {
         bool has_failed;
-        const char *blamed_host;   /* NULL if no one host is to blame */
-        bool has_lost_joined_host; /* a joined host's rankrun has gone */
+        const char *blamed_host; /* NULL if no one host is to blame */
+        bool is_hosts_fault;     /* a rank's error shows a fault of that host's hardware */
+        enum explanation explanation;
     } conclusion;
+    const char *host;
     bool has_launcher;
+    bool is_unhealthy;
+    bool ranks_end_at_once;
+    bool is_fit;
+    bool is_other_host; /* than the one that was left out */
     bool is_remote;
     bool fell_silent;
     bool by_scheduler;
@@ -68,10 +80,16 @@ struct action {
         ACTION_INSPECT,          /* with `inspect` */
         ACTION_CLOSE_INSPECTION, /* and give INPUT_WAITING_SEEN where that holds */
         ACTION_ANSWER_PS,
-        ACTION_WIND_UP,     /* no rank is left, so the launches' helpers may go */
+        ACTION_WIND_UP,       /* no rank is left, so the launches' helpers may go */
         ACTION_ASK_SCHEDULER, /* whether it is ending the job; if so, give INPUT_SIGNAL */
         ACTION_CONCLUDE,    /* make the exit report, drop the launches, and give INPUT_CONCLUDED */
         ACTION_REPORT_STOP, /* the exit report is now that of a stop between attempts */
+        ACTION_REPORT_ABSENT_HOSTS, /* the exit report now says why those cannot be used */
+        ACTION_RECHECK_HOST, /* the member `index` of the launch's role; give INPUT_HOST_RECHECKED
+                              */
+        ACTION_CHECK_DEEPLY, /* the latest attempt's hosts; give INPUT_HOST_FAULTY for each bad one
+                              */
+        ACTION_END_HOST_CHECKS, /* of both kinds, with no further input */
         ACTION_DISMISS_IDLE_AGENTS,
         ACTION_FINISH_LOGS,
         ACTION_SKIP_BACKLOG, /* the console is not to catch up */
@@ -79,6 +97,7 @@ struct action {
         ACTION_REPORT_LOSSES, /* of the console */
     } kind;
     size_t launch;
+    size_t index;
     int signal;
     bool by_scheduler; /* which may be signalling the ranks itself */
     struct inspect inspect;

@@ -5,37 +5,62 @@
 #include <stdlib.h>
 
 #define QUICK_FAILURE (2 * MINUTE)
+/* Hosts that have just passed would pass again. */
+#define DEEP_CHECK_INTERVAL (10 * MINUTE)
 
-#define LONGEST_RETRY (15 * SECOND)
-/* A host notices that it is cut off within a heartbeat or two of us. */
-#define NOTICING_TIME (2 * SECOND)
-
-static millis doubled(millis first, unsigned times, millis longest)
+millis recovery_double(millis first, unsigned times, millis longest)
 {
     for (; times && first && first < longest; times--)
         first = min_millis(2 * first, longest);
     return first;
 }
 
-struct next_step recovery_after_failure(struct recovery *recovery, struct attempt_failure failure)
+/* The check costs an import of PyTorch and some seconds. A rank that dies without a word once is
+ * seldom its host's fault, so that restart stays quick unless it is the last. */
+static bool is_deep_check_due(struct recovery *recovery, enum explanation explanation, millis now)
+{
+    recovery->weakly_explained = explanation == EXPLAINED ? 0 : recovery->weakly_explained + 1;
+    bool is_last_chance = recovery->restarts == recovery->job->restarts;
+    if (now < recovery->next_deep_check || explanation == EXPLAINED ||
+        (explanation == EXPLAINED_WEAKLY && recovery->weakly_explained < 2 && !is_last_chance))
+        return false;
+    recovery->next_deep_check = now + DEEP_CHECK_INTERVAL;
+    return true;
+}
+
+struct next_step recovery_after_failure(struct recovery *recovery, struct attempt_failure failure,
+                                        millis now)
 {
     const struct job *job = recovery->job;
-    if (recovery->restarts == job->restarts)
+    if (failure.is_resize)
+        return (struct next_step){.goes_on = true};
+    if (recovery->restarts >= job->restarts)
         return (struct next_step){0};
-    struct next_step step = {true, 0,
-                             failure.host && text_equal(failure.host, recovery->blamed_host)};
     recovery->restarts++;
-    recovery->failed_restarts = 0;
+    struct next_step step = {.goes_on = true,
+                             .suspects_host =
+                                 failure.host && text_equal(failure.host, recovery->blamed_host),
+                             .checks_hosts = is_deep_check_due(recovery, failure.explanation, now)};
     recovery->quick_failures = failure.uptime < QUICK_FAILURE ? recovery->quick_failures + 1 : 0;
     str_replace(&recovery->blamed_host, str_copy_or_null(failure.host));
     if (recovery->quick_failures > 1)
-        step.delay = doubled(job->restart_delay, recovery->quick_failures - 2, LONGEST_BACK_OFF);
-    /* Old ranks must not be saving a checkpoint while the new ones load it. */
-    millis clearing = failure.may_have_old_ranks
-                          ? job->grace + min_millis(NOTICING_TIME, job->lost_timeout / 2)
-                          : 0;
-    step.delay = step.delay > clearing ? step.delay : clearing;
+        step.delay =
+            recovery_double(job->restart_delay, recovery->quick_failures - 2, LONGEST_BACK_OFF);
     return step;
+}
+
+void recovery_note_start(struct recovery *recovery)
+{
+    recovery->failed_restarts = 0;
+    recovery->is_waiting = false;
+}
+
+millis recovery_end_of_wait(struct recovery *recovery, millis now)
+{
+    if (!recovery->is_waiting)
+        recovery->waiting_since = now;
+    recovery->is_waiting = true;
+    return recovery->waiting_since + recovery->job->host_wait;
 }
 
 struct next_step recovery_after_failed_restart(struct recovery *recovery, bool has_new_hosts,
@@ -43,13 +68,9 @@ struct next_step recovery_after_failed_restart(struct recovery *recovery, bool h
 {
     if (has_new_hosts)
         return (struct next_step){.goes_on = true};
-    if (recovery->failed_restarts++ == 0)
-        recovery->waiting_since = now;
-    millis left = recovery->waiting_since + recovery->job->host_wait - now;
-    return (struct next_step){
-        .goes_on = left > 0,
-        .delay =
-            min_millis(doubled(SECOND / 2, recovery->failed_restarts - 1, LONGEST_RETRY), left)};
+    millis left = recovery_end_of_wait(recovery, now) - now;
+    millis pause = recovery_double(SECOND / 2, recovery->failed_restarts++, LONGEST_RETRY);
+    return (struct next_step){.goes_on = left > 0, .delay = min_millis(pause, left)};
 }
 
 void recovery_free(struct recovery *recovery)

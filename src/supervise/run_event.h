@@ -12,6 +12,12 @@ enum log_level {
     LEVEL_ERROR,
 };
 
+/* The faults for which a host is remembered. Records have these names. */
+#define FAULT_LOST "lost"
+#define FAULT_HEALTH_GATE "health-gate"
+#define FAULT_DEEP_CHECK "deep-check"
+#define FAULT_HARDWARE "hardware-error"
+
 struct run_event {
     enum run_event_kind {
         EVENT_NOTE,           /* `message` at `level`: words for people, on which no code acts */
@@ -35,11 +41,14 @@ struct run_event {
         EVENT_FAILED,     /* an attempt; with `report` and `goes_on` */
         EVENT_RESTARTING, /* after `delay` */
         EVENT_NO_RESTART_LEFT,
-        EVENT_JOINED_HOST_LOST, /* so that no restart is possible */
-        EVENT_RESTART_FAILED,   /* before any rank started; with `report`, and `goes_on` at once */
+        EVENT_AWAITING_OLD_RANKS, /* for at most `delay` */
+        EVENT_RESTART_FAILED, /* before any rank started; with `report`, and `goes_on` at once */
         EVENT_HOST_WAIT_OVER,
         EVENT_SPARE_USED,  /* `spare` in the place of `host` */
         EVENT_SPARE_UNFIT, /* `host` */
+        EVENT_BAD_HOST,    /* `host`, with `fault`, and the evidence as `message` */
+        EVENT_HOST_BACK,   /* `host` has passed a recheck */
+        EVENT_RESIZED,     /* just before EVENT_STARTED; with `plans` and `message` */
         EVENT_ENDED,       /* with `report` and `stop_status` */
         EVENT_LAST_SCREEN, /* with `report` */
     } kind;
@@ -49,6 +58,7 @@ struct run_event {
     size_t launch;
     const char *host;
     const char *spare;
+    const char *fault; /* its name in the record */
     struct failure failure;
     int signal;
     int stop_status; /* unless 0, what told the run to stop applies to later runs too */

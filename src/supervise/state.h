@@ -38,6 +38,8 @@ struct agent_state {
     bool is_gone;         /* stopped or lost: nothing more will come from it */
     bool is_remote;       /* its link crosses a network */
     bool is_unfit;
+    bool is_unhealthy;      /* it has failed the health gate */
+    bool ranks_end_at_once; /* none has a handler for SIGTERM, so none uses the grace period */
     bool fell_silent; /* it was given up with its link open, so its ranks may be running still */
     millis gone_at;
 };
@@ -90,7 +92,8 @@ struct failure {
         FAILURE_HANG,
         FAILURE_MATCH,
         FAILURE_SIGNAL,
-        FAILURE_TIME
+        FAILURE_TIME,
+        FAILURE_GROWTH, /* nothing is wrong: the next attempt is to have more hosts */
     } kind;
     size_t launch;
     size_t index; /* of the rank or agent; or the signal */

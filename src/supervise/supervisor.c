@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "supervise/attempt.h"
+#include "supervise/next_attempt.h"
 
 #include <stdlib.h>
 
@@ -51,13 +52,15 @@ struct outcome supervisor_outcome(const struct supervisor *supervisor)
 static void begin_attempt(struct supervisor *supervisor)
 {
     const struct job *job = supervisor->job;
-    const struct membership *membership = &supervisor->membership;
+    struct membership *membership = &supervisor->membership;
+    membership_choose(membership, &supervisor->actions);
     attempt_destroy(supervisor->attempt);
     supervisor->attempt = attempt_create(job->start_timeout, job->grace, &supervisor->actions);
     for (size_t i = 0; i < membership->count; i++)
         attempt_add_launch(supervisor->attempt, membership->roles[i].hosts.count,
                            membership->roles[i].start_after, supervisor->moment.now);
-    supervisor->has_ranks = supervisor->has_told_of_stop = supervisor->goes_on = false;
+    supervisor->has_ranks = supervisor->goes_on = false;
+    supervisor->has_told_of_stop = supervisor->has_told_of_old_ranks = false;
     supervisor->slow_note_at = supervisor->moment.now + SLOW_START;
     enter(supervisor, RUN_ATTEMPTING, NEVER);
     act(supervisor, ACTION_LAUNCH);
@@ -65,6 +68,10 @@ static void begin_attempt(struct supervisor *supervisor)
 
 static void note_start(struct supervisor *supervisor, size_t launch)
 {
+    const struct launch_state *state = &supervisor_attempt(supervisor)->launches[launch];
+    for (size_t i = 0; i < state->agent_count; i++)
+        membership_note_ranks(&supervisor->membership, launch, i,
+                              (uint32_t)state->agents[i].ranks_planned);
     publish(supervisor, (struct run_event){.kind = EVENT_LAUNCH_STARTED, .launch = launch});
     hang_detector_note_start(&supervisor->hang_detector, supervisor->moment.now);
     if (supervisor->has_ranks)
@@ -72,6 +79,8 @@ static void note_start(struct supervisor *supervisor, size_t launch)
     publish(supervisor,
             (struct run_event){.kind = EVENT_STARTED, .attempt = supervisor->attempts_started++});
     supervisor->has_ranks = true;
+    supervisor->has_told_of_wait = false;
+    recovery_note_start(&supervisor->recovery);
     supervisor->ranks_started = supervisor->moment.now;
 }
 
@@ -86,7 +95,9 @@ static void note_stop(struct supervisor *supervisor, int number)
     supervisor->has_told_of_stop = failure.kind != FAILURE_NONE;
     if (failure.kind == FAILURE_NONE || attempt->launches[failure.launch].rank_count == 0)
         return;
-    if (failure.kind == FAILURE_TIME || failure.kind == FAILURE_SIGNAL)
+    supervisor->growths += failure.kind == FAILURE_GROWTH;
+    if (failure.kind == FAILURE_TIME || failure.kind == FAILURE_SIGNAL ||
+        failure.kind == FAILURE_GROWTH)
         publish(supervisor,
                 (struct run_event){.kind = EVENT_STOPPING, .failure = failure, .signal = number});
     else
@@ -143,96 +154,6 @@ static void handle_in_attempt(struct supervisor *supervisor, const struct input 
         pass_to_attempt(supervisor, &(struct input){.kind = INPUT_HANG});
 }
 
-/* No spare can help while it is this machine that is cut off, so no host counts as unfit then. */
-static void list_unfit_hosts(struct supervisor *supervisor)
-{
-    const struct attempt_state *attempt = supervisor_attempt(supervisor);
-    struct strv *unfit = &supervisor->unfit_hosts;
-    strv_free(unfit);
-    for (size_t role = 0; role < attempt->launch_count; role++)
-        for (size_t i = 0; i < attempt->launches[role].agent_count; i++)
-            if (attempt->launches[role].agents[i].is_unfit)
-                strv_add(unfit, supervisor->membership.roles[role].hosts.items[i].label);
-    if (supervisor->has_ranks)
-        supervisor->hosts_cut_off = attempt_was_cut_off(attempt) ? unfit->count : 0;
-    if (unfit->count < supervisor->hosts_cut_off)
-        supervisor->hosts_cut_off = 0;
-    if (supervisor->hosts_cut_off)
-        strv_free(unfit);
-}
-
-/* A lost host's ranks may still be in their grace period. A new agent on that host waits for them,
- * but a spare's agent cannot. */
-static bool may_have_old_ranks(const struct supervisor *supervisor)
-{
-    const struct attempt_state *attempt = supervisor_attempt(supervisor);
-    bool uses_spare = membership_can_replace(&supervisor->membership, &supervisor->unfit_hosts);
-    for (const struct launch_state *launch = attempt->launches;
-         launch < attempt->launches + attempt->launch_count; launch++) {
-        if (launch->ranks_ended < launch->rank_count && uses_spare)
-            return true;
-        for (size_t i = 0; launch->rank_count && i < launch->agent_count; i++)
-            if (launch->agents[i].fell_silent && launch->agents[i].ranks_planned)
-                return true;
-    }
-    return false;
-}
-
-static struct next_step follow_failure(struct supervisor *supervisor, const char *blamed_host)
-{
-    struct next_step step = recovery_after_failure(
-        &supervisor->recovery,
-        (struct attempt_failure){supervisor->moment.now - supervisor->ranks_started, blamed_host,
-                                 may_have_old_ranks(supervisor)});
-    publish(supervisor, (struct run_event){.kind = EVENT_FAILED,
-                                           .attempt = supervisor->attempts_started - 1,
-                                           .goes_on = step.goes_on});
-    publish(supervisor,
-            (struct run_event){.kind = step.goes_on ? EVENT_RESTARTING : EVENT_NO_RESTART_LEFT,
-                               .attempt = supervisor->recovery.restarts,
-                               .delay = step.delay});
-    return step;
-}
-
-static struct next_step follow_failed_restart(struct supervisor *supervisor)
-{
-    bool uses_spare = membership_can_replace(&supervisor->membership, &supervisor->unfit_hosts);
-    struct next_step step =
-        recovery_after_failed_restart(&supervisor->recovery, uses_spare, supervisor->moment.now);
-    if (!step.goes_on) {
-        publish(supervisor,
-                (struct run_event){.kind = EVENT_FAILED, .attempt = supervisor->attempts_started});
-        publish(supervisor, (struct run_event){.kind = EVENT_HOST_WAIT_OVER});
-    } else if (uses_spare || supervisor->recovery.failed_restarts == 1) {
-        publish(supervisor,
-                (struct run_event){.kind = EVENT_RESTART_FAILED, .goes_on = uses_spare});
-    }
-    return step;
-}
-
-static struct next_step choose_next_step(struct supervisor *supervisor,
-                                         struct conclusion conclusion)
-{
-    if (!conclusion.has_failed)
-        return (struct next_step){0};
-    list_unfit_hosts(supervisor);
-    /* A job that cannot start even once is refused, and would be again. */
-    bool may_restart =
-        supervisor->job->restarts && supervisor->attempts_started && !supervisor->stop_status;
-    bool has_lost_joined_host = job_is_joined(supervisor->job) &&
-                                (conclusion.has_lost_joined_host || supervisor->unfit_hosts.count ||
-                                 supervisor->hosts_cut_off);
-    if (may_restart && !has_lost_joined_host)
-        return supervisor->has_ranks ? follow_failure(supervisor, conclusion.blamed_host)
-                                     : follow_failed_restart(supervisor);
-    publish(supervisor,
-            (struct run_event){.kind = EVENT_FAILED,
-                               .attempt = supervisor->attempts_started - supervisor->has_ranks});
-    if (may_restart)
-        publish(supervisor, (struct run_event){.kind = EVENT_JOINED_HOST_LOST});
-    return (struct next_step){0};
-}
-
 /* Agents that --preload has kept are of use only on the same hosts. */
 static void begin_clearing(struct supervisor *supervisor)
 {
@@ -240,21 +161,83 @@ static void begin_clearing(struct supervisor *supervisor)
         supervisor->goes_on = false;
         act(supervisor, ACTION_REPORT_STOP);
     }
-    if (!supervisor->goes_on || supervisor->unfit_hosts.count ||
-        (supervisor->suspect_host && membership_has_spares(&supervisor->membership)))
+    if (!supervisor->goes_on)
+        act(supervisor, ACTION_END_HOST_CHECKS);
+    if (!supervisor->goes_on || supervisor->has_other_hosts)
         act(supervisor, ACTION_DISMISS_IDLE_AGENTS);
     enter(supervisor, RUN_CLEARING, CLEARING_TIME);
 }
 
+static void give_up_on_hosts(struct supervisor *supervisor)
+{
+    supervisor->goes_on = false;
+    act(supervisor, ACTION_REPORT_ABSENT_HOSTS);
+    publish(supervisor,
+            (struct run_event){.kind = EVENT_FAILED, .attempt = supervisor->attempts_started});
+    publish(supervisor, (struct run_event){.kind = EVENT_HOST_WAIT_OVER});
+    begin_clearing(supervisor);
+}
+
+/* With --host-wait 0 too, each absent host gets its one recheck. */
+static void await_absent_hosts(struct supervisor *supervisor)
+{
+    millis now = supervisor->moment.now;
+    millis end = recovery_end_of_wait(&supervisor->recovery, now);
+    bool has_rechecked_all = membership_has_rechecked_all(&supervisor->membership);
+    if (has_rechecked_all && now >= end) {
+        give_up_on_hosts(supervisor);
+        return;
+    }
+    if (has_rechecked_all && !supervisor->has_told_of_wait) {
+        supervisor->has_told_of_wait = true;
+        act(supervisor, ACTION_REPORT_ABSENT_HOSTS);
+        publish(supervisor, (struct run_event){.kind = EVENT_RESTART_FAILED});
+    }
+    enter(supervisor, RUN_AWAITING_HOSTS, now < end ? end - now : NEVER);
+}
+
+static void await_hosts(struct supervisor *supervisor)
+{
+    bool goes_on = supervisor->goes_on && !supervisor->stop_status;
+    millis wait = membership_old_ranks_until(&supervisor->membership) - supervisor->moment.now;
+    if (goes_on && !membership_can_start(&supervisor->membership)) {
+        await_absent_hosts(supervisor);
+    } else if (goes_on && wait > 0) {
+        if (!supervisor->has_told_of_old_ranks && wait > SLOW_STOP)
+            publish(supervisor,
+                    (struct run_event){.kind = EVENT_AWAITING_OLD_RANKS, .delay = wait});
+        supervisor->has_told_of_old_ranks = true;
+        enter(supervisor, RUN_AWAITING_HOSTS, wait);
+    } else {
+        begin_clearing(supervisor);
+    }
+}
+
+static void back_off(struct supervisor *supervisor)
+{
+    millis wait = supervisor->restart_at - supervisor->moment.now;
+    if (supervisor->goes_on && !supervisor->stop_status && wait > 0)
+        enter(supervisor, RUN_BACKING_OFF, wait);
+    else
+        await_hosts(supervisor);
+}
+
 static void on_concluded(struct supervisor *supervisor, struct conclusion conclusion)
 {
-    struct next_step step = choose_next_step(supervisor, conclusion);
+    struct membership *membership = &supervisor->membership;
+    size_t were_absent = membership->absent_count;
+    struct next_step step = next_attempt_choose(supervisor, conclusion);
     supervisor->goes_on = step.goes_on;
-    supervisor->suspect_host = step.suspects_host ? supervisor->recovery.blamed_host : NULL;
-    if (step.goes_on && step.delay)
-        enter(supervisor, RUN_BACKING_OFF, step.delay);
-    else
-        begin_clearing(supervisor);
+    supervisor->restart_at = supervisor->moment.now + step.delay;
+    supervisor->has_other_hosts =
+        (step.suspects_host && membership_hold_back(membership, conclusion.blamed_host)) ||
+        membership->absent_count != were_absent || membership_can_grow(membership);
+    if (step.checks_hosts) {
+        act(supervisor, ACTION_CHECK_DEEPLY);
+        enter(supervisor, RUN_CHECKING_HOSTS, NEVER);
+    } else {
+        back_off(supervisor);
+    }
 }
 
 static void end_clearing(struct supervisor *supervisor)
@@ -262,8 +245,6 @@ static void end_clearing(struct supervisor *supervisor)
     if (supervisor->goes_on && supervisor->stop_status) {
         begin_clearing(supervisor);
     } else if (supervisor->goes_on) {
-        membership_replace(&supervisor->membership, &supervisor->unfit_hosts,
-                           supervisor->suspect_host, &supervisor->actions);
         begin_attempt(supervisor);
     } else {
         act(supervisor, ACTION_FINISH_LOGS);
@@ -305,8 +286,12 @@ static void end_wait(struct supervisor *supervisor, bool is_fulfilled)
         act(supervisor, ACTION_CONCLUDE);
         enter(supervisor, RUN_CONCLUDING, NEVER);
         break;
+    case RUN_CHECKING_HOSTS:
+        back_off(supervisor);
+        break;
     case RUN_BACKING_OFF:
-        begin_clearing(supervisor);
+    case RUN_AWAITING_HOSTS:
+        await_hosts(supervisor);
         break;
     case RUN_CLEARING:
         end_clearing(supervisor);
@@ -337,6 +322,8 @@ static void handle_outside_attempt(struct supervisor *supervisor, const struct i
     bool is_signal = input->kind == INPUT_SIGNAL && !input->is_request;
     bool is_due =
         input->kind == INPUT_DEADLINE && supervisor->moment.now >= supervisor->phase_deadline;
+    bool is_between_attempts =
+        supervisor->phase >= RUN_CHECKING_HOSTS && supervisor->phase < RUN_CLEARING;
     bool is_late_news =
         input->kind == INPUT_HOST_UNFIT || (input->kind == INPUT_SIGNAL && input->by_scheduler);
     if (is_late_news && supervisor->phase <= RUN_CONCLUDING)
@@ -346,8 +333,51 @@ static void handle_outside_attempt(struct supervisor *supervisor, const struct i
     else if (input->kind == INPUT_WAIT_OVER)
         end_wait(supervisor, true);
     else if (is_due || (is_signal && supervisor->phase != RUN_CLEARING) ||
-             (supervisor->stop_status && supervisor->phase == RUN_BACKING_OFF))
+             (supervisor->stop_status && is_between_attempts) ||
+             (input->kind == INPUT_HOST_RECHECKED && supervisor->phase == RUN_AWAITING_HOSTS))
         end_wait(supervisor, false);
+}
+
+static void handle_absent_host(struct supervisor *supervisor, const struct input *input)
+{
+    struct membership *membership = &supervisor->membership;
+    millis now = supervisor->moment.now;
+    membership_handle(membership, input, now);
+    if (input->kind != INPUT_HOST_RECHECKED || !input->is_fit)
+        return;
+    const struct member *member = &membership->roles[input->launch].members[input->index];
+    publish(supervisor, (struct run_event){.kind = EVENT_HOST_BACK, .host = member->host->label});
+    supervisor->returned_at = now;
+}
+
+/* Slowness explains no failure, so a slow host gives way only to a spare. */
+static void note_faulty_host(struct supervisor *supervisor, const struct input *input)
+{
+    if (input->is_fit)
+        membership_hold_back(&supervisor->membership, input->host);
+    else
+        membership_leave_out(&supervisor->membership, input->host, ABSENCE_FAULTY,
+                             supervisor->moment.now);
+}
+
+/* Hosts often return together, and each growth costs a restart. */
+static millis find_growth_time(const struct supervisor *supervisor)
+{
+    const struct launch_state *launch = supervisor_attempt(supervisor)->launches;
+    if (!job_is_elastic(supervisor->job) || supervisor->phase != RUN_ATTEMPTING ||
+        launch->phase != PHASE_RUNNING || launch->ranks_ended || supervisor->moment.is_debugging ||
+        !membership_can_grow(&supervisor->membership))
+        return NEVER;
+    return supervisor->returned_at +
+           (membership_has_vacancy(&supervisor->membership) ? supervisor->job->node_wait : 0);
+}
+
+static bool may_recheck(const struct supervisor *supervisor)
+{
+    bool is_between = supervisor->phase >= RUN_CHECKING_HOSTS && supervisor->phase < RUN_CLEARING;
+    return supervisor->attempts_started && !supervisor->stop_status &&
+           (is_between || (supervisor->phase == RUN_ATTEMPTING && supervisor->has_ranks &&
+                           supervisor_attempt(supervisor)->failure.kind == FAILURE_NONE));
 }
 
 void supervisor_handle(struct supervisor *supervisor, const struct input *input,
@@ -362,30 +392,43 @@ void supervisor_handle(struct supervisor *supervisor, const struct input *input,
         supervisor->warned_at = moment.now;
     if (input->kind == INPUT_SIGNAL && !input->is_request)
         supervisor->was_signalled = true;
+    if (input->kind == INPUT_HOST_CALLED || input->kind == INPUT_HOST_RECHECKED)
+        handle_absent_host(supervisor, input);
+    if (input->kind == INPUT_HOST_FAULTY && supervisor->phase == RUN_CHECKING_HOSTS)
+        note_faulty_host(supervisor, input);
     if (supervisor->phase == RUN_ATTEMPTING)
         handle_in_attempt(supervisor, input);
     else
         handle_outside_attempt(supervisor, input);
+    if (find_growth_time(supervisor) <= moment.now)
+        handle_in_attempt(supervisor, &(struct input){.kind = INPUT_GROWTH_DUE});
+    if (may_recheck(supervisor))
+        membership_start_rechecks(&supervisor->membership, moment.now, &supervisor->actions);
     if (input->kind == INPUT_RANKS_ASKED && supervisor->phase != RUN_ATTEMPTING)
         act(supervisor, ACTION_ANSWER_PS);
 }
 
 millis supervisor_deadline(const struct supervisor *supervisor)
 {
+    millis recheck = may_recheck(supervisor)
+                         ? membership_next_recheck(&supervisor->membership, supervisor->moment.now)
+                         : NEVER;
     if (supervisor->phase != RUN_ATTEMPTING)
-        return supervisor->phase == RUN_DONE ? NEVER : supervisor->phase_deadline;
-    return min_millis(min_millis(attempt_deadline(supervisor->attempt), supervisor->slow_note_at),
+        return min_millis(supervisor->phase_deadline, recheck);
+    millis own =
+        min_millis(min_millis(recheck, find_growth_time(supervisor)), supervisor->slow_note_at);
+    return min_millis(min_millis(own, attempt_deadline(supervisor->attempt)),
                       hang_detector_deadline(&supervisor->hang_detector));
 }
 
 void supervisor_begin(struct supervisor *supervisor, const struct job *job,
-                      struct membership membership, millis now)
+                      struct membership membership, uint32_t used_restarts, millis now)
 {
     *supervisor =
         (struct supervisor){.job = job,
                             .moment.now = now,
                             .membership = membership,
-                            .recovery.job = job,
+                            .recovery = {.job = job, .restarts = used_restarts},
                             .hang_detector = hang_detector_make(job, &supervisor->actions)};
     begin_attempt(supervisor);
 }
@@ -395,6 +438,5 @@ void supervisor_free(struct supervisor *supervisor)
     attempt_destroy(supervisor->attempt);
     membership_free(&supervisor->membership);
     recovery_free(&supervisor->recovery);
-    strv_free(&supervisor->unfit_hosts);
     free(supervisor->actions.items);
 }

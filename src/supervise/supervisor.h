@@ -12,7 +12,9 @@ enum run_phase {
     RUN_AWAITING_ENGINES, /* for the engines' processes to end, as their last words may explain a
                              failure */
     RUN_CONCLUDING,       /* for INPUT_CONCLUDED */
+    RUN_CHECKING_HOSTS,   /* for the deep check */
     RUN_BACKING_OFF,
+    RUN_AWAITING_HOSTS, /* for enough hosts to be present, and for old ranks to be gone */
     RUN_CLEARING,       /* for dismissed agents and launchers to be gone */
     RUN_FINISHING_LOGS, /* for the ranks' logs, and after a signal for the console's backlog */
     RUN_SAVING_RECORD,  /* only with --detach: writing run.json frees room for the last screen */
@@ -32,6 +34,8 @@ struct supervisor {
     struct recovery recovery;
     struct hang_detector hang_detector;
     uint32_t attempts_started; /* those in which ranks have started */
+    uint32_t growths;          /* attempts that were stopped to take more hosts in */
+    millis returned_at;        /* when an absent host last came back */
     int stop_status;           /* 0 until something tells the run to stop */
     bool was_signalled;
     millis warned_at; /* of the latest INPUT_WARNED; 0 if there was none */
@@ -45,16 +49,18 @@ struct supervisor {
 
     /* For the next attempt: */
     bool goes_on;
-    struct strv unfit_hosts;
+    millis restart_at;
+    bool has_other_hosts;
+    bool has_told_of_wait;
+    bool has_told_of_old_ranks;
     /* How many fell silent at once, which suggests that this machine is cut off; 0 once one
      * answers. */
     size_t hosts_cut_off;
-    const char *suspect_host;
 };
 
 /* Takes over the membership, and asks for the first attempt. */
 void supervisor_begin(struct supervisor *supervisor, const struct job *job,
-                      struct membership membership, millis now);
+                      struct membership membership, uint32_t used_restarts, millis now);
 void supervisor_free(struct supervisor *supervisor);
 
 void supervisor_handle(struct supervisor *supervisor, const struct input *input,

@@ -131,7 +131,8 @@ static void fuzz_live_output(struct buffer *text, struct error *err)
     struct splitter splitter = {.take = take_live_line, .context = &reader};
     splitter_feed(&splitter, text->data, text->length);
     splitter_finish(&splitter);
-    struct log_order order = {.rank_count = 2};
+    struct log_order order = {0};
+    log_order_grow(&order, 2);
     log_order_add(&order, text->data, text->length);
     log_order_arrange(&order);
     log_order_free(&order);

@@ -96,3 +96,9 @@ def test_a_host_with_only_busybox_tools(own):
     )
     own.lab.write_home("node1", ".bashrc", "PATH=/tmp/bb\n")
     assert own.run("-H", "node1", "echo", "ran").out == "ran\n"
+
+
+def test_srun_sends_it_to_one_node_while_another_has_it(own_slurm):
+    own_slurm.run("--partition", "lab", "-H", "node1", "true")
+    job = own_slurm.run("--partition", "lab", "-H", "node[1-3]", "hostname")
+    assert job.lines == ["[0] node1", "[1] node2", "[2] node3"]

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from harness.programs import build_nvml
 from harness.engines import APPTAINER
 from harness.programs import build_image
 
@@ -30,28 +31,6 @@ class Root:
 @pytest.fixture
 def root(here):
     return Root(here)
-
-
-NVML = """
-    #include <stdio.h>
-    int nvmlInit_v2(void) { return 0; }
-    int nvmlShutdown(void) { return 0; }
-    int nvmlDeviceGetCount_v2(unsigned *count) { *count = COUNT; return 0; }
-    int nvmlDeviceGetHandleByIndex_v2(unsigned i, long *gpu) { *gpu = i; return 0; }
-    int nvmlDeviceGetPciInfo_v3(long gpu, void *pci) { return 3; }
-    int nvmlDeviceGetUUID(long gpu, char *text, unsigned size)
-    { return snprintf(text, size, "GPU-n%ld", gpu) < 0; }
-"""
-
-
-def build_nvml(site, count):
-    """Returns the directory of a stand-in for NVIDIA's library."""
-    library = site.directory / "libnvidia-ml.so.1"
-    source = site.write("nvml.c", NVML)
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", f"-DCOUNT={count}", "-o", library, source], check=True
-    )
-    return site.directory
 
 
 def test_nvidia_counts_by_bus_those_that_may_be_opened(root):

@@ -197,7 +197,7 @@ def test_explain_prints_the_native_command(here, line, parts):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("torchrun --nnodes 1:4 a.py", "--nnodes 1:4 cannot be honoured"),
+        ("torchrun --nnodes 4:1 a.py", "--nnodes '4:1': the fewest hosts, 4, are more"),
         ("torchrun --rdzv-backend etcd a.py", "--rdzv-backend etcd cannot be honoured"),
         ("torchrun --logs_specs x a.py", "--logs-specs cannot be honoured"),
         ("torchrun -r 0:1 a.py", "--redirects 0:1 cannot be honoured"),

@@ -62,11 +62,12 @@ def test_a_failure_restarts_all_and_ends_all_with_its_status(here):
 @pytest.mark.parametrize("node", [0, 1])
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, 125)])
 def test_stopping_or_killing_either_leaves_nothing(here, node, number, status):
-    jobs = start_all(here, "sh", "-c", "echo up; exec sleep 600", options=["--restarts", 1])
+    options = ["--restarts", 1, "--host-wait", 0, "--grace", 1]
+    jobs = start_all(here, "sh", "-c", "echo up; exec sleep 600", options=options)
     for job in jobs:
         job.wait_for_output("up")
     os.kill(jobs[node].process.pid, number)
-    assert "restart 1 of" not in jobs[1 - node].wait(status).err
+    assert jobs[1 - node].wait(status).record["attempts"] == 1
     jobs[node].wait(status if number == signal.SIGTERM else -number)
     for job in jobs:
         job.wait_until_nothing_left()
@@ -136,13 +137,17 @@ def test_a_joined_host_needs_the_first_ones_name_no_more(own):
     first.wait()
 
 
-def test_a_host_that_falls_silent_is_not_waited_for_again(own):
-    options = ["--link-addr", "node1", "--restarts", 3, "--lost-timeout", 3, "--grace", 1]
-    first, second = on_two_nodes(own, *options, "sh", "-c", "echo up; exec sleep 600")
-    second.wait_for_output("up")
-    own.lab.firewall("node1", "ip saddr 10.77.0.2 drop")
-    assert "no restart is possible" in first.wait(125).err
-    second.wait(125)
+def test_a_host_that_was_cut_off_joins_again(own):
+    options = ["--link-addr", "node1", "--restarts", 3, "--lost-timeout", 2, "--grace", 0.5]
+    script = "echo try $RANKRUN_ATTEMPT; [ $RANKRUN_ATTEMPT = 1 ] || exec sleep 600"
+    first, second = on_two_nodes(own, *options, "sh", "-c", script)
+    second.wait_for_output("try 0")
+    own.lab.cluster("cut", "node2")
+    second.wait_for_output("waiting for up to 10m for it to return")
+    first.wait_for_output("restart 1 of 3")
+    own.lab.cluster("heal", "node2")
+    assert "[1] try 1" in second.wait().out
+    first.wait()
 
 
 @pytest.mark.parametrize("node", [0, 1])

@@ -172,8 +172,8 @@ def test_a_spare_must_be_ready_and_must_not_change_the_size(own):
         "up 0", 2
     )
     os.kill(job.agent(1).pid, signal.SIGKILL)
-    assert "it would get 2 ranks, in place of 1" in job.wait(125).err
-    assert last_attempt(job) == []
+    assert "it would get 2 ranks, in place of 1" in job.wait().err
+    assert last_attempt(job) == ["node1 0/2", "node2 1/2"]
 
 
 def test_without_a_spare_the_host_is_awaited(own):

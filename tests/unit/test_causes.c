@@ -78,12 +78,14 @@ TEST(backing_off_ends_with_a_long_attempt_and_has_a_ceiling)
     struct recovery recovery = {.job = &job};
     struct next_step step = {0};
     for (int i = 0; i < 80; i++)
-        step = recovery_after_failure(&recovery, (struct attempt_failure){0});
+        step = recovery_after_failure(&recovery, (struct attempt_failure){0}, 0);
     assert_true(step.goes_on && step.delay == 5 * MINUTE && !step.suspects_host);
-    step = recovery_after_failure(&recovery, (struct attempt_failure){HOUR, "a", false});
+    step =
+        recovery_after_failure(&recovery, (struct attempt_failure){HOUR, "a", EXPLAINED, false}, 0);
     assert_true(step.delay == 0 && !step.suspects_host);
-    step = recovery_after_failure(&recovery, (struct attempt_failure){HOUR, "a", true});
-    assert_true(step.delay > job.grace && step.suspects_host);
+    step =
+        recovery_after_failure(&recovery, (struct attempt_failure){HOUR, "a", EXPLAINED, false}, 0);
+    assert_true(step.suspects_host);
     recovery_free(&recovery);
 }
 

@@ -50,6 +50,7 @@ static void assert_report(struct ending ending, const char *expected)
                                                    .last_errors = errors,
                                                    .stall = &(struct stall){.rank = NOBODY},
                                                    .plan = site->plan,
+                                                   .secrets = &site->plan->input.job->secrets,
                                                    .memory_kills = (char *[]){NULL, NULL}});
     assert_holds(report.text, expected);
     exit_report_free(&report);

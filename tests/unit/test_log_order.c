@@ -8,7 +8,8 @@
 
 static char *list_stretches(const char *index)
 {
-    struct log_order order = {.rank_count = 2};
+    struct log_order order = {0};
+    log_order_grow(&order, 2);
     struct buffer text = {0};
     for (; *index; index++)
         log_order_add(&order, index, 1);

@@ -32,6 +32,8 @@ struct fake_engine {
     bool ranks_finish;
     bool has_waiting_rank;
     bool has_launcher;
+    const char *dead_hosts; /* their labels, which fail every recheck; with NULL chance decides */
+    bool ranks_end_at_once;
     struct outcome outcome;
     millis stopped_at; /* when the first signal came, or NEVER */
     bool is_told_to_stop;
@@ -83,8 +85,11 @@ static void start(struct fake_engine *engine, size_t role)
 {
     size_t world = supervisor_attempt(&engine->supervisor)->launches[role].rank_count;
     assert_false(engine->has_stopped[role] || engine->started_ranks[role]);
-    assert_true(!engine->first_world[role] ||
-                engine->first_world[role] == world); /* never a smaller job */
+    struct node_range range = engine->job.node_range;
+    if (range.fewest)
+        assert_int_equal(node_range_fit(range, world / RANKS_PER_HOST) * RANKS_PER_HOST, world);
+    else /* never a smaller job */
+        assert_true(!engine->first_world[role] || engine->first_world[role] == world);
     engine->first_world[role] = engine->started_ranks[role] = world;
     for (size_t rank = 0; rank < world && engine->ranks_finish; rank++)
         reply(engine, (struct input){.kind = INPUT_RANK_ENDED, .launch = role, .index = rank});
@@ -112,12 +117,31 @@ static void conclude(struct fake_engine *engine)
     assert_true(outcome.status != OUTCOME_FAILED ||
                 (outcome.cause != CAUSE_NONE && outcome.exit_code));
     engine->has_launches = false;
-    engine->reply_count = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < engine->reply_count; i++)
+        if (engine->replies[i].kind == INPUT_HOST_RECHECKED)
+            engine->replies[kept++] = engine->replies[i];
+    engine->reply_count = kept;
     const char *host = outcome.agent == NOBODY
                            ? NULL
                            : hosts_of(engine, outcome.launch)->items[outcome.agent].label;
     tell(engine, (struct input){.kind = INPUT_CONCLUDED,
-                                .conclusion = {outcome.status == OUTCOME_FAILED, host, false}});
+                                .conclusion = {outcome.status == OUTCOME_FAILED, host, false,
+                                               engine->dead_hosts ? EXPLAINED : below(3)}});
+}
+
+static void recheck(struct fake_engine *engine, const struct action *action)
+{
+    const struct member *member =
+        &engine->supervisor.membership.roles[action->launch].members[action->index];
+    assert_true(member->is_absent);
+    assert_false(engine->is_told_to_stop);
+    reply(engine, (struct input){.kind = INPUT_HOST_RECHECKED,
+                                 .launch = action->launch,
+                                 .index = action->index,
+                                 .is_fit = engine->dead_hosts
+                                               ? !strstr(engine->dead_hosts, member->host->label)
+                                               : below(2)});
 }
 
 static void perform(struct fake_engine *engine, const struct action *action)
@@ -145,6 +169,12 @@ static void perform(struct fake_engine *engine, const struct action *action)
         engine->ps_waiting = 0;
     } else if (action->kind == ACTION_CONCLUDE) {
         conclude(engine);
+    } else if (action->kind == ACTION_RECHECK_HOST) {
+        recheck(engine, action);
+    } else if (action->kind == ACTION_CHECK_DEEPLY) {
+        tell(engine, (struct input){.kind = INPUT_HOST_FAULTY, .host = "b", .is_fit = below(2)});
+    } else if (action->kind == ACTION_END_HOST_CHECKS) {
+        engine->reply_count = 0;
     } else if (action->kind == ACTION_PUBLISH) {
         engine->events[action->event.kind]++;
     }
@@ -161,6 +191,10 @@ static void deliver_reply(struct fake_engine *engine, size_t which)
 {
     struct input input = engine->replies[which];
     engine->replies[which] = engine->replies[--engine->reply_count];
+    if (input.kind == INPUT_HOST_RECHECKED) {
+        tell(engine, input);
+        return;
+    }
     size_t host = input.kind == INPUT_RANK_ENDED ? input.index / RANKS_PER_HOST : input.index;
     struct fake_agent *agent = &engine->agents[input.launch][host];
     bool is_agents = input.kind <= INPUT_RANK_ENDED;
@@ -184,9 +218,11 @@ static void lose_host(struct fake_engine *engine, size_t role, size_t host, bool
         return;
     engine->agents[role][host].is_gone = true;
     tell(engine, (struct input){.kind = INPUT_HOST_UNFIT, .launch = role, .index = host});
-    tell(engine,
-         (struct input){
-             .kind = INPUT_AGENT_LOST, .launch = role, .index = host, .fell_silent = fell_silent});
+    tell(engine, (struct input){.kind = INPUT_AGENT_LOST,
+                                .launch = role,
+                                .index = host,
+                                .fell_silent = fell_silent,
+                                .ranks_end_at_once = engine->ranks_end_at_once});
 }
 
 static void fail_rank(struct fake_engine *engine, size_t role)
@@ -263,9 +299,9 @@ static struct fake_engine *begin(struct job job, size_t roles, size_t spares)
     engine->stopped_at = NEVER;
     struct membership membership = {0};
     for (size_t role = 0; role < roles; role++)
-        membership_add_role(&membership, &(struct hosts){hosts, HOSTS, spares, {0}},
+        membership_add_role(&membership, &(struct hosts){hosts, HOSTS, spares, {0}}, job.node_range,
                             (struct start_after){.kind = role ? below(3) : START_AFTER_NONE});
-    supervisor_begin(&engine->supervisor, &engine->job, membership, 0);
+    supervisor_begin(&engine->supervisor, &engine->job, membership, 0, 0);
     perform_all(engine);
     return engine;
 }
@@ -279,7 +315,8 @@ static void end(struct fake_engine *engine)
 static void take_random_step(struct fake_engine *engine)
 {
     enum run_phase phase = engine->supervisor.phase;
-    bool can_be_over = phase != RUN_ATTEMPTING && phase != RUN_BACKING_OFF;
+    bool can_be_over =
+        phase != RUN_ATTEMPTING && phase != RUN_BACKING_OFF && phase != RUN_AWAITING_HOSTS;
     uint32_t choice = below(40);
     if (choice < 3) {
         disturb(engine);
@@ -289,7 +326,8 @@ static void take_random_step(struct fake_engine *engine)
         tell(engine, (struct input){.kind = INPUT_WAIT_OVER});
     } else if (!reach_deadline(engine)) {
         /* Only ranks at work and a reader may take for ever, and neither after a signal. */
-        assert_true(phase == RUN_ATTEMPTING || phase >= RUN_FLUSHING);
+        assert_true(phase == RUN_ATTEMPTING || phase == RUN_CHECKING_HOSTS ||
+                    phase >= RUN_FLUSHING || engine->reply_count);
         assert_int_equal(engine->stopped_at, NEVER);
         disturb(engine);
     }
@@ -300,12 +338,17 @@ TEST(property_the_promises_hold_in_any_order_of_exits_losses_signals_and_timers)
 {
     unsigned endings[OUTCOME_STOPPED + 1] = {0};
     unsigned restarts = 0;
+    unsigned growths = 0;
     for (int round = 0; round < 20000; round++) {
         struct job job = {.restarts = below(4),
                           .restart_delay = below(2) * SECOND,
                           .hang_timeout = below(2) * MINUTE,
                           .detach = !below(4)};
-        struct fake_engine *engine = begin(job, 1 + below(ROLES), below(3));
+        size_t spares = below(3);
+        if (!below(3))
+            job.node_range = (struct node_range){1 + below(2), 1 + below(2)};
+        struct fake_engine *engine =
+            begin(job, job_is_elastic(&job) ? 1 : 1 + below(ROLES), spares);
         engine->ranks_finish = below(2);
         for (int step = 0; engine->supervisor.phase != RUN_DONE; step++) {
             assert_true(step < MOST_STEPS);
@@ -315,7 +358,8 @@ TEST(property_the_promises_hold_in_any_order_of_exits_losses_signals_and_timers)
         assert_int_equal(engine->ps_waiting, 0);
         assert_int_equal(engine->events[EVENT_ENDED], 1);
         assert_int_equal(engine->events[EVENT_LAST_SCREEN], 1);
-        assert_in_range(engine->events[EVENT_STARTED], 0, job.restarts + 1);
+        assert_true(job_is_elastic(&job) || engine->events[EVENT_STARTED] <= job.restarts + 1);
+        growths += engine->supervisor.growths;
         assert_in_range(engine->events[EVENT_FAILED], 0, engine->events[EVENT_STARTED] + 1);
         if (engine->stopped_at != NEVER)
             assert_in_range(engine->now - engine->stopped_at, 0, engine->job.grace + MINUTE);
@@ -325,7 +369,7 @@ TEST(property_the_promises_hold_in_any_order_of_exits_losses_signals_and_timers)
     }
     /* Otherwise the rounds would have shown little. */
     assert_true(endings[OUTCOME_SUCCEEDED] > 500 && endings[OUTCOME_FAILED] > 500 &&
-                endings[OUTCOME_STOPPED] > 500 && restarts > 500);
+                endings[OUTCOME_STOPPED] > 500 && restarts > 500 && growths > 100);
 }
 
 static void settle(struct fake_engine *engine)
@@ -343,9 +387,10 @@ static void advance_to(struct fake_engine *engine, enum run_phase phase)
 TEST(a_stop_between_attempts_ends_the_run_in_every_phase)
 {
     for (enum run_phase phase = RUN_AWAITING_ENGINES; phase <= RUN_CLEARING; phase++) {
-        if (phase == RUN_CONCLUDING)
+        if (phase >= RUN_CONCLUDING && phase <= RUN_BACKING_OFF)
             continue;
-        struct fake_engine *engine = begin((struct job){.restarts = 2}, 1, 0);
+        struct fake_engine *engine = begin((struct job){.restarts = 2}, 1, phase == RUN_CLEARING);
+        engine->dead_hosts = "b";
         settle(engine);
         lose_host(engine, 0, 1, true);
         advance_to(engine, phase);
@@ -388,10 +433,11 @@ TEST(a_spare_replaces_one_silent_host_but_not_when_all_are_silent)
 {
     for (size_t lost = 1; lost <= HOSTS; lost += HOSTS - 1) {
         struct fake_engine *engine = begin((struct job){.restarts = 1}, 1, 1);
+        engine->dead_hosts = "a";
         settle(engine);
         for (size_t host = 0; host < lost; host++)
             lose_host(engine, 0, host, true);
-        advance_to(engine, RUN_BACKING_OFF);
+        advance_to(engine, RUN_AWAITING_HOSTS);
         assert_int_equal(engine->outcome.is_cut_off, lost == HOSTS);
         assert_int_equal(engine->outcome.agent, lost == HOSTS ? NOBODY : 0);
         advance_to(engine, RUN_ATTEMPTING);
@@ -469,6 +515,81 @@ static void take_steps(struct fake_engine *engine, int count, millis length)
     settle(engine);
 }
 
+static void assert_working(const struct fake_engine *engine, const char *labels)
+{
+    const struct hosts *hosts = hosts_of(engine, 0);
+    assert_int_equal(supervisor_attempt(&engine->supervisor)->launches->phase, PHASE_RUNNING);
+    assert_int_equal(hosts->count - hosts->spare_count, strlen(labels));
+    for (size_t i = 0; labels[i]; i++)
+        assert_int_equal(*hosts->items[i].label, labels[i]);
+}
+
+/* The fake engine ends no wait by itself, so each restart takes some seconds. */
+static void pass_seconds(struct fake_engine *engine, int count)
+{
+    engine->last_progress = engine->now;
+    pass_time(engine, count * SECOND);
+}
+
+TEST(of_two_lost_hosts_either_may_return_to_join_the_spare)
+{
+    for (int which = 0; which <= 1; which++) {
+        struct fake_engine *engine = begin((struct job){.restarts = 1}, 1, 1);
+        engine->dead_hosts = "ab";
+        settle(engine);
+        lose_host(engine, 0, 0, false);
+        lose_host(engine, 0, 1, false);
+        pass_seconds(engine, 120);
+        assert_int_equal(engine->supervisor.phase, RUN_AWAITING_HOSTS);
+        engine->dead_hosts = which ? "a" : "b";
+        pass_seconds(engine, 30);
+        assert_working(engine, which ? "bdc" : "adc");
+        end(engine);
+    }
+}
+
+TEST(a_job_shrinks_and_grows_in_steps_and_uses_up_no_restart)
+{
+    struct fake_engine *engine = begin((struct job){.node_range = {2, 2}}, 1, 0);
+    engine->dead_hosts = "b";
+    settle(engine);
+    lose_host(engine, 0, 1, false);
+    pass_seconds(engine, 120);
+    assert_working(engine, "ac");
+    engine->dead_hosts = "";
+    pass_seconds(engine, 60);
+    assert_working(engine, "abcd");
+    assert_int_equal(engine->supervisor.recovery.restarts, 0);
+    end(engine);
+}
+
+TEST(new_ranks_wait_only_for_old_ones_that_may_be_saving)
+{
+    for (int end_at_once = 0; end_at_once <= 1; end_at_once++) {
+        struct fake_engine *engine = begin((struct job){.node_range = {1, 1}}, 1, 0);
+        engine->dead_hosts = "b";
+        engine->ranks_end_at_once = end_at_once;
+        settle(engine);
+        lose_host(engine, 0, 1, false);
+        advance_to(engine, RUN_CLEARING);
+        assert_int_equal(engine->now >= engine->job.grace, !end_at_once);
+        end(engine);
+    }
+}
+
+TEST(a_host_that_flaps_restarts_the_job_only_a_few_times_in_a_week)
+{
+    struct fake_engine *engine = begin((struct job){.node_range = {1, 1}}, 1, 0);
+    engine->dead_hosts = "";
+    engine->ranks_end_at_once = true;
+    for (settle(engine); engine->now < 7 * DAY; pass_seconds(engine, 60))
+        if (engine->supervisor.phase == RUN_ATTEMPTING && hosts_of(engine, 0)->count == HOSTS)
+            lose_host(engine, 0, HOSTS - 1, false);
+    assert_in_range(engine->supervisor.growths, 2, 8);
+    assert_working(engine, "abc");
+    end(engine);
+}
+
 TEST(a_stall_is_told_once_by_the_jobs_own_rhythm_and_ends_nothing)
 {
     static const millis steps[] = {100, 20 * SECOND};
@@ -525,5 +646,9 @@ RUN_TESTS(
     cmocka_unit_test(property_the_promises_hold_in_any_order_of_exits_losses_signals_and_timers),
     cmocka_unit_test(a_stop_between_attempts_ends_the_run_in_every_phase),
     cmocka_unit_test(ranks_that_end_just_before_the_schedulers_signal_were_stopped),
+    cmocka_unit_test(of_two_lost_hosts_either_may_return_to_join_the_spare),
+    cmocka_unit_test(a_job_shrinks_and_grows_in_steps_and_uses_up_no_restart),
+    cmocka_unit_test(new_ranks_wait_only_for_old_ones_that_may_be_saving),
+    cmocka_unit_test(a_host_that_flaps_restarts_the_job_only_a_few_times_in_a_week),
     cmocka_unit_test(a_spare_replaces_one_silent_host_but_not_when_all_are_silent),
     cmocka_unit_test(a_job_is_hung_only_if_it_stays_silent_through_the_inspection))

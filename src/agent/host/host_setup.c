@@ -27,6 +27,7 @@ void host_setup_init(struct host_setup *host_setup, struct channel *channel)
 {
     *host_setup = (struct host_setup){
         .channel = channel,
+        .gate = {.channel = channel, .config = &host_setup->config, .context = host_setup},
         .container = {.probe_ended = on_probe_ended, .context = host_setup},
         .loader_answers = {.answered = conclude, .context = host_setup},
         .stubs = pmi_stubs_create(channel),
@@ -38,8 +39,17 @@ void host_setup_init(struct host_setup *host_setup, struct channel *channel)
 static void refuse(const struct host_setup *host_setup, struct error *err)
 {
     struct refusal refusal = {(uint32_t)error_exit_status(err), err->text,
-                              *err->remedy ? err->remedy : NULL};
+                              *err->remedy ? err->remedy : NULL, false};
     channel_send(host_setup->channel, &(struct message){.type = MSG_REFUSED, .refusal = refusal});
+}
+
+static void refuse_as_unhealthy(const struct host_setup *host_setup, const char *fault)
+{
+    struct message message = {
+        .type = MSG_REFUSED,
+        .refusal = {.status = STATUS_OWN_FAILURE, .reason = str_copy(fault), .is_unhealthy = true}};
+    channel_send(host_setup->channel, &message);
+    message_free(&message);
 }
 
 static int prepare_network(struct host_setup *host_setup, struct host_facts *facts,
@@ -117,6 +127,7 @@ static int gather_facts(struct host_setup *host_setup, struct host_facts *facts,
     facts->isolates_ranks = host_setup->container.isolates_ranks;
     facts->machine_id = machine_id_read();
     facts->host_name = str_copy(hostname_own());
+    facts->health = str_copy_or_null(host_setup->gate.state);
     facts->has_rdma = interfaces_include_rdma();
     host_limits_read(&host_setup->exec_env, &facts->host_limits);
     if (machine_read(&host_setup->exec_env.env, config->wants_devices, &facts->hardware, err) < 0)
@@ -150,16 +161,26 @@ static void follow_search(struct host_setup *host_setup, int result, struct erro
         conclude(host_setup);
 }
 
-static void find_program(struct host_setup *host_setup)
+static void on_health_checked(void *context, const char *fault)
 {
+    struct host_setup *host_setup = context;
     struct exec_env *exec_env = &host_setup->exec_env;
     struct error err;
-    if (exec_env_finish(exec_env, &err) < 0)
-        refuse(host_setup, &err);
+    if (fault)
+        refuse_as_unhealthy(host_setup, fault);
     else if (host_setup->config.container)
         follow_search(host_setup, container_begin(&host_setup->container, exec_env, &err), &err);
     else
         follow_search(host_setup, program_find(exec_env, &err), &err);
+}
+
+static void finish_exec_env(struct host_setup *host_setup)
+{
+    struct error err;
+    if (exec_env_finish(&host_setup->exec_env, &err) < 0)
+        refuse(host_setup, &err);
+    else
+        health_gate_run_commands(&host_setup->gate, &host_setup->exec_env, on_health_checked);
 }
 
 /* After a cut network, the agent of an earlier attempt may not have noticed yet. */
@@ -190,26 +211,38 @@ static void on_setup_ended(void *context)
     if (result < 0)
         refuse(host_setup, &err);
     else
-        find_program(host_setup);
+        finish_exec_env(host_setup);
+}
+
+static void on_health_read(void *context, const char *fault)
+{
+    struct host_setup *host_setup = context;
+    bool has_setup = host_setup->config.setup.count > 0;
+    struct error err;
+    if (fault)
+        refuse_as_unhealthy(host_setup, fault);
+    else if (exec_env_begin(&host_setup->exec_env, &host_setup->config, &err) < 0 ||
+             (has_setup && setup_start(&host_setup->setup, &host_setup->exec_env, on_setup_ended,
+                                       host_setup, &err) < 0))
+        refuse(host_setup, &err);
+    else if (!has_setup)
+        finish_exec_env(host_setup);
 }
 
 void host_setup_begin(struct host_setup *host_setup, struct host_config *config)
 {
     host_setup->config = *config;
     *config = (struct host_config){0};
-    bool has_setup = host_setup->config.setup.count > 0;
     struct error err;
-    if (claim_attempt_lock(host_setup, &err) < 0 ||
-        exec_env_begin(&host_setup->exec_env, &host_setup->config, &err) < 0 ||
-        (has_setup && setup_start(&host_setup->setup, &host_setup->exec_env, on_setup_ended,
-                                  host_setup, &err) < 0))
+    if (claim_attempt_lock(host_setup, &err) < 0)
         refuse(host_setup, &err);
-    else if (!has_setup)
-        find_program(host_setup);
+    else
+        health_gate_read(&host_setup->gate, on_health_read);
 }
 
 void host_setup_abandon(struct host_setup *host_setup)
 {
+    health_gate_abandon(&host_setup->gate);
     host_setup_stop_listening(host_setup);
     host_setup->ready = false;
     setup_abandon(&host_setup->setup);
@@ -238,6 +271,7 @@ void host_setup_free(struct host_setup *host_setup)
     pmi_stubs_destroy(host_setup->stubs);
     container_free(&host_setup->container);
     free(host_setup->setup_output);
+    free(host_setup->gate.state);
     exec_env_free(&host_setup->exec_env);
     host_config_free(&host_setup->config);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/host/container.h"
+#include "agent/host/health_gate.h"
 #include "agent/host/network_probes.h"
 #include "agent/host/port.h"
 #include "agent/host/setup_script.h"
@@ -13,6 +14,7 @@ struct host_setup {
     struct channel *channel;
     struct host_config config;
     struct exec_env exec_env;
+    struct health_gate gate;
     struct setup setup;
     char *setup_output;
     struct container container;

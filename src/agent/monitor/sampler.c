@@ -5,6 +5,7 @@
 #include "diagnose/memory_trend.h"
 #include "machine/memory.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -193,6 +194,20 @@ static void ask_for_arrivals(struct sampler *sampler, const struct sample_reques
     }
 }
 
+/* A wrapper may be all that is known of a rank that has no hook, so then every process counts. A
+ * data loader's workers have a handler, which only exits. */
+static bool may_outlast_sigterm(const struct sampled_rank *rank)
+{
+    pid_t main = rank_hook_process(rank->hook);
+    for (size_t i = 0; i < rank->processes.count; i++) {
+        const struct proc_info *process = &rank->processes.members[i];
+        bool counts = !main || process->pid == main || process->pid == rank->hook->root;
+        if (counts && (proc_info_catches(process, SIGTERM) || proc_info_ignores(process, SIGTERM)))
+            return true;
+    }
+    return !main && process_is_shell(rank->hook->root) && rank->processes.count == 1;
+}
+
 void sampler_answer(struct sampler *sampler, const struct sample_request *request)
 {
     struct sampled answer = {.heard = clock_micros()};
@@ -211,6 +226,10 @@ void sampler_answer(struct sampler *sampler, const struct sample_request *reques
         if (rank->hook->root)
             anonymous += sample_rank(rank, answer.heard - sampler->last_sample + 1,
                                      &answer.usages[answer.count++]);
+    answer.ranks_end_at_once = true;
+    for (size_t i = 0; i < sampler->count; i++)
+        if (sampler->items[i].hook->root && may_outlast_sigterm(&sampler->items[i]))
+            answer.ranks_end_at_once = false;
     sampler->last_sample = answer.heard;
     answer.growth = project_memory(sampler, anonymous);
     answer.answered = clock_micros();

@@ -32,6 +32,7 @@ enum {
     FIELD_SYSTEM_TICKS = 15,
     FIELD_BORN = 22,
     FIELD_RESIDENT = 24,
+    FIELD_IGNORED = 33,
     FIELD_CAUGHT = 34
 };
 
@@ -59,6 +60,7 @@ static bool parse_stat(char *text, struct proc_info *process)
     process->cpu_ticks = fields[FIELD_USER_TICKS] + fields[FIELD_SYSTEM_TICKS];
     process->resident_pages = fields[FIELD_RESIDENT];
     process->is_exiting = fields[FIELD_FLAGS] & FLAG_EXITING;
+    process->ignored = fields[FIELD_IGNORED];
     process->caught = fields[FIELD_CAUGHT];
     return true;
 }
@@ -208,6 +210,11 @@ bool process_is_exiting(pid_t pid)
 bool proc_info_catches(const struct proc_info *process, int number)
 {
     return process->caught >> (number - 1) & 1;
+}
+
+bool proc_info_ignores(const struct proc_info *process, int number)
+{
+    return process->ignored >> (number - 1) & 1;
 }
 
 static bool runs_one_of(pid_t pid, const char *const *names)

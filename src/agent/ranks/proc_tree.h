@@ -14,8 +14,9 @@ struct proc_info {
     pid_t parent;
     pid_t group;
     pid_t session;
-    unsigned long long born;   /* tells it from a later process with the same id */
-    unsigned long long caught; /* signals 1 to 31 that it has a handler for, as bits from 0 */
+    unsigned long long born;    /* tells it from a later process with the same id */
+    unsigned long long caught;  /* signals 1 to 31 that it has a handler for, as bits from 0 */
+    unsigned long long ignored; /* likewise */
     unsigned long long cpu_ticks;
     unsigned long long resident_pages;
     bool is_exiting;
@@ -54,6 +55,7 @@ void proc_tree_free(struct proc_tree *tree);
 /* Does nothing if the process has been replaced since the scan. */
 void proc_info_signal(const struct proc_info *process, int number);
 bool proc_info_catches(const struct proc_info *process, int number);
+bool proc_info_ignores(const struct proc_info *process, int number);
 /* True from the start of its death, which can take seconds, until it is reaped. */
 bool process_is_exiting(pid_t pid);
 /* 0 if the process is gone. */

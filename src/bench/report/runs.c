@@ -19,6 +19,8 @@ static char *explain_failure(const struct stored_run *record)
         return str_copy("it is still running, or its rankrun was killed");
     if (record->status == STORED_STOPPED)
         return str_copy("it was stopped");
+    if (record->status == STORED_SUCCEEDED && record->largest_world_size)
+        return str_copy("its size changed while it ran");
     return record->status == STORED_SUCCEEDED
                ? NULL
                : str_copy(*record->cause ? record->cause : "it failed");

@@ -6,6 +6,7 @@
 #include "base/socket.h"
 #include "base/text.h"
 #include "cli/foreign/translation.h"
+#include "job/node_range.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -59,19 +60,15 @@ static bool is_absent_or(const struct translation *translation, const char *key,
     return !value || text_equal(value, usual);
 }
 
-static int count_nodes(const struct translation *translation, uint32_t *nodes)
+/* The static backend always waits for the most. */
+static int count_nodes(const struct translation *translation, bool is_static, uint32_t *fewest,
+                       uint32_t *nodes)
 {
     const char *stated = translation_get(translation, "nnodes");
-    struct strv ends = {0};
-    strv_add_split(&ends, stated ? stated : "1", ':');
-    uint32_t most = 0;
-    bool is_valid = ends.count <= 2 && text_to_number(ends.items[0], 1, INT32_MAX, nodes) &&
-                    text_to_number(ends.items[ends.count - 1], *nodes, INT32_MAX, &most);
-    strv_free(&ends);
-    if (!is_valid)
-        return fail(translation->err, "--nnodes '%.80s': expected a whole number from 1", stated);
-    if (most != *nodes)
-        return refuse(translation, "nnodes", "a job's size never changes here; give one number");
+    if (node_range_read(stated ? stated : "1", fewest, nodes, translation->err) < 0)
+        return fail_within(translation->err, "--nnodes '%.80s': %s", stated,
+                           translation->err->text);
+    *fewest = is_static ? 0 : *fewest;
     if (*nodes > 1 && translation_get(translation, "standalone"))
         return refuse(translation, "nnodes", "--standalone is for one node; drop one of the two");
     return 0;
@@ -142,8 +139,8 @@ static int add_lead(struct translation *translation, const char *address, bool l
 static int add_rendezvous_settings(struct translation *translation, const char *address,
                                    bool is_joined)
 {
-    /* These tune a rendezvous that waits for more nodes, or polls. */
-    static const char *const moot[] = {"read_timeout", "last_call_timeout", "close_timeout", "",
+    /* These tune a rendezvous that polls. Quotes that no shell has removed do torchrun no harm. */
+    static const char *const moot[] = {"read_timeout", "close_timeout", "heartbeat_timeout", "",
                                        NULL};
     struct strv pairs = {0};
     strv_add_split(&pairs, env_text(&translation->settings, "rdzv-conf"), ',');
@@ -151,16 +148,19 @@ static int add_rendezvous_settings(struct translation *translation, const char *
     const char *join_timeout = NULL;
     int result = 0;
     for (size_t i = 0; i < pairs.count && result == 0; i++) {
-        const char *pair = pairs.items[i] + strspn(pairs.items[i], " ");
+        char *pair = pairs.items[i] + strspn(pairs.items[i], " '\"");
+        pair[strcspn(pair, "'\"")] = '\0';
         const char *value = strchr(pair, '=') ? strchr(pair, '=') + 1 : "";
         bool leads = false;
         if (text_starts_with(pair, "timeout="))
             timeout = value;
         else if (text_starts_with(pair, "join_timeout="))
             join_timeout = value;
+        else if (text_starts_with(pair, "last_call_timeout="))
+            translation_derive(translation, "rdzv-conf", "--node-wait", is_joined ? value : NULL);
         else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
             result = add_lead(translation, address, leads);
-        else if (!env_name_matches(pair, moot))
+        else if (!env_name_matches(pair, moot) && !text_starts_with(pair, "keep_alive_"))
             result = fail(translation->err,
                           "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
                           "takes only timeouts and is_host",
@@ -206,10 +206,11 @@ static int add_meeting_place(struct translation *translation, bool is_static, bo
 
 static int add_nodes(struct translation *translation)
 {
+    uint32_t fewest = 0;
     uint32_t nodes = 1;
     uint32_t node_rank = 0;
     bool is_static = is_absent_or(translation, "rdzv-backend", "static");
-    if (count_nodes(translation, &nodes) < 0 ||
+    if (count_nodes(translation, is_static, &fewest, &nodes) < 0 ||
         translation_get_number(translation, "node-rank", 0, &node_rank) < 0)
         return -1;
     translation_add(translation, "--engine", nodes > 1 ? "join" : "local");
@@ -224,7 +225,9 @@ static int add_nodes(struct translation *translation)
                       "with c10d the nodes meet at --rdzv-endpoint; give that");
     if (is_static && node_rank >= nodes)
         return refuse(translation, "node-rank", "it must be less than --nnodes");
-    if (nodes > 1)
+    if (fewest)
+        strv_printf(&translation->words, "--nodes=%u:%u", fewest, nodes);
+    else if (nodes > 1)
         strv_printf(&translation->words, "--nodes=%u", nodes);
     if (nodes > 1 && is_static)
         strv_printf(&translation->words, "--node-rank=%u", node_rank);

@@ -57,7 +57,7 @@ static void send_start(struct launch *launch, uint32_t rank)
     message.start.gets_input = rank == 0 && launch->input;
     message.start.hcl_config = device_env_hcl_config(launch->plan);
     add_binding(launch->plan, rank, &message.start);
-    bool has_own_arguments = job_is_joined(launch->job) && launch->plan->ranks[rank].host > 0;
+    bool has_own_arguments = launch->hosts->items[launch->plan->ranks[rank].host].node_rank > 0;
     (has_own_arguments ? plan_add_argv_start : plan_add_argv)(launch->plan, rank,
                                                               &message.start.argv);
     rank_env_add(launch->plan, rank, &message.start.env);
@@ -77,7 +77,7 @@ static void start_ranks(struct launch *launch)
     free(directory);
     if (launch->request.index == 0)
         launch->input = stdin_relay_create(launch->agents, run->console, run->breakpoints,
-                                           run->job->restarts > 0);
+                                           job_may_restart(run->job));
     launch->sampling = sampling_create(launch);
     const struct plan *plan = launch->plan;
     launch->last_errors = mem_array(plan->world_size, sizeof *launch->last_errors);

@@ -44,8 +44,9 @@ struct launch {
     struct stdin_relay *input;
     bool *is_remote; /* per host */
     char **host_problems;
-    char *host_remedy;   /* of the first host that refused, or NULL */
-    char **memory_kills; /* per host */
+    const char **host_faults; /* per host, the name of a problem that is the host's own; or NULL */
+    char *host_remedy;        /* of the first host that refused, or NULL */
+    char **memory_kills;      /* per host */
     struct inspection_state inspection;
     struct inner_worlds inner_worlds;
     struct last_error *last_errors;       /* per rank, once ranks have started */
@@ -69,6 +70,8 @@ void launch_tell_planned(const struct launch *launch);
 
 /* Keeps only a host's first problem, which explains the others. */
 void launch_note_problem(struct launch *launch, size_t agent, char *owned);
+/* The same for a problem that is the host's own fault, and not the job's. */
+void launch_note_fault(struct launch *launch, size_t agent, const char *fault, char *owned);
 /* `result` is the discovery's: 1 if the network is proved, 0 while probes are out, -1 with `err`
  * set. */
 void launch_follow_proof(struct launch *launch, int result, struct error *err);

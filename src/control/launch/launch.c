@@ -14,14 +14,22 @@ void launch_tell(const struct launch *launch, struct input input)
     launch->request.run->tell(launch->request.run->context, &input);
 }
 
-void launch_note_problem(struct launch *launch, size_t agent, char *owned)
+void launch_note_fault(struct launch *launch, size_t agent, const char *fault, char *owned)
 {
     if (launch->host_problems[agent]) {
         free(owned);
         return;
     }
     launch->host_problems[agent] = owned;
-    launch_tell(launch, (struct input){.kind = INPUT_HOST_UNFIT, .index = agent});
+    launch->host_faults[agent] = fault;
+    launch_tell(launch, (struct input){.kind = INPUT_HOST_UNFIT,
+                                       .index = agent,
+                                       .is_unhealthy = text_equal(fault, FAULT_HEALTH_GATE)});
+}
+
+void launch_note_problem(struct launch *launch, size_t agent, char *owned)
+{
+    launch_note_fault(launch, agent, NULL, owned);
 }
 
 void launch_refuse(struct launch *launch, const struct error *problem)
@@ -91,13 +99,14 @@ static bool keeps_ranks_per_host(struct launch *launch)
 {
     const struct numbers *before = launch->request.ranks_per_host;
     bool keeps = true;
-    for (size_t i = 0; i < min_size(before->count, launch->hosts->count); i++) {
+    for (size_t i = 0; i < launch->hosts->count; i++) {
         uint32_t count = launch->plan->hosts[i].rank_count;
-        if (count != before->items[i])
-            launch_note_problem(launch, i,
-                                str_format("it would get %u rank%s, in place of %u", count,
-                                           text_plural(count), before->items[i]));
-        keeps = keeps && count == before->items[i];
+        if (before->items[i] == 0 || count == before->items[i])
+            continue;
+        launch_note_problem(launch, i,
+                            str_format("it would get %u rank%s, in place of %u", count,
+                                       text_plural(count), before->items[i]));
+        keeps = false;
     }
     return keeps;
 }
@@ -124,6 +133,7 @@ static struct plan_input describe_for_plan(const struct launch *launch)
     input.hosts = launch->hosts;
     input.facts = launch->discovery.facts;
     input.attempt = launch->request.attempt;
+    input.growths = launch->request.growths;
     input.network = &launch->discovery.network;
     input.is_dry_launch = launch->request.run->goal == GOAL_DRY_LAUNCH;
     return input;
@@ -174,6 +184,7 @@ struct launch *launch_start(struct launch_request request)
                         .agents = agent_group_create(request.run->pool, launch_handlers(launch)),
                         .is_remote = mem_array(request.hosts->count, sizeof(bool)),
                         .host_problems = mem_array(request.hosts->count, sizeof(char *)),
+                        .host_faults = mem_array(request.hosts->count, sizeof(char *)),
                         .memory_kills = mem_array(request.hosts->count, sizeof(char *))};
     discovery_init(&launch->discovery, launch->job, launch->hosts, launch->agents);
     if (spec->choice.launcher)
@@ -219,6 +230,7 @@ void launch_destroy(struct launch *launch)
     free(launch->is_remote);
     free(launch->memory_kills);
     free(launch->host_problems);
+    free(launch->host_faults);
     free(launch->host_remedy);
     free(launch->plan_problem);
     json_decref(launch->hosts_by_address);
@@ -268,6 +280,27 @@ void launch_remark(const struct launch *launch, const struct outcome *outcome)
                             "the ranks' output, and kept them waiting");
 }
 
+void launch_name_bad_hosts(const struct launch *launch)
+{
+    for (size_t i = 0; i < launch->hosts->count; i++)
+        if (launch->host_faults[i])
+            launch_publish(launch, NO_RANK,
+                           (struct run_event){.kind = EVENT_BAD_HOST,
+                                              .host = launch->hosts->items[i].label,
+                                              .fault = launch->host_faults[i],
+                                              .message = launch->host_problems[i]});
+}
+
+bool launch_has_used_collectives(const struct launch *launch)
+{
+    const struct launch_state *state = launch->request.state;
+    bool has = launch->last_collective > 0;
+    for (size_t rank = 0; rank < state->rank_count; rank++)
+        has =
+            has || launch->last_collectives[rank].count || rank_may_be_victim(&state->ranks[rank]);
+    return has;
+}
+
 static char *ask_engine(const struct launch *launch, const struct outcome *outcome)
 {
     bool is_launchers = outcome->cause == CAUSE_LAUNCHER_LOST || outcome->cause == CAUSE_LEFT_EARLY;
@@ -301,6 +334,7 @@ void launch_make_report(struct launch *launch, struct outcome outcome, struct ex
         .idle_progress_file = launch->last_file_change ? NULL : launch->job->progress_file,
         .matched_pattern = launch->matched_pattern,
         .matched_line = launch->matched_line,
+        .secrets = &launch->job->secrets,
         .hang_timeout = launch->job->hang_timeout,
         .grace = launch->job->grace,
         .time_limit = launch->job->time,

@@ -1,12 +1,13 @@
 /* From agents' messages to the supervisor's inputs. */
 #include "control/launch/internal.h"
 
-#include "base/digest.h"
 #include "base/json.h"
 #include "base/signals.h"
+#include "base/status.h"
 #include "base/text.h"
+#include "control/host_health.h"
+#include "control/launch/sampling.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -18,8 +19,36 @@ bool launch_runs_rank(const struct launch *launch, size_t agent, uint32_t rank)
            launch->plan->ranks[rank].host == agent;
 }
 
+static void on_refused(struct launch *launch, size_t agent, const struct refusal *refusal)
+{
+    if (!launch->host_remedy)
+        launch->host_remedy = str_copy_or_null(refusal->remedy);
+    launch_note_fault(launch, agent, refusal->is_unhealthy ? FAULT_HEALTH_GATE : NULL,
+                      str_copy(refusal->reason));
+    launch_tell(launch, (struct input){.kind = INPUT_AGENT_REFUSED,
+                                       .index = agent,
+                                       .status = (int)refusal->status});
+}
+
+static bool passes_health_gate(struct launch *launch, size_t agent, const struct host_facts *facts)
+{
+    const struct hosts *hosts = launch->hosts;
+    char *fault =
+        host_health_judge(launch->request.run->first_health,
+                          (struct health_question){launch->job, &hosts->items[agent], facts,
+                                                   hosts->count - hosts->spare_count,
+                                                   launch->request.ranks_per_host->items[agent]});
+    if (!fault)
+        return true;
+    on_refused(launch, agent, &(struct refusal){STATUS_OWN_FAILURE, fault, NULL, true});
+    free(fault);
+    return false;
+}
+
 static void on_ready(struct launch *launch, size_t agent, struct ready *ready)
 {
+    if (!passes_health_gate(launch, agent, &ready->facts))
+        return;
     discovery_note_facts(&launch->discovery, agent, &ready->facts);
     if (launch->mpi && launch->mpi->home_agent == agent)
         local_env_adopt(&launch->mpi->local_env, &ready->env);
@@ -90,7 +119,7 @@ static void on_stopped(struct launch *launch, size_t agent, const struct stopped
                                        stopped->survivors));
     /* An agent's exit would end MPI's daemon on its host, which ranks on other hosts may still
      * need. It would also end the fork servers of --preload, which the next attempt needs. */
-    bool stays = launch->mpi || (launch->job->preload.count && launch->job->restarts);
+    bool stays = launch->mpi || (launch->job->preload.count && job_may_restart(launch->job));
     (stays ? agent_ignore_loss : agent_dismiss)(launch->agents, agent);
     launch_tell(launch, (struct input){.kind = INPUT_AGENT_STOPPED, .index = agent});
 }
@@ -137,12 +166,7 @@ static void on_message(void *context, size_t agent, struct message *message)
         on_ready(launch, agent, &message->ready);
         break;
     case MSG_REFUSED:
-        if (!launch->host_remedy)
-            launch->host_remedy = str_copy_or_null(message->refusal.remedy);
-        launch_note_problem(launch, agent, str_copy(message->refusal.reason));
-        launch_tell(launch, (struct input){.kind = INPUT_AGENT_REFUSED,
-                                           .index = agent,
-                                           .status = (int)message->refusal.status});
+        on_refused(launch, agent, &message->refusal);
         break;
     case MSG_PROBED:
         launch_follow_proof(
@@ -177,8 +201,13 @@ static void on_message(void *context, size_t agent, struct message *message)
         if (job_is_joined(launch->job))
             kill(getpid(), (int)message->signal.number);
         break;
+    case MSG_STOP_REQUEST:
+        note(LEVEL_NEWS, "'rankrun stop' on %s asks for the job to end",
+             launch->hosts->items[agent].label);
+        launch_tell(launch,
+                    (struct input){.kind = INPUT_SIGNAL, .index = SIGTERM, .is_request = true});
+        break;
     case MSG_SCHEDULED:
-
         on_scheduled(launch, message->signal.number);
         break;
     default:
@@ -189,17 +218,6 @@ static void on_message(void *context, size_t agent, struct message *message)
     }
 }
 
-static char *name_attempt_lock(const struct launch *launch, size_t agent)
-{
-    const struct job *job = launch->job;
-    if (!job->restarts || launch->request.run->goal != GOAL_RUN)
-        return NULL;
-    char *name = str_format("%s %s %s", job->run_id, job->role ? job->role : "",
-                            launch->hosts->items[agent].label);
-    str_replace(&name, str_format("rankrun-run-%016" PRIx64, digest_bytes(name, strlen(name))));
-    return name;
-}
-
 static void on_linked(void *context, size_t agent, bool can_be_cut)
 {
     struct launch *launch = context;
@@ -208,16 +226,30 @@ static void on_linked(void *context, size_t agent, bool can_be_cut)
     config.wants_devices = config.wants_devices || launch->request.run->goal != GOAL_RUN;
     config.socket_dir = launch->mpi ? launch->mpi->socket_dir : NULL;
     config.reports_env = launch->mpi && launch->mpi->home_agent == agent;
-    config.attempt_lock = name_attempt_lock(launch, agent);
+    const struct host *host = &launch->hosts->items[agent];
+    host_health_configure(launch->request.run->first_health, host, &config);
+    if (launch->request.run->goal == GOAL_RUN) {
+        config.attempt_lock = host_health_name_lock(launch->job, host);
+    } else { /* check has passed the gate already, and a plan runs nothing of the user's */
+        config.reads_health = false;
+        config.health_checks = (struct strv){0};
+    }
     discovery_configure(&launch->discovery, agent, &config);
     free(config.attempt_lock);
 }
 
+/* A host that cannot be reached at the start is more often misspelt than broken. */
 static void on_lost(void *context, size_t agent, const char *reason, bool fell_silent)
 {
-    launch_note_problem(context, agent, str_copy(reason));
-    launch_tell(context, (struct input){
-                             .kind = INPUT_AGENT_LOST, .index = agent, .fell_silent = fell_silent});
+    struct launch *launch = context;
+    bool is_fault = launch->relay && launch->is_remote[agent];
+    launch_note_fault(launch, agent, is_fault ? FAULT_LOST : NULL, str_copy(reason));
+    launch_tell(launch, (struct input){.kind = INPUT_AGENT_LOST,
+                                       .index = agent,
+                                       .fell_silent = fell_silent,
+                                       .ranks_end_at_once =
+                                           launch->sampling &&
+                                           launch->sampling->hosts[agent].ranks_end_at_once});
 }
 
 struct agent_handlers launch_handlers(struct launch *launch)

@@ -109,6 +109,7 @@ void sampling_note_sample(struct sampling *sampling, size_t agent, const struct 
     clock_offset_update(&host->clock, (struct clock_exchange){host->asked, sampled->heard,
                                                               sampled->answered, clock_micros()});
     host->asked = 0;
+    host->ranks_end_at_once = sampled->ranks_end_at_once;
     for (const struct rank_usage *usage = sampled->usages; usage < sampled->usages + sampled->count;
          usage++) {
         if (!launch_runs_rank(launch, agent, usage->rank))

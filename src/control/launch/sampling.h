@@ -9,6 +9,7 @@ struct sampled_host {
     micros asked; /* 0 unless an answer is awaited */
     struct memory_growth growth;
     millis growth_seen;
+    bool ranks_end_at_once;
 };
 
 /* Others only read it. */

@@ -18,6 +18,7 @@ struct agent_proxy {
     struct credit *withheld;
     size_t withheld_count;
     millis lost_timeout;
+    bool has_ranks;
     bool controller_away;
     bool fell_silent;
 };
@@ -28,6 +29,10 @@ static void configure_agent(struct agent_proxy *proxy, const struct host_config 
     struct message message = {.type = MSG_CONFIGURE, .config = *proxy->own};
     message.config.probe_token = theirs->probe_token;
     message.config.attempt_lock = theirs->attempt_lock;
+    message.config.label = theirs->label;
+    message.config.first_health = theirs->first_health;
+    message.config.holds_master = theirs->holds_master;
+    message.config.reads_health = theirs->reads_health && proxy->own->reads_health;
     message.config.grace = theirs->grace;
     message.config.fail_on = theirs->fail_on;
     message.config.lost_timeout = proxy->lost_timeout = theirs->lost_timeout;
@@ -39,7 +44,8 @@ static void on_controller_message(void *context, struct message *message)
 {
     struct agent_proxy *proxy = context;
     proxy->controller_away = message->type == MSG_AWAY;
-    if (message->type == MSG_START) {
+    if (message->type == MSG_START && !message->start.names_program) {
+        proxy->has_ranks = true;
         job_add_arguments(proxy->job, &message->start.argv);
         local_echo_add_rank(proxy->echo, message->start.rank);
     }
@@ -68,7 +74,7 @@ void agent_proxy_resume(struct agent_proxy *proxy)
 static void on_agent_message(void *context, struct message *message)
 {
     struct agent_proxy *proxy = context;
-    if (message->type == MSG_OUTPUT)
+    if (message->type == MSG_OUTPUT && proxy->has_ranks)
         local_echo_write(proxy->echo, &message->output);
     channel_send(proxy->controller, message);
 }
@@ -100,6 +106,7 @@ struct agent_proxy *agent_proxy_create(const struct job *job, const struct strv 
 {
     struct agent_proxy *proxy = mem_array(1, sizeof *proxy);
     *proxy = (struct agent_proxy){.job = job, .own = own, .echo = echo};
+    local_echo_forget_ranks(echo);
     proxy->controller_address = socket_peer_address(link.fd);
     proxy->controller = channel_create(
         link.fd, link.fd,
@@ -132,6 +139,22 @@ bool agent_proxy_pass_signal(struct agent_proxy *proxy, int number)
     channel_send(proxy->controller,
                  &(struct message){.type = MSG_SIGNAL, .signal = {(uint32_t)number, false}});
     return channel_is_open(proxy->controller);
+}
+
+bool agent_proxy_pass_stop_request(struct agent_proxy *proxy)
+{
+    channel_send(proxy->controller, &(struct message){.type = MSG_STOP_REQUEST});
+    return proxy->has_ranks && channel_is_open(proxy->controller);
+}
+
+void agent_proxy_leave(struct agent_proxy *proxy, const char *reason)
+{
+    struct message message = {.type = MSG_LEAVING, .reason = str_copy(reason)};
+    channel_send(proxy->controller, &message);
+    channel_flush(proxy->controller);
+    message_free(&message);
+    if (!proxy->has_ranks)
+        agent_proxy_close(proxy);
 }
 
 void agent_proxy_announce_pause(struct agent_proxy *proxy, bool begins)

@@ -16,6 +16,10 @@ void agent_proxy_destroy(struct agent_proxy *proxy);
 void agent_proxy_resume(struct agent_proxy *proxy);
 /* Asks the controller to treat the signal as its own. False if it cannot be asked. */
 bool agent_proxy_pass_signal(struct agent_proxy *proxy, int number);
+/* The same for "rankrun stop". */
+bool agent_proxy_pass_stop_request(struct agent_proxy *proxy);
+/* Has the controller end the attempt, as this host is to take part in no other. */
+void agent_proxy_leave(struct agent_proxy *proxy, const char *reason);
 /* The agent then stops its ranks, and exits. */
 void agent_proxy_close(struct agent_proxy *proxy);
 /* Around Ctrl-Z, so that neither side takes the silence for a loss. */

@@ -14,6 +14,7 @@ struct local_echo {
     const struct job *job;
     struct display *displays[STREAM_COUNT]; /* one and the same, if they lead to one place */
     struct numbers ranks;
+    bool is_labelled;
     bool shown[MAX_RANKS_PER_HOST]; /* by local rank */
 };
 
@@ -51,8 +52,14 @@ static uint32_t find_local_rank(const struct local_echo *echo, uint32_t rank)
 
 void local_echo_add_rank(struct local_echo *echo, uint32_t rank)
 {
-    if (find_local_rank(echo, rank) == echo->ranks.count && echo->ranks.count < MAX_RANKS_PER_HOST)
+    if (echo->ranks.count < MAX_RANKS_PER_HOST)
         numbers_add(&echo->ranks, rank);
+    echo->is_labelled = false;
+}
+
+void local_echo_forget_ranks(struct local_echo *echo)
+{
+    numbers_free(&echo->ranks);
 }
 
 void local_echo_write(struct local_echo *echo, const struct output *output)
@@ -61,8 +68,10 @@ void local_echo_write(struct local_echo *echo, const struct output *output)
     struct display *display = echo->displays[output->stream];
     if (local == echo->ranks.count || !echo->shown[local])
         return;
-    if (display->labels.count != echo->ranks.count)
-        display_label_numbers(display, echo->job->label, hostname_own(), &echo->ranks);
+    for (size_t stream = 0; stream < STREAM_COUNT && !echo->is_labelled; stream++)
+        display_label_numbers(echo->displays[stream], echo->job->label, hostname_own(),
+                              &echo->ranks);
+    echo->is_labelled = true;
     display_write(display, &(struct output){local, output->stream, output->bytes});
 }
 

@@ -1,6 +1,7 @@
 #include "control/peer.h"
 
 #include "agent/dial.h"
+#include "base/hostname.h"
 #include "base/interrupts.h"
 #include "base/signals.h"
 #include "base/socket.h"
@@ -8,11 +9,13 @@
 #include "base/text.h"
 #include "control/caller.h"
 #include "control/peer/agent_proxy.h"
+#include "control/peer/peer_record.h"
+#include "engine/join/introduction.h"
 #include "engine/join/key.h"
 #include "engine/join/rendezvous.h"
+#include "job/kubernetes.h"
 #include "link/channel.h"
 #include "output/events.h"
-#include "supervise/recovery.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -25,18 +28,32 @@ struct peer {
     const struct job *job;
     struct host_config config;
     struct strv env;
-    struct channel *line; /* on which this host first called */
-    struct dial *call;    /* for an attempt's agent */
     struct local_echo *echo;
-    struct agent_proxy *proxy; /* of the latest launch, or NULL */
-    struct attach attach;      /* that is still to be followed, if it has a ticket */
-    char *first_address;       /* at which the line has reached the first host */
-    unsigned failed_calls;     /* for that request */
-    struct event *call_timer;  /* runs between those calls */
-    struct event *idle_timer;
+    struct peer_record *record;
+    struct job_standing standing;
+    bool may_restart;
     int status;
     bool is_impatient;
     struct error *err;
+
+    /* While it calls the first host: */
+    struct ticket ticket;
+    struct dial *first_call;
+    struct error call_error;
+    millis give_up_at;
+    const char *give_up_option;
+    bool has_told_of_wait;
+    bool was_put_off;
+
+    /* While it has a line to that host: */
+    struct channel *line;
+    char *first_address;       /* at which the line has reached the first host */
+    struct dial *call;         /* for an attempt's agent */
+    struct agent_proxy *proxy; /* of the latest launch, or NULL */
+    struct attach attach;      /* that is still to be followed, if it has a ticket */
+    unsigned failed_calls;     /* for that request */
+    struct event *call_timer;  /* runs between those calls */
+    bool is_line_lost;
 };
 
 static bool has_agent(const struct peer *peer)
@@ -54,13 +71,55 @@ static void conclude(struct peer *peer, int status, char *reason)
     free(reason);
 }
 
-static void lose_first_host(struct peer *peer, const char *how)
+/* The first host's machine may be rebooted or replaced, and its new rankrun then takes the job up.
+ */
+static void lose_first_host(struct peer *peer, const char *how, bool may_return)
 {
-    conclude(peer, -1,
-             str_format("the first host, %s, %s; see what rankrun has said there",
-                        peer->job->link_addr, how));
+    const struct job *job = peer->job;
+    if (peer->is_line_lost)
+        return;
+    peer->is_line_lost = true;
     if (peer->proxy)
         agent_proxy_close(peer->proxy);
+    if (peer->status != UNDECIDED || peer->was_put_off)
+        return;
+    if (!may_return || !peer->may_restart || job->host_wait == 0) {
+        conclude(peer, -1,
+                 str_format("the first host, %s, %s; see what rankrun has said there",
+                            job->link_addr, how));
+        return;
+    }
+    note(LEVEL_WARNING,
+         "the first host, %s, %s; waiting for up to %s for it to return (--host-wait)",
+         job->link_addr, how, duration_format(job->host_wait).text);
+    peer->give_up_at = clock_now() + job->host_wait;
+    peer->give_up_option = "--host-wait";
+    peer->has_told_of_wait = true;
+}
+
+static void take_news(struct peer *peer, const struct job_news *news)
+{
+    free(peer->standing.run_id);
+    peer->standing = news->standing;
+    peer->standing.run_id = str_copy(news->standing.run_id);
+    peer->may_restart = news->may_restart;
+    if (news->text)
+        note((enum log_level)min_size(news->level, LEVEL_ERROR), "%s", news->text);
+    peer_record_note_news(peer->record, news);
+}
+
+/* The wait for a silent host's place lasts until that host counts as lost. */
+static void take_no_room(struct peer *peer, const struct no_room *no_room)
+{
+    peer->was_put_off = true;
+    if (no_room->is_holder_silent)
+        peer->give_up_at = max_millis(peer->give_up_at, clock_now() + SLOW_MEETING);
+    if (clock_now() >= peer->give_up_at)
+        conclude(peer, -1,
+                 str_format("gave up (%s), as %s", peer->give_up_option, no_room->reason));
+    else if (!peer->has_told_of_wait)
+        note(LEVEL_NEWS, "waiting in case a host is lost, as %s", no_room->reason);
+    peer->has_told_of_wait = true;
 }
 
 static void on_word(void *context, struct message *message)
@@ -72,6 +131,10 @@ static void on_word(void *context, struct message *message)
         peer->failed_calls = 0;
         peer->attach.host = message->attach.host;
         str_replace(&peer->attach.ticket, str_copy(message->attach.ticket));
+    } else if (message->type == MSG_JOB_NEWS) {
+        take_news(peer, &message->news);
+    } else if (message->type == MSG_NO_ROOM) {
+        take_no_room(peer, &message->no_room);
     } else if (message->type == MSG_JOB_END) {
         conclude(peer, (int)end->status,
                  *end->reason || end->status == 0
@@ -83,32 +146,58 @@ static void on_word(void *context, struct message *message)
 
 static void on_line_closed(void *context, const char *problem)
 {
-    lose_first_host(context, problem ? "has another release of rankrun" : "has hung up");
+    lose_first_host(context,
+                    problem ? "has another release of rankrun" : "has hung up or fallen silent",
+                    !problem);
 }
 
-static void on_idle(EVENT_ARGS)
+/* The first host stops this host's ranks with all others, so that they can save their work. */
+static void leave(struct peer *peer, int number)
 {
-    lose_first_host(context, "has not been heard of for too long");
+    char *reason = str_format("its rankrun was sent %s", signal_name(number).text);
+    if (peer->proxy && peer->status == UNDECIDED)
+        agent_proxy_leave(peer->proxy, reason);
+    else if (peer->proxy)
+        agent_proxy_close(peer->proxy);
+    channel_close(peer->line);
+    conclude(peer, STATUS_SIGNAL_BASE + number,
+             str_format("this host has left the job at %s", signal_name(number).text));
+    free(reason);
 }
 
 /* A signal is passed to the first host, which acts on it for all. Slurm signals that host itself.
  */
-static bool on_interrupt(void *context, const struct interrupt *interrupt)
+static void pass_signal(struct peer *peer, const struct interrupt *interrupt)
 {
-    struct peer *peer = context;
-    if (interrupt->kind == INTERRUPT_SUSPEND || interrupt->kind == INTERRUPT_RESUME) {
-        if (peer->proxy)
-            agent_proxy_announce_pause(peer->proxy, interrupt->kind == INTERRUPT_SUSPEND);
-        event_del(peer->idle_timer);
-        return true;
-    }
-    bool is_passed_on = interrupt->by_scheduler ||
+    bool is_passed_on = (interrupt->by_scheduler && peer->line) ||
                         (peer->proxy && agent_proxy_pass_signal(peer->proxy, interrupt->number));
     if (!is_passed_on && interrupt->kind == INTERRUPT_STOP) {
         peer->is_impatient = true;
         conclude(peer, STATUS_SIGNAL_BASE + interrupt->number, str_copy("stopped by a signal"));
     }
+}
+
+static bool on_interrupt(void *context, const struct interrupt *interrupt)
+{
+    struct peer *peer = context;
+    bool is_eviction = interrupt->number == SIGTERM && kubernetes_replaces_hosts(peer->job);
+    if (interrupt->kind == INTERRUPT_SUSPEND || interrupt->kind == INTERRUPT_RESUME) {
+        if (peer->proxy)
+            agent_proxy_announce_pause(peer->proxy, interrupt->kind == INTERRUPT_SUSPEND);
+    } else if (interrupt->kind == INTERRUPT_STOP && !interrupt->by_scheduler &&
+               (is_eviction || job_is_elastic(peer->job))) {
+        leave(peer, interrupt->number);
+    } else {
+        pass_signal(peer, interrupt);
+    }
     return true;
+}
+
+static void on_stop_request(void *context)
+{
+    struct peer *peer = context;
+    if (!peer->proxy || !agent_proxy_pass_stop_request(peer->proxy))
+        leave(peer, SIGTERM);
 }
 
 static void on_local_echo_changed(void *context)
@@ -153,102 +242,136 @@ static void follow_attach(struct peer *peer)
     free(number);
 }
 
-/* The line has no heartbeats, so between launches only the longest wait of the first host counts.
- */
-static void watch_first_host(struct peer *peer)
-{
-    const struct job *job = peer->job;
-    if (peer->proxy && agent_proxy_fell_silent(peer->proxy))
-        lose_first_host(peer, "has fallen silent (--lost-timeout)");
-    if (has_agent(peer))
-        event_del(peer->idle_timer);
-    else if (!timer_is_running(peer->idle_timer))
-        timer_start(peer->idle_timer,
-                    job->start_timeout + job->lost_timeout + job->grace + LONGEST_BACK_OFF);
-}
-
-/* Returns whether this host's part is over. */
+/* Returns whether the line is of no more use, and its ranks have ended. */
 static bool advance(void *context)
 {
     struct peer *peer = context;
-    if (peer->attach.ticket && peer->status == UNDECIDED && !has_agent(peer) && !peer->call &&
+    if (peer->proxy && agent_proxy_fell_silent(peer->proxy))
+        lose_first_host(peer, "has fallen silent (--lost-timeout)", true);
+    bool is_over = peer->status != UNDECIDED || peer->is_line_lost;
+    if (peer->attach.ticket && !is_over && !has_agent(peer) && !peer->call &&
         !timer_is_running(peer->call_timer))
         follow_attach(peer);
-    watch_first_host(peer);
-    return peer->status != UNDECIDED && !has_agent(peer) &&
-           (local_echo_drain(peer->echo) || peer->is_impatient);
+    return is_over && !has_agent(peer) &&
+           (local_echo_drain(peer->echo) || peer->is_impatient || peer->status == UNDECIDED);
 }
 
-static void serve(struct peer *peer, struct agent_link line)
+static void serve(struct peer *peer)
 {
-    peer->first_address = socket_peer_address(line.fd);
-    peer->call_timer = loop_timer(on_call_due, peer);
-    peer->line = channel_create(line.fd, line.fd,
-                                (struct channel_handlers){on_word, on_line_closed, NULL, peer});
-    channel_encrypt(peer->line, line.cipher);
-    peer->echo = local_echo_create(peer->job, on_local_echo_changed, peer);
-    peer->idle_timer = loop_timer(on_idle, peer);
-    struct interrupt_listener listener;
-    interrupts_listen(&listener, on_interrupt, peer);
     loop_run(advance, peer, NEVER);
-    interrupts_stop_listening(&listener);
     dial_cancel(&peer->call);
-    free(peer->attach.ticket);
-    free(peer->first_address);
-    event_release(&peer->call_timer);
-    event_release(&peer->idle_timer);
+    str_replace(&peer->attach.ticket, NULL);
+    str_replace(&peer->first_address, NULL);
     agent_proxy_destroy(peer->proxy);
-    local_echo_destroy(peer->echo);
     channel_destroy(peer->line);
+    peer->proxy = NULL;
+    peer->line = NULL;
 }
 
-/* The first host may start later than this one. */
-static int call_first_host(const struct job *job, struct agent_link *line, struct error *err)
+static void on_first_host_called(void *context, int fd, struct cipher *cipher,
+                                 const struct error *err)
 {
-    struct ticket ticket = {0};
-    char *introduction = rendezvous_introduce(job);
-    int result = join_make_ticket(job, &ticket, err);
+    struct peer *peer = context;
+    if (!cipher) {
+        peer->call_error = *err;
+        return;
+    }
+    socket_keep_alive(fd, peer->job->lost_timeout);
+    peer->first_address = socket_peer_address(fd);
+    peer->is_line_lost = peer->was_put_off = false;
+    peer->line =
+        channel_create(fd, fd, (struct channel_handlers){on_word, on_line_closed, NULL, peer});
+    channel_encrypt(peer->line, cipher);
+}
+
+static bool is_decided(void *context)
+{
+    return ((const struct peer *)context)->status != UNDECIDED;
+}
+
+static bool is_first_call_over(void *context)
+{
+    return !((const struct peer *)context)->first_call || is_decided(context);
+}
+
+static void follow_failed_call(struct peer *peer, millis waited)
+{
+    const char *problem = peer->call_error.text;
+    const char *remedy = "rankrun must run there too, with the same id, and the same "
+                         "RANKRUN_JOIN_KEY unless the hosts share a home";
+    if (clock_now() >= peer->give_up_at) {
+        conclude(peer, -1,
+                 str_format("gave up (%s) on the first host, on %s; %s", peer->give_up_option,
+                            problem, remedy));
+    } else if (!peer->has_told_of_wait && waited >= SLOW_MEETING) {
+        note(LEVEL_NEWS, "still waiting for the first host, on %s; %s", problem, remedy);
+        peer->has_told_of_wait = true;
+    }
+}
+
+/* The first host may start later than this one. Returns whether there is a line. */
+static bool call_first_host(struct peer *peer)
+{
+    const struct job *job = peer->job;
+    char *introduction = introduction_write(job, &peer->standing, hostname_own());
     millis began = clock_now();
     bool has_fetched_key = false;
-    bool has_told = job->quiet;
-    millis patience = min_millis(job->start_timeout, SLOW_MEETING);
-    while (result == 0 &&
-           !(line->cipher = dial_controller(&ticket, introduction, patience, &line->fd, err))) {
-        if (err->kind == ERROR_OTHER_KEY && !has_fetched_key)
-            join_fetch_key(job, &ticket);
-        has_fetched_key = has_fetched_key || err->kind == ERROR_OTHER_KEY;
-        millis waited = clock_now() - began;
-        bool is_late = waited >= job->start_timeout;
-        error_extend(
-            err,
-            "%s the first host, on %s; rankrun must run there too, with the same id, and the "
-            "same RANKRUN_JOIN_KEY unless the hosts share a home",
-            is_late ? "gave up (--start-timeout) on" : "still waiting for", err->text);
-        result = is_late ? -1 : 0;
-        if (!is_late && !has_told && waited >= SLOW_MEETING)
-            note(LEVEL_NEWS, "%s", err->text);
-        has_told = has_told || waited >= SLOW_MEETING;
-        loop_run(NULL, NULL, CALLING_PAUSE_MS);
+    for (millis pause = peer->was_put_off ? SECOND : 0; !peer->line && !is_decided(peer);
+         pause = clock_now() - began < SLOW_MEETING ? CALLING_PAUSE_MS : SECOND) {
+        if (pause)
+            loop_run(is_decided, peer, pause);
+        dial_start(&peer->first_call, &peer->ticket, introduction,
+                   min_millis(job->start_timeout, SLOW_MEETING), on_first_host_called, peer);
+        loop_run(is_first_call_over, peer, NEVER);
+        dial_cancel(&peer->first_call);
+        if (peer->line || is_decided(peer))
+            break;
+        if (peer->call_error.kind == ERROR_OTHER_KEY && !has_fetched_key)
+            join_fetch_key(job, &peer->ticket);
+        has_fetched_key = has_fetched_key || peer->call_error.kind == ERROR_OTHER_KEY;
+        follow_failed_call(peer, clock_now() - began);
     }
-    strv_free(&ticket.addresses);
     free(introduction);
-    return result;
+    return peer->line != NULL;
+}
+
+static void attend(struct peer *peer, const struct strv *warnings)
+{
+    const struct job *job = peer->job;
+    struct interrupt_listener listener;
+    peer->call_timer = loop_timer(on_call_due, peer);
+    peer->echo = local_echo_create(job, on_local_echo_changed, peer);
+    peer->record = peer_record_create(job, on_stop_request, peer);
+    interrupts_listen(&listener, on_interrupt, peer);
+    for (bool is_first = true; call_first_host(peer); is_first = false) {
+        for (size_t i = 0; i < warnings->count && is_first; i++)
+            note(LEVEL_WARNING, "%s", warnings->items[i]);
+        if (is_first && (job->log || job->run_dir || job->json))
+            note(LEVEL_NEWS, "the logs and the record are written by the first host, and not here");
+        serve(peer);
+    }
+    interrupts_stop_listening(&listener);
+    peer_record_finish(peer->record, peer->status < 0 ? STATUS_OWN_FAILURE : peer->status,
+                       peer->err->text);
+    local_echo_destroy(peer->echo);
+    event_release(&peer->call_timer);
 }
 
 int peer_attend(const struct job *job, struct error *err)
 {
-    struct peer peer = {.job = job, .status = UNDECIDED, .err = err};
+    struct peer peer = {.job = job,
+                        .may_restart = job_may_restart(job),
+                        .status = UNDECIDED,
+                        .err = err,
+                        .give_up_at = clock_now() + job->start_timeout,
+                        .give_up_option = "--start-timeout"};
     struct strv warnings = {0};
-    struct agent_link line = {0};
     strv_add_array(&peer.env, environ);
     if (caller_configure(job, &peer.env, &peer.config, &warnings, err) == 0 &&
-        call_first_host(job, &line, err) == 0) {
-        for (size_t i = 0; i < warnings.count; i++)
-            note(LEVEL_WARNING, "%s", warnings.items[i]);
-        if (job->log || job->run_dir || job->json)
-            note(LEVEL_NEWS, "the logs and the record are written by the first host, and not here");
-        serve(&peer, line);
-    }
+        join_make_ticket(job, &peer.ticket, err) == 0)
+        attend(&peer, &warnings);
+    free(peer.standing.run_id);
+    strv_free(&peer.ticket.addresses);
     strv_free(&peer.env);
     host_config_free(&peer.config);
     strv_free(&warnings);

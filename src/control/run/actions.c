@@ -1,7 +1,7 @@
 /* Performs the supervisor's actions, and looks whether its waits are over. It decides nothing. */
+#include "base/text.h"
 #include "control/detach.h"
 #include "control/run/internal.h"
-#include "engine/join/rendezvous.h"
 #include "output/events.h"
 #include "output/metrics_text.h"
 #include "output/plan_json.h"
@@ -12,6 +12,7 @@
 static void launch_all(struct run *run)
 {
     const struct supervisor *supervisor = &run->supervisor;
+    joined_hosts_admit(run, true);
     run->launches = mem_array(supervisor->membership.count, sizeof(struct launch *));
     for (size_t i = 0; i < supervisor->membership.count; i++) {
         run->launches[i] = launch_start((struct launch_request){
@@ -20,8 +21,9 @@ static void launch_all(struct run *run)
             .hosts = &supervisor->membership.roles[i].hosts,
             .state = &supervisor_attempt(supervisor)->launches[i],
             .index = i,
-            .attempt = run->earlier_attempts + supervisor->recovery.restarts,
-            .ranks_per_host = &run->ranks_per_host[i],
+            .attempt = run->earlier_attempts + supervisor->attempts_started,
+            .growths = supervisor->growths,
+            .ranks_per_host = &supervisor->membership.roles[i].ranks_per_host,
         });
         run->launch_count++;
     }
@@ -39,14 +41,35 @@ static void print_plans(const struct run *run, const struct run_event *event)
     buffer_free(&text);
 }
 
-static void note_first_plans(struct run *run)
+/* The size before may be that of an earlier allocation. */
+static void announce_size(const struct run *run, struct run_event event)
 {
-    for (size_t i = 0; i < run->launch_count; i++) {
-        const struct plan *plan = launch_plan(run->launches[i]);
-        for (size_t host = 0; host < plan->hosts_used; host++)
-            numbers_add(&run->ranks_per_host[i], plan->hosts[host].rank_count);
-        log_budget_expect(run->log_budget, plan->world_size);
-    }
+    const struct plan *plan = event.plans->plan;
+    const struct job *job = run->spec->job;
+    uint32_t before = recorder_record(run->recorder)->world_size;
+    if (!before && plan->hosts_used < job->nodes)
+        note(LEVEL_NEWS, "starting with %zu of up to %u hosts", plan->hosts_used, job->nodes);
+    if (!before || before == plan->world_size)
+        return;
+    char *message = str_format("the job goes on with %u rank%s on %zu host%s, in place of %u; its "
+                               "global batch changes unless the program allows for that",
+                               plan->world_size, text_plural(plan->world_size), plan->hosts_used,
+                               text_plural(plan->hosts_used), before);
+    event.kind = EVENT_RESIZED;
+    event.message = message;
+    events_publish(&event);
+    joined_hosts_tell(run, &event);
+    free(message);
+}
+
+static void expect_logs(struct run *run)
+{
+    uint32_t world_size = 0;
+    for (size_t i = 0; i < run->launch_count; i++)
+        world_size += launch_plan(run->launches[i])->world_size;
+    if (world_size > run->largest_world_size)
+        log_budget_expect(run->log_budget, world_size - run->largest_world_size);
+    run->largest_world_size = (uint32_t)max_size(run->largest_world_size, world_size);
 }
 
 size_t run_find_stalled_launch(const struct run *run)
@@ -103,9 +126,8 @@ static void publish(struct run *run, struct run_event event)
     event.role = run->spec->parts[event.launch].job->role;
     event.report = &run->report;
     event.lost_log_bytes = log_store_missing(run->shared.logs);
-    if (event.kind == EVENT_STARTED && event.attempt == 0)
-        note_first_plans(run);
     if (event.kind == EVENT_STARTED) {
+        expect_logs(run);
         log_store_note_attempt(run->shared.logs, run->earlier_attempts + event.attempt);
         code_record_compare(run);
     }
@@ -119,7 +141,10 @@ static void publish(struct run *run, struct run_event event)
         event.attempt += run->earlier_attempts;
     if (event.kind == EVENT_ENDED)
         log_store_report_losses(run->shared.logs);
+    if (event.kind == EVENT_STARTED && job_is_elastic(event.job))
+        announce_size(run, event);
     events_publish(&event);
+    joined_hosts_tell(run, &event);
     if (event.kind == EVENT_LAST_SCREEN)
         summarise_time(run);
     if (event.kind == EVENT_PLANNED && !run->request.is_part_of_command)
@@ -133,7 +158,8 @@ static void publish(struct run *run, struct run_event event)
 void run_publish(void *context, struct run_event event)
 {
     struct run *run = context;
-    event.attempt = run->supervisor.attempts_started - 1;
+    bool has_started = run->supervisor.has_ranks;
+    event.attempt = run->supervisor.attempts_started - has_started;
     publish(run, event);
 }
 
@@ -159,6 +185,48 @@ void run_detach_if_due(struct run *run, bool is_last_chance)
     console_note_detached(run->shared.console);
 }
 
+/* An error that every rank has is the program's, whatever its words. */
+static struct conclusion draw_conclusion(struct run *run)
+{
+    const struct outcome *outcome = &run->report.outcome;
+    const struct launch *launch = run->launches[outcome->launch];
+    const struct launch_state *state =
+        &supervisor_attempt(&run->supervisor)->launches[outcome->launch];
+    if (outcome->status != OUTCOME_FAILED)
+        return (struct conclusion){0};
+    bool is_everyones = run->report.alike_count > 1 && run->report.alike_count == state->rank_count;
+    bool is_only_host = state->rank_count && launch_plan(launch)->hosts_used == 1;
+    const struct known_error *error =
+        outcome->rank == NOBODY ? NULL : state->ranks[outcome->rank].end.known_error;
+    bool may_check = state->agent_count > 1 && job_may_restart(run->spec->job) &&
+                     launch_has_used_collectives(launch);
+    return (struct conclusion){
+        .has_failed = true,
+        .blamed_host = is_everyones && !(is_only_host && error && error->is_hosts_fault)
+                           ? NULL
+                           : run->report.host,
+        .is_hosts_fault = error && error->is_hosts_fault && (!is_everyones || is_only_host),
+        .explanation = may_check ? outcome_explanation(outcome, state) : EXPLAINED};
+}
+
+static void name_bad_hosts(struct run *run, struct conclusion conclusion)
+{
+    const struct exit_report *report = &run->report;
+    const struct attempt_state *attempt = supervisor_attempt(&run->supervisor);
+    bool was_stopped = report->outcome.status == OUTCOME_STOPPED && run->supervisor.stop_status;
+    for (size_t i = 0; i < run->launch_count && !was_stopped && !report->outcome.is_cut_off; i++)
+        launch_name_bad_hosts(run->launches[i]);
+    if (conclusion.is_hosts_fault)
+        run_publish(run, (struct run_event){.kind = EVENT_BAD_HOST,
+                                            .host = report->host,
+                                            .fault = FAULT_HARDWARE,
+                                            .message = report->message});
+    run->has_bad_host_ended_attempt =
+        conclusion.is_hosts_fault ||
+        (report->outcome.agent != NOBODY &&
+         attempt->launches[report->outcome.launch].agents[report->outcome.agent].is_unhealthy);
+}
+
 static void conclude(struct run *run)
 {
     const struct attempt_state *attempt = supervisor_attempt(&run->supervisor);
@@ -177,6 +245,12 @@ static void conclude(struct run *run)
     console_flush(run->shared.console);
     if (run->request.goal != GOAL_RUN && outcome.status == OUTCOME_SUCCEEDED)
         publish(run, (struct run_event){.kind = EVENT_PLANNED});
+    struct conclusion conclusion = draw_conclusion(run);
+    name_bad_hosts(run, conclusion);
+    if (conclusion.explanation != EXPLAINED)
+        host_checks_prepare_deep(run, outcome.launch);
+    if (attempt->failure.kind == FAILURE_GROWTH)
+        time_account_settle_fault(&run->shared.watch->account, clock_now());
     for (size_t i = 0; i < run->launch_count; i++) {
         launch_remark(run->launches[i], &outcome);
         launch_destroy(run->launches[i]);
@@ -184,13 +258,8 @@ static void conclude(struct run *run)
     free(run->launches);
     run->launches = NULL;
     run->launch_count = 0;
-    size_t alike = run->report.alike_count;
-    bool is_everyones = alike > 1 && alike == attempt->launches[outcome.launch].rank_count;
-    const struct rendezvous *rendezvous = run->spec->rendezvous;
-    run_tell(run, (struct input){.kind = INPUT_CONCLUDED,
-                                 .conclusion = {outcome.status == OUTCOME_FAILED,
-                                                is_everyones ? NULL : run->report.host,
-                                                rendezvous && !rendezvous_is_whole(rendezvous)}});
+    joined_hosts_admit(run, false);
+    run_tell(run, (struct input){.kind = INPUT_CONCLUDED, .conclusion = conclusion});
 }
 
 static void print_result(const struct run *run)
@@ -244,6 +313,18 @@ void run_perform_action(struct run *run, const struct action *action)
         exit_report_free(&run->report);
         exit_report_create_stop(&run->report, run->supervisor.stop_status);
         break;
+    case ACTION_REPORT_ABSENT_HOSTS:
+        host_checks_report_absent(run);
+        break;
+    case ACTION_RECHECK_HOST:
+        host_checks_recheck(run, action->launch, action->index);
+        break;
+    case ACTION_CHECK_DEEPLY:
+        host_checks_begin_deep(run);
+        break;
+    case ACTION_END_HOST_CHECKS:
+        run->host_checks.are_ended = true;
+        break;
     case ACTION_DISMISS_IDLE_AGENTS:
         agent_pool_dismiss_idle(run->shared.pool);
         break;
@@ -280,8 +361,10 @@ bool run_wait_is_over(struct run *run)
     switch (run->supervisor.phase) {
     case RUN_AWAITING_ENGINES:
         return have_launches_finished(run) && allocation_end_has_answered(run->allocation_end);
+    case RUN_CHECKING_HOSTS:
+        return !run->host_checks.is_deep_running;
     case RUN_CLEARING:
-        return agent_pool_is_clear(run->shared.pool);
+        return agent_pool_is_clear(run->shared.pool) && host_checks_are_clear(&run->host_checks);
     case RUN_FINISHING_LOGS:
         return sink_is_empty(logs) && run_watch_has_saved(run->shared.watch) &&
                !run->git_question && !run->code_question &&

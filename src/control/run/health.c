@@ -17,6 +17,8 @@ bool run_is_running(const struct run *run)
 
 static const char *name_phase(const struct supervisor *supervisor)
 {
+    if (supervisor->phase == RUN_CHECKING_HOSTS || supervisor->phase == RUN_AWAITING_HOSTS)
+        return supervisor->phase == RUN_CHECKING_HOSTS ? "checking its hosts" : "waiting for hosts";
     if (supervisor->phase != RUN_ATTEMPTING)
         return "between attempts";
     if (supervisor_attempt(supervisor)->failure.kind != FAILURE_NONE)

@@ -9,6 +9,14 @@
 #include "store/run_dir.h"
 #include "supervise/supervisor.h"
 
+struct host_checks {
+    LIST_HEAD(, recheck) rechecks;
+    json_t *problems;        /* by label: why each absent host last failed a recheck */
+    struct deep_check *deep; /* of the latest attempt's plan, if that attempt may need it */
+    bool is_deep_running;
+    bool are_ended;
+};
+
 struct run {
     const struct run_spec *spec;
     struct run_request request;
@@ -37,8 +45,10 @@ struct run {
 
     struct launch **launches; /* one for each role; NULL between attempts */
     size_t launch_count;
-    struct numbers *ranks_per_host; /* for each role, as in its first attempt */
-    struct exit_report report;      /* of the latest attempt */
+    struct host_checks host_checks;
+    uint32_t largest_world_size;
+    bool has_bad_host_ended_attempt;
+    struct exit_report report; /* of the latest attempt */
 };
 
 /* run.c */
@@ -56,6 +66,22 @@ void run_detach_if_due(struct run *run, bool is_last_chance);
 /* code_record.c: asks for the git commit at the start, and compares the code at each attempt. */
 void code_record_ask_git(struct run *run);
 void code_record_compare(struct run *run);
+
+/* host_checks.c */
+void host_checks_recheck(struct run *run, size_t role, size_t member);
+/* The launch is about to be destroyed, and the supervisor has not decided yet. */
+void host_checks_prepare_deep(struct run *run, size_t role);
+void host_checks_begin_deep(struct run *run);
+/* To be called between the loop's turns. */
+void host_checks_advance(struct run *run);
+void host_checks_report_absent(struct run *run);
+/* Whether nothing is left of checks that were ended. */
+bool host_checks_are_clear(const struct host_checks *checks);
+void host_checks_free(struct host_checks *checks);
+
+/* joined_hosts.c: both do nothing unless the job is joined. */
+void joined_hosts_admit(struct run *run, bool is_attempting);
+void joined_hosts_tell(const struct run *run, const struct run_event *event);
 
 /* health.c */
 bool run_is_running(const struct run *run);

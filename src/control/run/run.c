@@ -3,7 +3,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "control/run/internal.h"
+#include "engine/join/rendezvous.h"
+#include "job/kubernetes.h"
 #include "output/events.h"
+#include "store/bad_hosts.h"
 #include "store/record_file.h"
 
 #include <fcntl.h>
@@ -156,9 +159,9 @@ static void watch_allocation(struct run *run)
     run->limit_timer = loop_timer(on_time_up, run);
     timer_start(run->limit_timer, run->request.time_limit);
     if (run->request.goal == GOAL_RUN)
-        run->allocation_end =
-            allocation_end_watch(&spec->slurm_env, spec->job->grace,
-                                 (struct allocation_end_handler){on_allocation_ending, on_allocation_ended, run});
+        run->allocation_end = allocation_end_watch(
+            &spec->slurm_env, spec->job->grace,
+            (struct allocation_end_handler){on_allocation_ending, on_allocation_ended, run});
     if (spec->salloc) {
         run->salloc_watcher =
             loop_watcher(spec->salloc->holder_fd, EV_READ, on_salloc_revoked, run);
@@ -174,6 +177,9 @@ static bool advance(void *context)
     for (;;) {
         for (struct action action; action_queue_take(&run->supervisor.actions, &action);)
             run_perform_action(run, &action);
+        host_checks_advance(run);
+        if (run->supervisor.actions.count)
+            continue;
         if (!run_wait_is_over(run))
             break;
         run_tell(run, (struct input){.kind = INPUT_WAIT_OVER});
@@ -205,11 +211,9 @@ static int open_directory(struct run *run, struct error *err)
     const struct job *job = run->spec->job;
     if (run->request.goal != GOAL_RUN)
         return 0;
-    const struct slurm_run *slurm_run = run->request.slurm_run;
-    const char *wanted = slurm_run && slurm_run->directory ? slurm_run->directory : job->run_dir;
-    int result = slurm_run && slurm_run->earlier
-                     ? run_dir_reopen(&run->directory, wanted, err)
-                     : run_dir_open(&run->directory, wanted, job->run_id, err);
+    const char *wanted = run->request.directory ? run->request.directory : job->run_dir;
+    int result = run->request.earlier ? run_dir_reopen(&run->directory, wanted, err)
+                                      : run_dir_open(&run->directory, wanted, job->run_id, err);
     if (result == 0 && check_own_log(run, err) < 0)
         result = -1;
     bool is_needed = job->run_dir || job->detach;
@@ -242,7 +246,7 @@ static enum console_mode choose_console(struct run_request request)
 static void start_watching(struct run *run)
 {
     const struct slurm_run *slurm_run = run->request.slurm_run;
-    const struct stored_run *earlier = slurm_run ? slurm_run->earlier : NULL;
+    const struct stored_run *earlier = run->request.earlier;
     const struct salloc *salloc = run->request.is_part_of_command ? NULL : run->spec->salloc;
     millis queued_since = salloc ? salloc->requested : 0;
     run->shared.watch = run_watch_create((struct run_watch_request){
@@ -265,16 +269,18 @@ static void start_recording(struct run *run)
     const struct slurm_run *slurm_run = run->request.slurm_run;
     struct recorder_request request = {.directory = run->directory.path,
                                        .allocation = spec->allocation.name,
+                                       .earlier = run->request.earlier,
                                        .describe = describe_watch,
                                        .context = run->shared.watch,
                                        .tells_of_events = run->request.goal == GOAL_RUN};
     if (slurm_run) {
-        request.earlier = slurm_run->earlier;
         request.slurm = slurm_run->state;
         request.defers_end = slurm_run_is_in_job(slurm_run);
     }
+    if (spec->rendezvous)
+        request.earlier_attempts = rendezvous_standing(spec->rendezvous)->attempts;
     run->recorder = recorder_create(spec->job, request);
-    run->earlier_attempts = request.earlier ? request.earlier->attempts : 0;
+    run->earlier_attempts = recorder_record(run->recorder)->attempts;
     code_record_ask_git(run);
     if (!slurm_run || json_integer_at(slurm_run->state, "allocations") < 2)
         return;
@@ -298,11 +304,15 @@ static bool was_just_warned(const struct supervisor *supervisor)
 
 static void conclude_allocation(struct run *run)
 {
-    char *why = slurm_run_decide(run->request.slurm_run,
-                                 (struct slurm_run_end){run->report.outcome, run->report.host,
-                                                        run->has_host_fallen_silent,
-                                                        was_just_warned(&run->supervisor),
-                                                        recorder_record(run->recorder)->attempts});
+    const struct run_record *record = recorder_record(run->recorder);
+    struct strv bad_hosts = {0};
+    bad_hosts_list(json_object_get(record->details, "bad_hosts"), &bad_hosts);
+    char *why = slurm_run_decide(
+        run->request.slurm_run,
+        (struct slurm_run_end){run->report.outcome, run->report.host, run->has_host_fallen_silent,
+                               was_just_warned(&run->supervisor), record->attempts, &bad_hosts,
+                               run->has_bad_host_ended_attempt});
+    strv_free(&bad_hosts);
     if (why)
         recorder_queue(run->recorder, why);
     else
@@ -316,14 +326,48 @@ static bool is_console_drained(void *context)
     return console_is_drained(context);
 }
 
+static struct membership list_members(const struct run *run)
+{
+    const struct run_spec *spec = run->spec;
+    struct membership membership = {0};
+    struct strv bad_hosts = {0};
+    for (size_t i = 0; i < spec->part_count; i++)
+        membership_add_role(&membership, &spec->parts[i].hosts, spec->parts[i].job->node_range,
+                            run_spec_start_after(spec, i));
+    for (uint32_t i = 0; spec->rendezvous && i < spec->hosts.count; i++)
+        if (rendezvous_is_vacant(spec->rendezvous, i))
+            membership_leave_out(&membership, spec->hosts.items[i].label, ABSENCE_UNJOINED,
+                                 interrupts_clock());
+    bad_hosts_list(json_object_get(recorder_record(run->recorder)->details, "bad_hosts"),
+                   &bad_hosts);
+    for (size_t i = 0; i < bad_hosts.count; i++)
+        membership_hold_back(&membership, bad_hosts.items[i]);
+    strv_free(&bad_hosts);
+    return membership;
+}
+
+/* The loss of an earlier first host was a failure like any other. */
+static uint32_t count_used_restarts(const struct run_spec *spec)
+{
+    const struct job_standing *standing =
+        spec->rendezvous ? rendezvous_standing(spec->rendezvous) : NULL;
+    if (!standing || !standing->run_id)
+        return 0;
+    note(LEVEL_NEWS, "this host takes run %s over from a first host that was lost",
+         standing->run_id);
+    return standing->used_restarts + !job_is_elastic(spec->job);
+}
+
 static int set_up(struct run *run, struct error *err)
 {
     const struct run_spec *spec = run->spec;
     const struct job *job = spec->job;
+    run->host_checks.problems = json_object();
     run->log_budget = log_budget_create(job->log_limit);
     run->shared = (struct launch_context){.job = job,
                                           .goal = run->request.goal,
                                           .pool = agent_pool_create(on_interrupt, run),
+                                          .first_health = json_object(),
                                           .tell = on_input,
                                           .publish = run_publish,
                                           .discovered = on_discovered,
@@ -342,13 +386,12 @@ static int set_up(struct run *run, struct error *err)
     start_recording(run);
     log_store_begin(run->shared.logs, run->directory.path, run->earlier_attempts > 0);
     run->deadline_timer = loop_timer(on_deadline, run);
-    run->ranks_per_host = mem_array(spec->part_count, sizeof *run->ranks_per_host);
     control_requests_open(run);
     watch_allocation(run);
-    struct membership membership = {0};
-    for (size_t i = 0; i < spec->part_count; i++)
-        membership_add_role(&membership, &spec->parts[i].hosts, run_spec_start_after(spec, i));
-    supervisor_begin(&run->supervisor, job, membership, interrupts_clock());
+    if (run->request.goal == GOAL_RUN && !run->request.is_part_of_command)
+        bad_hosts_warn(&spec->hosts);
+    supervisor_begin(&run->supervisor, job, list_members(run), count_used_restarts(spec),
+                     interrupts_clock());
     return 0;
 }
 
@@ -361,6 +404,10 @@ static void tear_down(struct run *run)
     event_release(&run->salloc_watcher);
     allocation_end_destroy(run->allocation_end);
     control_files_close(&run->control_files);
+    if (run->spec->rendezvous)
+        rendezvous_admit(run->spec->rendezvous, (struct arrival_handler){0});
+    host_checks_free(&run->host_checks);
+    json_decref(run->shared.first_health);
     agent_pool_destroy(run->shared.pool);
     recorder_destroy(run->recorder);
     run_watch_destroy(run->shared.watch);
@@ -372,9 +419,6 @@ static void tear_down(struct run *run)
     log_store_destroy(run->shared.logs);
     console_destroy(run->shared.console);
     log_budget_release(run->log_budget);
-    for (size_t i = 0; i < run->supervisor.membership.count; i++)
-        numbers_free(&run->ranks_per_host[i]);
-    free(run->ranks_per_host);
     supervisor_free(&run->supervisor);
     exit_report_free(&run->report);
     strv_free(&run->ps_requests);
@@ -391,13 +435,23 @@ static int exit_status(const struct run *run)
     return status == 0 && has_lost_result ? STATUS_OWN_FAILURE : status;
 }
 
+/* Kubernetes replaces only a pod that has failed, and the peers then wait for its successor. */
+static bool is_evicted(const struct run *run)
+{
+    return run->spec->rendezvous && kubernetes_replaces_hosts(run->spec->job) &&
+           run->supervisor.was_signalled && run->report.outcome.status == OUTCOME_STOPPED &&
+           run->supervisor.stop_status == STATUS_SIGNAL_BASE + SIGTERM;
+}
+
 int run_perform(const struct run_spec *spec, struct run_request request, struct error *err)
 {
     struct run run = {.spec = spec, .request = request, .deadline = NEVER};
     int status = set_up(&run, err);
     if (status == 0) {
         loop_run(advance, &run, NEVER);
-        status = exit_status(&run);
+        status = is_evicted(&run) ? run.supervisor.stop_status : exit_status(&run);
+        if (is_evicted(&run))
+            rendezvous_leave(spec->rendezvous);
         bool is_in_job = request.slurm_run && slurm_run_is_in_job(request.slurm_run);
         if (is_in_job)
             conclude_allocation(&run);

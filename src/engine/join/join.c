@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define LOOK_INTERVAL (SECOND / 4)
+
 enum peer_state { AWAITED, SETTLED, GONE };
 
 struct join {
@@ -16,7 +18,14 @@ struct join {
     struct link_process own;
     struct link_listener *listener;
     enum peer_state *states; /* one per host */
+    uint64_t *asked_on;      /* likewise, the connection on which the host was asked */
+    struct event *look_timer;
 };
+
+static bool is_own(const struct join *join, size_t agent)
+{
+    return join->request.hosts->items[agent].node_rank == 0;
+}
 
 /* There is no process here to wait for, so only its link tells of a host from then on. */
 static void settle(struct join *join, size_t agent, enum peer_state state)
@@ -29,7 +38,8 @@ static void on_admitted(void *context, const char *number, int fd, struct cipher
 {
     struct join *join = context;
     size_t agent = strtoul(number, NULL, 10);
-    if (agent == 0 || agent >= join->request.hosts->count || join->states[agent] != AWAITED) {
+    if (agent >= join->request.hosts->count || is_own(join, agent) ||
+        join->states[agent] != AWAITED) {
         cipher_destroy(cipher);
         close(fd);
         return;
@@ -44,13 +54,37 @@ static void on_own_agent_ended(void *context)
     settle(context, 0, SETTLED);
 }
 
+static uint64_t find_connection(const struct join *join, size_t agent)
+{
+    return rendezvous_connection_id(join->request.rendezvous,
+                                    join->request.hosts->items[agent].node_rank);
+}
+
+/* A host that hangs up after it was asked will never call back. */
+static void on_look_due(EVENT_ARGS)
+{
+    struct join *join = context;
+    for (size_t i = 0; i < join->request.hosts->count; i++) {
+        if (is_own(join, i) || join->states[i] != AWAITED)
+            continue;
+        if (find_connection(join, i) == join->asked_on[i])
+            timer_start(join->look_timer, LOOK_INTERVAL);
+        else
+            settle(join, i, GONE);
+    }
+}
+
 static void attach_all(struct join *join)
 {
     char *ticket = ticket_write(link_listener_ticket(join->listener));
-    for (uint32_t i = 1; i < join->request.hosts->count; i++)
-        if (!rendezvous_tell(join->request.rendezvous, i,
+    timer_start(join->look_timer, LOOK_INTERVAL);
+    for (uint32_t i = 0; i < join->request.hosts->count; i++) {
+        join->asked_on[i] = find_connection(join, i);
+        if (!is_own(join, i) &&
+            !rendezvous_tell(join->request.rendezvous, join->request.hosts->items[i].node_rank,
                              &(struct message){.type = MSG_ATTACH, .attach = {i, ticket}}))
             settle(join, i, GONE);
+    }
     free(ticket);
 }
 
@@ -59,8 +93,25 @@ static void join_destroy(void *state)
     struct join *join = state;
     link_listener_close(join->listener);
     link_process_reset(&join->own);
+    event_release(&join->look_timer);
     free(join->states);
+    free(join->asked_on);
     free(join);
+}
+
+/* This host is the first of the request's, unless it has been left out. */
+static int start_own_agent(struct join *join, struct error *err)
+{
+    const struct engine_request *request = &join->request;
+    if (!is_own(join, 0))
+        return 0;
+    int fd = link_process_start(
+        &join->own,
+        (struct link_command){.env = request->env, .ended = on_own_agent_ended, .context = join});
+    if (fd < 0)
+        return fail(err, "cannot start rankrun's agent: %s", strerror(errno));
+    request->events.linked(request->events.context, 0, (struct agent_link){fd, NULL, false});
+    return 0;
 }
 
 static void *join_start(const struct engine_request *request, struct error *err)
@@ -68,21 +119,16 @@ static void *join_start(const struct engine_request *request, struct error *err)
     struct join *join = mem_array(1, sizeof *join);
     join->request = *request;
     join->states = mem_array(request->hosts->count, sizeof *join->states);
+    join->asked_on = mem_array(request->hosts->count, sizeof *join->asked_on);
+    join->look_timer = loop_timer(on_look_due, join);
     /* The port at which the hosts have met may be rank 0's by now. */
-    join->listener = link_listener_open(request->job->link_addr, 0, request->hosts->count - 1,
-                                        on_admitted, join, err);
-    int fd = join->listener
-                 ? link_process_start(&join->own, (struct link_command){.env = request->env,
-                                                                        .ended = on_own_agent_ended,
-                                                                        .context = join})
-                 : -1;
-    if (fd < 0) {
-        if (join->listener)
-            error_set(err, "cannot start rankrun's agent: %s", strerror(errno));
+    join->listener =
+        link_listener_open(request->job->link_addr, 0, request->hosts->count - is_own(join, 0),
+                           on_admitted, join, err);
+    if (!join->listener || start_own_agent(join, err) < 0) {
         join_destroy(join);
         return NULL;
     }
-    request->events.linked(request->events.context, 0, (struct agent_link){fd, NULL, false});
     attach_all(join);
     return join;
 }
@@ -90,12 +136,14 @@ static void *join_start(const struct engine_request *request, struct error *err)
 static char *join_explain(void *state, size_t agent)
 {
     struct join *join = state;
-    if (agent == 0)
+    if (is_own(join, agent))
         return link_process_explain(&join->own, "rankrun's agent");
     if (join->states[agent] == AWAITED)
         return str_format("it has not called back on TCP port %u; look for a firewall",
                           link_listener_ticket(join->listener)->port);
-    return str_copy("its own rankrun has gone, or lost its agent; see what it has said");
+    return str_copy(join->states[agent] == GONE
+                        ? "no rankrun is running there; start it again, there or on another host"
+                        : "its own rankrun has gone, or lost its agent; see what it has said");
 }
 
 static void join_cancel(void *state, size_t agent)

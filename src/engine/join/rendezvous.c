@@ -3,40 +3,48 @@
 #include "base/file.h"
 #include "base/hostname.h"
 #include "base/socket.h"
+#include "base/status.h"
 #include "base/text.h"
+#include "engine/join/introduction.h"
 #include "engine/join/key.h"
 #include "engine/link_listener.h"
 #include "job/bounds.h"
 #include "job/ranges.h"
 
-#include <errno.h>
-#include <jansson.h>
 #include <poll.h>
 #include <stdlib.h>
 
-#define NO_PLACE UINT32_MAX
-
 struct peer {
-    char *name;
-    uint32_t place; /* its --node-rank */
+    char *name; /* of the latest host in this entry, or NULL */
     uint32_t slots;
-    int fd;
-    struct cipher *cipher;
+    int fd;                /* in the first entry, the claim to the lead */
+    struct cipher *cipher; /* NULL in a vacant entry, and in the first */
+    uint64_t connection_id;
 };
 
 struct rendezvous {
     const struct job *job;
     void (*tell)(const char *news);
-    struct peer *peers; /* this host comes first */
-    size_t count;
-    char *problem;
-    struct link_listener *listener; /* while they gather */
-};
+    struct ticket ticket;
+    struct link_listener *listener; /* while hosts are admitted */
+    struct peer *peers;             /* by node rank */
+    size_t count;                   /* of the entries that are not vacant */
+    uint64_t last_connection_id;
+    char *first_caller;
+    bool has_node_ranks; /* as that caller has */
+    struct job_standing standing;
 
-static uint32_t place_of(const struct job *job)
-{
-    return job->node_rank ? (uint32_t)strtoul(job->node_rank, NULL, 10) : NO_PLACE;
-}
+    /* While they gather: */
+    char *problem;
+    struct event *last_call; /* runs once the hosts are enough, though not the most */
+    bool is_last_call_over;
+
+    /* Afterwards: */
+    struct hosts *hosts;
+    struct strv former_texts; /* of the hosts, which an attempt may still borrow */
+    struct arrival_handler handler;
+    char *last_refusal; /* a refused host is soon started again, and is told of only once */
+};
 
 /* Returns whether it resolves within the start's timeout. */
 static bool await_name(const struct job *job, void (*tell)(const char *news),
@@ -62,7 +70,7 @@ static bool await_name(const struct job *job, void (*tell)(const char *news),
 int rendezvous_may_lead(const struct job *job, void (*tell)(const char *news), struct error *err)
 {
     if (job->node_rank)
-        return place_of(job) == 0;
+        return introduction_node_rank(job) == 0;
     if (hostname_is_own(job->link_addr))
         return 1;
     struct strv addresses = {0};
@@ -76,27 +84,9 @@ int rendezvous_may_lead(const struct job *job, void (*tell)(const char *news), s
     return is_own;
 }
 
-char *rendezvous_introduce(const struct job *job)
+bool rendezvous_is_vacant(const struct rendezvous *rendezvous, uint32_t node_rank)
 {
-    return str_format("%u %u %u %s", job->nodes, place_of(job), job->ranks_per_node,
-                      hostname_own());
-}
-
-static char *find_objection(const struct rendezvous *rendezvous, const struct peer *peer,
-                            uint32_t nodes)
-{
-    if (nodes != rendezvous->job->nodes)
-        return str_format("%s expects %u hosts, and the first host %u; give all the same number",
-                          peer->name, nodes, rendezvous->job->nodes);
-    if (rendezvous->count > 1 &&
-        (peer->place == NO_PLACE) != (rendezvous->peers[1].place == NO_PLACE))
-        return str_format("only one of %s and %s has a node rank; give one to all, or to none",
-                          rendezvous->peers[1].name, peer->name);
-    for (size_t i = 0; i < rendezvous->count && peer->place != NO_PLACE; i++)
-        if (rendezvous->peers[i].place == peer->place)
-            return str_format("%s and %s both have the node rank %u; give each its own",
-                              rendezvous->peers[i].name, peer->name, peer->place);
-    return NULL;
+    return node_rank > 0 && !rendezvous->peers[node_rank].cipher;
 }
 
 /* A peer sends nothing, so whatever there is to read is its end. */
@@ -105,54 +95,196 @@ static bool has_left(const struct peer *peer)
     return poll(&(struct pollfd){.fd = peer->fd, .events = POLLIN}, 1, 0) != 0;
 }
 
-static void release(struct peer *peer)
+uint64_t rendezvous_connection_id(const struct rendezvous *rendezvous, uint32_t node_rank)
+{
+    const struct peer *peer = &rendezvous->peers[node_rank];
+    return peer->cipher && !has_left(peer) ? peer->connection_id : 0;
+}
+
+static void hang_up(struct peer *peer)
 {
     fd_close(&peer->fd);
     cipher_destroy(peer->cipher);
-    free(peer->name);
+    peer->cipher = NULL;
 }
 
-/* One that is started again must find its place free. */
+/* A suspended peer reads nothing, and must not hold this host up. */
+static bool send_to(const struct peer *peer, const struct message *message)
+{
+    if (!peer->cipher || has_left(peer) ||
+        poll(&(struct pollfd){.fd = peer->fd, .events = POLLOUT}, 1, 0) <= 0)
+        return false;
+    struct buffer plain = {0};
+    struct buffer encrypted = {0};
+    message_encode(message, &plain);
+    cipher_wrap(peer->cipher, plain.data, plain.length, &encrypted);
+    bool is_sent = fd_write_all(peer->fd, encrypted.data, encrypted.length) == encrypted.length;
+    buffer_free(&encrypted);
+    buffer_free(&plain);
+    return is_sent;
+}
+
+/* One that is started again must find its entry vacant. */
 static void forget_those_gone(struct rendezvous *rendezvous)
 {
-    for (size_t i = rendezvous->count - 1; i > 0; i--) {
-        if (has_left(&rendezvous->peers[i])) {
-            release(&rendezvous->peers[i]);
-            rendezvous->peers[i] = rendezvous->peers[--rendezvous->count];
+    for (size_t i = 1; i < rendezvous->job->nodes; i++) {
+        if (rendezvous->peers[i].cipher && has_left(&rendezvous->peers[i])) {
+            hang_up(&rendezvous->peers[i]);
+            rendezvous->count--;
         }
     }
 }
 
-static void on_admitted(void *context, const char *introduction, int fd, struct cipher *cipher)
+/* A host without a node rank goes back to the entry that it had. Returns 0 if none is vacant. */
+static uint32_t find_entry(const struct rendezvous *rendezvous, const struct introduction *caller)
 {
-    struct rendezvous *rendezvous = context;
-    char *rest = NULL;
-    uint32_t nodes = (uint32_t)strtoul(introduction, &rest, 10);
-    struct peer peer = {.place = (uint32_t)strtoul(rest, &rest, 10), .fd = fd, .cipher = cipher};
-    peer.slots = (uint32_t)min_size(strtoul(rest, &rest, 10), MAX_RANKS_PER_HOST);
-    peer.name = text_trimmed(rest);
-    char *objection = find_objection(rendezvous, &peer, nodes);
-    if (objection || rendezvous->count == rendezvous->job->nodes) {
-        forget_those_gone(rendezvous);
-        str_replace(&objection, find_objection(rendezvous, &peer, nodes));
+    if (caller->node_rank != NO_NODE_RANK)
+        return rendezvous_is_vacant(rendezvous, caller->node_rank) ? caller->node_rank : 0;
+    uint32_t found = 0;
+    for (uint32_t i = rendezvous->job->nodes - 1; i > 0; i--) {
+        if (rendezvous_is_vacant(rendezvous, i) &&
+            text_equal(rendezvous->peers[i].name, caller->name))
+            return i;
+        bool is_better = !found || !rendezvous->peers[i].name || rendezvous->peers[found].name;
+        found = rendezvous_is_vacant(rendezvous, i) && is_better ? i : found;
     }
-    if (rendezvous->count == rendezvous->job->nodes) { /* two may come in one turn of the loop */
-        release(&peer);
-        free(objection);
+    return found;
+}
+
+static char *find_objection(const struct rendezvous *rendezvous, const struct introduction *caller)
+{
+    char *mismatch = introduction_find_mismatch(caller, rendezvous->job);
+    if (mismatch || !rendezvous->first_caller ||
+        (caller->node_rank != NO_NODE_RANK) == rendezvous->has_node_ranks)
+        return mismatch;
+    return str_format("only one of %s and %s has a node rank; give one to all, or to none",
+                      rendezvous->first_caller, caller->name);
+}
+
+/* Takes over the reason. Hosts that disagree before the job has begun are all told, as nobody knows
+ * which is right. A job that has begun is not disturbed. */
+static void refuse(struct rendezvous *rendezvous, const struct peer *peer, char *reason,
+                   bool is_disagreement)
+{
+    send_to(peer, &(struct message){.type = MSG_JOB_END,
+                                    .refusal = {.status = STATUS_OWN_FAILURE, .reason = reason}});
+    if (is_disagreement && !rendezvous->hosts && !rendezvous->standing.run_id) {
+        str_replace(&rendezvous->problem, reason);
         return;
     }
+    char *news = str_format("a host was not let in: %s", reason);
+    if (!text_equal(reason, rendezvous->last_refusal))
+        rendezvous->tell(news);
+    str_replace(&rendezvous->last_refusal, reason);
+    free(news);
+}
+
+/* The caller may be the successor of a host whose loss has not been noticed yet. */
+static void put_off(struct rendezvous *rendezvous, const struct peer *peer,
+                    const struct introduction *caller)
+{
+    bool has_rank = caller->node_rank != NO_NODE_RANK;
+    struct message message = {.type = MSG_NO_ROOM};
+    message.no_room.reason =
+        has_rank
+            ? str_format("%s and %s both have the node rank %u; give each its own",
+                         rendezvous->peers[caller->node_rank].name, caller->name, caller->node_rank)
+            : str_format("the job has all its %u hosts; raise --nodes for more",
+                         rendezvous->job->nodes);
+    for (uint32_t i = 1; i < rendezvous->job->nodes; i++)
+        if ((!has_rank || i == caller->node_rank) &&
+            socket_has_fallen_silent(rendezvous->peers[i].fd))
+            message.no_room.is_holder_silent = true;
+    if (has_rank && !rendezvous->hosts && !rendezvous->standing.run_id)
+        refuse(rendezvous, peer, str_copy(message.no_room.reason), true);
+    else
+        send_to(peer, &message);
+    message_free(&message);
+}
+
+static bool is_label_taken(const struct hosts *hosts, const char *label, uint32_t node_rank)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        if (i != node_rank && text_equal(hosts->items[i].label, label))
+            return true;
+    return false;
+}
+
+/* Several may be on one machine, and each needs a label of its own. */
+static void update_host(struct rendezvous *rendezvous, uint32_t node_rank)
+{
+    const struct peer *peer = &rendezvous->peers[node_rank];
+    struct host *host = &rendezvous->hosts->items[node_rank];
+    char *label = peer->name ? str_copy(peer->name) : str_format("node-rank-%u", node_rank);
+    if (peer->name && is_label_taken(rendezvous->hosts, label, node_rank))
+        str_replace(&label, str_format("%s-%u", peer->name, node_rank));
+    host->node_rank = node_rank;
+    host->slots = peer->slots;
+    if (text_equal(label, host->label)) {
+        free(label);
+        return;
+    }
+    if (host->label) {
+        strv_add_owned(&rendezvous->former_texts, host->name);
+        strv_add_owned(&rendezvous->former_texts, host->label);
+    }
+    host->name = str_copy(label);
+    host->label = label;
+}
+
+static void take_in(struct rendezvous *rendezvous, uint32_t node_rank, struct peer peer,
+                    const struct introduction *caller)
+{
+    struct job_standing *standing = &rendezvous->standing;
+    socket_keep_alive(peer.fd, rendezvous->job->lost_timeout);
+    free(rendezvous->peers[node_rank].name);
+    peer.name = str_copy(caller->name);
+    peer.connection_id = ++rendezvous->last_connection_id;
+    rendezvous->peers[node_rank] = peer;
+    rendezvous->count++;
+    if (!rendezvous->first_caller) {
+        rendezvous->first_caller = str_copy(caller->name);
+        rendezvous->has_node_ranks = caller->node_rank != NO_NODE_RANK;
+    }
+    if (rendezvous->hosts) {
+        update_host(rendezvous, node_rank);
+        rendezvous->handler.arrived(rendezvous->handler.context, node_rank);
+    } else if (caller->standing.run_id && caller->standing.attempts > standing->attempts) {
+        free(standing->run_id);
+        *standing = caller->standing;
+        standing->run_id = str_copy(caller->standing.run_id);
+    }
+}
+
+/* Looking for peers that have gone takes a system call for each, so it is not done at each arrival
+ * while they gather. */
+static void on_admitted(void *context, const char *text, int fd, struct cipher *cipher)
+{
+    struct rendezvous *rendezvous = context;
+    struct introduction caller = introduction_read(text);
+    struct peer peer = {.slots = caller.slots, .fd = fd, .cipher = cipher};
+    char *objection = find_objection(rendezvous, &caller);
+    if (!objection && (rendezvous->hosts || !find_entry(rendezvous, &caller)))
+        forget_those_gone(rendezvous);
+    uint32_t node_rank = objection ? 0 : find_entry(rendezvous, &caller);
     if (objection)
-        str_replace(&rendezvous->problem, objection);
-    rendezvous->peers = mem_grow(rendezvous->peers, rendezvous->count, sizeof peer);
-    rendezvous->peers[rendezvous->count++] = peer;
+        refuse(rendezvous, &peer, objection, caller.is_same_release);
+    else if (node_rank == 0)
+        put_off(rendezvous, &peer, &caller);
+    if (node_rank)
+        take_in(rendezvous, node_rank, peer, &caller);
+    else
+        hang_up(&peer);
+    introduction_free(&caller);
 }
 
 static char *describe_wait(struct rendezvous *rendezvous, millis waited)
 {
     struct strv names = {0};
     forget_those_gone(rendezvous);
-    for (size_t i = 0; i < rendezvous->count; i++)
-        strv_add(&names, rendezvous->peers[i].name);
+    for (uint32_t i = 0; i < rendezvous->job->nodes; i++)
+        if (!rendezvous_is_vacant(rendezvous, i))
+            strv_add(&names, rendezvous->peers[i].name);
     char *text = ranges_fold(&names);
     const char *remedy = link_listener_has_met_stranger(rendezvous->listener)
                              ? "one seems to have called with another key or id, so give all the "
@@ -165,81 +297,120 @@ static char *describe_wait(struct rendezvous *rendezvous, millis waited)
         remedy = "the first host is given as a loopback address, so each machine takes itself for "
                  "the first; give that host's name";
     str_replace(&text, str_format("only %zu of %u hosts have joined after %s: %.400s; %s",
-                                  rendezvous->count, rendezvous->job->nodes,
+                                  rendezvous->count, job_fewest_nodes(rendezvous->job),
                                   duration_format(waited).text, text, remedy));
     strv_free(&names);
     return text;
 }
 
+static bool has_enough(const struct rendezvous *rendezvous)
+{
+    const struct job *job = rendezvous->job;
+    return job_is_elastic(job) ? node_range_fit(job->node_range, rendezvous->count) > 0
+                               : rendezvous->count == job->nodes;
+}
+
 static void on_slow(EVENT_ARGS)
 {
     struct rendezvous *rendezvous = context;
+    if (has_enough(rendezvous))
+        return;
     char *news = describe_wait(rendezvous, SLOW_MEETING);
     rendezvous->tell(news);
     free(news);
 }
 
+static void on_last_call_over(EVENT_ARGS)
+{
+    ((struct rendezvous *)context)->is_last_call_over = true;
+}
+
 static void on_overdue(EVENT_ARGS)
 {
     struct rendezvous *rendezvous = context;
-    str_replace(&rendezvous->problem, describe_wait(rendezvous, rendezvous->job->start_timeout));
-    str_replace(&rendezvous->problem,
-                str_format("gave up (--start-timeout): %s", rendezvous->problem));
+    char *wait = describe_wait(rendezvous, rendezvous->job->start_timeout);
+    rendezvous->is_last_call_over = true;
+    if (!has_enough(rendezvous))
+        str_replace(&rendezvous->problem, str_format("gave up (--start-timeout): %s", wait));
+    free(wait);
+}
+
+static void begin_last_call(struct rendezvous *rendezvous)
+{
+    const struct job *job = rendezvous->job;
+    rendezvous->last_call = loop_timer(on_last_call_over, rendezvous);
+    timer_start(rendezvous->last_call, job->node_wait);
+    char *news = str_format("%zu of up to %u hosts have joined; waiting %s for more (--node-wait)",
+                            rendezvous->count, job->nodes, duration_format(job->node_wait).text);
+    if (job->node_wait >= SLOW_MEETING)
+        rendezvous->tell(news);
+    free(news);
+}
+
+static bool may_begin(const struct rendezvous *rendezvous)
+{
+    return rendezvous->count == rendezvous->job->nodes ||
+           (rendezvous->is_last_call_over && has_enough(rendezvous));
+}
+
+static bool is_gathered(void *context)
+{
+    struct rendezvous *rendezvous = context;
+    if (may_begin(rendezvous))
+        forget_those_gone(rendezvous);
+    if (!may_begin(rendezvous) && has_enough(rendezvous) && !rendezvous->last_call)
+        begin_last_call(rendezvous);
+    return rendezvous->problem || may_begin(rendezvous);
 }
 
 static int compare_peers(const void *left, const void *right)
 {
     const struct peer *a = left;
     const struct peer *b = right;
-    return a->place == b->place ? strverscmp(a->name, b->name) : (a->place > b->place) * 2 - 1;
+    return a->cipher && b->cipher ? strverscmp(a->name, b->name) : !a->cipher - !b->cipher;
 }
 
-/* Several may be on one machine, and would be merged under one name. */
-static int list_hosts(struct rendezvous *rendezvous, struct hosts *hosts, struct error *err)
+static void list_hosts(struct rendezvous *rendezvous, struct hosts *hosts)
 {
-    json_t *names = json_object();
-    qsort(rendezvous->peers + 1, rendezvous->count - 1, sizeof *rendezvous->peers, compare_peers);
-    hosts->items = mem_array(rendezvous->count, sizeof *hosts->items);
-    for (const struct peer *peer = rendezvous->peers; hosts->count < rendezvous->count; peer++) {
-        char *name = json_object_get(names, peer->name)
-                         ? str_format("%s-%zu", peer->name, hosts->count)
-                         : str_copy(peer->name);
-        json_object_set_new_nocheck(names, name, json_true());
-        hosts->items[hosts->count++] = (struct host){.name = name, .slots = peer->slots};
-    }
-    json_decref(names);
-    return hosts_finish(hosts, err);
+    uint32_t count = rendezvous->job->nodes;
+    if (!rendezvous->has_node_ranks)
+        qsort(rendezvous->peers + 1, count - 1, sizeof *rendezvous->peers, compare_peers);
+    hosts->items = mem_array(count, sizeof *hosts->items);
+    rendezvous->hosts = hosts;
+    while (hosts->count < count)
+        update_host(rendezvous, (uint32_t)hosts->count++);
 }
 
-/* Looking for peers that have gone takes a system call for each, so it is not done at each arrival.
- */
-static bool is_gathered(void *context)
+static bool open_listener(struct rendezvous *rendezvous, struct error *err)
 {
-    struct rendezvous *rendezvous = context;
-    if (!rendezvous->problem && rendezvous->count == rendezvous->job->nodes)
-        forget_those_gone(rendezvous);
-    return rendezvous->problem || rendezvous->count == rendezvous->job->nodes;
+    rendezvous->listener =
+        link_listener_open_for(&rendezvous->ticket, UINT32_MAX, on_admitted, rendezvous, err);
+    return rendezvous->listener != NULL;
+}
+
+static void close_listener(struct rendezvous *rendezvous)
+{
+    link_listener_close(rendezvous->listener);
+    rendezvous->listener = NULL;
 }
 
 /* No rank runs yet, so a signal may end this process as it would any other. */
-static int await_peers(struct rendezvous *rendezvous, struct ticket *ticket, struct error *err)
+static int await_peers(struct rendezvous *rendezvous, struct error *err)
 {
     const struct job *job = rendezvous->job;
-
-    rendezvous->listener = link_listener_open_for(ticket, MAX_HOSTS, on_admitted, rendezvous, err);
+    if (!open_listener(rendezvous, err))
+        return -1;
     struct event *timer = loop_timer(on_overdue, rendezvous);
     timer_start(timer, job->start_timeout);
     struct event *reminder = loop_timer(on_slow, rendezvous);
     if (!job->quiet && job->start_timeout > SLOW_MEETING)
         timer_start(reminder, SLOW_MEETING);
-    if (rendezvous->listener)
-        loop_run(is_gathered, rendezvous, NEVER);
-    int result = rendezvous->listener ? 0 : -1;
+    loop_run(is_gathered, rendezvous, NEVER);
     event_release(&timer);
     event_release(&reminder);
-    link_listener_close(rendezvous->listener);
-    rendezvous->listener = NULL;
-    return rendezvous->problem ? fail(err, "%s", rendezvous->problem) : result;
+    event_release(&rendezvous->last_call);
+    close_listener(rendezvous);
+    return rendezvous->problem ? fail(err, "%s", rendezvous->problem) : 0;
 }
 
 static int claim_lead(uint32_t port)
@@ -256,59 +427,81 @@ int rendezvous_gather(const struct job *job, void (*tell)(const char *news),
     struct ticket ticket = {0};
     int result = join_make_ticket(job, &ticket, err);
     int claim = result == 0 ? claim_lead(ticket.port) : -1;
-    if (result == 0 && (claim >= 0 || job->node_rank)) {
-        *rendezvous = mem_array(1, sizeof **rendezvous);
-        **rendezvous = (struct rendezvous){
-            .job = job, .tell = tell, .peers = mem_grow(NULL, 0, sizeof(struct peer)), .count = 1};
-        (*rendezvous)->peers[0] =
-            (struct peer){str_copy(hostname_own()), 0, job->ranks_per_node, claim, NULL};
-        result =
-            await_peers(*rendezvous, &ticket, err) < 0 ? -1 : list_hosts(*rendezvous, hosts, err);
+    if (result < 0 || (claim < 0 && !job->node_rank)) {
+        strv_free(&ticket.addresses);
+        return result;
     }
-    strv_free(&ticket.addresses);
-    return result;
+    struct rendezvous *own = *rendezvous = mem_array(1, sizeof *own);
+    *own = (struct rendezvous){.job = job,
+                               .tell = tell,
+                               .ticket = ticket,
+                               .peers = mem_array(job->nodes, sizeof *own->peers),
+                               .count = 1};
+    own->peers[0] = (struct peer){str_copy(hostname_own()), job->ranks_per_node, claim, NULL, 0};
+    for (size_t i = 1; i < job->nodes; i++)
+        own->peers[i].fd = -1;
+    if (await_peers(own, err) < 0)
+        return -1;
+    list_hosts(own, hosts);
+    return 0;
 }
 
-bool rendezvous_is_whole(const struct rendezvous *rendezvous)
+const struct job_standing *rendezvous_standing(const struct rendezvous *rendezvous)
 {
-    for (size_t i = 1; i < rendezvous->count; i++)
-        if (has_left(&rendezvous->peers[i]))
-            return false;
-    return true;
+    return &rendezvous->standing;
 }
 
-bool rendezvous_tell(const struct rendezvous *rendezvous, size_t host,
+void rendezvous_admit(struct rendezvous *rendezvous, struct arrival_handler handler)
+{
+    struct error err;
+    rendezvous->handler = handler;
+    if (!handler.arrived)
+        close_listener(rendezvous);
+    else if (!rendezvous->listener && !open_listener(rendezvous, &err))
+        rendezvous->tell(err.text);
+}
+
+bool rendezvous_shares_port(const struct rendezvous *rendezvous)
+{
+    return rendezvous->ticket.port == rendezvous->job->master_port;
+}
+
+bool rendezvous_tell(const struct rendezvous *rendezvous, uint32_t node_rank,
                      const struct message *message)
 {
-    const struct peer *peer = &rendezvous->peers[host];
-    if (has_left(peer))
-        return false;
-    struct buffer plain = {0};
-    struct buffer encrypted = {0};
-    message_encode(message, &plain);
-    cipher_wrap(peer->cipher, plain.data, plain.length, &encrypted);
-    bool is_sent = fd_write_all(peer->fd, encrypted.data, encrypted.length) == encrypted.length;
-    buffer_free(&encrypted);
-    buffer_free(&plain);
-    return is_sent;
+    return send_to(&rendezvous->peers[node_rank], message);
 }
 
 void rendezvous_dismiss(const struct rendezvous *rendezvous, int status, const char *reason)
 {
-    struct message message = {.type = MSG_JOB_END,
-                              .refusal = {(uint32_t)status, str_copy(reason ? reason : ""), NULL}};
-    for (size_t i = 1; rendezvous && i < rendezvous->count; i++)
+    struct message message = {
+        .type = MSG_JOB_END,
+        .refusal = {.status = (uint32_t)status, .reason = str_copy(reason ? reason : "")}};
+    for (uint32_t i = 1; rendezvous && i < rendezvous->job->nodes; i++)
         rendezvous_tell(rendezvous, i, &message);
     message_free(&message);
+}
+
+void rendezvous_leave(struct rendezvous *rendezvous)
+{
+    close_listener(rendezvous);
+    for (size_t i = 0; i < rendezvous->job->nodes; i++)
+        hang_up(&rendezvous->peers[i]);
 }
 
 void rendezvous_destroy(struct rendezvous *rendezvous)
 {
     if (!rendezvous)
         return;
-    for (size_t i = 0; i < rendezvous->count; i++)
-        release(&rendezvous->peers[i]);
+    rendezvous_leave(rendezvous);
+    for (size_t i = 0; i < rendezvous->job->nodes; i++)
+        free(rendezvous->peers[i].name);
     free(rendezvous->peers);
+    strv_free(&rendezvous->ticket.addresses);
+    strv_free(&rendezvous->former_texts);
+    free(rendezvous->first_caller);
+    free(rendezvous->standing.run_id);
     free(rendezvous->problem);
+    free(rendezvous->last_refusal);
     free(rendezvous);
 }

@@ -144,6 +144,30 @@ struct request_shape request_shape_of(const struct job *job)
     return complete_shape((struct request_shape){job->nodes, job->ranks_per_node}, job->ranks);
 }
 
+/* With --ntasks-per-node, Slurm 22.05 counts the tasks for the fewest nodes, and then gives no more
+ * nodes than it has tasks. GPUs bring their own share of CPUs. */
+static void add_node_range(const struct job *job, struct strv *argv)
+{
+    strv_printf(argv, "--nodes=%zu-%zu", node_range_smallest(job->node_range) + job->spares,
+                node_range_fit(job->node_range, job->nodes) + job->spares);
+    bool has_gpus = job_demands_devices(job) || user_asks_for_gpus(job);
+    if (job->ranks_per_node && (job->cpus_per_rank || !has_gpus))
+        strv_printf(argv, "--mincpus=%zu", job->ranks_per_node * max_size(job->cpus_per_rank, 1));
+}
+
+static void add_nodes_and_tasks(const struct job *job, struct request_shape shape, uint32_t ranks,
+                                const struct hosts *named, struct strv *argv)
+{
+    size_t nodes = max_size(shape.nodes, 1) + job->spares;
+    if (shape.nodes || job->spares)
+        strv_printf(argv, "--nodes=%zu",
+                    job_is_elastic(job) ? min_size(nodes, named->count) : nodes);
+    if (shape.per_node)
+        strv_printf(argv, "--ntasks-per-node=%u", shape.per_node);
+    else if (ranks)
+        strv_printf(argv, "--ntasks=%u", ranks);
+}
+
 static void add_size(const struct job *job, struct request_size size, const struct hosts *named,
                      struct strv *argv)
 {
@@ -151,12 +175,10 @@ static void add_size(const struct job *job, struct request_size size, const stru
         size.nodes ? size.nodes : (uint32_t)(named->count - min_size(job->spares, named->count)),
         size.ranks_per_node ? size.ranks_per_node : most_slots(named)};
     struct request_shape shape = complete_shape(stated, size.ranks);
-    if (shape.nodes || job->spares)
-        strv_printf(argv, "--nodes=%zu", max_size(shape.nodes, 1) + job->spares);
-    if (shape.per_node)
-        strv_printf(argv, "--ntasks-per-node=%u", shape.per_node);
-    else if (size.ranks)
-        strv_printf(argv, "--ntasks=%u", size.ranks);
+    if (job_is_elastic(job) && !named->count)
+        add_node_range(job, argv);
+    else
+        add_nodes_and_tasks(job, shape, size.ranks, named, argv);
     if (size.needs_whole_nodes)
         strv_add(argv, "--exclusive");
     if (size.cpus_per_rank) {
@@ -204,8 +226,8 @@ int request_add_flags(const struct job *job, bool is_batch, struct strv *argv, s
     if (job->account)
         strv_printf(argv, "--account=%s", job->account);
     /* Otherwise Slurm would end the job at the loss of a node, before rankrun could say so. But a
-     * batch job without spares is best requeued by Slurm, at once. */
-    if (!is_batch || job->spares || job->verb == VERB_BENCH)
+     * batch job that needs all its nodes is best requeued by Slurm, at once. */
+    if (!is_batch || job->spares || job_is_elastic(job) || job->verb == VERB_BENCH)
         strv_add(argv, "--no-kill");
     add_time(job, is_batch, argv);
     int result = add_hosts_and_size(job, argv, err);

@@ -6,8 +6,10 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "control/host_health.h"
 #include "plan/findings.h"
 #include "plan/host_limits.h"
+#include "prepare/check/deep.h"
 #include "prepare/check/dry_launch.h"
 #include "prepare/check/host_query.h"
 #include "prepare/check/judge.h"
@@ -135,13 +137,38 @@ static void examine_hosts(struct remote_exec *remote, const struct run_spec *spe
     strv_free(&paths);
 }
 
+static void judge_health(const struct remote_exec *remote, struct findings *findings)
+{
+    const struct hosts *hosts = remote->setting.hosts;
+    char **faults = findings_make_texts(findings);
+    char **warnings = findings_make_texts(findings);
+    for (size_t i = 0; i < remote->count; i++) {
+        const struct exec_target *target = &remote->targets[i];
+        struct health_question question = {remote->setting.job, &hosts->items[i], &target->facts,
+                                           hosts->count - hosts->spare_count, 0};
+        faults[i] =
+            target->is_unhealthy ? str_copy(target->problem) : host_health_judge(NULL, question);
+        warnings[i] = target->warnings.count ? strv_join(&target->warnings, "\n") : NULL;
+    }
+    findings_add_each(findings,
+                      (struct check_id){"health", true,
+                                        "tell the host's administrator, and leave the host out "
+                                        "with --exclude"},
+                      faults);
+    findings_add_each(
+        findings, (struct check_id){"health", false, "see that the check can run there"}, warnings);
+    free(faults);
+    free(warnings);
+}
+
 /* Such a problem comes with its own remedy, but it has kept the host from the other checks. */
 static void note_unusable_hosts(const struct remote_exec *remote, struct findings *findings)
 {
     char **texts = findings_make_texts(findings);
     for (int refused = 0; refused <= 1; refused++) {
         for (size_t i = 0; i < remote->count; i++)
-            if (remote->targets[i].problem && (remote->targets[i].refusal_status != 0) == refused)
+            if (remote->targets[i].problem && !remote->targets[i].is_unhealthy &&
+                (remote->targets[i].refusal_status != 0) == refused)
                 texts[i] = str_copy(remote->targets[i].problem);
         findings_add_each(findings,
                           (struct check_id){refused ? "context" : "host", true,
@@ -153,10 +180,10 @@ static void note_unusable_hosts(const struct remote_exec *remote, struct finding
 }
 
 static void try_launch(struct remote_exec *remote, const struct run_spec *spec,
-                       struct findings *findings)
+                       struct findings *findings, struct deep_check **deep)
 {
     struct strv command = {0};
-    dry_launch_perform(spec, findings, &command);
+    dry_launch_perform(spec, findings, &command, deep);
     const char *controller = job_find_argument(&command, "--vipu-server-host");
     const char *port = job_find_argument(&command, "--vipu-server-port");
     const char *partition = job_find_argument(&command, "--vipu-partition");
@@ -171,6 +198,7 @@ static void try_launch(struct remote_exec *remote, const struct run_spec *spec,
 static void examine(struct remote_exec *remote, const struct run_spec *spec,
                     const struct check_flags *flags, struct findings *findings)
 {
+    struct deep_check *deep = NULL;
     for (size_t i = 0; i < spec->warnings.count; i++)
         findings_add(findings,
                      (struct check_id){"options", false, "change the options, or pay it no heed"},
@@ -181,10 +209,18 @@ static void examine(struct remote_exec *remote, const struct run_spec *spec,
             "sync\tnot done by check, which sees the hosts as they are; run 'rankrun sync' first");
     examine_hosts(remote, spec, flags, findings);
     network_check(remote, findings);
+    judge_health(remote, findings);
     note_unusable_hosts(remote, findings);
     /* A dry launch would only find the same problems again, more slowly. */
     if (findings_count_errors(findings) == 0 && !remote->stop_signal)
-        try_launch(remote, spec, findings);
+        try_launch(remote, spec, findings, flags->deep ? &deep : NULL);
+    remote_exec_dismiss(remote);
+    if (deep && !remote->stop_signal)
+        remote->stop_signal = deep_perform(deep, findings);
+    else if (flags->deep)
+        strv_add(&findings->facts,
+                 "deep\tnot done, as the job could not start; mend the errors first");
+    deep_check_destroy(deep);
 }
 
 int check_hosts(struct run_spec *spec, const struct check_flags *flags, struct buffer *result,
@@ -195,12 +231,12 @@ int check_hosts(struct run_spec *spec, const struct check_flags *flags, struct b
     spec->ssh.persist = 0;
     struct remote_exec remote;
     struct remote_exec_setting setting = remote_exec_setting_of(spec, true);
+    remote_exec_add_health_gate(&setting, spec);
     setting.config.wants_devices = setting.config.wants_interfaces = true;
     struct findings findings = {.hosts = &spec->hosts};
     int status = remote_exec_open(&remote, setting, err);
     if (status == 0) {
         examine(&remote, spec, flags, &findings);
-        remote_exec_dismiss(&remote);
         status = remote.stop_signal ? STATUS_SIGNAL_BASE + remote.stop_signal
                                     : findings_count_errors(&findings) > 0;
     }

@@ -13,6 +13,7 @@ struct dry_launch {
     const struct run_spec *spec;
     struct findings *findings;
     struct strv *engine_command;
+    struct deep_check **deep;
 };
 
 static struct finding *note_refusal(const struct dry_launch *launch, const char *reason)
@@ -46,6 +47,8 @@ static void note_plans(const struct dry_launch *launch, const struct plan_headin
                          str_copy(own->plan->warnings.items[i]));
         ranks += own->plan->world_size;
     }
+    if (launch->deep)
+        *launch->deep = deep_check_create(launch->spec->parts, plans->plan);
     strv_add_all(launch->engine_command, &plans->command);
     strv_printf(&launch->findings->facts, "launch\t%zu rank%s %s %s", ranks, text_plural(ranks),
                 launch->spec->choice.launcher ? "launched and wired through" : "planned for",
@@ -61,13 +64,17 @@ static void on_event(void *context, const struct run_event *event)
 }
 
 void dry_launch_perform(const struct run_spec *spec, struct findings *findings,
-                        struct strv *engine_command)
+                        struct strv *engine_command, struct deep_check **deep)
 {
-    struct dry_launch launch = {spec, findings, engine_command};
+    struct dry_launch launch = {spec, findings, engine_command, deep};
     struct subscriber subscriber = {.receive = on_event, .context = &launch};
     struct error err;
     events_subscribe(&subscriber);
-    if (run_perform(spec, (struct run_request){GOAL_DRY_LAUNCH, true, true, spec->time_limit, NULL},
+    if (run_perform(spec,
+                    (struct run_request){.goal = GOAL_DRY_LAUNCH,
+                                         .is_part_of_command = true,
+                                         .is_silent = true,
+                                         .time_limit = spec->time_limit},
                     &err) < 0)
         note_refusal(&launch, err.text);
     events_unsubscribe(&subscriber);

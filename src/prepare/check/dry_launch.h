@@ -2,9 +2,10 @@
  * network, the plan and, where there is one, MPI's launcher. */
 #pragma once
 
-#include "control/run_spec.h"
+#include "control/deep_check.h"
 #include "plan/findings.h"
 
-/* Adds the words with which the launcher was run, if it was. */
+/* Adds the words with which the launcher was run, if it was. Unless `deep` is NULL, it gets a
+ * deep check for the plan, if there is a plan. */
 void dry_launch_perform(const struct run_spec *spec, struct findings *findings,
-                        struct strv *engine_command);
+                        struct strv *engine_command, struct deep_check **deep);

@@ -1,8 +1,5 @@
 #include "prepare/check/host_query.h"
 
-#include "base/file.h"
-#include "base/text.h"
-
 /* Importing a framework takes seconds, so its version is read off the names of its files. */
 static char python_part[] =
     "import importlib.util, os, re, sys\n"
@@ -65,24 +62,10 @@ static char outside[] =
     "[ -z \"$1\" ] || { mpirun --version || mpiexec --version; } | "
     "  sed -n 's/^[^0-9]*\\([0-9][0-9]*\\.[0-9.]*\\).*/mpi=\\1/p' | sed q";
 
-/* The script's first argument is the job's Python. */
-static struct strv enter_as_rank(const struct host_facts *facts, const char *script)
-{
-    struct strv argv = {0};
-    size_t wrapper_length = min_size(facts->wrapper_length, facts->argv_start.count);
-    for (size_t i = 0; i < wrapper_length; i++)
-        strv_add(&argv, facts->argv_start.items[i]);
-    const char *program =
-        wrapper_length < facts->argv_start.count ? facts->argv_start.items[wrapper_length] : "";
-    strv_add_each(&argv, "/bin/sh", "-c", script, "sh");
-    strv_add(&argv, text_starts_with(path_last_name(program), "python") ? program : "python3");
-    return argv;
-}
-
 void host_query_start_places(struct remote_exec *remote, size_t host)
 {
     const struct host_facts *facts = &remote->targets[host].facts;
-    struct strv argv = enter_as_rank(facts, places);
+    struct strv argv = remote_exec_enter_as_rank(facts, DEVICE_NONE, places);
     strv_add_each(&argv, python_places, facts->program ? facts->program : "");
     remote_exec_start(remote, host, &argv, NULL);
     strv_free(&argv);
@@ -90,7 +73,7 @@ void host_query_start_places(struct remote_exec *remote, size_t host)
 
 void host_query_start_inside(struct remote_exec *remote, size_t host, const struct strv *paths)
 {
-    struct strv argv = enter_as_rank(&remote->targets[host].facts, inside);
+    struct strv argv = remote_exec_enter_as_rank(&remote->targets[host].facts, DEVICE_NONE, inside);
     strv_add(&argv, python_part);
     strv_add(&argv, remote->setting.job->module ? remote->setting.job->module : "");
     strv_add_all(&argv, paths);

@@ -24,6 +24,16 @@ def compile_allreduce(site, mpi):
     return program
 
 
+def build_nvml(site, count):
+    """Returns the directory of a stand-in for NVIDIA's library."""
+    library = site.directory / "libnvidia-ml.so.1"
+    source = REPO / "tests/stand-ins/nvml.c"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", f"-DCOUNT={count}", "-o", library, source], check=True
+    )
+    return site.directory
+
+
 def sums(count):
     total = count * (count + 1) // 2
     return [f"[{rank}] rank {rank} of {count} sum {total}" for rank in range(count)]
