@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import bad_hosts
 import continuing
 import engines
 import faults
@@ -29,6 +30,9 @@ BENCHMARKS = {
         preparing.preparing,
         one_host.failure,
         restarting.restarting,
+        bad_hosts.gate_cost,
+        bad_hosts.deep_check,
+        bad_hosts.shrinking,
         continuing.continuing,
         preloading.preloading,
         scale.many_hosts,
