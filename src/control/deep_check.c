@@ -10,10 +10,11 @@
 #define ANSWER_MARK "rankrun-deep-check "
 /* The script gives up on a partner sooner. */
 #define TASK_TIMEOUT (10 * SECOND)
-/* In seconds. Hosts on one machine would slow each other, so they take turns, and share a round. */
-#define ROUND_TIME 6.0
+/* In seconds. Hosts on one machine would slow each other, so they take turns, and share that time.
+ */
+#define TESTING_TIME 12.0
 #define LONGEST_TURN 0.06
-enum { ROUNDS = 2, PRODUCTS_IN_ROUND = 10, TURNS_OF_ALL_REDUCE = 6, LONGEST_ANSWER = 4096 };
+enum { ROUNDS = 2, PRODUCTS = 20, TURNS_OF_ALL_REDUCE = 6, LONGEST_ANSWER = 4096 };
 
 static const char script[] = {
 #include "deep_check_script.inc"
@@ -44,7 +45,7 @@ struct tester {
     struct tester *first_on_machine;
     bool is_machine_busy; /* in that first one */
     bool is_awaited;
-    double products[ROUNDS * PRODUCTS_IN_ROUND];
+    double products[PRODUCTS];
     size_t product_count;
     struct task *task;
     struct event *timer;
@@ -178,6 +179,14 @@ static void note_readiness(struct tester *tester, const char *text)
     strv_free(&words);
 }
 
+static void note_obstacle(struct tester *tester, const char *text)
+{
+    str_replace(&tester->obstacle, str_copy(text));
+    result_of(tester)->takes_part = false;
+    if (tester->task)
+        tester->task->has_failed = true;
+}
+
 static void take_answer(struct tester *tester, const char *answer)
 {
     const char *rest = answer + strcspn(answer, " ");
@@ -185,7 +194,7 @@ static void take_answer(struct tester *tester, const char *answer)
     if (text_starts_with(answer, "ready "))
         note_readiness(tester, rest);
     else if (text_starts_with(answer, "unable "))
-        str_replace(&tester->obstacle, str_copy(rest));
+        note_obstacle(tester, rest);
     else if (text_starts_with(answer, "done ") && tester->task)
         note_rate(tester, rest);
     else
@@ -290,18 +299,18 @@ static void add_task(struct deep_check *check, uint32_t host, uint32_t partner)
     check->tasks[check->task_count++] = (struct task){.hosts = {host, partner}};
 }
 
-/* The median of many short products counts, so that a passing disturbance names nobody. */
+/* The median of many short products counts, so that a passing disturbance names nobody. They
+ * come first, as an all-reduce that hangs may leave a sound host's GPU blocked. */
 static void plan_round(struct deep_check *check)
 {
     struct numbers pairs = {0};
-    check->turn = min_real(ROUND_TIME / (PRODUCTS_IN_ROUND + TURNS_OF_ALL_REDUCE) /
-                               (double)group_by_machine(check),
-                           LONGEST_TURN);
+    size_t turns = (PRODUCTS + (ROUNDS * TURNS_OF_ALL_REDUCE)) * group_by_machine(check);
+    check->turn = min_real(TESTING_TIME / (double)turns, LONGEST_TURN);
     free(check->tasks);
     check->tasks = NULL;
     check->task_count = 0;
     check->round++;
-    for (int i = 0; i < PRODUCTS_IN_ROUND; i++)
+    for (int i = 0; i < PRODUCTS && check->round == 1; i++)
         for (uint32_t host = 0; host < check->hosts.count; host++)
             add_task(check, host, host);
     pair_rounds_choose(check->results, check->hosts.count, &pairs);

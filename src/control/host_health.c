@@ -1,10 +1,8 @@
 #include "control/host_health.h"
 
-#include "base/digest.h"
 #include "output/events.h"
 #include "plan/health.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 void host_health_configure(const json_t *first_states, const struct host *host,
@@ -43,13 +41,4 @@ char *host_health_judge(json_t *first_states, struct health_question question)
     if (!first && question.facts->health)
         json_object_set_new(first_states, label, json_string(question.facts->health));
     return verdict.fault;
-}
-
-char *host_health_name_lock(const struct job *job, const struct host *host)
-{
-    if (!job_may_restart(job))
-        return NULL;
-    char *name = str_format("%s %s %s", job->run_id, job->role ? job->role : "", host->label);
-    str_replace(&name, str_format("rankrun-run-%016" PRIx64, digest_bytes(name, strlen(name))));
-    return name;
 }

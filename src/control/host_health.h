@@ -23,6 +23,3 @@ struct health_question {
 
 /* Returns the host's fault, or NULL. The caller frees it. */
 char *host_health_judge(json_t *first_states, struct health_question question);
-/* The name that the agent of only one attempt may hold on that host; NULL if the job has only one
- * attempt. The caller frees it. */
-char *host_health_name_lock(const struct job *job, const struct host *host);

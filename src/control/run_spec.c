@@ -1,6 +1,7 @@
 #include "control/run_spec.h"
 
 #include "agent/mpi/socket_dir.h"
+#include "base/digest.h"
 #include "base/env.h"
 #include "base/hostname.h"
 #include "base/process.h"
@@ -17,6 +18,7 @@
 #include "plan/size.h"
 #include "store/run_dir.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -427,4 +429,14 @@ void run_spec_heading_free(struct plan_heading *heading)
     free(heading->reason);
     strv_free(&heading->command);
     strv_free(&heading->agents_command);
+}
+
+char *run_spec_name_attempt_lock(const struct run_spec *spec, const struct host *host)
+{
+    const struct job *job = spec->job;
+    if (!job_may_restart(job))
+        return NULL;
+    char *name = str_format("%s %s %s", job->run_id, job->role ? job->role : "", host->label);
+    str_replace(&name, str_format("rankrun-run-%016" PRIx64, digest_bytes(name, strlen(name))));
+    return name;
 }

@@ -52,3 +52,6 @@ struct plan_heading run_spec_heading(const struct run_spec *spec, const struct p
                                      const struct launcher_call *call);
 void run_spec_heading_free(struct plan_heading *heading);
 struct start_after run_spec_start_after(const struct run_spec *spec, size_t part);
+/* The name that the agent of only one attempt may hold on that host; NULL if the job has only one
+ * attempt. The caller frees it. */
+char *run_spec_name_attempt_lock(const struct run_spec *spec, const struct host *host);

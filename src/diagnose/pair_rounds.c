@@ -110,13 +110,14 @@ static double find_usual_rate(const struct tested_host *hosts, size_t count, con
     return usual;
 }
 
-/* Whether the host has had two partners, each of which has done better with another. */
+/* Whether the host has had two partners, and one has done far better with another host. The other
+ * partner may be bad too. */
 static bool is_worse_than_partners(const struct tested_host *hosts, const struct tested_host *host)
 {
     size_t better = 0;
     for (size_t i = 0; i < host->partners.count; i++)
         better += hosts[host->partners.items[i]].reduce_rate > host->reduce_rate * SLOW_REDUCE;
-    return better >= 2;
+    return host->partners.count >= 2 && better > 0;
 }
 
 static struct host_verdict judge_host(const struct tested_host *hosts,
@@ -136,7 +137,7 @@ static struct host_verdict judge_host(const struct tested_host *hosts,
     if (host->product_rate > 0 && usual_product >= host->product_rate * SLOW_PRODUCT)
         return (struct host_verdict){
             HOST_SLOW, str_format("a matrix product on its %s takes %.1f times as long as on the "
-                                  "other hosts: %.0f GFLOP/s against %.0f",
+                                  "other hosts: %.1f GFLOP/s against %.1f",
                                   host->slowest_device, usual_product / host->product_rate,
                                   host->product_rate / 1e9, usual_product / 1e9)};
     double usual = verdicts->usual_reduce_rate;

@@ -2,8 +2,8 @@
  * the results point to. No I/O.
  *
  * Every pair of a round works at once, so two rounds serve any number of hosts. A pair is as slow
- * as its worse host. So a host is named only if it is slow with two partners, and those are not
- * slow with others. */
+ * as its worse host. So a host is named only if it is slow with two partners, the second of which
+ * is among the fastest. */
 #pragma once
 
 #include "base/numbers.h"

@@ -20,6 +20,7 @@ void job_init(struct job *job, enum verb verb, const char *run_id)
     for (const struct option *option = options; option->name; option++)
         if (option->preset && !option->is_of_command)
             option_apply(option, job, option->preset, &unused);
+    memset(job->is_stated, false, sizeof job->is_stated);
 }
 
 static int tidy_master_addr(struct job *job, struct error *err)
@@ -292,6 +293,10 @@ int job_finish(struct job *job, struct error *err)
                          "--exclude or --nodes");
     if (job->framework == FRAMEWORK_HOROVOD || job->framework == FRAMEWORK_MPI4PY)
         job->mpi = job->mpi || !job->no_mpi;
+    /* A first host may be the successor of one whose loss the others have yet to notice. */
+    if (job_is_joined(job) && job_may_restart(job) && !job_states_option(job, "start-timeout"))
+        job->start_timeout =
+            max_millis(job->start_timeout, job->lost_timeout + job->grace + MINUTE);
     /* Slurm gives no failed node back. */
     if (job->is_submitted && (job->spares || job_is_elastic(job)))
         job->host_wait = 0;
@@ -326,6 +331,14 @@ void job_free(struct job *job)
 millis job_progress_interval(const struct job *job)
 {
     return job->hang_timeout ? min_millis((job->hang_timeout / 8) + 1, 30 * SECOND) : 0;
+}
+
+bool job_states_option(const struct job *job, const char *name)
+{
+    for (const struct option *option = options; option->name; option++)
+        if (!option->is_of_command && text_equal(option->name, name))
+            return job->is_stated[option - options];
+    return false;
 }
 
 bool job_names_hosts(const struct job *job)

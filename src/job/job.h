@@ -9,6 +9,8 @@
 
 #include <stdint.h>
 
+enum { MOST_OPTIONS = 160 };
+
 /* Where a value is from. With no file, it is the command line. */
 struct job_source {
     const char *name;
@@ -137,6 +139,7 @@ struct job {
     char *after_end;
     millis delay;
 
+    bool is_stated[MOST_OPTIONS]; /* by the options' places in their table */
     const char *run_id;
     struct strv typed_words; /* rankrun's own command line, with its secrets */
     struct strv warnings;
@@ -163,6 +166,8 @@ void job_free(struct job *job);
 size_t job_find_dependency(const struct job *job, size_t role);
 /* How often the progress file is looked at; 0 without one. */
 millis job_progress_interval(const struct job *job);
+/* Whether the option has its value from the user, and not by default. */
+bool job_states_option(const struct job *job, const char *name);
 bool job_names_hosts(const struct job *job);
 /* Adds the words that follow the program or the module. */
 void job_add_arguments(const struct job *job, struct strv *argv);

@@ -9,7 +9,6 @@
 
 #include <stdlib.h>
 
-#define USUAL_START_TIMEOUT (2 * MINUTE)
 /* As under torchrun. Each pod is scheduled, and pulls its image, by itself. */
 #define PODS_START_TIMEOUT (10 * MINUTE)
 
@@ -68,13 +67,13 @@ static int read_settings(struct job *job, const struct strv *env, struct error *
                        &job->ranks_per_node);
     if (!job->job_id && *env_text(env, "PET_RDZV_ID"))
         job->job_id = str_copy(env_text(env, "PET_RDZV_ID"));
-    if (job->start_timeout == USUAL_START_TIMEOUT)
+    if (!job_states_option(job, "start-timeout"))
         job->start_timeout = PODS_START_TIMEOUT;
     if (read_number(env, "PET_NODE_RANK", 0, MAX_HOSTS, &node_rank, err) < 0)
         return -1;
     if (!job->node_rank && node_rank != UINT32_MAX)
         job->node_rank = str_format("%u", node_rank);
-    return job->restarts
+    return job_states_option(job, "restarts")
                ? 0
                : read_number(env, "PET_MAX_RESTARTS", 0, MAX_RESTARTS, &job->restarts, err);
 }

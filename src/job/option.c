@@ -76,6 +76,8 @@ int option_apply(const struct option *option, void *owner, const char *value, st
     void *field = (char *)owner + option->offset;
     if (option->kind != OPTION_FLAG && check_value(option, value, err) < 0)
         return -1;
+    if (!option->is_of_command)
+        ((struct job *)owner)->is_stated[option - options] = true;
     switch (option->kind) {
     case OPTION_FLAG:
         *(bool *)field = true;

@@ -270,7 +270,7 @@ const struct option options[] = {
     {.group = GROUP_SUPERVISION, .name = "host-wait", DURATION(OF_JOB(host_wait)), .preset = "10m",
      .help = "How long a restart waits for a host that no spare replaces."},
     {.group = GROUP_SUPERVISION, .name = "node-wait", DURATION(OF_JOB(node_wait)), .preset = "30s",
-     .help = "With --nodes MIN:MAX, wait so long for further hosts before a size below MAX is taken."},
+     .help = "With --nodes MIN:MAX, wait so long for further hosts before the job grows, or a joined job starts."},
     {.group = GROUP_SUPERVISION, .name = "health-check", .value_name = "COMMAND",
      LIST(OF_JOB(health_checks)), .check = value_check_command, .may_hold_secret = true,
      .help = "Run this shell command on each host before each attempt. A host on which it fails is not used."},
@@ -423,3 +423,5 @@ const struct option options[] = {
     {0},
 };
 // clang-format on
+
+_Static_assert(COUNT_OF(options) <= MOST_OPTIONS, "a job has room to note every option");

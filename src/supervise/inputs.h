@@ -24,9 +24,9 @@ struct input {
         INPUT_MPI_BROKEN,
         /* About the absent member `index` of a launch's role: */
         INPUT_HOST_CALLED,    /* a host has joined with that node rank */
-        INPUT_HOST_RECHECKED, /* with `is_fit` and `is_other_host` */
+        INPUT_HOST_RECHECKED, /* with `is_fit` and `may_be_other_host` */
         /* About the run: */
-        INPUT_HOST_FAULTY,    /* the deep check names `host`; with `is_fit` if that is only slow */
+        INPUT_HOST_FAULTY,    /* the deep check names `host`; with `is_only_slow` */
         INPUT_GROWTH_DUE,     /* from the supervisor itself */
         INPUT_HANG,           /* from the hang detector */
         INPUT_SIGNAL,         /* `index` asks for a stop; with `by_scheduler` and `is_request` */
@@ -58,7 +58,8 @@ struct input {
     bool is_unhealthy;
     bool ranks_end_at_once;
     bool is_fit;
-    bool is_other_host; /* than the one that was left out */
+    bool is_only_slow;
+    bool may_be_other_host; /* than the one that was left out */
     bool is_remote;
     bool fell_silent;
     bool by_scheduler;

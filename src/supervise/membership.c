@@ -12,7 +12,8 @@
 #define LONGEST_RECHECK_PAUSE (30 * SECOND)
 /* Taking a host back costs a restart, so each further absence makes the host wait far longer. */
 #define HOLD_AT_SECOND_ABSENCE (10 * SECOND)
-enum { HOLD_FACTOR = 6, ABSENCES_OF_FAULTY = 6, MOST_RECHECKS = 32 };
+#define HOLD_OF_FAULTY (4 * HOUR)
+enum { HOLD_FACTOR = 6, MOST_RECHECKS = 32 };
 
 void membership_add_role(struct membership *membership, const struct hosts *hosts,
                          struct node_range range, struct start_after start_after)
@@ -192,10 +193,10 @@ static void note_absence(struct member *member, enum absence kind, millis now)
     if (now - member->returned_at > DAY)
         member->absences = 0;
     member->absences += kind != ABSENCE_UNJOINED;
-    if (kind == ABSENCE_FAULTY)
-        member->absences = (unsigned)max_size(member->absences, ABSENCES_OF_FAULTY);
     member->is_absent = true;
     member->held_until = now + find_hold(member->absences);
+    member->faulty_until = kind == ABSENCE_FAULTY ? now + HOLD_OF_FAULTY : 0;
+    /* Until a host calls, a recheck of that node rank could only fail. */
     member->next_recheck = kind == ABSENCE_UNJOINED ? now + LONGEST_DURATION : now;
     member->failed_rechecks = kind == ABSENCE_UNJOINED;
 }
@@ -208,10 +209,9 @@ static size_t find_present(const struct membership_role *role, const char *label
     return NOBODY;
 }
 
-bool membership_leave_out(struct membership *membership, const char *label, enum absence kind,
+void membership_leave_out(struct membership *membership, const char *label, enum absence kind,
                           millis now)
 {
-    bool was_spare = false;
     for (struct membership_role *role = membership->roles;
          role < membership->roles + membership->count; role++) {
         size_t found = find_present(role, label);
@@ -220,14 +220,12 @@ bool membership_leave_out(struct membership *membership, const char *label, enum
         size_t place = role->members[found].place;
         note_absence(&role->members[found], kind, now);
         membership->absent_count++;
-        was_spare = was_spare || place == NOBODY;
         if (place != NOBODY)
             give_place(role, place, find_first_spare(role));
     }
-    return was_spare;
 }
 
-bool membership_hold_back(struct membership *membership, const char *label)
+bool membership_make_spare(struct membership *membership, const char *label)
 {
     bool has_changed = false;
     for (struct membership_role *role = membership->roles;
@@ -245,56 +243,62 @@ bool membership_hold_back(struct membership *membership, const char *label)
     return has_changed;
 }
 
+enum need { NEED_NONE, NEED_TO_GROW, NEED_TO_START };
+
+static enum need find_need(const struct membership_role *role)
+{
+    if (find_size(role) == 0)
+        return NEED_TO_START;
+    return could_be_larger(role) ? NEED_TO_GROW : NEED_NONE;
+}
+
+static bool may_start_recheck(const struct membership *membership)
+{
+    return membership->absent_count && membership->running_rechecks < MOST_RECHECKS;
+}
+
 /* A host that passes has shown that its old ranks are gone, which may spare the job a wait. */
-static millis find_recheck_time(const struct member *member, bool is_needed, bool is_wanted,
-                                millis now)
+static millis find_recheck_time(const struct member *member, enum need need, millis now)
 {
     if (!member->is_absent)
         return NEVER;
-    if (is_needed)
+    if (need == NEED_TO_START)
         return member->next_recheck;
-    return is_wanted || member->old_ranks_until > now
-               ? max_millis(member->next_recheck, member->held_until)
+    return need == NEED_TO_GROW || member->old_ranks_until > now
+               ? max_millis(member->next_recheck,
+                            max_millis(member->held_until, member->faulty_until))
                : NEVER;
-}
-
-/* Returns the time of the first recheck that is not due yet. Without `actions` it starts none. */
-static millis visit_rechecks(const struct membership *membership, millis now, size_t *room,
-                             struct action_queue *actions)
-{
-    millis next = NEVER;
-    for (size_t i = 0; membership->absent_count && i < membership->count; i++) {
-        const struct membership_role *role = &membership->roles[i];
-        bool is_needed = find_size(role) == 0;
-        bool is_wanted = could_be_larger(role);
-        for (size_t member = 0; member < role->member_count && *room; member++) {
-            millis due = find_recheck_time(&role->members[member], is_needed, is_wanted, now);
-            if (due > now || !actions) {
-                next = min_millis(next, due);
-                continue;
-            }
-            role->members[member].next_recheck = NEVER;
-            --*room;
-            action_queue_add(
-                actions,
-                (struct action){.kind = ACTION_RECHECK_HOST, .launch = i, .index = member});
-        }
-    }
-    return next;
 }
 
 void membership_start_rechecks(struct membership *membership, millis now,
                                struct action_queue *actions)
 {
-    size_t room = MOST_RECHECKS - membership->running_rechecks;
-    visit_rechecks(membership, now, &room, actions);
-    membership->running_rechecks = MOST_RECHECKS - room;
+    for (size_t i = 0; membership->absent_count && i < membership->count; i++) {
+        struct membership_role *role = &membership->roles[i];
+        enum need need = find_need(role);
+        for (size_t member = 0; member < role->member_count && may_start_recheck(membership);
+             member++) {
+            if (find_recheck_time(&role->members[member], need, now) > now)
+                continue;
+            role->members[member].next_recheck = NEVER;
+            membership->running_rechecks++;
+            action_queue_add(
+                actions,
+                (struct action){.kind = ACTION_RECHECK_HOST, .launch = i, .index = member});
+        }
+    }
 }
 
 millis membership_next_recheck(const struct membership *membership, millis now)
 {
-    return visit_rechecks(membership, now, &(size_t){MOST_RECHECKS - membership->running_rechecks},
-                          NULL);
+    millis next = NEVER;
+    for (size_t i = 0; may_start_recheck(membership) && i < membership->count; i++) {
+        const struct membership_role *role = &membership->roles[i];
+        enum need need = find_need(role);
+        for (size_t member = 0; member < role->member_count; member++)
+            next = min_millis(next, find_recheck_time(&role->members[member], need, now));
+    }
+    return next;
 }
 
 /* A host goes back to its own place if that is vacant, so a joined host keeps its node rank. */
@@ -317,13 +321,14 @@ void membership_handle(struct membership *membership, const struct input *input,
     struct membership_role *role = &membership->roles[input->launch];
     struct member *member = &role->members[input->index];
     if (input->kind == INPUT_HOST_CALLED) {
+        member->faulty_until = 0;
         member->next_recheck = member->next_recheck == NEVER ? NEVER : now;
         return;
     }
     membership->running_rechecks--;
     member->next_recheck = now;
     if (input->is_fit) {
-        member->old_ranks_until = input->is_other_host ? member->old_ranks_until : 0;
+        member->old_ranks_until = input->may_be_other_host ? member->old_ranks_until : 0;
         take_back(membership, role, input->index, now);
     } else {
         member->next_recheck +=

@@ -18,6 +18,7 @@ struct member {
     unsigned absences; /* since the host last stayed for a day */
     millis returned_at;
     millis held_until;      /* until then the host returns only if the job cannot run without */
+    millis faulty_until;    /* likewise, unless another host joins with that node rank */
     millis old_ranks_until; /* the host may have ranks of an earlier attempt until then */
     millis next_recheck;    /* NEVER while a recheck is running */
     unsigned failed_rechecks;
@@ -75,12 +76,12 @@ void membership_choose(struct membership *membership, struct action_queue *actio
 struct member *membership_find(const struct membership *membership, size_t role, size_t host);
 /* From now on that host's place must always get so many ranks. */
 void membership_note_ranks(struct membership *membership, size_t role, size_t host, uint32_t ranks);
-/* Leaves the host out of every role. Returns whether it was a spare in any. */
-bool membership_leave_out(struct membership *membership, const char *label, enum absence kind,
+/* Leaves the host out of every role. */
+void membership_leave_out(struct membership *membership, const char *label, enum absence kind,
                           millis now);
 /* A spare takes the host's place, if there is one. The host becomes the last spare: the host may be
  * sound, with the fault in the program. Returns whether any place has changed hands. */
-bool membership_hold_back(struct membership *membership, const char *label);
+bool membership_make_spare(struct membership *membership, const char *label);
 
 /* Queues ACTION_RECHECK_HOST for each host that is due. */
 void membership_start_rechecks(struct membership *membership, millis now,

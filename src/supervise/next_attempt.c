@@ -25,10 +25,11 @@ static struct unfit_count count_unfit(const struct attempt_state *attempt)
     return count;
 }
 
-/* No other host can help while it is this machine that is cut off, so none is left out then. */
+/* No other host can help while it is this machine that is cut off, so none is left out then. A
+ * range of sizes may let the job go on with this machine alone. */
 static bool is_cut_off(struct supervisor *supervisor, size_t unfit_count)
 {
-    if (supervisor->has_ranks)
+    if (supervisor->has_ranks && !job_is_elastic(supervisor->job))
         supervisor->hosts_cut_off =
             attempt_was_cut_off(supervisor_attempt(supervisor)) ? unfit_count : 0;
     if (unfit_count < supervisor->hosts_cut_off)
@@ -59,20 +60,23 @@ static void note_old_ranks(struct supervisor *supervisor)
     }
 }
 
+void next_attempt_leave_out(struct supervisor *supervisor, size_t role, size_t host)
+{
+    const struct member *member = membership_find(&supervisor->membership, role, host);
+    const char *label = supervisor->membership.roles[role].hosts.items[host].label;
+    if (!member->is_absent && member->place == NOBODY)
+        publish(supervisor, (struct run_event){.kind = EVENT_SPARE_UNFIT, .host = label});
+    membership_leave_out(&supervisor->membership, label, ABSENCE_UNFIT, supervisor->moment.now);
+}
+
+/* The spares come last, and an unfit spare must go before any spare is used. */
 static void leave_out_unfit(struct supervisor *supervisor)
 {
     const struct attempt_state *attempt = supervisor_attempt(supervisor);
-    for (size_t role = 0; role < attempt->launch_count; role++) {
-        const struct hosts *hosts = &supervisor->membership.roles[role].hosts;
-        /* The spares come last, and an unfit spare must go before any spare is used. */
-        for (size_t i = hosts->count; i > 0; i--) {
-            const char *label = hosts->items[i - 1].label;
-            if (attempt->launches[role].agents[i - 1].is_unfit &&
-                membership_leave_out(&supervisor->membership, label, ABSENCE_UNFIT,
-                                     supervisor->moment.now))
-                publish(supervisor, (struct run_event){.kind = EVENT_SPARE_UNFIT, .host = label});
-        }
-    }
+    for (size_t role = 0; role < attempt->launch_count; role++)
+        for (size_t i = attempt->launches[role].agent_count; i > 0; i--)
+            if (attempt->launches[role].agents[i - 1].is_unfit)
+                next_attempt_leave_out(supervisor, role, i - 1);
 }
 
 /* Returns whether any host is left out. */
@@ -162,7 +166,7 @@ struct next_step next_attempt_choose(struct supervisor *supervisor, struct concl
         return (struct next_step){0};
     if (supervisor->stop_status)
         return give_up(supervisor);
-    if (supervisor->attempts_started == 0)
+    if (!supervisor->has_ever_started)
         return follow_failed_start(supervisor);
     if (!job_may_restart(supervisor->job))
         return give_up(supervisor);

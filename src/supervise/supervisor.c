@@ -39,7 +39,7 @@ const struct attempt_state *supervisor_attempt(const struct supervisor *supervis
 struct outcome supervisor_outcome(const struct supervisor *supervisor)
 {
     struct outcome outcome = outcome_classify(supervisor_attempt(supervisor));
-    if (!supervisor->attempts_started || supervisor->has_ranks || outcome.agent == NOBODY)
+    if (!supervisor->has_ever_started || supervisor->has_ranks || outcome.agent == NOBODY)
         return outcome;
     return (struct outcome){.status = OUTCOME_FAILED,
                             .exit_code = STATUS_OWN_FAILURE,
@@ -78,7 +78,7 @@ static void note_start(struct supervisor *supervisor, size_t launch)
         return;
     publish(supervisor,
             (struct run_event){.kind = EVENT_STARTED, .attempt = supervisor->attempts_started++});
-    supervisor->has_ranks = true;
+    supervisor->has_ranks = supervisor->has_ever_started = true;
     supervisor->has_told_of_wait = false;
     recovery_note_start(&supervisor->recovery);
     supervisor->ranks_started = supervisor->moment.now;
@@ -135,9 +135,20 @@ static void pass_to_attempt(struct supervisor *supervisor, const struct input *i
         publish(supervisor, (struct run_event){.kind = EVENT_KILLING});
 }
 
+/* A host that only stands by must not count towards a larger size once it is lost. */
+static bool is_loss_of_idle_host(const struct supervisor *supervisor, const struct input *input)
+{
+    const struct launch_state *launch = &supervisor_attempt(supervisor)->launches[input->launch];
+    return input->kind == INPUT_HOST_UNFIT && job_is_elastic(supervisor->job) &&
+           launch->phase == PHASE_RUNNING && launch->agents[input->index].ranks_planned == 0;
+}
+
 static void handle_in_attempt(struct supervisor *supervisor, const struct input *input)
 {
-    pass_to_attempt(supervisor, input);
+    if (is_loss_of_idle_host(supervisor, input))
+        next_attempt_leave_out(supervisor, input->launch, input->index);
+    else
+        pass_to_attempt(supervisor, input);
     if (attempt_is_over(supervisor->attempt)) {
         supervisor->slow_note_at = NEVER;
         hang_detector_stop(&supervisor->hang_detector);
@@ -230,7 +241,7 @@ static void on_concluded(struct supervisor *supervisor, struct conclusion conclu
     supervisor->goes_on = step.goes_on;
     supervisor->restart_at = supervisor->moment.now + step.delay;
     supervisor->has_other_hosts =
-        (step.suspects_host && membership_hold_back(membership, conclusion.blamed_host)) ||
+        (step.suspects_host && membership_make_spare(membership, conclusion.blamed_host)) ||
         membership->absent_count != were_absent || membership_can_grow(membership);
     if (step.checks_hosts) {
         act(supervisor, ACTION_CHECK_DEEPLY);
@@ -353,8 +364,8 @@ static void handle_absent_host(struct supervisor *supervisor, const struct input
 /* Slowness explains no failure, so a slow host gives way only to a spare. */
 static void note_faulty_host(struct supervisor *supervisor, const struct input *input)
 {
-    if (input->is_fit)
-        membership_hold_back(&supervisor->membership, input->host);
+    if (input->is_only_slow)
+        membership_make_spare(&supervisor->membership, input->host);
     else
         membership_leave_out(&supervisor->membership, input->host, ABSENCE_FAULTY,
                              supervisor->moment.now);
@@ -375,7 +386,7 @@ static millis find_growth_time(const struct supervisor *supervisor)
 static bool may_recheck(const struct supervisor *supervisor)
 {
     bool is_between = supervisor->phase >= RUN_CHECKING_HOSTS && supervisor->phase < RUN_CLEARING;
-    return supervisor->attempts_started && !supervisor->stop_status &&
+    return supervisor->has_ever_started && !supervisor->stop_status &&
            (is_between || (supervisor->phase == RUN_ATTEMPTING && supervisor->has_ranks &&
                            supervisor_attempt(supervisor)->failure.kind == FAILURE_NONE));
 }
@@ -422,13 +433,14 @@ millis supervisor_deadline(const struct supervisor *supervisor)
 }
 
 void supervisor_begin(struct supervisor *supervisor, const struct job *job,
-                      struct membership membership, uint32_t used_restarts, millis now)
+                      struct membership membership, struct takeover takeover, millis now)
 {
     *supervisor =
         (struct supervisor){.job = job,
                             .moment.now = now,
                             .membership = membership,
-                            .recovery = {.job = job, .restarts = used_restarts},
+                            .recovery = {.job = job, .restarts = takeover.used_restarts},
+                            .has_ever_started = takeover.is_takeover,
                             .hang_detector = hang_detector_make(job, &supervisor->actions)};
     begin_attempt(supervisor);
 }

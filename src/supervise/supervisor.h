@@ -34,6 +34,7 @@ struct supervisor {
     struct recovery recovery;
     struct hang_detector hang_detector;
     uint32_t attempts_started; /* those in which ranks have started */
+    bool has_ever_started;     /* in this process, or under an earlier first host */
     uint32_t growths;          /* attempts that were stopped to take more hosts in */
     millis returned_at;        /* when an absent host last came back */
     int stop_status;           /* 0 until something tells the run to stop */
@@ -58,9 +59,15 @@ struct supervisor {
     size_t hosts_cut_off;
 };
 
+/* What a joined job had behind it when this process took it over from a lost first host. */
+struct takeover {
+    bool is_takeover;
+    uint32_t used_restarts;
+};
+
 /* Takes over the membership, and asks for the first attempt. */
 void supervisor_begin(struct supervisor *supervisor, const struct job *job,
-                      struct membership membership, uint32_t used_restarts, millis now);
+                      struct membership membership, struct takeover takeover, millis now);
 void supervisor_free(struct supervisor *supervisor);
 
 void supervisor_handle(struct supervisor *supervisor, const struct input *input,

@@ -12,6 +12,7 @@
 #include "diagnose/ras_status.h"
 #include "diagnose/repeated_warnings.h"
 #include "diagnose/stacks.h"
+#include "engine/join/introduction.h"
 #include "engine/slurm/gpus.h"
 #include "job/allocation.h"
 #include "job/config/compose.h"
@@ -151,7 +152,7 @@ static void fuzz_job_file(struct buffer *text, struct error *err)
     job_config_free(&config);
 }
 
-/* What Slurm, vipu, py-spy and Python print, and a .rankrunignore. */
+/* What Slurm, vipu, py-spy and Python print, what a joining host says, and a .rankrunignore. */
 static void fuzz_other_texts(struct buffer *text, struct error *err)
 {
     struct strv lines = {0};
@@ -167,6 +168,10 @@ static void fuzz_other_texts(struct buffer *text, struct error *err)
     stacks_read_faulthandler(text->data, &lines);
     free(stacks_summarise(&lines));
     ignore_add_filters(text->data, &lines);
+    struct introduction caller = introduction_read(text->data);
+    free(introduction_find_mismatch(&caller, &(struct job){.nodes = 2}));
+    introduction_free(&caller);
+    node_range_read(text->data, &caller.range.fewest, &caller.nodes, err);
     ipu_place_free(&place);
     allocation_free(&allocation);
     strv_free(&lines);

@@ -93,9 +93,10 @@ def test_a_check_that_cannot_be_made_condemns_no_host(here, gpus):
 
 
 def test_the_sites_check_has_the_jobs_variables_and_keeps_its_secrets(here):
-    check = "API_TOKEN=hunter2hunter2; echo $MINE $API_TOKEN; exit 3"
-    job = here.run("--setup", "export MINE=set", "--health-check", check, "true", status=125)
-    assert "--health-check exited with status 3: set ***" in job.err
+    setup = here.write("setup.sh", "export MINE=set HF_TOKEN=hunter2fromsetup")
+    check = "API_TOKEN=hunter2hunter2; echo $MINE $API_TOKEN $HF_TOKEN; exit 3"
+    job = here.run("--setup", setup, "--health-check", check, "true", status=125)
+    assert "--health-check exited with status 3: set *** ***" in job.err
     stored = [path.read_text() for path in job.directory.rglob("*.json*")]
     assert len(stored) == 3
     assert "hunter2" not in "".join(stored)

@@ -74,6 +74,15 @@ def test_every_host_shows_restarts_has_an_entry_and_can_stop_the_run(here):
     second.wait(143)
 
 
+def test_a_joined_host_can_stop_the_run_between_attempts(here):
+    port = choose_port()
+    options = ["--restarts", 5, "--restart-delay", "1h", "false"]
+    first, second = (here.start(*options, env=pod(port, index)) for index in range(2))
+    second.wait_for_output("restart 2 of 5")
+    here.run("stop", env={"XDG_STATE_HOME": second.directory})
+    assert first.wait(143).record["status"] == "stopped"
+
+
 def test_a_host_that_does_not_fit_does_not_disturb_the_job(here):
     port = choose_port()
     jobs = start_pods(here, port, "--restarts", 1)

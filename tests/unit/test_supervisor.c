@@ -172,7 +172,8 @@ static void perform(struct fake_engine *engine, const struct action *action)
     } else if (action->kind == ACTION_RECHECK_HOST) {
         recheck(engine, action);
     } else if (action->kind == ACTION_CHECK_DEEPLY) {
-        tell(engine, (struct input){.kind = INPUT_HOST_FAULTY, .host = "b", .is_fit = below(2)});
+        tell(engine,
+             (struct input){.kind = INPUT_HOST_FAULTY, .host = "b", .is_only_slow = below(2)});
     } else if (action->kind == ACTION_END_HOST_CHECKS) {
         engine->reply_count = 0;
     } else if (action->kind == ACTION_PUBLISH) {
@@ -301,7 +302,7 @@ static struct fake_engine *begin(struct job job, size_t roles, size_t spares)
     for (size_t role = 0; role < roles; role++)
         membership_add_role(&membership, &(struct hosts){hosts, HOSTS, spares, {0}}, job.node_range,
                             (struct start_after){.kind = role ? below(3) : START_AFTER_NONE});
-    supervisor_begin(&engine->supervisor, &engine->job, membership, 0, 0);
+    supervisor_begin(&engine->supervisor, &engine->job, membership, (struct takeover){0}, 0);
     perform_all(engine);
     return engine;
 }

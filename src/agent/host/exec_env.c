@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "job/secrets.h"
 #include "job/variables.h"
 
 #include <errno.h>
@@ -164,4 +165,23 @@ void exec_env_free(struct exec_env *exec_env)
     strv_free(&exec_env->argv_start);
     strv_free(&exec_env->interpreter);
     *exec_env = (struct exec_env){0};
+}
+
+/* A trace shows values without their names, as in "+ wandb login VALUE". */
+void exec_env_mask_output(const struct exec_env *exec_env, struct buffer *output)
+{
+    struct strv secrets = {0};
+    secrets_collect_inherited(&secrets, exec_env->env.items);
+    secrets_collect_entries(&secrets, &exec_env->config->env);
+    secrets_collect_assignments(&secrets, buffer_text(output));
+    for (size_t i = 0; i < exec_env->config->setup.count; i++)
+        secrets_collect_assignments(&secrets, exec_env->config->setup.items[i]);
+    for (size_t i = 0; i < exec_env->config->health_checks.count; i++)
+        secrets_collect_assignments(&secrets, exec_env->config->health_checks.items[i]);
+    secrets_mask_assignments(output);
+    char *text = buffer_take(output);
+    secrets_mask_values(&text, &secrets);
+    buffer_add_text(output, text);
+    free(text);
+    strv_free(&secrets);
 }

@@ -33,3 +33,6 @@ void exec_env_free(struct exec_env *exec_env);
 char *exec_env_locate(const struct exec_env *exec_env, const char *path);
 /* The same without a context. Either home may be NULL. */
 char *exec_env_move_home(const char *path, const char *caller_home, const char *home);
+
+/* Masks the secrets in what --setup or --health-check has printed. */
+void exec_env_mask_output(const struct exec_env *exec_env, struct buffer *output);

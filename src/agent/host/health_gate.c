@@ -140,10 +140,12 @@ void health_gate_read(struct health_gate *gate, health_gate_fn *done)
 }
 
 /* The caller frees it. */
-static char *describe_end(const struct captured *result)
+static char *describe_end(const struct health_gate *gate, struct captured *result)
 {
     struct buffer text = {0};
-    char *said = text_ending(result->err.length ? &result->err : &result->out, LINES_SHOWN);
+    struct buffer *output = result->err.length ? &result->err : &result->out;
+    exec_env_mask_output(gate->exec_env, output);
+    char *said = text_ending(output, LINES_SHOWN);
     buffer_printf(&text, "--health-check %s%s%.1000s",
                   signal_describe_end(result->wait_status).text, *said ? ": " : "", said);
     free(said);
@@ -151,7 +153,7 @@ static char *describe_end(const struct captured *result)
 }
 
 /* Returns the host's fault, or NULL. */
-static char *judge_command(const struct health_gate *gate, const struct captured *result)
+static char *judge_command(const struct health_gate *gate, struct captured *result)
 {
     if (!result->failure)
         return NULL;
@@ -161,7 +163,7 @@ static char *judge_command(const struct health_gate *gate, const struct captured
                               duration_format(find_patience(gate)).text));
         return NULL;
     }
-    char *text = describe_end(result);
+    char *text = describe_end(gate, result);
     int status = status_of_end(result->wait_status);
     if (status != STATUS_CANNOT_EXECUTE && status != STATUS_NOT_FOUND)
         return text;
@@ -186,6 +188,7 @@ void health_gate_run_commands(struct health_gate *gate, const struct exec_env *e
 {
     const struct strv *commands = &gate->config->health_checks;
     gate->done = done;
+    gate->exec_env = exec_env;
     if (commands->count == 0) {
         done(gate->context, NULL);
         return;

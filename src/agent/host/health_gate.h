@@ -24,7 +24,8 @@ struct health_gate {
     struct event *state_timer;
     struct event *pause_timer; /* between readings, while a GPU frees its memory */
     struct capture_batch *commands;
-    char *state; /* for the host's facts; NULL if there is none */
+    const struct exec_env *exec_env; /* of those commands */
+    char *state;                     /* for the host's facts; NULL if there is none */
 };
 
 /* Both may call `done` before they return. The first comes before anything else touches the

@@ -139,23 +139,6 @@ static int explain_failure(int wait_status, const struct buffer *output, struct 
     return -1;
 }
 
-/* A trace shows values without their names, as in "+ wandb login VALUE". */
-static void mask_output(struct buffer *output, const struct exec_env *exec_env)
-{
-    struct strv secrets = {0};
-    secrets_collect_inherited(&secrets, exec_env->env.items);
-    secrets_collect_entries(&secrets, &exec_env->config->env);
-    secrets_collect_assignments(&secrets, buffer_text(output));
-    for (size_t i = 0; i < exec_env->config->setup.count; i++)
-        secrets_collect_assignments(&secrets, exec_env->config->setup.items[i]);
-    secrets_mask_assignments(output);
-    char *text = buffer_take(output);
-    secrets_mask_values(&text, &secrets);
-    buffer_add_text(output, text);
-    free(text);
-    strv_free(&secrets);
-}
-
 int setup_collect(struct setup *setup, struct exec_env *exec_env, struct buffer *output,
                   struct error *err)
 {
@@ -163,7 +146,7 @@ int setup_collect(struct setup *setup, struct exec_env *exec_env, struct buffer 
     struct buffer report = {0};
     fd_read_end(setup->output_fd, KEPT_OUTPUT, output);
     if (output->length)
-        mask_output(output, exec_env);
+        exec_env_mask_output(exec_env, output);
     fd_read_end(setup->result_fd, FRAME_MAX_PAYLOAD, &report);
     close_files(setup);
     bool succeeded = wait_status == 0 && report.length >= sizeof exec_env->limits;

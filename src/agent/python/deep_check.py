@@ -7,7 +7,7 @@ that ends in "?" yields to a value that is set already. Each line of input gets 
     product SECONDS                        done OPERATIONS_PER_SECOND DEVICE
     all-reduce SECONDS ID RANK HOST PORT   done BYTES_PER_SECOND
 
-The answer to either may also be "error WHAT".
+The answer to either may also be "error WHAT" or "unable WHY".
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ class Host:
 
     def __init__(self, torch: Any, may_use_gpus: bool) -> None:
         self.torch = torch
+        self.group: Any = None
         self.has_gpus = may_use_gpus and torch.cuda.is_available()
         if self.has_gpus:
             self.devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
@@ -49,7 +50,8 @@ class Host:
             cores = min(torch.get_num_threads(), len(os.sched_getaffinity(0)))
             self.devices = ["cpu"] * cores
             # A product must take long enough for the threads not to queue for the interpreter.
-            self.model, side, kind = read_model(), 256 if cores <= 4 else 768, torch.float32
+            side, kind = 256 if cores <= 4 else 768, torch.float32
+            self.model = f"{read_model()} {side}"
         torch.set_num_threads(1)
         self.matrices = [torch.randn(side, side, dtype=kind, device=each) for each in self.devices]
         self.threads = ThreadPoolExecutor(len(self.devices))
@@ -79,7 +81,9 @@ class Host:
     def time_product(self, seconds: str) -> tuple[object, ...]:
         multiply = partial(self.multiply, began=time.perf_counter(), seconds=float(seconds))
         rates = list(self.threads.map(multiply, self.matrices))
-        return min(zip(rates, self.devices)) if self.has_gpus else (sum(rates), "CPUs")
+        return (
+            min(zip(rates, self.devices)) if self.has_gpus else (sum(rates) / len(rates), "cores")
+        )
 
     def join_pair(self, name: str, rank: int, address: str, port: int) -> Any:
         distributed = self.torch.distributed
@@ -93,7 +97,7 @@ class Host:
         self, seconds: str, name: str, rank: str, address: str, port: str
     ) -> tuple[object, ...]:
         """The fastest counts, as other traffic slows some, and a bad link slows all."""
-        group = self.join_pair(name, int(rank), address, int(port))
+        group = self.group = self.join_pair(name, int(rank), address, int(port))
         self.torch.set_num_threads(1)
         tensor = self.torch.empty(1 << (24 if self.has_gpus else 20), device=self.devices[0])
         times: list[float] = []
@@ -117,13 +121,22 @@ def perform(work: Callable[..., tuple[object, ...]], words: list[str]) -> tuple[
         return ("error", error)
 
 
-def perform_within_patience(work: Callable[..., Any], words: list[str]) -> tuple[object, ...]:
+def perform_all_reduce(host: Host, words: list[str]) -> tuple[object, ...]:
     """NCCL would wait for a dead partner for ever, and the host has another partner to meet."""
     results: list[tuple[object, ...]] = []
-    thread = threading.Thread(target=lambda: results.append(perform(work, words)), daemon=True)
+    thread = threading.Thread(
+        target=lambda: results.append(perform(host.time_all_reduce, words)), daemon=True
+    )
     thread.start()
     thread.join(PATIENCE.total_seconds() + 2)
-    return results[0] if results else ("error", "it did not finish")
+    if results:
+        return results[0]
+    # The kernel that waits would hold up the next all-reduce too.
+    if host.has_gpus and not hasattr(host.group, "abort"):
+        return ("unable", "an all-reduce hangs, and this PyTorch cannot abort it")
+    if host.has_gpus:
+        host.group.abort()
+    return ("error", "it did not finish")
 
 
 def set_variables(entries: list[str]) -> None:
@@ -155,7 +168,7 @@ def serve() -> None:
         if kind == "product":
             answer(*perform(host.time_product, words))
         else:
-            answer(*perform_within_patience(host.time_all_reduce, words))
+            answer(*perform_all_reduce(host, words))
 
 
 serve()

@@ -229,7 +229,7 @@ static void on_linked(void *context, size_t agent, bool can_be_cut)
     const struct host *host = &launch->hosts->items[agent];
     host_health_configure(launch->request.run->first_health, host, &config);
     if (launch->request.run->goal == GOAL_RUN) {
-        config.attempt_lock = host_health_name_lock(launch->job, host);
+        config.attempt_lock = run_spec_name_attempt_lock(launch->request.spec, host);
     } else { /* check has passed the gate already, and a plan runs nothing of the user's */
         config.reads_health = false;
         config.health_checks = (struct strv){0};

@@ -1,6 +1,7 @@
 #include "control/peer.h"
 
 #include "agent/dial.h"
+#include "base/file.h"
 #include "base/hostname.h"
 #include "base/interrupts.h"
 #include "base/signals.h"
@@ -34,6 +35,7 @@ struct peer {
     bool may_restart;
     int status;
     bool is_impatient;
+    bool owes_stop; /* the whole job is to end, and no agent's link could tell the first host */
     struct error *err;
 
     /* While it calls the first host: */
@@ -173,6 +175,7 @@ static void pass_signal(struct peer *peer, const struct interrupt *interrupt)
                         (peer->proxy && agent_proxy_pass_signal(peer->proxy, interrupt->number));
     if (!is_passed_on && interrupt->kind == INTERRUPT_STOP) {
         peer->is_impatient = true;
+        peer->owes_stop = peer->standing.run_id && !peer->was_put_off;
         conclude(peer, STATUS_SIGNAL_BASE + interrupt->number, str_copy("stopped by a signal"));
     }
 }
@@ -196,8 +199,10 @@ static bool on_interrupt(void *context, const struct interrupt *interrupt)
 static void on_stop_request(void *context)
 {
     struct peer *peer = context;
-    if (!peer->proxy || !agent_proxy_pass_stop_request(peer->proxy))
-        leave(peer, SIGTERM);
+    if (peer->proxy && agent_proxy_pass_stop_request(peer->proxy))
+        return;
+    peer->owes_stop = true;
+    leave(peer, SIGTERM);
 }
 
 static void on_local_echo_changed(void *context)
@@ -335,6 +340,14 @@ static bool call_first_host(struct peer *peer)
     return peer->line != NULL;
 }
 
+static void call_to_stop(const struct peer *peer)
+{
+    int fd = -1;
+    cipher_destroy(dial_controller(&peer->ticket, INTRODUCTION_OF_STOP, CALL_TIMEOUT, &fd,
+                                   &(struct error){0}));
+    fd_close(&fd);
+}
+
 static void attend(struct peer *peer, const struct strv *warnings)
 {
     const struct job *job = peer->job;
@@ -350,6 +363,8 @@ static void attend(struct peer *peer, const struct strv *warnings)
             note(LEVEL_NEWS, "the logs and the record are written by the first host, and not here");
         serve(peer);
     }
+    if (peer->owes_stop)
+        call_to_stop(peer);
     interrupts_stop_listening(&listener);
     peer_record_finish(peer->record, peer->status < 0 ? STATUS_OWN_FAILURE : peer->status,
                        peer->err->text);

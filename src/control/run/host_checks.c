@@ -33,7 +33,7 @@ void host_checks_recheck(struct run *run, size_t role, size_t member)
     remote_exec_add_health_gate(&setting, spec);
     setting.hosts = &recheck->hosts;
     setting.first_health = run->shared.first_health;
-    setting.config.attempt_lock = recheck->lock = host_health_name_lock(spec->job, &recheck->host);
+    setting.config.attempt_lock = recheck->lock = run_spec_name_attempt_lock(spec, &recheck->host);
     LIST_INSERT_HEAD(&run->host_checks.rechecks, recheck, others);
     remote_exec_begin(&recheck->remote, run->shared.pool, setting);
 }
@@ -70,7 +70,7 @@ static void conclude_recheck(struct run *run, const struct recheck *recheck)
                                  .launch = recheck->role,
                                  .index = recheck->member,
                                  .is_fit = !problem,
-                                 .is_other_host = job_is_joined(run->spec->job)});
+                                 .may_be_other_host = job_is_joined(run->spec->job)});
     free(problem);
 }
 
@@ -142,7 +142,7 @@ static void conclude_deep(struct run *run)
                                             .message = verdicts.hosts[i].evidence});
         run_tell(run, (struct input){.kind = INPUT_HOST_FAULTY,
                                      .host = label,
-                                     .is_fit = verdicts.hosts[i].kind == HOST_SLOW});
+                                     .is_only_slow = verdicts.hosts[i].kind == HOST_SLOW});
     }
     tell_of_obstacles(check);
     if (verdicts.common_error)

@@ -3,7 +3,9 @@
 #include "control/run/internal.h"
 #include "engine/join/rendezvous.h"
 #include "output/event_text.h"
+#include "output/events.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 enum { LONGEST_NEWS = 2000 };
@@ -29,7 +31,15 @@ static void on_arrival(void *context, uint32_t node_rank)
                                    run->spec->job->run_id);
     rendezvous_tell(run->spec->rendezvous, node_rank, &message);
     message_free(&message);
+    /* It may be another machine than the one that had that name. */
+    json_object_del(run->shared.first_health, run->spec->hosts.items[node_rank].label);
     run_tell(run, (struct input){.kind = INPUT_HOST_CALLED, .index = node_rank});
+}
+
+static void on_stop_request(void *context)
+{
+    note(LEVEL_NEWS, "a joined host asks for the job to end");
+    run_tell(context, (struct input){.kind = INPUT_SIGNAL, .index = SIGTERM, .is_request = true});
 }
 
 void joined_hosts_admit(struct run *run, bool is_attempting)
@@ -38,7 +48,8 @@ void joined_hosts_admit(struct run *run, bool is_attempting)
     if (!rendezvous || !job_may_restart(run->spec->job))
         return;
     bool is_port_needed = is_attempting && rendezvous_shares_port(rendezvous);
-    rendezvous_admit(rendezvous, (struct arrival_handler){is_port_needed ? NULL : on_arrival, run});
+    rendezvous_admit(rendezvous, (struct arrival_handler){is_port_needed ? NULL : on_arrival,
+                                                          on_stop_request, run});
 }
 
 static bool concerns_peers(const struct run_event *event)

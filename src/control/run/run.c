@@ -341,21 +341,21 @@ static struct membership list_members(const struct run *run)
     bad_hosts_list(json_object_get(recorder_record(run->recorder)->details, "bad_hosts"),
                    &bad_hosts);
     for (size_t i = 0; i < bad_hosts.count; i++)
-        membership_hold_back(&membership, bad_hosts.items[i]);
+        membership_make_spare(&membership, bad_hosts.items[i]);
     strv_free(&bad_hosts);
     return membership;
 }
 
 /* The loss of an earlier first host was a failure like any other. */
-static uint32_t count_used_restarts(const struct run_spec *spec)
+static struct takeover find_takeover(const struct run_spec *spec)
 {
     const struct job_standing *standing =
         spec->rendezvous ? rendezvous_standing(spec->rendezvous) : NULL;
     if (!standing || !standing->run_id)
-        return 0;
+        return (struct takeover){0};
     note(LEVEL_NEWS, "this host takes run %s over from a first host that was lost",
          standing->run_id);
-    return standing->used_restarts + !job_is_elastic(spec->job);
+    return (struct takeover){true, standing->used_restarts + !job_is_elastic(spec->job)};
 }
 
 static int set_up(struct run *run, struct error *err)
@@ -390,7 +390,7 @@ static int set_up(struct run *run, struct error *err)
     watch_allocation(run);
     if (run->request.goal == GOAL_RUN && !run->request.is_part_of_command)
         bad_hosts_warn(&spec->hosts);
-    supervisor_begin(&run->supervisor, job, list_members(run), count_used_restarts(spec),
+    supervisor_begin(&run->supervisor, job, list_members(run), find_takeover(spec),
                      interrupts_clock());
     return 0;
 }

@@ -6,6 +6,9 @@
 
 #define NO_NODE_RANK UINT32_MAX
 
+/* In place of an introduction, it asks for the job to end. */
+#define INTRODUCTION_OF_STOP "stop"
+
 struct introduction {
     bool is_same_release; /* if not, nothing else is known */
     uint32_t nodes;

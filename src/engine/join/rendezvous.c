@@ -258,9 +258,8 @@ static void take_in(struct rendezvous *rendezvous, uint32_t node_rank, struct pe
 
 /* Looking for peers that have gone takes a system call for each, so it is not done at each arrival
  * while they gather. */
-static void on_admitted(void *context, const char *text, int fd, struct cipher *cipher)
+static void admit(struct rendezvous *rendezvous, const char *text, int fd, struct cipher *cipher)
 {
-    struct rendezvous *rendezvous = context;
     struct introduction caller = introduction_read(text);
     struct peer peer = {.slots = caller.slots, .fd = fd, .cipher = cipher};
     char *objection = find_objection(rendezvous, &caller);
@@ -276,6 +275,18 @@ static void on_admitted(void *context, const char *text, int fd, struct cipher *
     else
         hang_up(&peer);
     introduction_free(&caller);
+}
+
+static void on_admitted(void *context, const char *text, int fd, struct cipher *cipher)
+{
+    struct rendezvous *rendezvous = context;
+    if (!text_equal(text, INTRODUCTION_OF_STOP)) {
+        admit(rendezvous, text, fd, cipher);
+        return;
+    }
+    hang_up(&(struct peer){.fd = fd, .cipher = cipher});
+    if (rendezvous->hosts)
+        rendezvous->handler.asked_to_stop(rendezvous->handler.context);
 }
 
 static char *describe_wait(struct rendezvous *rendezvous, millis waited)

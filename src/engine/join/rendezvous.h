@@ -33,6 +33,7 @@ uint64_t rendezvous_connection_id(const struct rendezvous *rendezvous, uint32_t 
 
 struct arrival_handler {
     void (*arrived)(void *context, uint32_t node_rank);
+    void (*asked_to_stop)(void *context); /* by a host that has no agent through which to ask */
     void *context;
 };
 

@@ -34,7 +34,8 @@ static void add_verdicts(const struct deep_check *check, struct findings *findin
 {
     struct pair_verdicts verdicts = deep_check_judge(check);
     if (verdicts.usual_product_rate > 0)
-        strv_printf(&findings->facts, "matrix product\t%.0f GFLOP/s at the median",
+        strv_printf(&findings->facts,
+                    "matrix product\t%.0f GFLOP/s at the median, on each GPU or core",
                     verdicts.usual_product_rate / 1e9);
     if (verdicts.usual_reduce_rate > 0)
         strv_printf(&findings->facts, "all-reduce\t%s/s at the median, between two hosts",
