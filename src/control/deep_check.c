@@ -14,7 +14,7 @@
  */
 #define TESTING_TIME 12.0
 #define LONGEST_TURN 0.06
-enum { ROUNDS = 2, PRODUCTS = 20, TURNS_OF_ALL_REDUCE = 6, LONGEST_ANSWER = 4096 };
+enum { ROUNDS = 2, RETESTS = 8, PRODUCTS = 20, TURNS_OF_ALL_REDUCE = 6, LONGEST_ANSWER = 4096 };
 
 static const char script[] = {
 #include "deep_check_script.inc"
@@ -313,7 +313,10 @@ static void plan_round(struct deep_check *check)
     for (int i = 0; i < PRODUCTS && check->round == 1; i++)
         for (uint32_t host = 0; host < check->hosts.count; host++)
             add_task(check, host, host);
-    pair_rounds_choose(check->results, check->hosts.count, &pairs);
+    if (check->round <= ROUNDS)
+        pair_rounds_choose(check->results, check->hosts.count, &pairs);
+    else
+        pair_rounds_choose_retests(check->results, check->hosts.count, &pairs);
     for (size_t i = 0; i < pairs.count; i += 2)
         add_task(check, pairs.items[i], pairs.items[i + 1]);
     numbers_free(&pairs);
@@ -368,7 +371,8 @@ bool deep_check_advance(struct deep_check *check)
     if (check->stage == STAGE_TESTING && check->has_news)
         start_tasks(check);
     check->has_news = false;
-    while (check->stage == STAGE_TESTING && check->awaited_count == 0 && check->round < ROUNDS) {
+    while (check->stage == STAGE_TESTING && check->awaited_count == 0 &&
+           check->round < ROUNDS + RETESTS) {
         plan_round(check);
         start_tasks(check);
     }

@@ -61,19 +61,25 @@ static void pair_neighbours(struct tested_host *hosts, const struct numbers *ord
         add_pair(hosts, order->items[i], order->items[i + 1 < order->count ? i + 1 : i - 1], pairs);
 }
 
-void pair_rounds_choose(struct tested_host *hosts, size_t count, struct numbers *pairs)
+static struct numbers list_fastest_first(struct tested_host *hosts, size_t count)
 {
     struct numbers order = {0};
-    bool is_first_round = true;
-    for (uint32_t i = 0; i < count; i++) {
-        is_first_round = is_first_round && hosts[i].partners.count == 0;
+    for (uint32_t i = 0; i < count; i++)
         if (hosts[i].takes_part && !hosts[i].error)
             numbers_add(&order, i);
-    }
+    if (order.count)
+        qsort_r(order.items, order.count, sizeof *order.items, compare_fastest_first, hosts);
+    return order;
+}
+
+void pair_rounds_choose(struct tested_host *hosts, size_t count, struct numbers *pairs)
+{
+    struct numbers order = list_fastest_first(hosts, count);
+    bool is_first_round = true;
+    for (size_t i = 0; i < count; i++)
+        is_first_round = is_first_round && hosts[i].partners.count == 0;
     if (is_first_round)
         pair_neighbours(hosts, &order, pairs);
-    else if (order.count)
-        qsort_r(order.items, order.count, sizeof *order.items, compare_fastest_first, hosts);
     bool *is_paired = mem_array(count, sizeof *is_paired);
     for (size_t i = order.count; i > 0 && !is_first_round; i--) {
         size_t slowest = order.items[i - 1];
@@ -120,6 +126,24 @@ static bool is_worse_than_partners(const struct tested_host *hosts, const struct
     return host->partners.count >= 2 && better > 0;
 }
 
+static bool has_slow_link(const struct tested_host *hosts, const struct tested_host *host,
+                          double usual_rate)
+{
+    return is_worse_than_partners(hosts, host) && host->reduce_rate > 0 &&
+           usual_rate >= host->reduce_rate * SLOW_REDUCE;
+}
+
+void pair_rounds_choose_retests(struct tested_host *hosts, size_t count, struct numbers *pairs)
+{
+    struct numbers order = list_fastest_first(hosts, count);
+    double usual_rate = find_usual_rate(hosts, count, NULL);
+    size_t fastest = 0;
+    for (size_t i = order.count; i > fastest + 1; i--)
+        if (has_slow_link(hosts, &hosts[order.items[i - 1]], usual_rate))
+            add_pair(hosts, order.items[i - 1], order.items[fastest++], pairs);
+    numbers_free(&order);
+}
+
 static struct host_verdict judge_host(const struct tested_host *hosts,
                                       const struct tested_host *host, double usual_product,
                                       const struct pair_verdicts *verdicts)
@@ -128,8 +152,7 @@ static struct host_verdict judge_host(const struct tested_host *hosts,
         return (struct host_verdict){
             HOST_BROKEN,
             str_format("its PyTorch fails, where that of others works: %s", host->error)};
-    bool is_worse = is_worse_than_partners(hosts, host);
-    if (is_worse && host->reduce_error && !(host->reduce_rate > 0))
+    if (is_worse_than_partners(hosts, host) && host->reduce_error && !(host->reduce_rate > 0))
         return (struct host_verdict){
             HOST_BROKEN, str_format("an all-reduce fails with each of its partners, and works "
                                     "between others: %s",
@@ -141,7 +164,7 @@ static struct host_verdict judge_host(const struct tested_host *hosts,
                                   host->slowest_device, usual_product / host->product_rate,
                                   host->product_rate / 1e9, usual_product / 1e9)};
     double usual = verdicts->usual_reduce_rate;
-    if (is_worse && host->reduce_rate > 0 && usual >= host->reduce_rate * SLOW_REDUCE)
+    if (has_slow_link(hosts, host, usual))
         return (struct host_verdict){
             HOST_SLOW,
             str_format(

@@ -25,6 +25,9 @@ struct tested_host {
 /* Adds two hosts for each pair of the next round, and notes them as partners. With an odd number,
  * one host is in two pairs. */
 void pair_rounds_choose(struct tested_host *hosts, size_t count, struct numbers *pairs);
+/* After the two rounds, pairs each host whose link seems slow with one of the fastest hosts. Other
+ * traffic may have slowed both of that host's all-reduces. */
+void pair_rounds_choose_retests(struct tested_host *hosts, size_t count, struct numbers *pairs);
 
 struct host_verdict {
     enum { HOST_SOUND, HOST_SLOW, HOST_BROKEN } kind;

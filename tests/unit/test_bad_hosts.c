@@ -12,7 +12,8 @@ static double rate_of(char letter, char slow)
 }
 
 /* A letter for each host: p is slow at products, l is behind a slow link, x fails every all-reduce,
- * and m is of a slower model. Returns a letter for each verdict. */
+ * m is of a slower model, and t meets other traffic in the two rounds. Returns a letter for each
+ * verdict. */
 static char *check(const char *letters)
 {
     size_t count = strlen(letters);
@@ -23,15 +24,16 @@ static char *check(const char *letters)
                                         .slowest_device = str_copy("cuda:0"),
                                         .product_rate =
                                             rate_of(letters[i], 'p') * rate_of(letters[i], 'm')};
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 3; round++) {
         struct numbers pairs = {0};
-        pair_rounds_choose(hosts, count, &pairs);
-        assert_in_range(pairs.count, count - 1, count + 3);
+        (round < 2 ? pair_rounds_choose : pair_rounds_choose_retests)(hosts, count, &pairs);
+        assert_in_range(pairs.count, round < 2 ? count - 1 : 0, count + 3);
         for (size_t i = 0; i < pairs.count; i++) {
             struct tested_host *host = &hosts[pairs.items[i]];
             char own = letters[pairs.items[i]];
             char other = letters[pairs.items[i ^ 1]];
             double rate = rate_of(other == 'l' ? other : own, 'l');
+            rate /= round < 2 && (own == 't' || other == 't') ? 2 : 1;
             if (own == 'x' || other == 'x')
                 str_replace(&host->reduce_error, str_copy("timed out"));
             else if (rate > host->reduce_rate)
@@ -71,6 +73,8 @@ TEST(few_hosts_other_models_and_two_bad_ones_mislead_nobody)
                                            {"p.", "S."},
                                            {"l.", ".."},
                                            {"xxxx", "...."},
+                                           {".t..", "...."},
+                                           {"t..l....", "...S...."},
                                            {"mm...", "....."},
                                            {"l.l.....", "S.S....."},
                                            {"ll......", "SS......"}};
