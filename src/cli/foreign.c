@@ -1,9 +1,13 @@
-/* rankrun torchrun, horovodrun and deepspeed */
+/* rankrun torchrun, accelerate, deepspeed, horovodrun and mpirun */
+#include "cli/foreign.h"
+
 #include "base/env.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/commands.h"
 #include "cli/foreign/translation.h"
+#include "job/launchers/inner.h"
+#include "job/launchers/line.h"
 #include "job/secrets.h"
 #include "output/notes.h"
 
@@ -14,35 +18,58 @@ static int print_help(const struct dialect *dialect)
 {
     struct buffer page = {0};
     buffer_printf(&page,
-                  "Usage: rankrun %s [OPTION...] PROGRAM [ARG...]\n\n"
-                  "Takes the options of %s, and runs the job with rankrun.\n"
-                  "With --explain, it prints the same job as a 'rankrun run' command instead.\n",
-                  dialect->name, dialect->name);
+                  "Usage: rankrun [submit] [OPTION...] %s%s%s [FLAG...] PROGRAM [ARG...]\n\n"
+                  "Takes the flags of that launcher, and runs the job with rankrun.\n"
+                  "rankrun's own options go before the launcher's name.\n"
+                  "With the flag --explain, it prints the job as a rankrun command instead.\n",
+                  dialect->name, dialect->subcommand ? " " : "",
+                  dialect->subcommand ? dialect->subcommand : "");
     for (int refused = 0; refused <= 1; refused++) {
-        buffer_add_text(&page, refused ? "\nRefused:\n" : "\nOptions:\n");
+        buffer_add_text(&page, refused ? "\nRefused:\n" : "\nFlags:\n");
+        for (const struct foreign_flag *flag = dialect->more_flags; !refused && flag && flag->names;
+             flag++)
+            buffer_printf(&page, "  %s\n", flag->names);
         for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
             if ((flag->refusal != NULL) == refused)
                 buffer_printf(&page, "  %s%s%s\n", flag->names,
-                              refused       ? "\n      "
-                              : flag->fixed ? ""
-                                            : " VALUE",
+                              refused            ? "\n      "
+                              : flag->fixed      ? ""
+                              : flag->takes_pair ? " NAME VALUE"
+                                                 : " VALUE",
                               refused ? flag->refusal : "");
     }
     return command_print(&page);
 }
 
-/* A command that would be refused explains nothing. */
-static int check_words(const struct strv *words, struct error *err)
+/* Reads a copy, since reading overwrites secrets. The arguments are to be freed in any case. */
+static int read_copy(char *const *words, const char *verb_name, struct arguments *arguments,
+                     struct error *err)
 {
     struct strv copy = {0};
-    struct arguments arguments = {0};
-    strv_add_all(&copy, words);
-    job_init(&arguments.job, VERB_RUN, "");
-    int result =
-        arguments_parse(copy.items, &arguments, err) < 0 ? -1 : job_finish(&arguments.job, err);
-    job_free(&arguments.job);
-    job_config_free(&arguments.config);
+    unsigned verb = VERB_RUN;
+    choice_find(VERB_WORDS, verb_name, &verb);
+    strv_add_array(&copy, words);
+    job_init(&arguments->job, verb, "");
+    command_flags_init(&arguments->flags);
+    int result = arguments_parse(copy.items, arguments, err);
     strv_free(&copy);
+    return result;
+}
+
+static void free_arguments(struct arguments *arguments)
+{
+    job_free(&arguments->job);
+    command_flags_free(&arguments->flags);
+    job_config_free(&arguments->config);
+}
+
+/* A command that would be refused explains nothing. */
+static int check_words(const struct strv *words, const char *verb, struct error *err)
+{
+    struct arguments arguments = {0};
+    int result =
+        read_copy(words->items, verb, &arguments, err) < 0 ? -1 : job_finish(&arguments.job, err);
+    free_arguments(&arguments);
     return result;
 }
 
@@ -50,8 +77,7 @@ static int check_words(const struct strv *words, struct error *err)
 static bool leave_out_secrets(struct strv *words)
 {
     bool has_secret = false;
-    for (char **word = words->items;
-         word[0] && word[1] && !text_equal(*word, "--") && !text_equal(*word, "-m"); word++) {
+    for (char **word = words->items; word && word[0] && word[1]; word++) {
         bool is_export = text_equal(*word, "--setup") && text_starts_with(word[1], "export ");
         const char *entry = word[1] + (is_export ? strlen("export ") : 0);
         if (!(is_export || text_equal(*word, "-e")) || !secrets_found_in_entry(entry))
@@ -70,7 +96,7 @@ static bool mask_operands(struct translation *translation)
     struct strv secrets = {0};
     bool has_secret = false;
     secrets_collect_arguments(&secrets, &translation->operands);
-    for (char **word = translation->words.items; *word; word++) {
+    for (char **word = translation->program.items; *word; word++) {
         size_t length = strlen(*word);
         secrets_mask_values(word, &secrets);
         has_secret = has_secret || strlen(*word) != length;
@@ -79,46 +105,182 @@ static bool mask_operands(struct translation *translation)
     return has_secret;
 }
 
-static int explain(struct translation *translation)
+static int explain(struct translation *translation, const char *verb)
 {
-    if (check_words(&translation->words, translation->err) < 0)
-        return command_refuse(translation->err);
     struct buffer page = {0};
-    if (leave_out_secrets(&translation->words))
+    struct buffer defaults = {0};
+    struct strv settings = {0};
+    bool has_secret = leave_out_secrets(&translation->words);
+    launcher_line_read_options(&translation->words, 0, &settings);
+    strv_add_all(&settings, &translation->own);
+    buffer_printf(&page, "rankrun %s", verb);
+    if (retype_options(&page, &settings) || has_secret)
         note_print(LEVEL_NEWS,
                    "secret values are left out; export each variable that -e only names");
     if (translation->names_run_directory)
         note_print(LEVEL_NEWS, "a --run-dir serves one run, so change it for each");
     if (mask_operands(translation))
         note_print(LEVEL_NEWS, "secret arguments are left out; fill in each " MASKED_VALUE);
-    char *line = text_command_line(&translation->words);
-    buffer_printf(&page, "rankrun run %s\n", line);
+    buffer_add_text(&defaults, "that line has rankrun's defaults; for the other launcher's, add:");
+    retype_options(&defaults, &translation->defaults);
+    if (translation->defaults.count)
+        note_print(LEVEL_NEWS, buffer_text(&defaults));
+    if (text_equal(translation->program.items[0], "--") && *translation->program.items[1] != '-')
+        strv_remove(&translation->program, 0);
+    char *line = text_command_line(&translation->program);
+    buffer_printf(&page, " %s\n", line);
     free(line);
+    strv_free(&settings);
+    buffer_free(&defaults);
     return command_print(&page);
 }
 
-static int obey(const struct dialect *dialect, const struct invocation *invocation,
-                struct translation *translation)
+struct request {
+    struct invocation invocation; /* of run, plan or submit */
+    int (*command)(const struct invocation *invocation);
+    struct foreign_line line;
+    struct strv own_words;
+    bool chooses_hosts;
+};
+
+/* The line's Python, unless that is the one that rankrun would choose. The caller frees it. */
+static char *name_python(const struct foreign_line *line, const struct strv *env)
 {
-    if (dialect_read(dialect, invocation->words, translation) < 0)
+    char *python = str_copy_or_null(line->python);
+    if (line->path && strchr(line->path, '/')) {
+        python = path_directory(line->path);
+        str_replace(&python, str_format("%spython", python));
+        if (!path_exists(python))
+            str_replace(&python, NULL);
+    }
+    char *named = text_equal(python, "python") ? env_find_program(env, python) : NULL;
+    char *usual = env_find_program(env, "python3");
+    if (text_equal(python, "python3") || (named && usual && text_starts_with(usual, named)))
+        str_replace(&python, NULL);
+    free(named);
+    free(usual);
+    return python;
+}
+
+/* A path to mpirun says which MPI is meant. */
+static void add_mpi_directory(const struct foreign_line *line, struct translation *translation)
+{
+    char *directory = path_directory(line->path ? line->path : "");
+    if (line->dialect == &dialect_mpirun && *directory && !text_equal(directory, "/usr/bin/"))
+        strv_printf(&translation->words, "--prepend=PATH=%s", directory);
+    free(directory);
+}
+
+/* Of two options of one name the later counts, so rankrun's own come last. */
+static int obey(const struct request *request, struct translation *translation)
+{
+    const struct dialect *dialect = request->line.dialect;
+    struct invocation invocation = request->invocation;
+    if (dialect_read(dialect, request->line.words, translation) < 0)
         return command_refuse(translation->err);
     if (translation_get(translation, "help"))
         return print_help(dialect);
     if (dialect->translate(translation) < 0 || translation->has_bad_value)
         return command_refuse(translation->err);
-    if (translation_get(translation, "explain"))
-        return explain(translation);
-    return command_run(&(struct invocation){"run", translation->words.items, false});
+    add_mpi_directory(&request->line, translation);
+    struct strv words = {0};
+    strv_add_all(&words, &translation->defaults);
+    strv_add_all(&words, &translation->words);
+    strv_add_all(&words, &request->own_words);
+    strv_add_all(&words, &translation->program);
+    invocation.words = words.items;
+    int status = !translation_get(translation, "explain") ? request->command(&invocation)
+                 : check_words(&words, invocation.verb, translation->err) < 0
+                     ? command_refuse(translation->err)
+                     : explain(translation, invocation.verb);
+    strv_free(&words);
+    return status;
 }
 
-int command_foreign(const struct invocation *invocation)
+static int translate_and_obey(const struct request *request)
 {
     struct strv env = {0};
     struct error err = {0};
     strv_add_array(&env, environ);
-    struct translation translation = {.env = &env, .err = &err};
-    int status = obey(dialect_find(invocation->verb), invocation, &translation);
+    char *python = name_python(&request->line, &env);
+    struct translation translation = {
+        .env = &env, .python = python, .chooses_hosts = request->chooses_hosts, .err = &err};
+    launcher_line_read_options(&request->own_words, 0, &translation.own);
+    int status = obey(request, &translation);
     translation_free(&translation);
+    free(python);
     strv_free(&env);
+    return status;
+}
+
+int command_foreign(const struct invocation *invocation)
+{
+    struct request request = {
+        .invocation = {.verb = "run"},
+        .command = command_run,
+        .line = {.dialect = dialect_find(invocation->verb), .words = invocation->words}};
+    const char *subcommand = request.line.dialect->subcommand;
+    const char *first = *invocation->words;
+    if (subcommand && text_equal(first, subcommand)) {
+        request.line.words++;
+    } else if (subcommand && !text_ends_with(invocation->verb, subcommand) &&
+               !text_equal(first, "--help") && !text_equal(first, "-h")) {
+        struct error err;
+        error_set(&err, "rankrun takes only '%s %s'; run its other commands without rankrun",
+                  invocation->verb, subcommand);
+        return command_refuse(&err);
+    }
+    return translate_and_obey(&request);
+}
+
+/* With a size of rankrun's own, or with a job file, the launcher is the program of each rank. That
+ * is right where the launchers are told of each other, and is refused elsewhere. */
+static bool is_for_translation(struct request *request)
+{
+    struct arguments arguments = {0};
+    const struct job *job = &arguments.job;
+    struct error err;
+    bool is_meant =
+        read_copy(request->invocation.words, request->invocation.verb, &arguments, &err) == 0 &&
+        !job->file && !job->ranks && !job->ranks_per_node && !job->ranks_per_socket &&
+        !arguments.flags.help &&
+        (request->own_words.count == 0 || inner_launcher_check(job, NULL, false, &err) < 0);
+    request->chooses_hosts =
+        request->invocation.is_queued || job_names_hosts(job) || job->nodes || job->site ||
+        job_describes_allocation(job) || job->time ||
+        (job->engine != ENGINE_AUTO && job->engine != ENGINE_LOCAL && !job_is_joined(job));
+    free_arguments(&arguments);
+    return is_meant;
+}
+
+/* The command that follows reads a copy, and would leave these for ps to show. */
+static void blank_out_own_secrets(const struct invocation *invocation)
+{
+    struct arguments arguments = {0};
+    job_init(&arguments.job, invocation->is_queued ? VERB_SUBMIT : VERB_RUN, "");
+    command_flags_init(&arguments.flags);
+    arguments_parse(invocation->words, &arguments, &(struct error){0});
+    free_arguments(&arguments);
+}
+
+int foreign_run_command(const struct invocation *invocation,
+                        int (*command)(const struct invocation *invocation))
+{
+    struct strv words = {0};
+    struct strv settings = {0};
+    strv_add_array(&words, invocation->words);
+    size_t count = launcher_line_read_options(&words, 0, &settings);
+    char **rest = invocation->words + count;
+    struct request request = {*invocation,
+                              command,
+                              dialect_find_line(rest + text_equal(*rest, "--")),
+                              {words.items, count},
+                              false};
+    bool is_translated = request.line.dialect && is_for_translation(&request);
+    if (is_translated)
+        blank_out_own_secrets(invocation);
+    int status = is_translated ? translate_and_obey(&request) : command(invocation);
+    strv_free(&settings);
+    strv_free(&words);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/foreign.h"
 #include "cli/foreign/dialect.h"
 #include "engine/ssh/askpass.h"
 #include "mpi/ssh_shim.h"
@@ -14,6 +15,14 @@ int main(int argc, char **argv)
         return ssh_shim_run(invocation.words);
     if (askpass_is_meant(argv))
         return askpass_run(*invocation.words);
+    if (*argv && dialect_find(path_last_name(*argv)) == &dialect_mpirun) {
+        struct error err;
+        error_set(&err,
+                  "rankrun runs the real %s, and so cannot be linked under that name; type "
+                  "'rankrun %s' instead",
+                  path_last_name(*argv), path_last_name(*argv));
+        return command_refuse(&err);
+    }
     if (*argv && dialect_find(path_last_name(*argv))) {
         invocation.verb = path_last_name(*argv);
         return command_foreign(&invocation);
@@ -26,8 +35,11 @@ int main(int argc, char **argv)
             invocation.verb = command->name;
             invocation.words++;
             invocation.is_queued = command->run == command_submit;
-            return command->run(&invocation);
+            bool takes_line =
+                command->run == command_run || command->run == command_plan || invocation.is_queued;
+            return takes_line ? foreign_run_command(&invocation, command->run)
+                              : command->run(&invocation);
         }
     }
-    return command_run(&invocation);
+    return foreign_run_command(&invocation, command_run);
 }

@@ -121,6 +121,7 @@ struct job {
     bool snapshot;
 
     enum label label;
+    char *label_format;
     bool timestamps;
     char *show_ranks;
     char *log;

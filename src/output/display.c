@@ -121,13 +121,31 @@ struct naming {
     const char *host;
     uint32_t rank;
     uint32_t ranks_before;
+    const char *format; /* may be NULL; it beats the style */
+    uint32_t local_rank;
 };
+
+static char *format_label(struct naming naming)
+{
+    struct buffer label = {0};
+    for (const char *at = naming.format; *at; at++) {
+        bool is_code = *at == '%' && at[1] && strchr("rlh%", at[1]);
+        at += is_code;
+        if (!is_code || *at == '%')
+            buffer_add(&label, at, 1);
+        else if (*at == 'h')
+            buffer_add_text(&label, naming.host);
+        else
+            buffer_add_number(&label, *at == 'r' ? naming.rank : naming.local_rank);
+    }
+    return buffer_take(&label);
+}
 
 static void add_label(struct display *display, struct naming naming)
 {
     static const int colours[] = {36, 35, 32, 34, 33}; /* red is kept for errors */
-    if (naming.style == LABEL_NONE) {
-        strv_add(&display->labels, "");
+    if (naming.format || naming.style == LABEL_NONE) {
+        strv_add_owned(&display->labels, naming.format ? format_label(naming) : str_copy(""));
         return;
     }
     const char *role = naming.role;
@@ -169,17 +187,19 @@ void display_label_ranks(struct display *display, struct plan *const *plans, siz
                                : job->label;
         for (uint32_t rank = 0; rank < plans[i]->world_size; rank++)
             add_label(display, (struct naming){style, job->role, plan_host_of(plans[i], rank), rank,
-                                               plans[i]->ranks_before});
+                                               plans[i]->ranks_before, job->label_format,
+                                               plans[i]->ranks[rank].local_rank});
     }
     end_labels(display);
 }
 
-void display_label_numbers(struct display *display, enum label style, const char *host,
+void display_label_numbers(struct display *display, const struct job *job, const char *host,
                            const struct numbers *ranks)
 {
     begin_labels(display);
     for (size_t i = 0; i < ranks->count; i++)
-        add_label(display, (struct naming){style, NULL, host, ranks->items[i], 0});
+        add_label(display, (struct naming){job->label, NULL, host, ranks->items[i], 0,
+                                           job->label_format, (uint32_t)i});
     end_labels(display);
 }
 

@@ -37,7 +37,7 @@ void display_destroy(struct display *display);
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count);
 
 /* For some ranks of one host, which are then known by their places in that list. */
-void display_label_numbers(struct display *display, enum label style, const char *host,
+void display_label_numbers(struct display *display, const struct job *job, const char *host,
                            const struct numbers *ranks);
 void display_write(struct display *display, const struct output *output);
 void display_note(struct display *display, const char *text);

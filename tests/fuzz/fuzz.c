@@ -4,6 +4,7 @@
 #include "bench/logs/log_samples.h"
 #include "bench/logs/metric.h"
 #include "bench/report/naming.h"
+#include "cli/foreign/accelerate_config.h"
 #include "cli/foreign/deepspeed_slots.h"
 #include "cli/foreign/horovod_config.h"
 #include "cli/foreign/translation.h"
@@ -186,7 +187,8 @@ static void fuzz_dialect(const struct dialect *dialect, struct buffer *text, str
     /* These would have it read the machine's files. */
     if (dialect_read(dialect, words.items, &translation) == 0 &&
         !translation_get(&translation, "config-file") &&
-        (dialect != &dialect_deepspeed || !translation_get(&translation, "hostfile")))
+        !translation_get(&translation, "config_file") &&
+        (dialect == &dialect_horovodrun || !translation_get(&translation, "hostfile")))
         dialect->translate(&translation);
     translation_free(&translation);
     strv_free(&words);
@@ -194,13 +196,19 @@ static void fuzz_dialect(const struct dialect *dialect, struct buffer *text, str
 
 static void fuzz_torchrun(struct buffer *text, struct error *err)
 {
+    struct translation translation = {.err = err};
     fuzz_dialect(&dialect_torchrun, text, err);
+    fuzz_dialect(&dialect_torch_launch, text, err);
+    fuzz_dialect(&dialect_accelerate, text, err);
+    accelerate_config_parse("config", text, &translation);
+    translation_free(&translation);
 }
 
 static void fuzz_horovodrun(struct buffer *text, struct error *err)
 {
     struct translation translation = {.err = err};
     fuzz_dialect(&dialect_horovodrun, text, err);
+    fuzz_dialect(&dialect_mpirun, text, err);
     horovod_config_parse("config", text, &translation);
     translation_free(&translation);
 }

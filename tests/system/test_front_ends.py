@@ -6,9 +6,11 @@ import re
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE, REPO, TOOLS
+from harness.programs import SOURCES, compile_allreduce, sums
 
 FRAMEWORKS = TOOLS / "frameworks/bin"
 WORKER = """
@@ -24,6 +26,47 @@ OF_TORCHRUN = (
 )
 OF_DEEPSPEED = "argv|RANK|WORLD_SIZE|(LOCAL|CROSS)_(RANK|SIZE)|MASTER_PORT|CUDA_VISIBLE_DEVICES"
 OF_HOROVODRUN = "argv|HOROVOD_(?!SECRET|GLOO_IFACE).*|NCCL_IB_DISABLE"
+OF_ACCELERATE = (
+    "argv|(LOCAL_)?(RANK|WORLD_SIZE)|OMP_NUM_THREADS|CUDA_VISIBLE_DEVICES"
+    "|(ACCELERATE|FSDP|MEGATRON_LM|PARALLELISM_CONFIG)_(?!USE_CPU).*"
+)
+LAUNCHER = re.compile(r"torchrun|horovodrun|deepspeed|mpi(run|exec\S*)|launch\b|distributed\.run")
+ACCELERATE_FILES = {
+    "fsdp.yaml": """
+        compute_environment: LOCAL_MACHINE
+        debug: false
+        distributed_type: FSDP
+        downcast_bf16: 'no'
+        dynamo_config: {dynamo_backend: INDUCTOR, dynamo_use_dynamic: true}
+        fsdp_config:
+          fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
+          fsdp_transformer_layer_cls_to_wrap: A,B
+          offload_params: true
+          fsdp_version: 2
+          fsdp_backward_prefetch_policy: BACKWARD_PRE
+        parallelism_config: {parallelism_config_dp_shard_size: 2}
+        machine_rank: 0
+        mixed_precision: bf16
+        num_machines: 1
+        num_processes: 2
+        rdzv_backend: static
+        tpu_env: []
+        use_cpu: false
+    """,
+    "zero.yaml": """
+        distributed_type: DEEPSPEED
+        deepspeed_config:
+          zero_stage: 3
+          gradient_accumulation_steps: auto
+          gradient_clipping: 1.0
+          offload_param_device: none
+          zero3_init_flag: true
+          deepspeed_multinode_launcher: standard
+        mixed_precision: fp16
+        num_processes: 8
+    """,
+    "plain.json": '{"distributed_type": "MULTI_GPU", "num_processes": 3, "gpu_ids": "0,1,2"}',
+}
 CONFIG = """
     controller: mpi
     params: {fusion_threshold_mb: 32, cycle_time_ms: 2.5, hierarchical_allreduce: true}
@@ -35,7 +78,10 @@ CONFIG = """
 
 
 def explain(here, line, **options):
-    return here.run(*shlex.split(line.replace(" ", " --explain ", 1)), **options).out.strip()
+    """The line, and then the options that copy the other launcher's defaults."""
+    line = LAUNCHER.sub(r"\g<0> --explain", line, count=1)
+    job = here.run(*shlex.split(line), **options)
+    return job.out.strip(), job.err.partition("add: ")[2].partition("\n")[0]
 
 
 def observe(here, launcher, lines, names, env):
@@ -146,18 +192,145 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
     )
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("venv", ["frameworks", "torch"])
+@pytest.mark.parametrize(
+    "line", ["run worker.py a", "launch worker.py a", "launch --use_env -m worker"]
+)
+def test_workers_see_what_pytorchs_modules_give_them(here, venv, line):
+    flags = " --nproc_per_node 2 --master_port PORT -r 1 -t 1 "  # Debian's fails without -r and -t
+    line = "-m torch.distributed." + line.replace(" ", flags, 1)
+    compare(
+        here, TOOLS / venv / "bin/python", [line], "argv|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_PORT"
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--multi_gpu --num_processes 2 --mixed_precision fp16 --dynamo_backend eager --debug",
+        "--config_file fsdp.yaml",
+        "--config_file fsdp.yaml --fsdp_offload_params False --num_processes 3",
+        "--use_fsdp --num_processes 2 --num_cpu_threads_per_process 2",
+        "--config_file zero.yaml --num_processes 2 --gradient_clipping 0.5",
+        "--use_deepspeed --num_processes 2 --deepspeed_config_file a.json",
+        "--use_megatron_lm --num_processes 2 --megatron_lm_tp_degree 2",
+        "",
+    ],
+)
+def test_workers_see_what_the_real_accelerate_gives_them(here, options):
+    for name, text in ACCELERATE_FILES.items():
+        here.write(name, text)
+    if not options:
+        (here.directory / ".cache/huggingface/accelerate").mkdir(parents=True)
+        here.write(
+            ".cache/huggingface/accelerate/default_config.yaml", ACCELERATE_FILES["plain.json"]
+        )
+    line = f"launch --main_process_port PORT {options} worker.py --cpu"
+    compare(here, FRAMEWORKS / "accelerate", [line], OF_ACCELERATE)
+
+
+@pytest.mark.parametrize(
+    ("real", "line"),
+    [
+        (
+            "/usr/bin/mpirun",
+            "--allow-run-as-root -oversubscribe -np 3 -bind-to none -map-by slot -x A=1 -x B -x C"
+            " -mca pml ob1 --mca btl ^openib ./worker.py -np 'a b'",
+        ),
+        (
+            "/usr/bin/mpiexec.hydra",
+            "-hosts localhost -genv A 'a b' -genv C=3 -n 2 -ppn 2 ./worker.py",
+        ),
+    ],
+)
+def test_workers_see_what_the_real_mpirun_gives_them(here, real, line):
+    compare(here, Path(real), [line], "argv|[ABC]|OMPI_MCA_(pml|btl)", {"B": "2"})
+
+
+def test_accelerates_num_processes_are_one_world_on_cpus(here):
+    line = "accelerate launch --cpu --num_processes 2 --no_python sh -c"
+    job = here.run(*line.split(), "echo $RANK/$WORLD_SIZE $ACCELERATE_USE_CPU")
+    assert job.lines == ["0/2 true", "1/2 true"]
+
+
+def test_torchruns_labels_and_shown_ranks(here):
+    show = ["--nproc-per-node", 3, "--no-python", "sh", "-c", "echo $ROLE_NAME"]
+    job = here.run("torchrun", "--role", "a%:", "--tee", "0:3,2:3", "-r", 3, *show)
+    assert job.lines == ["[a%:0]:a%:", "[a%:2]:a%:"]
+    env = {"TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE": "${role_name}/$rank ${other} "}
+    job = here.run("torchrun", "--tee", 3, "--local-ranks-filter", 1, *show, env=env)
+    assert job.lines == ["default/1 ${other} default"]
+
+
+def test_each_joined_host_has_its_own_role(here):
+    port = random.randrange(30000, 32700)
+    lines = [
+        f"--nnodes 2 --node-rank {node} --role n{node} --master-port {port} worker.py"
+        for node in range(2)
+    ]
+    seen = observe(here, [here.binary, "torchrun"], lines, "ROLE_NAME", {"PATH": "/usr/bin:/bin"})
+    assert seen == {"0": {"ROLE_NAME": "n0"}, "1": {"ROLE_NAME": "n1"}}
+
+
+def test_ps_shows_no_secret_of_either_part_of_the_line(here):
+    line = "-e A_TOKEN=hush1 mpirun -np 1 -x B_TOKEN=hush2 -genv C_TOKEN hush3 sh -c"
+    show = "echo $A_TOKEN$B_TOKEN$C_TOKEN >seen; cat /proc/[0-9]*/cmdline >listed 2>/dev/null; true"
+    here.run(*line.replace("hush", secret := f"s{random.getrandbits(64)}").split(), show)
+    assert (here.directory / "seen").read_text() == f"{secret}1{secret}2{secret}3\n"
+    assert secret.encode() not in (here.directory / "listed").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("torchrun --standalone --nproc_per_node=8 a.py -h", "run --ranks-per-node 8 a.py -h"),
+        ("python3 -m torch.distributed.run --nproc_per_node 2 -m a", "run --ranks-per-node 2 -m a"),
+        (
+            "-H a,b --restarts 2 torchrun --nnodes 2 --node_rank 0 --master_addr a a.py",
+            "run --ranks-per-node 1 -N 2 -H a,b --restarts 2 a.py",
+        ),
+        (
+            "submit --time 2h torchrun --nnodes 2:4 --nproc-per-node auto --rdzv-backend c10d a.py",
+            "submit -N 2:4 --time 2h a.py",
+        ),
+        (
+            "submit accelerate launch --num_machines 2 --num_processes 16 --mixed_precision bf16 a.py",
+            "submit --ranks-per-node 8 --framework accelerate -N 2"
+            " -e ACCELERATE_MIXED_PRECISION=bf16 a.py",
+        ),
+        (
+            "plan -H a,b deepspeed --num_gpus 4 --no_local_rank a.py",
+            "plan --framework deepspeed --ranks-per-node 4 --prepend PYTHONPATH=. -H a,b a.py",
+        ),
+        (
+            "mpirun -np 8 -H a:2,b:2 -oversubscribe -mca plm_rsh_args '-p 22 -q -o A=b' python a.py",
+            "run --mpi -n 8 -H a,b --ssh-port 22 --ssh-option A=b python a.py",
+        ),
+        (
+            "mpirun -n 4 --map-by ppr:2:socket:PE=3 --bind-to core --prefix /o a",
+            "run --mpi -n 4 --ranks-per-socket 2 --cpus-per-rank 3 --prepend PATH=/o/bin"
+            " --prepend LD_LIBRARY_PATH=/o/lib a",
+        ),
+    ],
+)
+def test_explain_prints_the_line_that_one_would_write(here, line, wanted):
+    assert explain(here, line)[0] == f"rankrun {wanted}"
+
+
 @pytest.mark.parametrize(
     ("line", "parts"),
     [
-        ("torchrun a.py -h", ["--engine local", "--ranks-per-node=1", "--label none -- a.py -h"]),
+        ("torchrun a.py -h", ["--engine local", "--ranks-per-node 1 a.py -h", "--label none"]),
         ("torchrun a.py -e key=a --sort-key b", ["a.py -e key=a --sort-key b"]),
         ("torchrun --nproc_per_node 2 --local-ranks-filter 1,2 a.py", ["--show-ranks 1 "]),
         ("torchrun --nnodes 2 --rdzv-conf timeout=9 a.py", ["--start-timeout 9"]),
-        ("torchrun --nproc_per_node gpu -t3 -m a", ["--accelerator gpu", "--label rank -m a"]),
-        ("torchrun -r 3 --shutdown-timeout 5 a", ["--show-ranks none --grace 5 -- python3 -u a"]),
+        ("torchrun --nproc_per_node gpu -t3 -m a", ["--accelerator gpu", "--label rank", "-m a"]),
+        ("torchrun -r 3 --shutdown-timeout 5 a", ["--show-ranks none --grace 5 python3 -u a"]),
         (
             "torchrun --nnodes 4 --node_rank 3 --master_addr n1 a.py",
-            ["--engine join --nodes=4 --node-rank=3", "--link-addr n1 --link-port 29500"],
+            ["--engine join -N 4 --node-rank 3", "--link-addr n1 --link-port 29500"],
         ),
         (
             "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint [::1]:9"
@@ -166,7 +339,7 @@ def test_workers_see_what_the_real_horovodrun_gives_them(here, options):
         ),
         (
             "horovodrun -np 4 -H a:2,b:2 -p 22 --mpi-args='-x A' a",
-            ["-n 4 -H a:2,b:2 --ssh-port 22", "--engine-arg=-x --engine-arg=A -- a"],
+            ["-n 4 -H a:2,b:2 --ssh-port 22", "--engine-arg=-x --engine-arg A a"],
         ),
         (
             "horovodrun -np 1 --config-file config.yaml a",
@@ -190,7 +363,7 @@ def test_explain_prints_the_native_command(here, line, parts):
     here.write("config.yaml", CONFIG)
     here.write("hostfile", "a slots=2\r\nb slots=4\r\n")
     here.write(".deepspeed_env", 'A="b c"\r\n\r\nHF_TOKEN=hush\r\nexport MY_KEY=$a\r\nP=/o:$P')
-    said = explain(here, line)
+    said = " ".join(explain(here, line))
     assert [part for part in parts if part not in said] == [], said
 
 
@@ -199,8 +372,18 @@ def test_explain_prints_the_native_command(here, line, parts):
     [
         ("torchrun --nnodes 4:1 a.py", "--nnodes '4:1': the fewest hosts, 4, are more"),
         ("torchrun --rdzv-backend etcd a.py", "--rdzv-backend etcd cannot be honoured"),
-        ("torchrun --logs_specs x a.py", "--logs-specs cannot be honoured"),
-        ("torchrun -r 0:1 a.py", "--redirects 0:1 cannot be honoured"),
+        ("torchrun --logs_specs x a.py", "--logs-specs x cannot be honoured"),
+        ("torchrun -r 0:4 a.py", "--redirects '0:4': expected"),
+        ("mpirun a", "needs -np"),
+        ("mpirun -np 1 a : -np 1 b", "a job file with roles"),
+        ("mpirun -np 1 -mca a", "-mca needs a name and a value"),
+        ("mpirun -np 1 --map-by dist a", "-map-by dist cannot be honoured"),
+        ("mpirun -np 1 -hetero a", "knows no option -hetero of mpirun"),
+        ("accelerate launch --tpu a.py", "neither TPUs nor SageMaker"),
+        ("accelerate launch --config_file hostfile a.py", "hostfile:1:1: expected settings"),
+        ("accelerate launch --num_machines 2 --num_processes 3 a.py", "shared evenly"),
+        ("accelerate launch --num_machines 2 a.py", "need --main_process_ip"),
+        ("submit deepspeed -H hostfile a.py", "where rankrun chooses the hosts"),
         ("torchrun a.py ${local_rank}", "cannot be honoured"),
         ("torchrun --nproc-per-node 0 a.py", "expected a whole number from 1"),
         ("torchrun --nproc-per-nod3 2 a.py", "did you mean --nproc-per-node?"),
@@ -241,7 +424,8 @@ def test_what_cannot_be_honoured_is_refused_by_name(here, line, words):
 def test_called_by_a_launchers_name_it_runs_what_it_explains(here):
     (here.directory / "deepspeed").symlink_to(here.binary)
     line = f"--num_gpus 2 --master_port {random.randrange(30000, 32700)} worker.py 'a b'"
-    native = explain(here, f"deepspeed {line}").removeprefix("rankrun ")
+    native, defaults = explain(here, f"deepspeed {line}")
+    native = native.replace("rankrun run", f"run {defaults}")
     env = {"PATH": "/usr/bin:/bin"}
     seen = observe(here, [here.directory / "deepspeed"], [line], OF_DEEPSPEED, env)
     assert seen == observe(here, [here.binary], [native], OF_DEEPSPEED, env)
@@ -266,3 +450,35 @@ def test_torchruns_line_trains_under_srun(remote):
     weights = re.findall(r"weights (\w+)", job.out)
     assert (len(weights), len(set(weights))) == (4, 1)
     job.wait_until_nothing_left()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("flags", ["--cpu", "--config_file config.yaml"])
+def test_accelerates_line_trains_one_model_on_two_hosts(remote, flags):
+    remote.write("config.yaml", "distributed_type: MULTI_CPU\nuse_cpu: true\n")
+    script = shutil.copy(SOURCES / "frameworks/with_accelerate.py", remote.directory)
+    launcher = ["accelerate", "launch", "--num_processes", 2, *flags.split(), script]
+    job = remote.run("-H", "node[1-2]", "--venv", TOOLS / "frameworks", *launcher)
+    results = re.findall(r"world (\d+) weights (\S+)", job.out)
+    assert results == [("2", results[0][1])] * 2
+
+
+def test_mpiruns_line_makes_one_world(here):
+    program = compile_allreduce(here, "openmpi4")
+    assert here.run("mpirun", "-np", 2, "--tag-output", program).lines == sums(2)
+
+
+def test_submit_queues_a_launchers_line(remote):
+    line = "submit --json torchrun --nnodes 2 --nproc-per-node 2 --master-addr gone --no-python"
+    queued = json.loads(remote.run(*line.split(), "sh", "-c", "echo $RANK/$WORLD_SIZE").out)
+    remote.run("wait", queued["run_dir"])
+    said = remote.run("logs", queued["run_dir"]).out
+    assert sorted(re.findall(r"\d/\d", said)) == ["0/4", "1/4", "2/4", "3/4"]
+
+
+def test_a_launchers_line_runs_on_the_hosts_that_rankrun_names(remote):
+    line = "-H node1,node2 --label rank torchrun --nproc-per-node 2 --master-addr gone --no-python"
+    job = remote.run(*line.split(), "sh", "-c", "echo $RANKRUN_HOST $WORLD_SIZE")
+    assert job.lines == ["[0] node1 4", "[1] node1 4", "[2] node2 4", "[3] node2 4"]
+    line = "mpiexec.hydra -hosts node1,node2 -genv A b -np 2 -ppn 1 sh -c"
+    assert remote.run(*line.split(), "echo $RANKRUN_HOST $A").lines == ["node1 b", "node2 b"]

@@ -50,16 +50,16 @@ def test_the_offered_line_makes_one_world(remote, launcher):
 
 
 def test_the_line_offered_for_mpirun_makes_one_world(here):
-    said = here.refuse("mpirun", "-np", 2, compile_allreduce(here, "openmpi4"))
+    said = here.refuse("nice", "mpirun", "-np", 2, compile_allreduce(here, "openmpi4"))
     assert paste(here, said).wait().lines == sums(2)
 
 
 @pytest.mark.parametrize("verb", ["plan", "submit", "bench", "submit bench"])
 def test_every_command_that_runs_a_job_refuses(here, verb):
     said = here.refuse(
-        *verb.split(), "-e", "HF_TOKEN=hunter22", "-m", "torch.distributed.run", "t.py"
+        *verb.split(), "-n", 2, "-e", "HF_TOKEN=hunter22", "-m", "torch.distributed.run", "t.py"
     )
-    assert f"  rankrun {verb} -e HF_TOKEN t.py\n" in said
+    assert f"  rankrun {verb} -n 2 -e HF_TOKEN t.py\n" in said
     assert "hunter22" not in said
 
 
@@ -79,7 +79,7 @@ def test_a_role_is_offered_keys_that_work(here):
     [("HF_HOME", "."), ("XDG_CACHE_HOME", "huggingface"), ("HOME", ".cache/huggingface")],
 )
 def test_accelerate_stays_where_it_has_saved_settings(here, variable, below):
-    line, env = ["accelerate", "launch", "train.py"], {variable: str(here.directory)}
+    line, env = ["-n", 2, "accelerate", "launch", "train.py"], {variable: str(here.directory)}
     assert "--framework accelerate train.py" in here.refuse(*line, env=env)
     settings = here.directory / below / "accelerate/default_config.yaml"
     settings.parent.mkdir(parents=True)
@@ -187,7 +187,7 @@ def test_the_line_offered_for_accelerate_trains_one_model(remote, flags):
         "compute_environment: LOCAL_MACHINE\ndistributed_type: MULTI_CPU\nuse_cpu: true\n",
     )
     script = shutil.copy(SOURCES / "frameworks/with_accelerate.py", remote.directory)
-    launcher = ["accelerate", "launch", "--num_processes", 2, *flags.split(), script]
+    launcher = ["nice", "accelerate", "launch", "--num_processes", 2, *flags.split(), script]
     said = remote.refuse("-H", "node[1-2]", "--venv", TOOLS / "frameworks", *launcher)
     results = re.findall(r"world (\d+) weights (\S+)", paste(remote, said).wait().out)
     assert results == [("2", results[0][1])] * 2

@@ -273,6 +273,9 @@ struct pmi_fds pmi_stubs_take_fds(struct pmi_stubs *stubs, const struct exec_env
         if (!env_get(&start->env, handoff->env.items[i]) &&
             is_pmi_variable(stubs, exec_env, handoff->env.items[i]))
             strv_add(&start->env, handoff->env.items[i]);
+    /* DeepSpeed asserts that the two agree, and --isolate-devices changes LOCAL_RANK. */
+    if (env_get(&start->env, "OMPI_COMM_WORLD_LOCAL_RANK") && env_get(&start->env, "LOCAL_RANK"))
+        env_set(&start->env, "OMPI_COMM_WORLD_LOCAL_RANK", env_get(&start->env, "LOCAL_RANK"));
     bool inherits_cpus = exec_env->config->inherits_cpus && start->cpus.count == 0;
     for (size_t i = 0; inherits_cpus && i < handoff->cpus.count; i++)
         numbers_add(&start->cpus, handoff->cpus.items[i]);

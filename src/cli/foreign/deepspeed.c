@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define NOT_ELASTIC "a job's size never changes here; use rankrun's --restarts"
+#define NOT_ELASTIC "give rankrun's --nodes MIN:MAX and --restarts before the launcher's name"
 #define USUAL_HOSTFILE "/job/hostfile"
 
 enum { LARGEST_ENV_FILE = 1 << 20 };
@@ -218,13 +218,30 @@ static int add_cluster(struct translation *translation, const struct strv *entri
     return add_multi_node_settings(translation);
 }
 
+static int add_to_chosen_hosts(struct translation *translation, struct deepspeed_choice choice)
+{
+    if (*choice.include || *choice.exclude || translation_get(translation, "hostfile"))
+        return fail(translation->err,
+                    "--hostfile, --include and --exclude cannot be honoured where rankrun chooses "
+                    "the hosts; give --num_nodes and --num_gpus");
+    if (choice.most_hosts)
+        translation_add_nodes(translation, 0, choice.most_hosts);
+    if (choice.slots)
+        strv_printf(&translation->words, "--ranks-per-node=%u", choice.slots);
+    return add_multi_node_settings(translation);
+}
+
 static int add_hosts(struct translation *translation)
 {
     struct deepspeed_choice choice;
     struct hosts hosts = {0};
     struct strv entries = {0};
     char *devices = NULL;
-    int result = read_choice(translation, &choice) < 0 ? -1 : read_hosts(translation, &hosts);
+    if (read_choice(translation, &choice) < 0)
+        return -1;
+    if (translation->chooses_hosts)
+        return add_to_chosen_hosts(translation, choice);
+    int result = read_hosts(translation, &hosts);
     if (result == 0 && hosts.count == 0) {
         result = add_this_machine(translation, choice);
         if (result == 0 && translation_get(translation, "force_multi"))
@@ -249,32 +266,26 @@ static int add_program(struct translation *translation)
 {
     bool is_module = translation_get(translation, "module") != NULL;
     bool is_python = !translation_get(translation, "no_python");
-    const struct strv *operands = &translation->operands;
-    bool passes_rank = !translation_get(translation, "no_local_rank");
-    if (!passes_rank || is_module || operands->count == 0 ||
-        is_python == text_ends_with(operands->items[0], ".py")) {
-        if (passes_rank)
-            strv_add(&translation->words, "--local-rank-arg");
-        return translation_add_program(translation, is_module, is_python);
-    }
-    /* rankrun would take the interpreter for the program, and put the argument after that. */
-    strv_add_each(&translation->words, "--", "sh", "-c");
-    strv_printf(&translation->words, "exec %s\"$0\" --local_rank=$LOCAL_RANK \"$@\"",
-                is_python ? "python3 -u " : "");
-    strv_add_all(&translation->words, operands);
-    return 0;
+    return translation_get(translation, "no_local_rank")
+               ? translation_add_program(translation, is_module, is_python)
+               : translation_add_ranked_program(translation, "--local_rank", is_module, is_python);
 }
 
 static int translate(struct translation *translation)
 {
     const char *level = env_text(&translation->settings, "log_level");
-    env_offer(&translation->settings, "master_port", "29500");
-    strv_add_each(&translation->words, "--overcommit", "--framework", "deepspeed", "--label",
-                  "none");
-    translation_add(translation, "--bind",
-                    translation_get(translation, "bind_cores_to_rank") ? "cores" : "none");
-    translation_pass(translation, "master_port", "--master-port");
-    translation_pass(translation, "master_addr", "--master-addr");
+    translation_add(translation, "--framework", "deepspeed");
+    translation_add_default(translation, "--overcommit", NULL);
+    translation_add_default(translation, "--label", "none");
+    if (translation_get(translation, "bind_cores_to_rank"))
+        translation_add(translation, "--bind", "cores");
+    else
+        translation_add_default(translation, "--bind", "none");
+    if (!translation->chooses_hosts) {
+        env_offer(&translation->settings, "master_port", "29500");
+        translation_pass(translation, "master_port", "--master-port");
+        translation_pass(translation, "master_addr", "--master-addr");
+    }
     if (!text_equal(translation_get(translation, "enable_each_rank_log"), "None")) /* its default */
         translation_pass_log_directory(translation, "enable_each_rank_log");
     if (translation_get(translation, "quiet") || strcasecmp(level, "error") == 0 ||
@@ -283,4 +294,8 @@ static int translate(struct translation *translation)
     return add_hosts(translation) < 0 ? -1 : add_program(translation);
 }
 
-const struct dialect dialect_deepspeed = {"deepspeed", flags, NULL, translate};
+const struct dialect dialect_deepspeed = {.name = "deepspeed",
+                                          .programs = "deepspeed",
+                                          .modules = "deepspeed.launcher.runner",
+                                          .flags = flags,
+                                          .translate = translate};

@@ -1,7 +1,9 @@
 #include "cli/foreign/dialect.h"
 
 #include "base/env.h"
+#include "base/file.h"
 #include "base/text.h"
+#include "job/launchers/wrappers.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -10,14 +12,41 @@
 static const struct foreign_flag common_flags[] = {
     {"-h --help", .fixed = "1"}, {"--explain", .fixed = "1"}, {0}};
 
-const struct dialect *dialect_find(const char *name)
+static const struct dialect *find_named(const char *name, bool is_module)
 {
-    static const struct dialect *const dialects[] = {&dialect_torchrun, &dialect_horovodrun,
-                                                     &dialect_deepspeed};
-    for (size_t i = 0; i < COUNT_OF(dialects); i++)
-        if (text_equal(name, dialects[i]->name))
+    static const struct dialect *const dialects[] = {&dialect_torchrun,   &dialect_torch_launch,
+                                                     &dialect_accelerate, &dialect_horovodrun,
+                                                     &dialect_deepspeed,  &dialect_mpirun};
+    for (size_t i = 0; i < COUNT_OF(dialects) && *name; i++)
+        if (wrappers_lists(is_module ? dialects[i]->modules : dialects[i]->programs, name,
+                           strlen(name)))
             return dialects[i];
     return NULL;
+}
+
+const struct dialect *dialect_find(const char *name)
+{
+    return find_named(name, false);
+}
+
+struct foreign_line dialect_find_line(char **words)
+{
+    struct foreign_line line = {0};
+    if (*words && text_starts_with(path_last_name(*words), "python")) {
+        line.python = *words++;
+        words += text_equal(*words, "-u");
+    }
+    bool is_module = text_equal(*words, "-m");
+    words += is_module;
+    if (!*words || (line.python && !is_module))
+        return line;
+    line.path = is_module ? NULL : *words;
+    line.dialect = find_named(path_last_name(*words), is_module);
+    line.words = words + 1;
+    const char *subcommand = line.dialect ? line.dialect->subcommand : NULL;
+    if (subcommand && !text_ends_with(*words, subcommand) && !text_equal(*line.words++, subcommand))
+        line.dialect = NULL;
+    return line;
 }
 
 static const char *long_name(const struct foreign_flag *flag)
@@ -26,7 +55,7 @@ static const char *long_name(const struct foreign_flag *flag)
     return space ? space + 1 : flag->names;
 }
 
-static const char *key_of(const struct foreign_flag *flag)
+const char *dialect_flag_key(const struct foreign_flag *flag)
 {
     return flag->key ? flag->key : long_name(flag) + strspn(long_name(flag), "-");
 }
@@ -64,6 +93,13 @@ static const struct foreign_flag *find_flag(const struct dialect *dialect, const
     for (const struct foreign_flag *flag = common_flags; flag->names; flag++)
         if (measure_fit(flag, word, length) == FIT_WHOLE)
             return flag;
+    for (const struct foreign_flag *flag = dialect->more_flags; flag && flag->names; flag++)
+        if (measure_fit(flag, word, length) == FIT_WHOLE)
+            return flag;
+    if (dialect->has_one_dash && word[1] == '-' && length > 2 && word[2] != '-') {
+        word++;
+        length--;
+    }
     for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++) {
         enum fit fit = measure_fit(flag, word, length);
         if (fit != FIT_NONE) {
@@ -87,9 +123,9 @@ static int refuse_unknown(const struct dialect *dialect, const char *word, struc
                   suggestion.best);
     else
         error_set(err,
-                  "%s has no option %s; for rankrun's own, add them to the command that "
-                  "--explain prints",
-                  dialect->name, typed);
+                  "rankrun knows no option %s of %s; --help after that name lists them, and "
+                  "rankrun's own options go before the name",
+                  typed, dialect->name);
     free(typed);
     return -1;
 }
@@ -115,23 +151,46 @@ static int store(const struct foreign_flag *flag, const char *source, const char
     if (flag->choices && !is_among(value, flag->choices))
         return fail(translation->err, "%s %.80s cannot be honoured: give one of: %s", source, value,
                     flag->choices);
-    const char *earlier = flag->accumulates ? env_get(&translation->settings, key_of(flag)) : NULL;
+    if (flag->repeats) {
+        strv_printf(&translation->settings, "%s=%s", dialect_flag_key(flag), value);
+        return 0;
+    }
+    const char *earlier =
+        flag->accumulates ? env_get(&translation->settings, dialect_flag_key(flag)) : NULL;
     char *whole = earlier ? str_format("%s,%s", earlier, value) : str_copy(value);
-    env_set(&translation->settings, key_of(flag), whole);
+    env_set(&translation->settings, dialect_flag_key(flag), whole);
     free(whole);
     return 0;
+}
+
+/* The entry is NAME, NAME=VALUE, or for a pair NAME with the VALUE in the next word. */
+static int read_entry(const struct foreign_flag *flag, char *entry, char *const **words,
+                      struct translation *translation)
+{
+    char *equals = strchr(entry, '=');
+    char *value = equals ? equals + 1 : flag->takes_pair ? **words : NULL;
+    if (flag->takes_pair && !value)
+        return fail(translation->err, "%s needs a name and a value", long_name(flag));
+    *words += value && !equals;
+    char *whole = value && !equals ? str_format("%s=%s", entry, value) : str_copy(entry);
+    int result = store(flag, long_name(flag), whole, translation);
+    if (value)
+        memset(value, '*', strlen(value));
+    free(whole);
+    return result;
 }
 
 /* Advances *words past the flag and its value. */
 static int read_flag(const struct dialect *dialect, char *const **words,
                      struct translation *translation)
 {
-    const char *word = *(*words)++;
+    char *word = *(*words)++;
     size_t length = env_name_length(word);
-    const char *value = word[length] ? word + length + 1 : NULL;
+    char *value = word[length] ? word + length + 1 : NULL;
     const struct foreign_flag *rival = NULL;
     const struct foreign_flag *flag = find_flag(dialect, word, length, &rival);
-    if (!flag && word[1] != '-' && (flag = find_flag(dialect, word, 2, &rival))) /* as in -t3 */
+    if (!flag && word[1] != '-' && !dialect->has_one_dash &&
+        (flag = find_flag(dialect, word, 2, &rival))) /* as in -t3 */
         value = word + 2;
     if (!flag)
         return refuse_unknown(dialect, word, translation->err);
@@ -144,12 +203,14 @@ static int read_flag(const struct dialect *dialect, char *const **words,
         return fail(translation->err, "%s takes no value", long_name(flag));
     if (!value && (!**words || (text_starts_with(**words, "--") && !strchr(**words, ' '))))
         return fail(translation->err, "%s needs a value", long_name(flag));
-    return store(flag, long_name(flag), value ? value : *(*words)++, translation);
+    value = value ? value : *(*words)++;
+    return flag->repeats ? read_entry(flag, value, words, translation)
+                         : store(flag, long_name(flag), value, translation);
 }
 
-static char *name_variable(const struct dialect *dialect, const struct foreign_flag *flag)
+char *dialect_name_variable(const char *prefix, const struct foreign_flag *flag)
 {
-    char *name = str_format("%s%s", dialect->variable_prefix, key_of(flag));
+    char *name = str_format("%s%s", prefix, dialect_flag_key(flag));
     for (char *at = name; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
     return name;
@@ -159,7 +220,7 @@ static int read_variables(const struct dialect *dialect, struct translation *tra
 {
     int result = 0;
     for (const struct foreign_flag *flag = dialect->flags; flag->names && result == 0; flag++) {
-        char *name = name_variable(dialect, flag);
+        char *name = dialect_name_variable(dialect->variable_prefix, flag);
         const char *value = env_text(translation->env, name);
         if (*value && !(flag->fixed && text_equal(value, "0")))
             result = store(flag, name, flag->fixed ? flag->fixed : value, translation);

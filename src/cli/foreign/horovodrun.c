@@ -56,8 +56,7 @@ static const struct foreign_flag flags[] = {
     {"--no-log-hide-timestamp --log-with-timestamp", .fixed = "1"},
     {"--log-hide-timestamp --log-without-timestamp", .key = "log-with-timestamp", .fixed = "0"},
     {"--jsrun", .refusal = "rankrun does not launch through jsrun; use --mpi"},
-    {"-prefix-timestamp --prefix-output-with-timestamp",
-     .refusal = "lines are labelled only by rank; pipe them through ts"},
+    {"-prefix-timestamp --prefix-output-with-timestamp", .fixed = "1"},
     {"-cb --check-build",
      .refusal = "ask Horovod itself, with 'python -m horovod.runner.launch -cb'"},
     {"-v --version", .refusal = "ask Horovod itself, or run 'rankrun version'"},
@@ -184,7 +183,7 @@ static int add_hosts(struct translation *translation)
     translation_pass(translation, "hosts", "-H");
     translation_pass(translation, "hostfile", "--hostfile");
     if (!translation_get(translation, "hosts") && !translation_get(translation, "hostfile") &&
-        !env_get(translation->env, "LSB_JOBID"))
+        !translation->chooses_hosts && !env_get(translation->env, "LSB_JOBID"))
         translation_add(translation, "-H", "localhost");
     translation_pass(translation, "ssh-port", "--ssh-port");
     if (identity)
@@ -206,16 +205,24 @@ static int translate(struct translation *translation)
                     "--%.80s cannot be honoured: rankrun joins Horovod's ranks "
                     "through MPI; use --mpi",
                     controller);
-    strv_add_each(&translation->words, "--mpi", "--overcommit", "--accelerator", "none", "--bind",
-                  "none");
+    strv_add(&translation->words, "--mpi");
+    translation_add_default(translation, "--overcommit", NULL);
+    translation_add_default(translation, "--accelerator", "none");
+    translation_add_default(translation, "--bind", "none");
     if (add_hosts(translation) < 0 || add_knobs(translation) < 0 ||
         translation_pass_words(translation, "binding-args") < 0 ||
         translation_pass_words(translation, "mpi-args") < 0)
         return -1;
     translation_pass_log_directory(translation, "output-filename");
+    if (translation_get(translation, "prefix-output-with-timestamp"))
+        strv_add(&translation->words, "--timestamps");
     if (translation_get(translation, "verbose"))
         strv_add(&translation->words, "-v");
     return translation_add_program(translation, false, false);
 }
 
-const struct dialect dialect_horovodrun = {"horovodrun", flags, NULL, translate};
+const struct dialect dialect_horovodrun = {.name = "horovodrun",
+                                           .programs = "horovodrun",
+                                           .modules = "horovod.runner.launch",
+                                           .flags = flags,
+                                           .translate = translate};

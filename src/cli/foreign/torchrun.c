@@ -1,13 +1,17 @@
-/* torchrun's flags, as of PyTorch 2.13. */
+/* The flags of torchrun and of torch.distributed.launch, as of PyTorch 2.13. */
+#include "cli/foreign/torchrun.h"
+
 #include "base/address.h"
 #include "base/duration.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "cli/foreign/torchrun_output.h"
 #include "cli/foreign/translation.h"
 #include "job/node_range.h"
 
+#include <glob.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -42,7 +46,9 @@ static const struct foreign_flag flags[] = {
     {.names = "--signals-to-handle"},
     {.names = "--shutdown-timeout"},
     {"--virtual-local-rank", .fixed = "1"},
-    {"--logs-specs", .refusal = "rankrun has one layout of logs; give --log-dir for their place"},
+    {"--logs-specs", .choices = "default"},
+    {"--log-line-prefix-template", .may_be_empty = true},
+    {.names = "--exit-barrier-timeout"}, /* every host stays until the job has ended */
     {"--duplicate-stdout-filters", .refusal = NO_FILTERS},
     {"--duplicate-stderr-filters", .refusal = NO_FILTERS},
     {0},
@@ -93,7 +99,11 @@ static int count_ranks(const struct translation *translation, uint32_t *ranks)
     const char *stated = env_text(&translation->settings, "nproc-per-node");
     if (text_equal(stated, "xpu"))
         return refuse(translation, "nproc-per-node", "rankrun cannot count those; give a number");
-    if (text_equal(stated, "gpu") || (text_equal(stated, "auto") && has_gpus(translation->env)))
+    if (text_equal(stated, "cpu") && translation->chooses_hosts)
+        return refuse(translation, "nproc-per-node",
+                      "this machine's cores may not be the hosts'; give a number");
+    if (text_equal(stated, "gpu") ||
+        (text_equal(stated, "auto") && (translation->chooses_hosts || has_gpus(translation->env))))
         *ranks = 0;
     else if (text_equal(stated, "auto") || text_equal(stated, "cpu"))
         *ranks = count_cpus();
@@ -114,15 +124,19 @@ static int add_placement(struct translation *translation)
         return refuse(translation, "numa-binding", "rankrun binds as node or exclusive does");
     if (ranks)
         strv_printf(&translation->words, "--ranks-per-node=%u", ranks);
-    if (ranks == 0 || !(binding || isolates))
-        translation_add(translation, "--accelerator", ranks ? "none" : "gpu");
+    if (text_equal(translation_get(translation, "nproc-per-node"), "gpu"))
+        translation_add(translation, "--accelerator", "gpu");
+    else if (ranks && !binding && !isolates)
+        translation_add_default(translation, "--accelerator", "none");
     if (isolates)
         strv_add(&translation->words, "--isolate-devices");
-    if (!text_equal(binding, "node"))
-        translation_add(translation, "--bind", binding ? "cores" : "none");
+    if (text_equal(binding, "exclusive"))
+        translation_add(translation, "--bind", "cores");
+    else if (!binding)
+        translation_add_default(translation, "--bind", "none");
     if (!env_get(translation->env, "OMP_NUM_THREADS"))
-        translation_add(translation, ranks == 1 ? "--unset" : "-e",
-                        ranks == 1 ? "OMP_NUM_THREADS" : "OMP_NUM_THREADS=1");
+        translation_add_default(translation, ranks == 1 ? "--unset" : "-e",
+                                ranks == 1 ? "OMP_NUM_THREADS" : "OMP_NUM_THREADS=1");
     return 0;
 }
 
@@ -213,7 +227,15 @@ static int add_nodes(struct translation *translation)
     if (count_nodes(translation, is_static, &fewest, &nodes) < 0 ||
         translation_get_number(translation, "node-rank", 0, &node_rank) < 0)
         return -1;
-    translation_add(translation, "--engine", nodes > 1 ? "join" : "local");
+    if (translation->chooses_hosts) {
+        translation_add_nodes(translation, fewest, nodes);
+        translation_pass(translation, "rdzv-id", "--job-id");
+        return 0;
+    }
+    /* Outside an allocation, this machine is rankrun's only host anyway. */
+    (nodes > 1 || translation_is_allocated(translation)
+         ? translation_add
+         : translation_add_default)(translation, "--engine", nodes > 1 ? "join" : "local");
     if (translation_get(translation, "standalone"))
         return 0;
     if (!is_static && !is_absent_or(translation, "rdzv-backend", "c10d"))
@@ -232,48 +254,8 @@ static int add_nodes(struct translation *translation)
     if (nodes > 1 && is_static)
         strv_printf(&translation->words, "--node-rank=%u", node_rank);
     const char *id = translation_get(translation, "rdzv-id");
-    translation_add(translation, "--job-id", id ? id : "none");
+    (id ? translation_add : translation_add_default)(translation, "--job-id", id ? id : "none");
     return add_meeting_place(translation, is_static, nodes > 1);
-}
-
-/* torchrun passes over numbers beyond its ranks. The caller frees it. */
-static char *narrow_filter(const struct translation *translation, const char *filter)
-{
-    uint32_t ranks = 1;
-    struct strv all = {0};
-    struct strv kept = {0};
-    count_ranks(translation, &ranks);
-    strv_add_split(&all, filter, ',');
-    for (size_t i = 0; i < all.count; i++)
-        if (ranks == 0 || strtoul(all.items[i], NULL, 10) < ranks)
-            strv_add(&kept, all.items[i]);
-    char *narrowed = kept.count ? strv_join(&kept, ",") : str_copy("none");
-    strv_free(&kept);
-    strv_free(&all);
-    return narrowed;
-}
-
-/* The logs always have everything, so these only say what the console shows. */
-static int add_output(struct translation *translation)
-{
-    uint32_t redirected = 0;
-    uint32_t teed = 0;
-    const char *filter = translation_get(translation, "local-ranks-filter");
-    if (translation_get_number(translation, "tee", 0, &teed) < 0 || teed > 3)
-        return refuse(translation, "tee",
-                      "give 0, 1, 2 or 3 for all ranks, and --local-ranks-filter");
-    bool is_number = translation_get_number(translation, "redirects", 0, &redirected) == 0;
-    uint32_t hidden = redirected & ~teed;
-    if (!is_number || (hidden != 0 && hidden != 3))
-        return refuse(translation, "redirects",
-                      "a rank's streams are both shown or both hidden; "
-                      "give 0 or 3, and --local-ranks-filter");
-    translation_add(translation, "--label", teed ? "rank" : "none");
-    char *shown = filter ? narrow_filter(translation, filter) : NULL;
-    translation_derive(translation, "local-ranks-filter", "--show-ranks", hidden ? "none" : shown);
-    free(shown);
-    translation_pass_log_directory(translation, "log-dir");
-    return 0;
 }
 
 static int add_supervision(struct translation *translation)
@@ -296,31 +278,91 @@ static int add_supervision(struct translation *translation)
     return 0;
 }
 
-static int add_program(struct translation *translation)
+int torchrun_add_job(struct translation *translation)
+{
+    uint32_t ranks = 1;
+    return add_nodes(translation) < 0 || count_ranks(translation, &ranks) < 0 ||
+                   torchrun_output_add(translation, ranks) < 0
+               ? -1
+               : add_supervision(translation);
+}
+
+/* `local_rank_flag` is NULL if the program gets no such argument. */
+static int translate_with(struct translation *translation, const char *local_rank_flag)
 {
     const char *python = env_text(translation->env, "PYTHON_EXEC");
     bool is_module = translation_get(translation, "module") != NULL;
     bool is_python =
         !translation_get(translation, "no-python") || translation_get(translation, "run-path");
+    if (add_placement(translation) < 0 || torchrun_add_job(translation) < 0)
+        return -1;
     for (size_t i = 0; i < translation->operands.count; i++)
         if (strstr(translation->operands.items[i], "${local_rank}"))
             return fail(translation->err, "${local_rank} in an argument cannot be honoured: read "
                                           "LOCAL_RANK in the program, or use a job file");
-    if (!*python || !is_python || translation->operands.count == 0)
-        return translation_add_program(translation, is_module, is_python);
-    strv_add_each(&translation->words, "--", python, "-u");
-    if (is_module)
-        strv_add(&translation->words, "-m");
-    strv_add_all(&translation->words, &translation->operands);
-    return 0;
+    translation->python = *python ? python : translation->python;
+    return local_rank_flag
+               ? translation_add_ranked_program(translation, local_rank_flag, is_module, is_python)
+               : translation_add_program(translation, is_module, is_python);
 }
 
 static int translate(struct translation *translation)
 {
-    return add_nodes(translation) < 0 || add_placement(translation) < 0 ||
-                   add_output(translation) < 0 || add_supervision(translation) < 0
-               ? -1
-               : add_program(translation);
+    return translate_with(translation, NULL);
 }
 
-const struct dialect dialect_torchrun = {"torchrun", flags, "PET_", translate};
+/* The first digit of the version of the PyTorch that is installed with this Python, or else 0. */
+static char find_pytorch_beside(const char *python)
+{
+    char *bin = path_directory(python);
+    char *pattern = str_format("%s../lib/python3*/*-packages/torch-[0-9]*-info", bin);
+    glob_t found = {0};
+    char digit = '\0';
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
+        digit = path_last_name(found.gl_pathv[0])[strlen("torch-")];
+    globfree(&found);
+    free(pattern);
+    free(bin);
+    return digit;
+}
+
+/* An environment without a PyTorch of its own may use that of the Python that it links to. */
+static bool has_pytorch_1(const struct translation *translation)
+{
+    const char *venv = env_get(&translation->own, "--venv");
+    const char *name = translation->python ? translation->python : "python3";
+    char *python = strchr(name, '/') ? str_copy(name)
+                   : venv            ? path_join(venv, "bin/python")
+                                     : env_find_program(translation->env, name);
+    char *linked = python ? realpath(python, NULL) : NULL;
+    bool has = linked && find_pytorch_beside(find_pytorch_beside(python) ? python : linked) == '1';
+    free(linked);
+    free(python);
+    return has;
+}
+
+/* PyTorch 2.0 changed the spelling of the argument, and programs know only their own PyTorch's. */
+static int translate_launch(struct translation *translation)
+{
+    if (translation_get(translation, "use-env"))
+        return translate(translation);
+    return translate_with(translation,
+                          has_pytorch_1(translation) ? "--local_rank" : "--local-rank");
+}
+
+const struct dialect dialect_torchrun = {.name = "torchrun",
+                                         .programs = "torchrun",
+                                         .modules = "torch.distributed.run",
+                                         .flags = flags,
+                                         .variable_prefix = "PET_",
+                                         .translate = translate};
+
+static const struct foreign_flag launch_flags[] = {{"--use-env", .fixed = "1"}, {0}};
+
+const struct dialect dialect_torch_launch = {.name = "python -m torch.distributed.launch",
+                                             .programs = "",
+                                             .modules = "torch.distributed.launch",
+                                             .flags = flags,
+                                             .more_flags = launch_flags,
+                                             .variable_prefix = "PET_",
+                                             .translate = translate_launch};

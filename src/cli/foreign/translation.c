@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "job/allocation.h"
 #include "job/options.h"
 #include "store/run_dir.h"
 
@@ -29,6 +30,48 @@ void translation_add(struct translation *translation, const char *option, const 
         strv_printf(&translation->words, "%s=%s", option, value);
     else if (value)
         strv_add_each(&translation->words, option, value);
+}
+
+static bool has_own(const struct translation *translation, const char *const *names)
+{
+    for (size_t i = 0; i < translation->own.count; i++)
+        if (env_name_matches(translation->own.items[i], names))
+            return true;
+    return false;
+}
+
+void translation_add_default(struct translation *translation, const char *option, const char *value)
+{
+    static const char *const settled_by[][6] = {
+        {"--accelerator", "--devices", "--devices-per-rank", "--isolate-devices", "--site"},
+        {"--bind", "--cpus-per-rank", "--site"},
+        {"OMP_NUM_THREADS", "--threads", "--cpus-per-rank", "--setup", "--site"}};
+    for (size_t i = 0; i < COUNT_OF(settled_by); i++)
+        if ((text_equal(option, settled_by[i][0]) ||
+             (value && text_starts_with(value, settled_by[i][0]))) &&
+            has_own(translation, settled_by[i]))
+            return;
+    strv_printf(&translation->defaults, "%s%s%s", option, value ? "=" : "", value ? value : "");
+}
+
+bool translation_chooses_nodes(const struct translation *translation)
+{
+    return has_own(translation, (const char *const[]){"-N", "-H", "--hostfile", NULL});
+}
+
+bool translation_is_allocated(const struct translation *translation)
+{
+    return allocation_scheduler(translation->env) != SCHEDULER_NONE;
+}
+
+void translation_add_nodes(struct translation *translation, uint32_t fewest, uint32_t most)
+{
+    if (env_get(&translation->own, "-N") || (most == 1 && translation_chooses_nodes(translation)))
+        return;
+    if (fewest)
+        strv_printf(&translation->words, "--nodes=%u:%u", fewest, most);
+    else
+        strv_printf(&translation->words, "--nodes=%u", most);
 }
 
 static bool is_spelt(const struct option *option, const char *word)
@@ -101,13 +144,39 @@ int translation_add_program(struct translation *translation, bool is_module, boo
         return fail(translation->err, "no program to run; name one after the options");
     if (is_module && !is_python)
         return fail(translation->err, "a module needs Python; drop one of the two options");
+    struct strv *program = &translation->program;
     bool looks_python = text_ends_with(operands->items[0], ".py");
-    strv_add(&translation->words, is_module ? "-m" : "--");
-    if (is_python && !is_module && !looks_python)
-        strv_add_each(&translation->words, "python3", "-u");
+    if (is_python && (translation->python || !(is_module || looks_python)))
+        strv_add_each(program, "--", translation->python ? translation->python : "python3", "-u");
+    if (is_module || program->count == 0)
+        strv_add(program, is_module ? "-m" : "--");
     if (!is_python && looks_python) /* its own #! line is to count */
-        strv_add_each(&translation->words, "sh", "-c", "exec \"$0\" \"$@\"");
-    strv_add_all(&translation->words, operands);
+        strv_add_each(program, "sh", "-c", "exec \"$0\" \"$@\"");
+    strv_add_all(program, operands);
+    return 0;
+}
+
+int translation_add_ranked_program(struct translation *translation, const char *flag,
+                                   bool is_module, bool is_python)
+{
+    const struct strv *operands = &translation->operands;
+    /* --local-rank-arg puts its argument after the first word, which must not be an interpreter. */
+    if (operands->count == 0 || (is_module && !is_python) ||
+        (text_equal(flag, "--local_rank") && !(is_python && translation->python) &&
+         (is_module || is_python == text_ends_with(operands->items[0], ".py")))) {
+        strv_add(&translation->words, "--local-rank-arg");
+        return translation_add_program(translation, is_module, is_python);
+    }
+    struct buffer line = {0};
+    buffer_add_text(&line, "exec ");
+    if (is_python) {
+        text_add_quoted(&line, translation->python ? translation->python : "python3");
+        buffer_add_text(&line, is_module ? " -u -m " : " -u ");
+    }
+    buffer_printf(&line, "\"$0\" %s=$LOCAL_RANK \"$@\"", flag);
+    strv_add_each(&translation->program, "--", "sh", "-c");
+    strv_add_owned(&translation->program, buffer_take(&line));
+    strv_add_all(&translation->program, operands);
     return 0;
 }
 
@@ -116,4 +185,7 @@ void translation_free(struct translation *translation)
     strv_free(&translation->settings);
     strv_free(&translation->operands);
     strv_free(&translation->words);
+    strv_free(&translation->own);
+    strv_free(&translation->defaults);
+    strv_free(&translation->program);
 }

@@ -10,7 +10,17 @@ int translation_get_number(const struct translation *translation, const char *ke
                            uint32_t *number);
 /* Adds an option of rankrun's with its value, unless that is NULL. */
 void translation_add(struct translation *translation, const char *option, const char *value);
-/* The same with a value that comes of a setting. If the option refuses it, the error names that. */
+/* Adds an option that only copies the launcher's default, unless one of rankrun's own options
+ * settles the matter. `value` is NULL for an option that takes none. */
+void translation_add_default(struct translation *translation, const char *option,
+                             const char *value);
+/* Whether rankrun's own options say how many hosts there are, or which. */
+bool translation_chooses_nodes(const struct translation *translation);
+bool translation_is_allocated(const struct translation *translation);
+/* Where rankrun chooses the hosts: asks for so many, unless its own options say otherwise. */
+void translation_add_nodes(struct translation *translation, uint32_t fewest, uint32_t most);
+/* As translation_add, with a value that comes of a setting. If the option refuses it, the error
+ * names that. */
 void translation_derive(struct translation *translation, const char *key, const char *option,
                         const char *value);
 /* The same with the setting's own value. */
@@ -19,6 +29,9 @@ void translation_pass(struct translation *translation, const char *key, const ch
 int translation_pass_words(struct translation *translation, const char *key);
 /* Makes the run's directory a new one within the setting's. */
 void translation_pass_log_directory(struct translation *translation, const char *key);
-/* Ends the words with the operands, as a Python script or module or as they are. */
+/* Makes the operands the program, as a Python script or module or as they are. */
 int translation_add_program(struct translation *translation, bool is_module, bool is_python);
+/* The same with an argument such as --local_rank=N before the program's own. */
+int translation_add_ranked_program(struct translation *translation, const char *flag,
+                                   bool is_module, bool is_python);
 void translation_free(struct translation *translation);

@@ -1,5 +1,6 @@
 #include "control/peer/agent_proxy.h"
 
+#include "base/env.h"
 #include "base/socket.h"
 #include "base/text.h"
 #include "engine/link_process.h"
@@ -47,6 +48,8 @@ static void on_controller_message(void *context, struct message *message)
     if (message->type == MSG_START && !message->start.names_program) {
         proxy->has_ranks = true;
         job_add_arguments(proxy->job, &message->start.argv);
+        env_set(&message->start.env, "ROLE_NAME",
+                proxy->job->role_name ? proxy->job->role_name : "default");
         local_echo_add_rank(proxy->echo, message->start.rank);
     }
     /* --master-addr is often the name that has led to the first host already. */

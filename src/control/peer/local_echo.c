@@ -69,8 +69,7 @@ void local_echo_write(struct local_echo *echo, const struct output *output)
     if (local == echo->ranks.count || !echo->shown[local])
         return;
     for (size_t stream = 0; stream < STREAM_COUNT && !echo->is_labelled; stream++)
-        display_label_numbers(echo->displays[stream], echo->job->label, hostname_own(),
-                              &echo->ranks);
+        display_label_numbers(echo->displays[stream], echo->job, hostname_own(), &echo->ranks);
     echo->is_labelled = true;
     display_write(display, &(struct output){local, output->stream, output->bytes});
 }

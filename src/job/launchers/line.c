@@ -144,7 +144,7 @@ static bool read_own_verb(const char *verb, struct launcher_line *line)
     static const char others[] =
         "plan submit trust sync check exec ps logs stop wait rerun prune bench report "
         "completion schema help version agent";
-    if (wrappers_lists("torchrun horovodrun deepspeed", verb, strlen(verb)))
+    if (wrappers_lists("torchrun horovodrun deepspeed mpirun mpiexec", verb, strlen(verb)))
         line->kind = find_kind((struct command_target){.kind = TARGET_PROGRAM, .name = verb});
     line->first_flag += line->kind->flags || text_equal(verb, "run");
     return !wrappers_lists(others, verb, strlen(verb));

@@ -11,6 +11,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct rewriting {
     struct replacement *replacement;
@@ -135,18 +136,25 @@ static bool passes_local_rank(const struct launcher_line *line)
     return line->kind->local_rank_flag && !strv_contains(&line->settings, KEY_NO_LOCAL_RANK);
 }
 
-/* "accelerate config" writes this file, and "accelerate launch" reads it unasked. */
+char *replacement_name_accelerate_config(const struct strv *env)
+{
+    const char *cache = env_get(env, "XDG_CACHE_HOME");
+    char *path = cache ? str_format("%s/huggingface", cache)
+                       : str_format("%s/.cache/huggingface", env_text(env, "HOME"));
+    if (env_get(env, "HF_HOME"))
+        str_replace(&path, str_copy(env_get(env, "HF_HOME")));
+    str_replace(&path, path_join(path, "accelerate/default_config.yaml"));
+    return path;
+}
+
 static bool has_accelerate_config(void)
 {
-    const char *cache = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    char *path = cache ? str_format("%s/huggingface", cache)
-                       : str_format("%s/.cache/huggingface", home ? home : "");
-    if (getenv("HF_HOME"))
-        str_replace(&path, str_copy(getenv("HF_HOME")));
-    str_replace(&path, path_join(path, "accelerate/default_config.yaml"));
+    struct strv env = {0};
+    strv_add_array(&env, environ);
+    char *path = replacement_name_accelerate_config(&env);
     bool has = path_is_file(path);
     free(path);
+    strv_free(&env);
     return has;
 }
 

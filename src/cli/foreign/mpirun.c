@@ -1,0 +1,312 @@
+/* The common flags of Open MPI's mpirun, and of the mpiexec of MPICH and Intel MPI. */
+#include "base/env.h"
+#include "base/text.h"
+#include "cli/foreign/translation.h"
+#include "job/hostfile.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define SEVERAL_PROGRAMS "for several programs, write a job file with roles"
+#define MOOT(flag_names) {(flag_names), .fixed = "1"}
+
+static const struct foreign_flag flags[] = {
+    {.names = "-c -n -np"},
+    {.names = "-N -npernode -perhost -ppn"},
+    {"-pernode", .key = "ppn", .fixed = "1"},
+    {.names = "-npersocket"},
+    {"-H -hosts -host", .accumulates = true},
+    {.names = "-f -default-hostfile -machinefile -hostfile"},
+    {"-oversubscribe", .fixed = "1"},
+    {.names = "-map-by"},
+    {"-bynode -rr", .key = "map-by", .fixed = "node"},
+    {"-rank-by", .choices = "slot core fill"},
+    {.names = "-bind-to"},
+    {"-bind-to-core", .key = "bind-to", .fixed = "core"},
+    {"-bind-to-socket", .key = "bind-to", .fixed = "socket"},
+    {.names = "-cpus-per-proc -cpus-per-rank"},
+    {"-x", .repeats = true},
+    {"-env -genv", .key = "x", .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {"-envlist -genvlist", .accumulates = true},
+    {"-gmca -mca", .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {"-prtemca", .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {"-pmixmca", .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {.names = "-wd -gwdir -wdir"},
+    {.names = "-prefix"},
+    {.names = "-iface"},
+    {"-bootstrap -launcher", .choices = "ssh fork slurm"},
+    {"-l -prepend-rank -tag-output", .fixed = "1"},
+    {"-timestamp-output", .fixed = "1"},
+    {.names = "-output-filename"},
+    {"-display-map -display-allocation -print-rank-map -report-bindings -v -verbose", .fixed = "1"},
+    {"-q -quiet", .fixed = "1"},
+    MOOT("-allow-run-as-root"),
+    MOOT("-envall -genvall"),
+    MOOT("-use-hwthread-cpus"),
+    MOOT("-nooversubscribe"),
+    MOOT("-byslot"),
+    MOOT("-merge-stderr-to-stdout"),
+    {"-app -configfile", .refusal = SEVERAL_PROGRAMS},
+    {"-rf -rankfile", .refusal = "rankrun places the ranks; give -ppn and -cpus-per-rank"},
+    {"-cpu-list -cpu-set", .refusal = "run rankrun under taskset instead"},
+    {"-timeout", .refusal = "run rankrun under timeout, or give it --hang-timeout"},
+    {"-envnone -genvnone", .refusal = "name the unwanted variables with rankrun's --unset"},
+    {"-V -version", .refusal = "ask the real mpirun, or run 'rankrun version'"},
+    {0},
+};
+
+struct mapping {
+    bool is_by_node;
+    bool oversubscribes;
+};
+
+static bool is_one_of(const char *word, const char *const *choices)
+{
+    while (*choices && strcasecmp(word, *choices) != 0)
+        choices++;
+    return *choices != NULL;
+}
+
+static const char *const sockets[] = {"socket", "package", "numa", NULL};
+
+/* As in "slot", "node:OVERSUBSCRIBE" or "ppr:2:socket:PE=4". Within a host, rankrun always keeps
+ * neighbouring ranks together. */
+static int read_mapping(struct translation *translation, struct mapping *mapping)
+{
+    static const char *const moot[] = {"slot",    "core",    "hwthread", "l3cache",
+                                       "socket",  "package", "numa",     "nooversubscribe",
+                                       "hwtcpus", "span",    "",         NULL};
+    struct strv parts = {0};
+    strv_add_split(&parts, env_text(&translation->settings, "map-by"), ':');
+    bool is_valid = true;
+    size_t at = 0;
+    if (parts.count > 2 && strcasecmp(parts.items[0], "ppr") == 0) {
+        bool is_of_node = strcasecmp(parts.items[2], "node") == 0;
+        is_valid = is_of_node || strcasecmp(parts.items[2], "socket") == 0 ||
+                   strcasecmp(parts.items[2], "package") == 0;
+        env_set(&translation->settings, is_of_node ? "ppn" : "npersocket", parts.items[1]);
+        at = 3;
+    }
+    for (; at < parts.count && is_valid; at++) {
+        const char *part = parts.items[at];
+        if (strncasecmp(part, "pe=", 3) == 0)
+            env_set(&translation->settings, "cpus-per-rank", part + 3);
+        else if (strcasecmp(part, "node") == 0)
+            mapping->is_by_node = true;
+        else if (strcasecmp(part, "oversubscribe") == 0)
+            mapping->oversubscribes = true;
+        else
+            is_valid = is_one_of(part, moot);
+    }
+    strv_free(&parts);
+    return is_valid ? 0
+                    : fail(translation->err,
+                           "-map-by %.80s cannot be honoured: give slot, node, ppr:N:node or "
+                           "ppr:N:socket, with :PE=N if you like",
+                           translation_get(translation, "map-by"));
+}
+
+static int add_binding(struct translation *translation)
+{
+    const char *binding = translation_get(translation, "bind-to");
+    translation_pass(translation, "cpus-per-rank", "--cpus-per-rank");
+    if (translation_get(translation, "cpus-per-rank"))
+        return 0;
+    if (!binding)
+        translation_add_default(translation, "--bind", "none");
+    else if (strcasecmp(binding, "none") == 0)
+        translation_add(translation, "--bind", "none");
+    else if (strncasecmp(binding, "core", 4) == 0 || strcasecmp(binding, "hwthread") == 0)
+        translation_add(translation, "--bind", "cores");
+    else if (!is_one_of(binding, sockets))
+        return fail(translation->err,
+                    "-bind-to %.80s cannot be honoured: give none, core, socket or numa", binding);
+    return 0;
+}
+
+static int read_hosts(const struct translation *translation, struct hosts *hosts)
+{
+    const char *path = translation_get(translation, "hostfile");
+    const char *list = translation_get(translation, "host");
+    struct buffer text = {0};
+    buffer_add_text(&text, list ? list : "");
+    int result = list   ? hostfile_parse(hosts, "-host", &text, translation->err)
+                 : path ? hostfile_read(hosts, path, translation->err)
+                        : 0;
+    buffer_free(&text);
+    return result < 0 ? -1 : hosts_finish(hosts, translation->err);
+}
+
+/* Hosts without slots get even shares of the ranks. */
+static void add_without_slots(struct translation *translation, const struct hosts *hosts)
+{
+    struct buffer list = {0};
+    for (const struct host *host = hosts->items; host < hosts->items + hosts->count; host++) {
+        buffer_printf(&list, "%s%s%s%s", list.length ? "," : "", host->user ? host->user : "",
+                      host->user ? "@" : "", host->name);
+        if (host->port)
+            buffer_printf(&list, ":port=%u", host->port);
+    }
+    translation_add(translation, "-H", buffer_text(&list));
+    buffer_free(&list);
+}
+
+static int add_hosts(struct translation *translation, struct mapping mapping, uint32_t ranks)
+{
+    struct hosts hosts = {0};
+    int result = read_hosts(translation, &hosts);
+    bool has_list = translation_get(translation, "host") != NULL;
+    bool is_counted =
+        hosts.count || translation->chooses_hosts || translation_is_allocated(translation);
+    size_t slots = 0;
+    for (size_t i = 0; i < hosts.count; i++) {
+        slots += hosts.items[i].slots;
+        is_counted = is_counted && (has_list || hosts.items[i].slots);
+    }
+    if (result == 0 && !is_counted && !ranks && !translation_get(translation, "ppn") &&
+        !translation_get(translation, "npersocket"))
+        result = fail(translation->err, "mpirun needs -np, the number of ranks: without it, Open "
+                                        "MPI starts a rank on each core, and MPICH on each host");
+    if (slots && ranks && (mapping.is_by_node || (mapping.oversubscribes && ranks > slots)))
+        add_without_slots(translation, &hosts);
+    else
+        translation_pass(translation, has_list ? "host" : "hostfile",
+                         has_list ? "-H" : "--hostfile");
+    hosts_free(&hosts);
+    return result;
+}
+
+/* mpirun only warns of a variable that is not set. A final * matches any ending. */
+static void pass_variable(struct translation *translation, const char *name)
+{
+    for (size_t i = 0; i < translation->env->count; i++) {
+        const char *entry = translation->env->items[i];
+        if (!env_name_matches(entry, (const char *const[]){name, NULL}))
+            continue;
+        strv_add(&translation->words, "-e");
+        strv_add_owned(&translation->words, str_slice(entry, env_name_length(entry)));
+    }
+}
+
+static void add_variables(struct translation *translation)
+{
+    struct strv entries = {0};
+    env_list(&translation->settings, "x", &entries);
+    if (translation_get(translation, "genvlist"))
+        strv_add_split(&entries, translation_get(translation, "genvlist"), ',');
+    for (size_t i = 0; i < entries.count; i++) {
+        if (strchr(entries.items[i], '='))
+            translation_add(translation, "-e", entries.items[i]);
+        else
+            pass_variable(translation, entries.items[i]);
+    }
+    strv_free(&entries);
+}
+
+/* rankrun makes the logins, so these become its own options. */
+static int add_ssh_arguments(struct translation *translation, const char *line)
+{
+    struct strv words = {0};
+    strv_add_words(&words, line);
+    int result = 0;
+    for (size_t i = 0; i < words.count && result == 0; i++) {
+        const char *word = words.items[i];
+        if (text_is_among(word, (const char *const[]){"-q", "-x", "-T", NULL}))
+            continue;
+        bool is_known = word[0] == '-' && word[1] && strchr("poil", word[1]);
+        const char *value = !is_known ? NULL : word[2] ? word + 2 : words.items[++i];
+        if (!value)
+            result = fail(translation->err,
+                          "%.80s among the arguments for ssh cannot be honoured: give -p, -o, -i "
+                          "or -l with a value",
+                          word);
+        else if (word[1] == 'p' || word[1] == 'o')
+            translation_add(translation, word[1] == 'p' ? "--ssh-port" : "--ssh-option", value);
+        else
+            strv_printf(&translation->words, "--ssh-option=%s=%s",
+                        word[1] == 'i' ? "IdentityFile" : "User", value);
+    }
+    strv_free(&words);
+    return result;
+}
+
+/* The library reads its parameters from a rank's variables, on every engine. The others are for
+ * mpirun's daemons, which rankrun starts and connects in its own way. */
+static int add_parameters(struct translation *translation, const char *key, const char *prefix)
+{
+    static const char *const of_ssh[] = {"plm_rsh_args", "plm_ssh_args", NULL};
+    struct strv entries = {0};
+    env_list(&translation->settings, key, &entries);
+    int result = 0;
+    for (size_t i = 0; i < entries.count && result == 0; i++) {
+        const char *entry = entries.items[i];
+        if (env_name_matches(entry, of_ssh)) {
+            result = add_ssh_arguments(translation, strchr(entry, '=') + 1);
+        } else {
+            strv_add(&translation->words, "-e");
+            strv_printf(&translation->words, "%s%s", prefix, entry);
+        }
+    }
+    strv_free(&entries);
+    return result;
+}
+
+static void add_installation(struct translation *translation)
+{
+    const char *prefix = translation_get(translation, "prefix");
+    if (!prefix)
+        return;
+    strv_printf(&translation->words, "--prepend=PATH=%s/bin", prefix);
+    strv_printf(&translation->words, "--prepend=LD_LIBRARY_PATH=%s/lib", prefix);
+}
+
+static void add_output(struct translation *translation)
+{
+    static const char *const switches[][2] = {
+        {"timestamp-output", "--timestamps"}, {"verbose", "-v"}, {"quiet", "-q"}};
+    translation_add_default(translation, "--label",
+                            translation_get(translation, "tag-output") ? "rank" : "none");
+    translation_pass_log_directory(translation, "output-filename");
+    for (size_t i = 0; i < COUNT_OF(switches); i++)
+        if (translation_get(translation, switches[i][0]))
+            strv_add(&translation->words, switches[i][1]);
+}
+
+static int translate(struct translation *translation)
+{
+    struct mapping mapping = {.oversubscribes =
+                                  translation_get(translation, "oversubscribe") != NULL};
+    uint32_t ranks = 0;
+    if (strv_contains(&translation->operands, ":"))
+        return fail(translation->err, "the ':' in the line cannot be honoured: " SEVERAL_PROGRAMS);
+    if (read_mapping(translation, &mapping) < 0 ||
+        translation_get_number(translation, "np", 1, &ranks) < 0)
+        return -1;
+    strv_add(&translation->words, "--mpi");
+    translation_pass(translation, "np", "-n");
+    translation_pass(translation, "ppn", "--ranks-per-node");
+    translation_pass(translation, "npersocket", "--ranks-per-socket");
+    translation_add_default(translation, "--overcommit", NULL);
+    translation_add_default(translation, "--accelerator", "none");
+    if (add_hosts(translation, mapping, ranks) < 0 || add_binding(translation) < 0)
+        return -1;
+    add_variables(translation);
+    if (add_parameters(translation, "mca", "OMPI_MCA_") < 0 ||
+        add_parameters(translation, "prtemca", "PRTE_MCA_") < 0 ||
+        add_parameters(translation, "pmixmca", "PMIX_MCA_") < 0)
+        return -1;
+    add_installation(translation);
+    translation_pass(translation, "iface", "--iface");
+    translation_pass(translation, "wdir", "--chdir");
+    add_output(translation);
+    return translation_add_program(translation, false, false);
+}
+
+const struct dialect dialect_mpirun = {
+    .name = "mpirun",
+    .programs = "mpirun mpiexec mpiexec.hydra mpirun.openmpi mpiexec.openmpi mpirun.mpich "
+                "mpiexec.mpich orterun",
+    .modules = "",
+    .flags = flags,
+    .has_one_dash = true,
+    .translate = translate};
