@@ -152,6 +152,15 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
     }
 }
 
+const char *suggestion_if_close(const struct suggestion *suggestion)
+{
+    enum { LONG_WORD = 9 };
+    size_t most_slips = strlen(suggestion->typed) >= LONG_WORD ? 2 : 1;
+    bool is_close = suggestion->best && (suggestion->distance <= most_slips ||
+                                         text_starts_with(suggestion->best, suggestion->typed));
+    return is_close ? suggestion->best : NULL;
+}
+
 void text_add_quoted(struct buffer *out, const char *word)
 {
     bool plain = *word != '\0';

@@ -38,6 +38,9 @@ struct suggestion {
     size_t distance;
 };
 void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+/* The best candidate if the typed word is its beginning or a slip of one key; else NULL. A long
+ * word may have two slips. Use this where the word may be right for another program. */
+const char *suggestion_if_close(const struct suggestion *suggestion);
 
 /* Appends a word that a POSIX shell reads back unchanged. */
 void text_add_quoted(struct buffer *out, const char *word);

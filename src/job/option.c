@@ -133,15 +133,26 @@ void option_list_values(const struct option *option, const struct job *job, stru
         strv_add(values, *(char *const *)field);
 }
 
+static bool names_verb(const char *names, enum verb verb)
+{
+    struct strv verbs = {0};
+    strv_add_words(&verbs, names);
+    bool is_named = strv_contains(&verbs, choice_word(VERB_WORDS, verb).text);
+    strv_free(&verbs);
+    return is_named;
+}
+
 bool option_serves(const struct option *option, enum verb verb)
 {
-    if (!option->verbs)
-        return verb != VERB_REPORT && !verb_is_about_runs(verb);
-    struct strv verbs = {0};
-    strv_add_words(&verbs, option->verbs);
-    bool serves = strv_contains(&verbs, choice_word(VERB_WORDS, verb).text);
-    strv_free(&verbs);
-    return serves;
+    return option->verbs ? names_verb(option->verbs, verb)
+                         : verb != VERB_REPORT && !verb_is_about_runs(verb);
+}
+
+bool option_matters(const struct option *option, enum verb verb)
+{
+    const char *usual = option->verbs ? option->verbs : LAUNCHING;
+    return !text_equal(option->group, GROUP_ROLES) &&
+           names_verb(option->matters_to ? option->matters_to : usual, verb);
 }
 
 const struct option *option_find_of_bench(const char *name)

@@ -13,6 +13,9 @@
 #define GROUP_ROLES "Roles"
 #define GROUP_FOR "For "
 
+/* The commands that place ranks. */
+#define LAUNCHING "run plan submit check bench"
+
 enum option_kind {
     OPTION_FLAG,     /* bool */
     OPTION_COUNT,    /* uint32_t, from 1 to `most` */
@@ -30,7 +33,10 @@ struct option {
     const char *value_name;
     const char *group;
     const char *help;
-    const char *verbs;  /* the commands that take it, between spaces; NULL for all that use hosts */
+    const char *verbs; /* the commands that take it, between spaces; NULL for all that use hosts */
+    /* Those of the verbs on which the option has an effect. The others take the option only so that
+     * one line serves several commands. NULL stands for `verbs`, or else for LAUNCHING. */
+    const char *matters_to;
     const char *preset; /* the default, as a user would type it */
     int (*check)(const char *value, struct error *err);
     size_t offset;        /* in struct job, or in struct command_flags */
@@ -55,6 +61,8 @@ extern const struct option options[];
 int option_apply(const struct option *option, void *owner, const char *value, struct error *err);
 void option_release(const struct option *option, void *owner);
 bool option_serves(const struct option *option, enum verb verb);
+/* Whether the command's help lists the option. */
+bool option_matters(const struct option *option, enum verb verb);
 /* The option of that name under "bench:", or NULL. */
 const struct option *option_find_of_bench(const char *name);
 /* Adds its values in the job, as texts. An option of a command has none there. */
