@@ -17,7 +17,12 @@ function(rankrun_install_output path)
 endfunction()
 
 if(CMAKE_CROSSCOMPILING_EMULATOR OR NOT CMAKE_CROSSCOMPILING)
-  rankrun_install_output(man/man1/rankrun.1 manual-page)
+  # Only the binary knows its commands, so the whole directory is installed.
+  add_custom_command(TARGET rankrun POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E remove_directory share/man/man1
+    COMMAND ${CMAKE_COMMAND} -E make_directory share/man/man1
+    COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:rankrun> manual-pages share/man/man1)
+  install(DIRECTORY ${CMAKE_BINARY_DIR}/share/man DESTINATION ${share})
   rankrun_install_output(bash-completion/completions/rankrun completion bash)
   rankrun_install_output(zsh/site-functions/_rankrun completion zsh)
   rankrun_install_output(zsh/vendor-completions/_rankrun completion zsh) # Debian's place

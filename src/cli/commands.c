@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/help.h"
 #include "cli/job_help.h"
 #include "control/batch_job.h"
 #include "control/slurm_run.h"
@@ -19,40 +20,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-const struct command commands[] = {
-    {"run", "Run a program as ranks. This is the default.", command_run},
-    {"plan", "Show where each rank would run, and start none.", command_plan},
-    {"submit", "Queue the job with Slurm, and print its id and run directory.", command_submit},
-    {"trust", "Set up ssh keys, so that every host reaches every other.", command_trust},
-    {"sync", "Copy directories to the same path on every host: sync DIR...", command_sync},
-    {"check", "Test what would break the job, and name the odd host.", command_check},
-    {"exec", "Run a command once on each host, and fold like outputs.", command_exec},
-    {"ps", "List runs, or show one's ranks: ps [RUN]", command_ps},
-    {"top", "Show a run's health, loss, rate and slow ranks, live: top [RUN]", command_top},
-    {"logs", "Print a run's output: logs [RUN]", command_logs},
-    {"attach", "Follow a run's console, and debug a rank at a breakpoint: attach [RUN]",
-     command_logs},
-    {"stop", "End a run as SIGTERM would, and wait for that: stop [RUN]", command_stop},
-    {"wait", "Return when a run has ended, with its status: wait [RUN]", command_wait},
-    {"rerun", "Start a run's job again, and say what differs since: rerun RUN", command_rerun},
-    {"prune", "Delete old run directories.", command_prune},
-    {"bench",
-     "Run a job over cases and repeats, and report how it scales. 'submit bench' queues that.",
-     command_bench},
-    {"report", "Make tables and plots of sweeps, runs and logs: report PATH...", command_report},
-    {"torchrun", "Take torchrun's options. With --explain, print them as rankrun's.",
-     command_foreign},
-    {"horovodrun", "Likewise for horovodrun.", command_foreign},
-    {"deepspeed", "Likewise for DeepSpeed's launcher.", command_foreign},
-    {"completion", "Print the completion script for bash, zsh or fish.", command_completion},
-    {"schema", "Print the JSON Schema of job files, for editors.", command_schema},
-    {"help", "Print this help.", command_help},
-    {"version", "Print the version.", command_version},
-    {"manual-page", NULL, command_manual},
-    {"agent", NULL, command_agent},
-    {0},
-};
 
 struct job_command {
     const struct invocation *invocation;
@@ -161,7 +128,7 @@ int command_with_job(const struct invocation *invocation, job_fn *perform, void 
         job->has_varied_ranks = job->has_varied_ranks ||
                                 text_starts_with(arguments.flags.bench.varied.items[i], "ranks");
     if (status == 0 && arguments.flags.help && !job->file)
-        status = command_help(&(struct invocation){.words = (char *[]){NULL}});
+        status = help_print(invocation->verb);
     else if (status == 0 &&
              (job->file || job->site || job->assignments.count || job->verb == VERB_BENCH))
         status = perform_with_files(&arguments, &command, &err);

@@ -14,16 +14,35 @@ struct invocation {
     bool is_queued;   /* it follows "submit" */
 };
 
+/* Where the first screen of help names a command. */
+enum command_section { SECTION_JOBS, SECTION_RUNS, SECTION_LAUNCHERS, SECTION_OTHERS };
+
+enum { MOST_EXAMPLES = 6 };
+
+struct example {
+    const char *purpose;
+    const char *line;
+};
+
 struct command {
     const char *name;
-    const char *summary; /* NULL for an internal one */
+    const char *summary; /* NULL for an internal one. The first screen has room for 30 letters */
     int (*run)(const struct invocation *invocation);
+    enum command_section section;
+    const char *usage; /* what follows the name */
+    const char *description;
+    struct example examples[MOST_EXAMPLES];
+    const char *notes; /* they follow the options; or NULL */
 };
 
 /* Ends with an entry whose name is NULL. */
 extern const struct command commands[];
+/* NULL if there is no such command, or only an internal one. */
+const struct command *command_find(const char *name);
 
+/* For a line that names no command. Its first word may be a mistaken name of one. */
 int command_run(const struct invocation *invocation);
+int command_named_run(const struct invocation *invocation);
 int command_plan(const struct invocation *invocation);
 int command_submit(const struct invocation *given);
 int command_trust(const struct invocation *invocation);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/foreign/dialect.h"
+#include "cli/help.h"
 #include "job/options.h"
 
 #include <stdlib.h>
@@ -151,6 +152,8 @@ static void add_fish(struct buffer *out)
 
 int command_completion(const struct invocation *invocation)
 {
+    if (help_is_asked(invocation->words))
+        return help_print(invocation->verb);
     static const struct {
         const char *name;
         void (*add)(struct buffer *out);

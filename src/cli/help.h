@@ -1,11 +1,12 @@
-/* The parts of the help that the manual page has too. */
+/* Help on a terminal. */
 #pragma once
 
-#include "base/buffer.h"
+#include "cli/commands.h"
 
-extern const char help_introduction[];
-extern const char help_closing[];
+/* rankrun as a whole, in the form of a command. Its manual page has the same words. */
+extern const struct command help_overview;
 
-/* Each group's name stands between `before` and `after`. */
-void help_add_options(struct buffer *page, const char *before, const char *after,
-                      void (*add_entry)(struct buffer *page, const char *term, const char *text));
+/* Whether the first word is -h or --help. */
+bool help_is_asked(char *const *words);
+/* Prints that command's help, or with NULL the list of commands. Returns the exit status. */
+int help_print(const char *name);

@@ -79,7 +79,7 @@ int job_help_print(const struct job_config *config)
         buffer_printf(&page, "\nRoles: %s\n", roles);
     buffer_add_text(
         &page,
-        "\n'rankrun help' lists the options, and 'rankrun plan' shows what this job comes to.\n");
+        "\n'rankrun help run' lists the options, and 'rankrun plan' shows the resulting job.\n");
     struct buffer printable = {0};
     text_add_printable(&printable, page.data, page.length);
     buffer_free(&page);

@@ -136,7 +136,7 @@ int command_rerun(const struct invocation *invocation)
     int status = command_with_job(invocation, prepare_rerun, &words);
     if (words.count) {
         bool is_queued = text_equal(words.items[1], "submit");
-        status = (is_queued ? command_submit : command_run)(
+        status = (is_queued ? command_submit : command_named_run)(
             &(struct invocation){words.items[1], words.items + 2, is_queued});
     }
     str_replace(&earlier_digest, NULL);

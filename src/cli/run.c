@@ -3,7 +3,9 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "cli/command_hints.h"
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "control/detach.h"
 #include "control/peer.h"
 #include "engine/join/rendezvous.h"
@@ -119,14 +121,19 @@ static int run_here(struct job *job, struct error *err)
     return status;
 }
 
-/* Under ssh the hosts are reached with this machine's keys. */
-static bool is_for_batch_job(const struct job *job)
+static bool is_in_allocation(void)
 {
     struct strv env = {0};
     strv_add_array(&env, environ);
-    bool is_outside = allocation_scheduler(&env) == SCHEDULER_NONE;
+    bool is_inside = allocation_scheduler(&env) != SCHEDULER_NONE;
     strv_free(&env);
-    return is_outside && run_spec_wants_allocation(job) && !job_is_joined(job) &&
+    return is_inside;
+}
+
+/* Under ssh the hosts are reached with this machine's keys. */
+static bool is_for_batch_job(const struct job *job)
+{
+    return !is_in_allocation() && run_spec_wants_allocation(job) && !job_is_joined(job) &&
            job->engine != ENGINE_SSH && job->engine != ENGINE_LOCAL;
 }
 
@@ -164,7 +171,43 @@ static int run(struct job *job, const struct command_flags *flags, void *context
     return run_here(job, err);
 }
 
-int command_run(const struct invocation *invocation)
+int command_named_run(const struct invocation *invocation)
 {
     return command_with_job(invocation, run, NULL);
+}
+
+static bool is_program_here(const char *name)
+{
+    char *path = path_search(getenv("PATH"), (const char *const[]){name, NULL});
+    bool is_found = path || path_is_file(name);
+    free(path);
+    return is_found;
+}
+
+/* No option precedes the program, so only an allocation can bring hosts with other programs. */
+static int run_first_word(struct job *job, const struct command_flags *flags, void *context,
+                          struct error *err)
+{
+    const char *word = job->command.items[0];
+    const char *meant = command_hint_find(word);
+    if (!meant || is_program_here(word))
+        return run(job, flags, context, err);
+    if (!is_in_allocation())
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "'%s' is no command of rankrun and no program on PATH; did you mean "
+                         "'rankrun %s'?",
+                         word, meant);
+    int status = run(job, flags, context, err);
+    if ((status < 0 ? error_exit_status(err) : status) == STATUS_NOT_FOUND)
+        note(LEVEL_NEWS, "'%s' is no command of rankrun; did you mean 'rankrun %s'?", word, meant);
+    return status;
+}
+
+int command_run(const struct invocation *invocation)
+{
+    const char *first = *invocation->words;
+    if (help_is_asked(invocation->words) &&
+        (!invocation->words[1] || command_find(invocation->words[1])))
+        return help_print(invocation->words[1]);
+    return command_with_job(invocation, first && *first != '-' ? run_first_word : run, NULL);
 }

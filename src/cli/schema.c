@@ -1,6 +1,7 @@
 /* rankrun schema */
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "job/config/keys.h"
 
 #include <jansson.h>
@@ -108,6 +109,8 @@ static json_t *describe_keys(void)
 
 int command_schema(const struct invocation *invocation)
 {
+    if (help_is_asked(invocation->words))
+        return help_print(invocation->verb);
     struct error err = {.text = "'schema' takes no arguments; to run a program of that name, write "
                                 "'rankrun run schema'"};
     if (*invocation->words)

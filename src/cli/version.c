@@ -1,8 +1,11 @@
 /* rankrun version */
 #include "cli/commands.h"
+#include "cli/help.h"
 
 int command_version(const struct invocation *invocation)
 {
+    if (help_is_asked(invocation->words))
+        return help_print(invocation->verb);
     struct error err;
     if (*invocation->words) {
         error_set(&err, "'version' takes no arguments; to run a program of that name, write "

@@ -181,7 +181,8 @@ static int check_operands(const struct job *job, struct error *err)
 {
     static const char *const needs[VERB_REPORT + 1] = {
         [VERB_RUN] = "no program to run; try 'rankrun -n 2 train.py', or 'rankrun help'",
-        [VERB_SUBMIT] = "no program to run; try 'rankrun submit -N 2 train.py', or 'rankrun help'",
+        [VERB_SUBMIT] =
+            "no program to run; try 'rankrun submit -N 2 train.py', or 'rankrun help submit'",
         [VERB_EXEC] = "no command to run; try 'rankrun exec -H node1,node2 uptime'",
         [VERB_REPORT] = "no sweep, run or logs to report on; try 'rankrun report logs'",
         [VERB_SYNC] = "no directory to copy; try 'rankrun sync -H node1,node2 .'",

@@ -23,10 +23,14 @@ def output(*words, **options):
 def test_install_brings_the_manual_and_the_licences(here):
     output("cmake", "--install", BINARY.parent, "--prefix", here.directory / "prefix")
     share = here.directory / "prefix/share"
-    assert (share / "man/man1/rankrun.1").read_text().count("\\fB\\-\\-hang\\-timeout TIME") == 1
+    pages = {path.stem: path for path in share.glob("man/man1/*.1")}
+    assert pages["rankrun-run"].read_text().count("\\fB\\-\\-hang\\-timeout TIME") == 1
+    named = re.findall(r"\.BR rankrun\\-(\w+)", pages["rankrun"].read_text())
+    assert set(pages) == {"rankrun", *(f"rankrun-{name}" for name in named)}
+    assert {path.stat().st_mode & 0o777 for path in pages.values()} == {0o644}
     assert (share / "rankrun/sites/frontier.yaml").exists()
     assert len(list(share.glob("doc/rankrun/licences/lib*"))) == 6
-    assert len(list(share.glob("*/*/*rankrun*"))) == 5
+    assert len(list(share.glob("*/*/*rankrun*"))) == len(pages) + 4
 
 
 @pytest.mark.parametrize(

@@ -71,10 +71,8 @@ def test_the_pure_folders_use_no_loop_and_no_file():
 
 
 def test_the_options_page_is_the_help(here):
-    text = here.run("help").out
-    assert text == here.run("--help").out == here.run("run", "-h").out
-    assert text in (REPO / "docs/options.md").read_text(), (
-        "paste 'rankrun help' into docs/options.md"
+    assert here.run("help", "all").out in (REPO / "docs/options.md").read_text(), (
+        "paste 'rankrun help all' into docs/options.md"
     )
 
 

@@ -83,10 +83,11 @@ static int refuse_key(struct section section, const struct node *key)
     if (suggestion.best)
         return fail_at(key->origin, section.err, "unknown key '%.80s'; did you mean %s?", key->text,
                        suggestion.best);
-    return fail_at(key->origin, section.err,
-                   "unknown key '%.80s'; under bench: go the options for bench in 'rankrun help', "
-                   "and what to vary under vary:",
-                   key->text);
+    return fail_at(
+        key->origin, section.err,
+        "unknown key '%.80s'; under bench: go the first options of 'rankrun help bench', "
+        "and what to vary under vary:",
+        key->text);
 }
 
 int bench_keys_read(struct section section, const struct node *key, const struct node *map)

@@ -216,10 +216,11 @@ static int refuse_key(struct section section, const struct node *key)
     if (respelt || suggestion.best)
         return fail_at(key->origin, section.err, "unknown key '%.80s'; did you mean %s?", key->text,
                        respelt ? respelt->name : suggestion.best);
-    return fail_at(key->origin, section.err,
-                   "unknown key '%.80s'; the keys are the options of 'rankrun help', and your own "
-                   "values go under params:",
-                   key->text);
+    return fail_at(
+        key->origin, section.err,
+        "unknown key '%.80s'; the keys are the options of 'rankrun help all', and your own "
+        "values go under params:",
+        key->text);
 }
 
 static int read_key(struct section section, const struct node *key, const struct node *value)
