@@ -1,4 +1,4 @@
-"""What the health gate costs, whom check --deep names, and how soon a job goes on without a host."""
+"""What the health gate costs, whom check --deep names, and how soon a job shrinks."""
 
 import contextlib
 import json
@@ -115,8 +115,8 @@ def deep_check(scratch: Path) -> list[Row]:
     ]
 
 
-# A rank fails once its peer is gone, as one in a collective would. The last host's launcher and rank
-# are killed, so that its connections close.
+# A rank fails once its peer is gone, as one in a collective would. The last host's launcher and
+# rank are killed, so that its connections close.
 RANK = """#!/usr/bin/python3
 import os, signal, socket, time
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

@@ -1,12 +1,10 @@
 """Finding accelerators and quotas. HWLOC_FSROOT leads to stand-ins for the kernel's files."""
 
 import json
-import subprocess
 
 import pytest
-from harness.programs import build_nvml
 from harness.engines import APPTAINER
-from harness.programs import build_image
+from harness.programs import build_image, build_nvml
 
 
 class Root:

@@ -18,9 +18,10 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 PATIENCE = datetime.timedelta(seconds=5)
 ANSWER_MARK = "rankrun-deep-check "
@@ -81,9 +82,9 @@ class Host:
     def time_product(self, seconds: str) -> tuple[object, ...]:
         multiply = partial(self.multiply, began=time.perf_counter(), seconds=float(seconds))
         rates = list(self.threads.map(multiply, self.matrices))
-        return (
-            min(zip(rates, self.devices)) if self.has_gpus else (sum(rates) / len(rates), "cores")
-        )
+        if self.has_gpus:
+            return min(rates), self.devices[rates.index(min(rates))]
+        return sum(rates) / len(rates), "cores"
 
     def join_pair(self, name: str, rank: int, address: str, port: int) -> Any:
         distributed = self.torch.distributed
