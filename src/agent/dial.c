@@ -73,7 +73,9 @@ static void on_answer(EVENT_ARGS)
         got > 0 ? cipher_make_claim(greeting, dial->ticket.key, dial->own_name) : NULL;
     if (!cipher) {
         dial->has_met_stranger = dial->has_met_stranger || got >= 0;
-        give_up(attempt, got < 0 ? strerror(errno) : "something else answers there");
+        give_up(attempt, got < 0    ? strerror(errno)
+                         : got == 0 ? "it hangs up"
+                                    : "it has another key or id, or is not rankrun");
         return;
     }
     socket_send_promptly(event_fd);

@@ -11,19 +11,15 @@
 #define LATEST_RUN RUN_NAMES " The default is the latest run."
 #define TAKES_JOB "The options of a job are accepted too, so one line can serve several commands."
 
-/* `flags` are those of a typical line of that launcher. */
-#define LAUNCHER(launcher, flags)                                                                  \
-    {                                                                                              \
-        launcher, "Run a line of " launcher ".", command_foreign, SECTION_LAUNCHERS,               \
-            "[OPTION...] PROGRAM [ARG...]",                                                        \
-            "Takes the options of " launcher ", and runs the job with rankrun.",                   \
-            .examples = {                                                                          \
-                {"Run the line that you have", "rankrun " launcher " " flags " train.py"},         \
-                {"Print the same job as a 'rankrun run' command",                                  \
-                 "rankrun " launcher " " flags " --explain train.py"}}                             \
-    }
-
+/* `flags` are those of a typical line of that launcher, and `program` is what follows them. */
 // clang-format off
+#define LAUNCHER(launcher, flags, program) \
+    {launcher, "Run a line of " launcher ".", command_foreign, SECTION_LAUNCHERS, \
+     "[FLAG...] PROGRAM [ARG...]", \
+     "Takes the flags of " launcher ", and runs the job with rankrun. rankrun's own options, and 'submit' or 'plan', go before the launcher's name.", \
+     .examples = {{"Run the line that you have", "rankrun " launcher " " flags " " program}, \
+                  {"Print the job as a plain rankrun command", "rankrun " launcher " " flags " --explain " program}}}
+
 const struct command commands[] = {
     {"run", "Start a job (the default).", command_named_run, SECTION_JOBS,
      "[OPTION...] [--] PROGRAM [ARG...]",
@@ -167,9 +163,12 @@ const struct command commands[] = {
       {"Delete those runs", "rankrun prune --older-than 30d"}},
      NULL},
 
-    LAUNCHER("torchrun", "--nproc_per_node 8"),
-    LAUNCHER("horovodrun", "-np 8 -H node1:4,node2:4"),
-    LAUNCHER("deepspeed", "--num_gpus 8"),
+    LAUNCHER("torchrun", "--nproc_per_node 8", "train.py"),
+    LAUNCHER("accelerate", "launch --num_processes 8", "train.py"),
+    LAUNCHER("deepspeed", "--num_gpus 8", "train.py"),
+    LAUNCHER("horovodrun", "-np 8 -H node1:4,node2:4", "python train.py"),
+    LAUNCHER("mpirun", "-np 8", "python train.py"),
+    LAUNCHER("mpiexec", "-n 8", "python train.py"),
 
     {"completion", "Print a shell's completion.", command_completion, SECTION_OTHERS,
      "bash|zsh|fish",

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/foreign/translation.h"
+#include "cli/help.h"
 #include "job/launchers/inner.h"
 #include "job/launchers/line.h"
 #include "job/secrets.h"
@@ -17,13 +18,8 @@
 static int print_help(const struct dialect *dialect)
 {
     struct buffer page = {0};
-    buffer_printf(&page,
-                  "Usage: rankrun [submit] [OPTION...] %s%s%s [FLAG...] PROGRAM [ARG...]\n\n"
-                  "Takes the flags of that launcher, and runs the job with rankrun.\n"
-                  "rankrun's own options go before the launcher's name.\n"
-                  "With the flag --explain, it prints the job as a rankrun command instead.\n",
-                  dialect->name, dialect->subcommand ? " " : "",
-                  dialect->subcommand ? dialect->subcommand : "");
+    help_add_introduction(
+        &page, command_find(dialect == &dialect_torch_launch ? "torchrun" : dialect->name));
     for (int refused = 0; refused <= 1; refused++) {
         buffer_add_text(&page, refused ? "\nRefused:\n" : "\nFlags:\n");
         for (const struct foreign_flag *flag = dialect->more_flags; !refused && flag && flag->names;
@@ -217,7 +213,7 @@ int command_foreign(const struct invocation *invocation)
 {
     struct request request = {
         .invocation = {.verb = "run"},
-        .command = command_run,
+        .command = command_named_run,
         .line = {.dialect = dialect_find(invocation->verb), .words = invocation->words}};
     const char *subcommand = request.line.dialect->subcommand;
     const char *first = *invocation->words;

@@ -71,7 +71,7 @@ static void add_overview(struct buffer *page)
     page_for_terminal.add_paragraph(page, help_overview.notes);
 }
 
-static void add_introduction(struct buffer *page, const struct command *command)
+void help_add_introduction(struct buffer *page, const struct command *command)
 {
     char *usage = command_page_usage(command);
     buffer_printf(page, "Usage: %s\n", usage);
@@ -95,7 +95,7 @@ static int print_all(void)
         if (!command->summary)
             continue;
         buffer_add_text(&page, page.length ? "\n\n" : "");
-        add_introduction(&page, command);
+        help_add_introduction(&page, command);
         if (command->notes)
             page_for_terminal.add_paragraph(&page, command->notes);
     }
@@ -130,7 +130,7 @@ int help_print(const char *name)
     if (command->section == SECTION_LAUNCHERS)
         return command->run(
             &(struct invocation){name, (char *[]){(char[]){"--help"}, NULL}, false});
-    add_introduction(&page, command);
+    help_add_introduction(&page, command);
     command_page_add_options(&page, &page_for_terminal, command);
     add_notes(&page, command);
     return command_print(&page);

@@ -35,8 +35,8 @@ int main(int argc, char **argv)
             invocation.verb = command->name;
             invocation.words++;
             invocation.is_queued = command->run == command_submit;
-            bool takes_line =
-                command->run == command_run || command->run == command_plan || invocation.is_queued;
+            bool takes_line = command->run == command_named_run || command->run == command_plan ||
+                              invocation.is_queued;
             return takes_line ? foreign_run_command(&invocation, command->run)
                               : command->run(&invocation);
         }

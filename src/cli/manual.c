@@ -85,13 +85,15 @@ static void add_opening(struct buffer *page, const char *title, const char *summ
 static void add_foreign_flags(struct buffer *page, const struct dialect *dialect)
 {
     add_heading(page, "Options");
-    add_entry(page, "--explain",
-              "Print the same job as a 'rankrun run' command, and start nothing.");
+    add_entry(page, "--explain", "Print the job as a plain rankrun command, and start nothing.");
     add_roff(page, ".PP\nThese have the meaning that they have for ", dialect->name,
              ":\n.PP\n.nf\n");
     for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
         if (!flag->refusal)
-            add_roff(page, "\\fB", flag->names, flag->fixed ? "\\fR\n" : "\\fR VALUE\n");
+            add_roff(page, "\\fB", flag->names,
+                     flag->fixed        ? "\\fR\n"
+                     : flag->takes_pair ? "\\fR NAME VALUE\n"
+                                        : "\\fR VALUE\n");
     buffer_add_text(page, ".fi\n");
     add_heading(page, "Refused options");
     for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)

@@ -78,6 +78,15 @@ static char *describe_stall(const struct run_event *event)
                       event->job->hang_timeout ? "" : "; --hang-timeout would end it");
 }
 
+/* The report's first line is that of a refusal, and would mislead where the job goes on. */
+static char *describe_unfit(const struct exit_report *report)
+{
+    const char *problems = strchr(report->text, '\n');
+    if (!problems || report->reason_at || !report->unfit_hosts || !*report->unfit_hosts)
+        return str_copy(report->text);
+    return str_format("going on without %s:%s", report->unfit_hosts, problems);
+}
+
 static char *describe_recovery(const struct run_event *event, enum log_level *level)
 {
     const struct job *job = event->job;
@@ -106,7 +115,7 @@ static char *describe_recovery(const struct run_event *event, enum log_level *le
     case EVENT_RESTART_FAILED:
         *level = LEVEL_WARNING;
         return event->goes_on
-                   ? str_copy(event->report->text)
+                   ? describe_unfit(event->report)
                    : str_format("%s\n  trying again for up to %s (--host-wait)",
                                 event->report->text, duration_format(job->host_wait).text);
     case EVENT_SPARE_USED:

@@ -338,6 +338,12 @@ def test_explain_prints_the_line_that_one_would_write(here, line, wanted):
             ["--link-addr ::1 --link-port 9 --start-timeout 9"],
         ),
         (
+            "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint a"
+            " --rdzv-conf timeout=5,keep_alive_interval=2 a.py",
+            ["--start-timeout 10m --lost-timeout 6s"],
+        ),
+        ("mpiexec -n 8 --ppn 4 --depth=8 --cpu-bind depth a", ["--cpus-per-rank 8 a"]),
+        (
             "horovodrun -np 4 -H a:2,b:2 -p 22 --mpi-args='-x A' a",
             ["-n 4 -H a:2,b:2 --ssh-port 22", "--engine-arg=-x --engine-arg A a"],
         ),

@@ -174,3 +174,12 @@ def test_until_done_goes_on_without_the_unhealthy_node(remote):
     assert [run.log(0), run.log(1)] == ["0 node2\n", "0 node3\n"]
     assert [each["host"] for each in run.record["bad_hosts"]] == ["node1"]
     wait_for(lambda: not remote.lab.queue())
+
+
+def test_messages_name_every_host_that_is_unchecked_or_left_out(remote):
+    job = remote.run("-H", "node[1-2]", "--health-check", "./absent", "true")
+    assert "node1,node2: --health-check exited with status 127" in job.err
+    check = ["--health-check", "test $RANKRUN_HOST = node1"]
+    job = remote.run("-H", "node[1-2]", "--nodes", "1:2", *check, "true")
+    assert "going on without node2:" in job.err
+    assert "no rank was started" not in job.err

@@ -80,7 +80,7 @@ def test_every_example_parses(here):
         words = shlex.split(line)
         # With these flags the whole line is read, and nothing is started.
         if words[0] in LAUNCHERS:
-            words.insert(-1, "--explain")
+            words.insert(1 + (words[1] == "launch"), "--explain")
         elif words[0] not in ("completion", "schema", "help", "version"):
             words.insert(2 if words[:2] == ["submit", "bench"] else int(words[0] in OWN), "--help")
         assert here.run(*words).out, line

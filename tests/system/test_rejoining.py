@@ -87,7 +87,10 @@ def test_a_host_that_does_not_fit_does_not_disturb_the_job(here):
     port = choose_port()
     jobs = start_pods(here, port, "--restarts", 1)
     soon = ["--start-timeout", 0.5, "true"]
-    assert "RANKRUN_JOIN_KEY" in here.refuse(*soon, env=pod(port, 1) | {"RANKRUN_JOIN_KEY": "b"})
+    stranger = here.start("true", env=pod(port, 1) | {"RANKRUN_JOIN_KEY": "b"})
+    stranger.wait_for_output("it has another key or id")
+    stranger.signal(signal.SIGTERM)
+    stranger.wait(143)
     assert "both have the node rank 1" in here.refuse(*soon, env=pod(port, 1))
     assert "expects 3 hosts, and the first host 2" in here.refuse(*soon, env=pod(port, 2, 3))
     with socket.create_connection(("127.0.0.1", port)) as caller:

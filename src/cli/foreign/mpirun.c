@@ -1,4 +1,4 @@
-/* The common flags of Open MPI's mpirun, and of the mpiexec of MPICH and Intel MPI. */
+/* The common flags of Open MPI's mpirun, and of the mpiexec of MPICH, Intel MPI and Cray PALS. */
 #include "base/env.h"
 #include "base/text.h"
 #include "cli/foreign/translation.h"
@@ -21,10 +21,10 @@ static const struct foreign_flag flags[] = {
     {.names = "-map-by"},
     {"-bynode -rr", .key = "map-by", .fixed = "node"},
     {"-rank-by", .choices = "slot core fill"},
-    {.names = "-bind-to"},
+    {.names = "-cpu-bind -bind-to"},
     {"-bind-to-core", .key = "bind-to", .fixed = "core"},
     {"-bind-to-socket", .key = "bind-to", .fixed = "socket"},
-    {.names = "-cpus-per-proc -cpus-per-rank"},
+    {.names = "-d -depth -cpus-per-proc -cpus-per-rank"},
     {"-x", .repeats = true},
     {"-env -genv", .key = "x", .repeats = true, .takes_pair = true, .may_be_empty = true},
     {"-envlist -genvlist", .accumulates = true},
@@ -116,7 +116,8 @@ static int add_binding(struct translation *translation)
         translation_add_default(translation, "--bind", "none");
     else if (strcasecmp(binding, "none") == 0)
         translation_add(translation, "--bind", "none");
-    else if (strncasecmp(binding, "core", 4) == 0 || strcasecmp(binding, "hwthread") == 0)
+    else if (strncasecmp(binding, "core", 4) == 0 ||
+             is_one_of(binding, (const char *const[]){"hwthread", "thread", "depth", NULL}))
         translation_add(translation, "--bind", "cores");
     else if (!is_one_of(binding, sockets))
         return fail(translation->err,

@@ -150,6 +150,20 @@ static int add_lead(struct translation *translation, const char *address, bool l
     return 0;
 }
 
+/* A node is dead once it has missed so many heartbeats. */
+static int add_lost_timeout(struct translation *translation, const char *interval,
+                            const char *attempts)
+{
+    uint32_t seconds = 5;
+    uint32_t count = 3;
+    if ((interval && !text_to_number(interval, 1, UINT16_MAX, &seconds)) ||
+        (attempts && !text_to_number(attempts, 1, UINT16_MAX, &count)))
+        return refuse(translation, "rdzv-conf", "each keep_alive setting is a whole number from 1");
+    if (interval || attempts)
+        strv_printf(&translation->words, "--lost-timeout=%us", seconds * count);
+    return 0;
+}
+
 static int add_rendezvous_settings(struct translation *translation, const char *address,
                                    bool is_joined)
 {
@@ -160,6 +174,8 @@ static int add_rendezvous_settings(struct translation *translation, const char *
     strv_add_split(&pairs, env_text(&translation->settings, "rdzv-conf"), ',');
     const char *timeout = "10m";
     const char *join_timeout = NULL;
+    const char *interval = NULL;
+    const char *attempts = NULL;
     int result = 0;
     for (size_t i = 0; i < pairs.count && result == 0; i++) {
         char *pair = pairs.items[i] + strspn(pairs.items[i], " '\"");
@@ -167,14 +183,18 @@ static int add_rendezvous_settings(struct translation *translation, const char *
         const char *value = strchr(pair, '=') ? strchr(pair, '=') + 1 : "";
         bool leads = false;
         if (text_starts_with(pair, "timeout="))
-            timeout = value;
+            timeout = address ? timeout : value; /* only the static backend reads it */
+        else if (text_starts_with(pair, "keep_alive_interval="))
+            interval = value;
+        else if (text_starts_with(pair, "keep_alive_max_attempt="))
+            attempts = value;
         else if (text_starts_with(pair, "join_timeout="))
             join_timeout = value;
         else if (text_starts_with(pair, "last_call_timeout="))
             translation_derive(translation, "rdzv-conf", "--node-wait", is_joined ? value : NULL);
         else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
             result = add_lead(translation, address, leads);
-        else if (!env_name_matches(pair, moot) && !text_starts_with(pair, "keep_alive_"))
+        else if (!env_name_matches(pair, moot))
             result = fail(translation->err,
                           "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
                           "takes only timeouts and is_host",
@@ -183,6 +203,8 @@ static int add_rendezvous_settings(struct translation *translation, const char *
     if (is_joined)
         translation_derive(translation, "rdzv-conf", "--start-timeout",
                            join_timeout ? join_timeout : timeout);
+    if (address && result == 0)
+        result = add_lost_timeout(translation, interval, attempts);
     strv_free(&pairs);
     return result;
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "control/launch/sampling.h"
+#include "job/grouping.h"
 #include "output/plan_text.h"
 #include "plan/roles.h"
 
@@ -116,10 +117,22 @@ const struct plan *launch_plan(const struct launch *launch)
     return launch->plan;
 }
 
+static void tell_held_warnings(struct launch *launch)
+{
+    struct buffer lines = {0};
+    host_groups_add_lines(&lines, launch->hosts, (const char *const *)launch->held_warnings);
+    if (lines.length)
+        note_print(LEVEL_WARNING, buffer_text(&lines) + strspn(buffer_text(&lines), "\n "));
+    buffer_free(&lines);
+    for (size_t i = 0; i < launch->hosts->count; i++)
+        str_replace(&launch->held_warnings[i], NULL);
+}
+
 static void adopt_plan(struct launch *launch, struct plan *plan)
 {
     const char *role = launch->job->role;
     launch->plan = plan;
+    tell_held_warnings(launch);
     if (!keeps_ranks_per_host(launch))
         launch_refuse(launch, &(struct error){.text = "a restart must not change the job's size"});
     for (size_t i = 0; i < plan->warnings.count && launch->request.attempt == 0; i++)
@@ -183,6 +196,7 @@ struct launch *launch_start(struct launch_request request)
                         .inspection.stall.rank = NOBODY,
                         .agents = agent_group_create(request.run->pool, launch_handlers(launch)),
                         .is_remote = mem_array(request.hosts->count, sizeof(bool)),
+                        .held_warnings = mem_array(request.hosts->count, sizeof(char *)),
                         .host_problems = mem_array(request.hosts->count, sizeof(char *)),
                         .host_faults = mem_array(request.hosts->count, sizeof(char *)),
                         .memory_kills = mem_array(request.hosts->count, sizeof(char *))};
@@ -219,6 +233,7 @@ void launch_destroy(struct launch *launch)
     free(launch->last_collectives);
     mpi_startup_destroy(launch->mpi);
     stdin_relay_destroy(launch->input);
+    tell_held_warnings(launch);
     relay_destroy(launch->relay);
     plan_destroy(launch->plan);
     discovery_free(&launch->discovery);
@@ -230,6 +245,7 @@ void launch_destroy(struct launch *launch)
     free(launch->is_remote);
     free(launch->memory_kills);
     free(launch->host_problems);
+    free(launch->held_warnings);
     free(launch->host_faults);
     free(launch->host_remedy);
     free(launch->plan_problem);

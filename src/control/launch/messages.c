@@ -126,6 +126,11 @@ static void on_stopped(struct launch *launch, size_t agent, const struct stopped
 
 static void on_warning(struct launch *launch, size_t agent, const char *text)
 {
+    char **held = &launch->held_warnings[agent];
+    if (!launch->plan) {
+        str_replace(held, *held ? str_format("%s\n%s", *held, text) : str_copy(text));
+        return;
+    }
     if (strv_contains(&launch->warnings, text))
         return;
     strv_add(&launch->warnings, text);

@@ -161,9 +161,10 @@ static void leave(struct peer *peer, int number)
         agent_proxy_leave(peer->proxy, reason);
     else if (peer->proxy)
         agent_proxy_close(peer->proxy);
+    const char *deed = peer->line ? "left the job" : "stopped waiting for the first host";
     channel_close(peer->line);
     conclude(peer, STATUS_SIGNAL_BASE + number,
-             str_format("this host has left the job at %s", signal_name(number).text));
+             str_format("this host has %s at %s", deed, signal_name(number).text));
     free(reason);
 }
 
@@ -299,7 +300,7 @@ static bool is_first_call_over(void *context)
     return !((const struct peer *)context)->first_call || is_decided(context);
 }
 
-static void follow_failed_call(struct peer *peer, millis waited)
+static void follow_failed_call(struct peer *peer, bool is_worth_telling)
 {
     const char *problem = peer->call_error.text;
     const char *remedy = "rankrun must run there too, with the same id, and the same "
@@ -308,7 +309,7 @@ static void follow_failed_call(struct peer *peer, millis waited)
         conclude(peer, -1,
                  str_format("gave up (%s) on the first host, on %s; %s", peer->give_up_option,
                             problem, remedy));
-    } else if (!peer->has_told_of_wait && waited >= SLOW_MEETING) {
+    } else if (!peer->has_told_of_wait && is_worth_telling) {
         note(LEVEL_NEWS, "still waiting for the first host, on %s; %s", problem, remedy);
         peer->has_told_of_wait = true;
     }
@@ -331,10 +332,13 @@ static bool call_first_host(struct peer *peer)
         dial_cancel(&peer->first_call);
         if (peer->line || is_decided(peer))
             break;
-        if (peer->call_error.kind == ERROR_OTHER_KEY && !has_fetched_key)
+        /* An earlier job may still hold the port, so another key is no reason to give up. */
+        bool has_other_key = peer->call_error.kind == ERROR_OTHER_KEY;
+        follow_failed_call(peer, (has_other_key && has_fetched_key) ||
+                                     clock_now() - began >= SLOW_MEETING);
+        if (has_other_key && !has_fetched_key)
             join_fetch_key(job, &peer->ticket);
-        has_fetched_key = has_fetched_key || peer->call_error.kind == ERROR_OTHER_KEY;
-        follow_failed_call(peer, clock_now() - began);
+        has_fetched_key = has_fetched_key || has_other_key;
     }
     free(introduction);
     return peer->line != NULL;

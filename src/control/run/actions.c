@@ -51,10 +51,11 @@ static void announce_size(const struct run *run, struct run_event event)
         note(LEVEL_NEWS, "starting with %zu of up to %u hosts", plan->hosts_used, job->nodes);
     if (!before || before == plan->world_size)
         return;
-    char *message = str_format("the job goes on with %u rank%s on %zu host%s, in place of %u; its "
-                               "global batch changes unless the program allows for that",
-                               plan->world_size, text_plural(plan->world_size), plan->hosts_used,
-                               text_plural(plan->hosts_used), before);
+    char *message =
+        str_format("the job goes on with %u rank%s on %zu host%s, in place of %u rank%s; its "
+                   "global batch changes unless the program allows for that",
+                   plan->world_size, text_plural(plan->world_size), plan->hosts_used,
+                   text_plural(plan->hosts_used), before, text_plural(before));
     event.kind = EVENT_RESIZED;
     event.message = message;
     events_publish(&event);

@@ -113,7 +113,7 @@ static int refuse(const struct job *job, const struct typed *typed,
         buffer_add_text(&text, " Its --num_processes counts those of all hosts.");
     char *left_out = strv_join(&replacement->left_out, " ");
     if (*left_out)
-        buffer_printf(&text, "\nThese are left out; 'rankrun help' lists what may serve: %s",
+        buffer_printf(&text, "\nThese are left out; 'rankrun help run' lists what may serve: %s",
                       left_out);
     error_set(err, "%s", buffer_text(&text));
     free(left_out);
