@@ -15,11 +15,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static int print_help(const struct dialect *dialect)
+static int print_help(const struct foreign_line *line)
 {
+    const struct dialect *dialect = line->dialect;
+    const struct command *command = line->path ? command_find(line->path) : NULL;
     struct buffer page = {0};
-    help_add_introduction(
-        &page, command_find(dialect == &dialect_torch_launch ? "torchrun" : dialect->name));
+    help_add_introduction(&page, command ? command : command_find(dialect->name));
     for (int refused = 0; refused <= 1; refused++) {
         buffer_add_text(&page, refused ? "\nRefused:\n" : "\nFlags:\n");
         for (const struct foreign_flag *flag = dialect->more_flags; !refused && flag && flag->names;
@@ -175,7 +176,7 @@ static int obey(const struct request *request, struct translation *translation)
     if (dialect_read(dialect, request->line.words, translation) < 0)
         return command_refuse(translation->err);
     if (translation_get(translation, "help"))
-        return print_help(dialect);
+        return print_help(&request->line);
     if (dialect->translate(translation) < 0 || translation->has_bad_value)
         return command_refuse(translation->err);
     add_mpi_directory(&request->line, translation);
@@ -211,10 +212,11 @@ static int translate_and_obey(const struct request *request)
 
 int command_foreign(const struct invocation *invocation)
 {
-    struct request request = {
-        .invocation = {.verb = "run"},
-        .command = command_named_run,
-        .line = {.dialect = dialect_find(invocation->verb), .words = invocation->words}};
+    struct request request = {.invocation = {.verb = "run"},
+                              .command = command_named_run,
+                              .line = {.dialect = dialect_find(invocation->verb),
+                                       .path = invocation->verb,
+                                       .words = invocation->words}};
     const char *subcommand = request.line.dialect->subcommand;
     const char *first = *invocation->words;
     if (subcommand && text_equal(first, subcommand)) {

@@ -381,7 +381,7 @@ const struct dialect dialect_torchrun = {.name = "torchrun",
 
 static const struct foreign_flag launch_flags[] = {{"--use-env", .fixed = "1"}, {0}};
 
-const struct dialect dialect_torch_launch = {.name = "python -m torch.distributed.launch",
+const struct dialect dialect_torch_launch = {.name = "torchrun",
                                              .programs = "",
                                              .modules = "torch.distributed.launch",
                                              .flags = flags,
