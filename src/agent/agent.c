@@ -67,7 +67,8 @@ static void begin_attempt(struct agent *agent)
                                 report_stopped_if_due, agent);
     agent->inspection = inspection_create(agent->channel, agent->ranks);
     agent->sampler = sampler_create(agent->channel, agent->ranks);
-    agent->teardown = teardown_create(agent->ranks, on_stopped, agent);
+    agent->teardown =
+        teardown_create(agent->ranks, &agent->host_setup.container.holder, on_stopped, agent);
     agent->grace_logs = grace_logs_create();
     host_setup_init(&agent->host_setup, agent->channel);
     agent->configured = agent->stopped = false;

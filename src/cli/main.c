@@ -1,3 +1,4 @@
+#include "agent/host/container_entry.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -9,6 +10,8 @@
 
 int main(int argc, char **argv)
 {
+    if (container_entry_is_meant(argv))
+        container_entry_run(argv);
     process_start_clean();
     struct invocation invocation = {"run", argv + (argc > 0), false};
     if (ssh_shim_is_meant(*argv))

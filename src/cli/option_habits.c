@@ -44,7 +44,7 @@ const struct option_habit option_habits[] = {
     {"cpu-bind", "bind", .advice = "give --bind cores, or --bind none"},
     {"gpu-bind", "isolate-devices", .advice = "rankrun gives each rank its device; --isolate-devices hides the others"},
     {"mpi", "mpi", .advice = "give --mpi alone, or name Slurm's plugin with --engine-arg=--mpi=NAME"},
-    {"container-image", "container", .advice = "--container IMAGE runs the ranks under Apptainer or Singularity"},
+    {"container-image", "container", .advice = "--container IMAGE runs the ranks in that image"},
     {"container-mounts", "mount", .advice = "give --mount for each path, with --container"},
     {"l", "label", .advice = "lines are labelled already, and --label chooses how"},
     {"wrap", .advice = "write the program and its arguments after the options"},

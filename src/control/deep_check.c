@@ -329,11 +329,11 @@ static void start_task(struct deep_check *check, struct task *task)
     task->awaited = task->hosts[0] == task->hosts[1] ? 1 : 2;
     for (unsigned rank = 0; rank < task->awaited; rank++) {
         struct tester *tester = &check->testers[task->hosts[rank]];
-        char *line =
-            task->awaited == 1
-                ? str_format("product %.3f\n", check->turn)
-                : str_format("all-reduce %.3f %u-%td %u %s %s\n", TURNS_OF_ALL_REDUCE * check->turn,
-                             check->round, task - check->tasks, rank, first->address, first->port);
+        char *line = task->awaited == 1
+                         ? str_format("product %.3f\n", check->turn)
+                         : str_format("all-reduce %.3f %u-%td %u %s %s\n",
+                                      (double)TURNS_OF_ALL_REDUCE * check->turn, check->round,
+                                      task - check->tasks, rank, first->address, first->port);
         remote_exec_send_input(&check->remote, index_of(tester),
                                (struct bytes){line, strlen(line)});
         tester->task = task;

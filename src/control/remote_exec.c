@@ -7,6 +7,7 @@
 #include "job/bounds.h"
 #include "job/ranges.h"
 #include "output/events.h"
+#include "output/fetch_progress.h"
 #include "plan/container.h"
 
 #include <errno.h>
@@ -122,7 +123,7 @@ struct strv remote_exec_enter_as_rank(const struct host_facts *facts, enum devic
     size_t wrapper_length = min_size(facts->wrapper_length, facts->argv_start.count);
     for (size_t i = 0; i < wrapper_length; i++) {
         strv_add(&argv, facts->argv_start.items[i]);
-        if (i == CONTAINER_VERB)
+        if (container_takes_device_flag(&facts->argv_start, i))
             container_add_device_flag(&argv, kind);
     }
     const char *program =
@@ -192,6 +193,10 @@ static void on_message(void *context, size_t host, struct message *message)
         on_task_ended(remote, host, &message->ended);
     } else if (message->type == MSG_LEAVING) {
         remote_exec_note_problem(remote, host, str_copy(message->reason));
+    } else if (message->type == MSG_FETCHING && !remote->stop_signal && !remote->is_closing) {
+        fetch_progress_tell(&remote->fetching_told_at, remote->setting.hosts->items[host].label,
+                            message->reason);
+        set_timeout(remote, remote->setting.start_timeout);
     } else if (message->type == MSG_WARNING) {
         strv_add(&target->warnings, message->reason);
     } else if (message->type == MSG_SIGNAL && remote->setting.rendezvous) {

@@ -58,6 +58,7 @@ struct remote_exec {
 
     size_t kept_bytes;
     struct event *timer;
+    millis fetching_told_at;
     millis deadline; /* of that timer, by interrupts_clock */
     int stop_signal;
     bool is_closing;

@@ -5,6 +5,10 @@
 /* Each scale's periods are 8 times as long as those of the one before. */
 #define SHORTEST_PERIOD (3 * SECOND)
 enum { SCALE_SHIFT = 3, REACH_IN_TRAINING = 100, REACH_BEFORE_TRAINING = 10 };
+/* A job counts as training for so long after it has shown a step or a collective. */
+#define RECENT_PROGRESS (10 * MINUTE)
+/* A start has a barrier or two, and a bar for loading the model. */
+enum { LEAST_ADVANCES = 5 };
 /* Growth whose second half is slower than this is levelling off. */
 #define LEAST_LATE_RATE 0.9
 
@@ -47,6 +51,13 @@ double memory_trend_rate(const struct memory_trend *trend, unsigned scale)
             return 0;
     double rate = find_rate(middle, last);
     return rate >= LEAST_LATE_RATE * find_rate(periods, middle) ? find_rate(periods, last) : 0;
+}
+
+bool training_signs_add(struct training_signs *signs, millis last_progress, millis now)
+{
+    signs->advances += last_progress > signs->last_progress && signs->advances < LEAST_ADVANCES;
+    signs->last_progress = last_progress;
+    return signs->advances == LEAST_ADVANCES && now - last_progress < RECENT_PROGRESS;
 }
 
 struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room,

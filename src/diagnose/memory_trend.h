@@ -28,6 +28,15 @@ struct growth {
     unsigned scale;
 };
 
+/* Zeroed at first. */
+struct training_signs {
+    millis last_progress;
+    unsigned advances;
+};
+
+/* To be called at each sample. Returns whether the program is training, rather than starting or
+ * pausing. */
+bool training_signs_add(struct training_signs *signs, millis last_progress, millis now);
 void memory_trend_add(struct memory_trend *trend, millis now, uint64_t bytes);
 /* The rate of steady growth over that scale's periods, or 0. */
 double memory_trend_rate(const struct memory_trend *trend, unsigned scale);

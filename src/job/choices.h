@@ -69,6 +69,16 @@ enum framework {
     FRAMEWORK_NONE, /* the ranks are independent */
 };
 
+#define RUNTIME_WORDS "auto|apptainer|enroot|pyxis|podman"
+enum container_runtime {
+
+    RUNTIME_AUTO,
+    RUNTIME_APPTAINER,
+    RUNTIME_ENROOT,
+    RUNTIME_PYXIS,
+    RUNTIME_PODMAN
+};
+
 #define LABEL_WORDS "rank|host|none"
 enum label { LABEL_UNSET, LABEL_RANK, LABEL_HOST, LABEL_NONE };
 

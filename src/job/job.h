@@ -95,6 +95,7 @@ struct job {
     bool overwrite;
     struct strv excluded_paths;
     char *container;
+    enum container_runtime container_runtime;
     struct strv mounts;
     struct strv container_args;
     enum framework framework;

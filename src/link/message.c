@@ -17,6 +17,7 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_optional_text(wire, &config->module);
     wire_list(wire, &config->preload);
     wire_optional_text(wire, &config->container);
+    wire_number(wire, &config->container_runtime);
     wire_list(wire, &config->mounts);
     wire_list(wire, &config->container_args);
     wire_optional_text(wire, &config->socket_dir);
@@ -275,6 +276,14 @@ static void describe_watching_message(struct wire *wire, struct message *message
     }
 }
 
+static void describe_refusal(struct wire *wire, struct refusal *refusal)
+{
+    wire_number(wire, &refusal->status);
+    wire_text(wire, &refusal->reason);
+    wire_optional_text(wire, &refusal->remedy);
+    wire_flag(wire, &refusal->is_unhealthy);
+}
+
 static void describe(struct wire *wire, struct message *message)
 {
     switch (message->type) {
@@ -286,14 +295,9 @@ static void describe(struct wire *wire, struct message *message)
         wire_text(wire, &message->ready.setup_output);
         wire_list(wire, &message->ready.env);
         break;
-
     case MSG_REFUSED:
     case MSG_JOB_END:
-
-        wire_number(wire, &message->refusal.status);
-        wire_text(wire, &message->refusal.reason);
-        wire_optional_text(wire, &message->refusal.remedy);
-        wire_flag(wire, &message->refusal.is_unhealthy);
+        describe_refusal(wire, &message->refusal);
         break;
     case MSG_PROBE:
         describe_probe(wire, &message->probe);
@@ -337,6 +341,7 @@ static void describe(struct wire *wire, struct message *message)
         break;
     case MSG_LEAVING:
     case MSG_WARNING:
+    case MSG_FETCHING:
         wire_text(wire, &message->reason);
         break;
     case MSG_STOPPED:

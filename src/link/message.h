@@ -23,6 +23,7 @@ enum message_type {
     MSG_PMI_READY,            /* agent: I have a rank's PMI variables */
     MSG_START,                /* controller: start one rank */
     MSG_WARNING,              /* agent: the user should know this */
+    MSG_FETCHING,             /* agent: the image is still being fetched or unpacked */
     MSG_OUTPUT,               /* agent: bytes from a rank, paid for with credit */
     MSG_CREDIT,               /* controller: this many more bytes may come from that stream */
     MSG_INPUT,                /* controller: bytes for rank 0; none means end of file */
@@ -81,6 +82,7 @@ struct host_config {
     char *module;
     struct strv preload; /* modules */
     char *container;
+    uint32_t container_runtime;
     struct strv mounts;
     struct strv container_args;
     char *socket_dir;    /* where PMI stubs are to find the agent; NULL without MPI */
@@ -373,7 +375,7 @@ struct message {
         struct debugger_news debugger;
         struct debugger_input debugger_input;
         struct ended ended;
-        char *reason; /* MSG_LEAVING and MSG_WARNING */
+        char *reason; /* MSG_LEAVING, MSG_WARNING and MSG_FETCHING */
         struct stopped stopped;
         uint32_t departure;
         uint32_t raised; /* a rank */

@@ -27,6 +27,11 @@ void container_force_variables(const char *prefix, const struct strv *entries, s
     }
 }
 
+bool container_takes_device_flag(const struct strv *argv, size_t place)
+{
+    return place == 2 && strcmp(argv->items[place], "exec") == 0;
+}
+
 void container_add_device_flag(struct strv *argv, enum device_kind kind)
 {
     if (kind == DEVICE_CUDA || kind == DEVICE_ROCM)

@@ -266,7 +266,7 @@ void plan_add_argv_start(const struct plan *plan, uint32_t rank, struct strv *ar
     enum device_kind kind = training_device_kind(plan, plan->ranks[rank].host);
     for (size_t i = 0; i < start->count; i++) {
         strv_add(argv, start->items[i]);
-        if (i == CONTAINER_VERB && job->container)
+        if (job->container && container_takes_device_flag(start, i))
             container_add_device_flag(argv, kind);
     }
     if (job->local_rank_arg)

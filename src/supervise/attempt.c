@@ -389,6 +389,13 @@ static void on_time(struct attempt *attempt)
     }
 }
 
+static void extend_start(struct attempt *attempt)
+{
+    for (size_t i = 0; i < attempt->state.launch_count; i++)
+        if (attempt->state.launches[i].phase <= PHASE_PLANNING)
+            attempt->state.launches[i].deadline = attempt->now + attempt->start_timeout;
+}
+
 void attempt_handle(struct attempt *attempt, const struct input *input, millis now)
 {
     struct launch_state *launch = &attempt->state.launches[input->launch];
@@ -404,6 +411,9 @@ void attempt_handle(struct attempt *attempt, const struct input *input, millis n
     case INPUT_AGENT_LOST:
     case INPUT_AGENT_STOPPED:
         on_agent_gone(attempt, launch, input);
+        break;
+    case INPUT_AGENT_FETCHING:
+        extend_start(attempt);
         break;
     case INPUT_HOST_UNFIT:
         launch->agents[input->index].is_unfit = true;

@@ -13,12 +13,13 @@ struct input {
         INPUT_AGENT_LEAVING, /* it stops its ranks unasked, and will still report on them */
         INPUT_AGENT_LOST,    /* with `fell_silent` and `ranks_end_at_once` */
         INPUT_AGENT_STOPPED,
-        INPUT_HOST_UNFIT,   /* the host has a problem; with `is_unhealthy` */
-        INPUT_RANK_ENDED,   /* with `end` */
-        INPUT_RANK_RAISED,  /* an uncaught exception */
-        INPUT_LINE_MATCHED, /* --fail-on */
-                            /* About a launch: */
-        INPUT_PLANNED,      /* with `ranks_per_agent` and `has_launcher` */
+        INPUT_AGENT_FETCHING, /* a container's image, which --start-timeout does not limit */
+        INPUT_HOST_UNFIT,     /* the host has a problem; with `is_unhealthy` */
+        INPUT_RANK_ENDED,     /* with `end` */
+        INPUT_RANK_RAISED,    /* an uncaught exception */
+        INPUT_LINE_MATCHED,   /* --fail-on */
+                              /* About a launch: */
+        INPUT_PLANNED,        /* with `ranks_per_agent` and `has_launcher` */
         INPUT_PLAN_REFUSED,
         INPUT_PLAN_ONLY, /* no rank is to start */
         INPUT_MPI_BROKEN,

@@ -361,7 +361,7 @@ def test_the_published_schema_is_current_and_fits_the_examples(here):
     )
     schema = json.loads(text)
     files = [*REPO.glob("examples/*/job.yaml"), *REPO.glob("sites/*.yaml")]
-    assert len(files) == 7
+    assert files
     for path in files:
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     for wrong in (

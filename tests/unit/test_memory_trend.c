@@ -116,3 +116,13 @@ RUN_TESTS(cmocka_unit_test(a_fast_leak_is_seen_within_a_minute),
           cmocka_unit_test(a_slow_leak_is_seen_days_ahead),
           cmocka_unit_test(a_month_of_swings_and_a_warming_cache_draw_no_warning),
           cmocka_unit_test(the_tightest_limit_counts_and_the_page_cache_does_not))
+
+TEST(a_barrier_at_the_start_is_no_training)
+{
+    struct training_signs signs = {0};
+    for (millis now = SECOND; now < 30 * SECOND; now += SECOND)
+        assert_false(training_signs_add(&signs, now < 9 * SECOND ? SECOND : 9 * SECOND, now));
+    for (millis now = 30 * SECOND; now < 40 * SECOND; now += SECOND)
+        assert_int_equal(training_signs_add(&signs, now, now), now >= 32 * SECOND);
+    assert_false(training_signs_add(&signs, 39 * SECOND, HOUR));
+}

@@ -1,12 +1,14 @@
 #include "agent/fork_server/start_key.h"
 
+#include "agent/host/container_entry.h"
 #include "base/env.h"
 #include "base/text.h"
 
 /* A container's runtime passes these on under the rest of their names. */
 static const char *name_inside(const char *entry)
 {
-    static const char *const prefixes[] = {"APPTAINERENV_", "SINGULARITYENV_"};
+    static const char *const prefixes[] = {"APPTAINERENV_", "SINGULARITYENV_",
+                                           CONTAINER_ENTRY_PREFIX};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_starts_with(entry, prefixes[i]))
             return entry + strlen(prefixes[i]);

@@ -1,5 +1,6 @@
 #include "agent/host/container.h"
 
+#include "agent/host/container_entry.h"
 #include "agent/host/program.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -86,24 +87,82 @@ static struct container_probe container_probe_read(const char *output)
     return probe;
 }
 
+#define PROGRESS_PAUSE (3 * SECOND)
 enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 
 /* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
  * an image file must be unpacked. */
 static char *const ways[][3] = {{NULL}, {"--userns", NULL}, {"--userns", "--unsquash", NULL}};
 
-static int find_runtime(struct exec_env *exec_env, struct error *err)
+/* Every host in a Slurm job has srun, so pyxis is chosen unasked only where Slurm has the plugin.
+ */
+static bool has_pyxis(const struct strv *env)
 {
-    exec_env->program = path_search(env_get(&exec_env->env, "PATH"),
-                                    (const char *const[]){"apptainer", "singularity", NULL});
+    const char *slurm_conf = env_get(env, "SLURM_CONF");
+    char *directory = slurm_conf ? path_directory(slurm_conf) : str_copy("/etc/slurm/");
+    char *stack = str_format("%splugstack.conf", directory);
+    char *own = str_format("%splugstack.conf.d/pyxis.conf", directory);
+    struct buffer text = {0};
+    bool has = path_exists(own) ||
+               (file_read(stack, KEPT_OUTPUT, &text) == 0 && strstr(buffer_text(&text), "pyxis"));
+    buffer_free(&text);
+    free(own);
+    free(stack);
+    free(directory);
+    return has;
+}
+
+static int refuse_runtimes(const struct container *container, enum container_runtime wanted,
+                           enum image_kind image, struct error *err)
+{
+    struct buffer able = {0};
+    bool is_wanted_able = false;
+    for (const struct runtime_kind *kind = runtime_kinds; kind->id != RUNTIME_AUTO; kind++) {
+        if (kind->images & image)
+            buffer_printf(&able, "%s%s%s", able.length ? " or " : "",
+                          choice_word(RUNTIME_WORDS, kind->id).text,
+                          kind->programs[1] ? " or singularity" : "");
+        is_wanted_able = is_wanted_able || (kind->id == wanted && kind->images & image);
+    }
+    struct choice_word word = choice_word(RUNTIME_WORDS, wanted);
+    const char *name = word.text;
+    if (wanted == RUNTIME_AUTO)
+        error_set(err, "--container %s needs %s, and none is here; load one with --setup",
+                  container->image, buffer_text(&able));
+    else if (is_wanted_able)
+        error_set(err, "--container-runtime %s: %s; load it with --setup, or choose another", name,
+                  wanted == RUNTIME_PYXIS ? "it needs srun, on a node of a Slurm job"
+                                          : "it is not on PATH");
+    else
+        error_set(err, "--container-runtime %s cannot run %s; that takes %s", name,
+                  container->image, buffer_text(&able));
+    buffer_free(&able);
+    return -1;
+}
+
+static int find_runtime(struct container *container, struct exec_env *exec_env,
+                        enum image_kind image, struct error *err)
+{
+    enum container_runtime wanted = exec_env->config->container_runtime;
+    wanted = wanted >= RUNTIME_APPTAINER && wanted <= RUNTIME_PODMAN ? wanted : RUNTIME_AUTO;
+    for (const struct runtime_kind *kind = runtime_kinds;
+         kind->id != RUNTIME_AUTO && !exec_env->program; kind++) {
+        bool is_possible =
+            kind->id != RUNTIME_PYXIS ||
+            (getenv("SLURMD_NODENAME") && (wanted == kind->id || has_pyxis(&exec_env->env)));
+        if (kind->images & image && (wanted == RUNTIME_AUTO || wanted == kind->id) && is_possible)
+            exec_env->program = path_search(env_get(&exec_env->env, "PATH"), kind->programs);
+        container->kind = kind;
+    }
     if (!exec_env->program)
-        return fail(err, "--container needs apptainer or singularity, and neither is on PATH; load "
-                         "one with --setup");
+        return refuse_runtimes(container, wanted, image, err);
     /* Apptainer also installs itself under the older name. */
     char *real = realpath(exec_env->program, NULL);
     bool is_singularity = real && text_equal(path_last_name(real), "singularity") &&
                           text_equal(path_last_name(exec_env->program), "singularity");
-    exec_env->container_prefix = is_singularity ? "SINGULARITYENV_" : "APPTAINERENV_";
+    exec_env->container_prefix = container->kind->script ? CONTAINER_ENTRY_PREFIX
+                                 : is_singularity        ? "SINGULARITYENV_"
+                                                         : "APPTAINERENV_";
     free(real);
     return 0;
 }
@@ -115,21 +174,22 @@ static char *locate(const struct exec_env *exec_env, const char *path)
     return located;
 }
 
-static int find_image(struct container *container, const struct exec_env *exec_env,
-                      struct error *err)
+static int find_image(struct container *container, struct exec_env *exec_env, struct error *err)
 {
     const char *image = exec_env->config->container;
-    bool is_uri = strstr(image, "://") || text_starts_with(image, "docker-") ||
-                  text_starts_with(image, "oci");
     container->image = locate(exec_env, image);
-    if (access(container->image, R_OK) == 0)
-        return 0;
-    if (!is_uri || !strchr(image, ':'))
+    bool is_file = access(container->image, R_OK) == 0;
+    if (!is_file && !image_is_named(image))
         return fail(err,
                     "--container: cannot read the image %s: %s; check the path, and that it is on "
-                    "every host",
+                    "every host. A name in a registry needs its tag, as in ubuntu:24.04",
                     container->image, strerror(errno));
-    str_replace(&container->image, str_copy(image));
+    if (!is_file)
+        str_replace(&container->image, str_copy(image));
+    if (find_runtime(container, exec_env, image_kind_of(image, is_file), err) < 0)
+        return -1;
+    if (!is_file)
+        str_replace(&container->image, image_spell(image, container->kind->id));
     return 0;
 }
 
@@ -209,6 +269,10 @@ static void extend_variables(struct exec_env *exec_env, const struct strv *seen)
 static void add_command(const struct container *container, const struct exec_env *exec_env,
                         struct strv *argv)
 {
+    if (container->kind->script) {
+        container_entry_add_command(argv, container->holder.pid, exec_env->directory);
+        return;
+    }
     struct strv arguments = {0};
     strv_add_array(&arguments, ways[container->way]);
     strv_add_all(&arguments, &exec_env->config->container_args);
@@ -246,7 +310,7 @@ static int start_container_probe(struct container *container, const struct exec_
         .limits = exec_env->has_limits ? &exec_env->limits : NULL,
     };
     int result =
-        subprocess_start(&container->probe, &spawn, container->probe_ended, container->context) < 0
+        subprocess_start(&container->probe, &spawn, container->step_ended, container->context) < 0
             ? fail(err, "cannot start %s: %s", exec_env->program, strerror(errno))
             : 0;
     if (result < 0)
@@ -255,9 +319,107 @@ static int start_container_probe(struct container *container, const struct exec_
     return result;
 }
 
+/* A progress bar's latest state is its last line. */
+static void on_progress_due(EVENT_ARGS)
+{
+    struct container *container = context;
+    if (container->holder.has_image)
+        return;
+    struct buffer said = {0};
+    buffer_add_text(&said, buffer_text(&container->holder.output));
+    exec_env_mask_output(container->exec_env, &said);
+    char *last = text_ending(&said, 1);
+    char *text =
+        str_format("still fetching or unpacking %s, after %s%s%.200s", container->image,
+                   duration_round(clock_now() - container->began).text, *last ? ": " : "", last);
+    channel_send(container->channel, &(struct message){.type = MSG_FETCHING, .reason = text});
+    timer_start(container->progress_timer,
+                min_millis(PROGRESS_PAUSE, container->exec_env->config->start_timeout / 4));
+    free(text);
+    free(last);
+    buffer_free(&said);
+}
+
+static void report_progress(struct container *container)
+{
+    if (container->progress_timer)
+        return;
+    container->began = clock_now();
+    container->progress_timer = loop_timer(on_progress_due, container);
+    timer_start(container->progress_timer,
+                min_millis(PROGRESS_PAUSE, container->exec_env->config->start_timeout / 4));
+}
+
+static bool is_mounted(const struct strv *mounts, const char *path, bool or_above)
+{
+    bool is_found = false;
+    for (size_t i = 0; i < mounts->count && !is_found; i++) {
+        const char *colon = strchr(mounts->items[i], ':');
+        const char *start = colon ? colon + 1 : mounts->items[i];
+        char *inside = str_slice(start, strcspn(start, ":"));
+        is_found = or_above ? path_inside(path, inside) != NULL : text_equal(path, inside);
+        free(inside);
+    }
+    return is_found;
+}
+
+/* Apptainer mounts these by itself, and a job is to see the same files under every runtime. */
+static void list_mounts(const struct container *container, const struct exec_env *exec_env,
+                        struct strv *mounts)
+{
+    const char *usual[] = {"/tmp", "/var/tmp", exec_env->home, exec_env->directory};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (usual[i] && usual[i][1] && path_is_directory(usual[i]) &&
+            !is_mounted(mounts, usual[i], true) && !is_mounted(&container->mounts, usual[i], false))
+            strv_add(mounts, usual[i]);
+    for (size_t i = 0; i < container->mounts.count; i++)
+        if (!strv_contains(mounts, container->mounts.items[i]))
+            strv_add(mounts, container->mounts.items[i]);
+}
+
+static int start_holder(struct container *container, const struct exec_env *exec_env,
+                        struct error *err)
+{
+    static const char *const device_paths[] = {"/dev/infiniband", "/dev/kfd", "/dev/dri",
+                                               "/dev/accel"};
+    struct strv mounts = {0};
+    struct strv devices = {0};
+    struct strv argv = {0};
+    struct strv env = {0};
+    bool may_use_gpus = exec_env->config->may_use_gpus;
+    bool has_nvidia = may_use_gpus && path_exists("/dev/nvidiactl");
+    for (size_t i = 0; i < COUNT_OF(device_paths); i++)
+        if ((i == 0 || may_use_gpus) && path_exists(device_paths[i]))
+            strv_add(&devices, device_paths[i]);
+    list_mounts(container, exec_env, &mounts);
+    runtime_add_holder_command(
+        container->kind,
+        &(struct holder_request){exec_env->program, container->image, &mounts, &devices,
+                                 &exec_env->config->container_args, has_nvidia, container->way},
+        &argv);
+    /* enroot's hook for GPUs reads these, and takes them before the image's own. */
+    strv_add_all(&env, &exec_env->env);
+    env_offer(&env, "NVIDIA_VISIBLE_DEVICES", has_nvidia ? "all" : "void");
+    env_offer(&env, "NVIDIA_DRIVER_CAPABILITIES", "compute,utility,video");
+    if (getenv("SLURMD_NODENAME"))
+        env_set(&env, "SLURMD_NODENAME", getenv("SLURMD_NODENAME"));
+    container->holder.settled = container->step_ended;
+    container->holder.context = container->context;
+    int result = container_holder_start(&container->holder, &argv, &env) < 0
+                     ? fail(err, "cannot start %s: %s", exec_env->program, strerror(errno))
+                     : 0;
+    report_progress(container);
+    strv_free(&env);
+    strv_free(&argv);
+    strv_free(&devices);
+    strv_free(&mounts);
+    return result;
+}
+
 int container_begin(struct container *container, struct exec_env *exec_env, struct error *err)
 {
-    if (find_runtime(exec_env, err) < 0 || find_image(container, exec_env, err) < 0)
+    container->exec_env = exec_env;
+    if (find_image(container, exec_env, err) < 0)
         return -1;
     for (size_t i = 0; i < exec_env->config->mounts.count; i++)
         if (add_mount(container, exec_env, exec_env->config->mounts.items[i], err) < 0)
@@ -265,6 +427,10 @@ int container_begin(struct container *container, struct exec_env *exec_env, stru
     if (exec_env->venv)
         strv_add(&container->mounts, exec_env->venv);
     carry_options_inside(exec_env);
+    if (container->kind->script)
+        return start_holder(container, exec_env, err);
+    if (*container->image != '/') /* Apptainer fetches the image for the probe, and keeps it */
+        report_progress(container);
     return start_container_probe(container, exec_env, err);
 }
 
@@ -284,7 +450,7 @@ static int read_finding(struct container *container, struct exec_env *exec_env,
 {
     const struct host_config *config = exec_env->config;
     if (probe->finding == CONTAINER_PROBE_FOUND && probe->program) {
-        container->isolates_ranks = probe->has_user_namespace;
+        container->isolates_ranks = probe->has_user_namespace && !container->kind->script;
         container->mpi_library = str_copy_or_null(probe->library);
         extend_variables(exec_env, &probe->env);
         adopt(container, exec_env, probe->program);
@@ -323,15 +489,25 @@ static char *pick_complaint(struct buffer *output)
 static int try_next_way(struct container *container, const struct exec_env *exec_env,
                         struct buffer *output, struct error *err)
 {
-    if (!container->first_failure)
-        container->first_failure = pick_complaint(output);
-    if (++container->way < COUNT_OF(ways))
+    const struct runtime_kind *kind = container->kind;
+    exec_env_mask_output(exec_env, output);
+    char *fetched = strstr(buffer_text(output), HOLDER_FETCHED "\n");
+    if (fetched)
+        buffer_drop_front(output, (size_t)(fetched - output->data) + strlen(HOLDER_FETCHED "\n"));
+    if (!container->first_failure || kind->script)
+        str_replace(&container->first_failure, pick_complaint(output));
+    container->way++;
+    if (!kind->script && container->way < COUNT_OF(ways))
         return start_container_probe(container, exec_env, err);
+    if (container->holder.has_image && !container->holder.pid && container->way < kind->ways)
+        return start_holder(container, exec_env, err);
     return fail(err, "%s cannot start %s; check the image and the mounts. It said:\n%s",
-                path_last_name(exec_env->program), container->image, container->first_failure);
+                kind->script ? choice_word(RUNTIME_WORDS, kind->id).text
+                             : path_last_name(exec_env->program),
+                container->image, container->first_failure);
 }
 
-int container_read_probe(struct container *container, struct exec_env *exec_env, struct error *err)
+static int read_probe(struct container *container, struct exec_env *exec_env, struct error *err)
 {
     struct buffer output = {0};
     fd_read_end(container->output_fd, KEPT_OUTPUT, &output);
@@ -345,16 +521,48 @@ int container_read_probe(struct container *container, struct exec_env *exec_env,
     return result;
 }
 
-void container_forget_probe(struct container *container)
+/* From here on, the program that the agent starts is its own binary, which enters the container. */
+static int follow_holder(struct container *container, struct exec_env *exec_env, struct error *err)
+{
+    if (!container->holder.pid)
+        return try_next_way(container, exec_env, &container->holder.output, err);
+    struct strv argv = {0};
+    add_command(container, exec_env, &argv);
+    str_replace(&exec_env->program, str_copy(argv.items[0]));
+    strv_free(&argv);
+    event_release(&container->progress_timer);
+    return start_container_probe(container, exec_env, err);
+}
+
+int container_advance(struct container *container, struct exec_env *exec_env, struct error *err)
+{
+    int result = container->kind->script && !container->probe.has_ended
+                     ? follow_holder(container, exec_env, err)
+                     : read_probe(container, exec_env, err);
+    if (!container_is_busy(container))
+        event_release(&container->progress_timer);
+    return result;
+}
+
+bool container_is_busy(const struct container *container)
+{
+    return container->probe.pid || container->holder.timer;
+}
+
+void container_forget_step(struct container *container)
 {
     if (container->probe.pid)
         fd_close(&container->output_fd);
     subprocess_forget(&container->probe);
+    event_release(&container->progress_timer);
+    if (!container->holder.pid)
+        container_holder_release(&container->holder);
 }
 
 void container_free(struct container *container)
 {
-    container_forget_probe(container);
+    container_forget_step(container);
+    container_holder_free(&container->holder);
     free(container->first_failure);
     free(container->image);
     free(container->mpi_library);

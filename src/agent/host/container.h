@@ -2,12 +2,20 @@
  * the container once to find the program, so that a fault shows before any rank starts. */
 #pragma once
 
+#include "agent/host/container_holder.h"
 #include "agent/host/exec_env.h"
-#include "base/subprocess.h"
+#include "link/channel.h"
+#include "plan/container_runtimes.h"
 
 struct container {
-    void (*probe_ended)(void *context); /* is to call container_read_probe */
+    void (*step_ended)(void *context); /* is to call container_advance */
     void *context;
+    struct channel *channel; /* for news of a fetch */
+    const struct exec_env *exec_env;
+    const struct runtime_kind *kind;
+    struct container_holder holder;
+    struct event *progress_timer; /* NULL unless a step may be fetching the image */
+    millis began;
     struct subprocess probe;
     int output_fd;
     size_t way;          /* of entering it, that is being tried */
@@ -19,9 +27,11 @@ struct container {
     char *mpi_library; /* that the program is linked with, or NULL */
 };
 
-/* After these two have succeeded, either a probe is running,
+/* After these two have succeeded, either a step is running,
  * or else the program and argv_start are filled in. */
 int container_begin(struct container *container, struct exec_env *exec_env, struct error *err);
-int container_read_probe(struct container *container, struct exec_env *exec_env, struct error *err);
-void container_forget_probe(struct container *container);
+int container_advance(struct container *container, struct exec_env *exec_env, struct error *err);
+bool container_is_busy(const struct container *container);
+/* A holder that is ready stays. */
+void container_forget_step(struct container *container);
 void container_free(struct container *container);

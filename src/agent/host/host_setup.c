@@ -21,14 +21,16 @@
 #include <stdlib.h>
 
 static void conclude(void *context);
-static void on_probe_ended(void *context);
+static void on_container_step_ended(void *context);
 
 void host_setup_init(struct host_setup *host_setup, struct channel *channel)
 {
     *host_setup = (struct host_setup){
         .channel = channel,
         .gate = {.channel = channel, .config = &host_setup->config, .context = host_setup},
-        .container = {.probe_ended = on_probe_ended, .context = host_setup},
+        .container = {.step_ended = on_container_step_ended,
+                      .context = host_setup,
+                      .channel = channel},
         .loader_answers = {.answered = conclude, .context = host_setup},
         .stubs = pmi_stubs_create(channel),
         .port = {.socket_fd = -1, .claim_fd = -1},
@@ -157,7 +159,7 @@ static void follow_search(struct host_setup *host_setup, int result, struct erro
 {
     if (result < 0)
         refuse(host_setup, err);
-    else if (!host_setup->container.probe.pid)
+    else if (!container_is_busy(&host_setup->container))
         conclude(host_setup);
 }
 
@@ -193,12 +195,12 @@ static int claim_attempt_lock(struct host_setup *host_setup, struct error *err)
     return 0;
 }
 
-static void on_probe_ended(void *context)
+static void on_container_step_ended(void *context)
 {
     struct host_setup *host_setup = context;
     struct error err;
     follow_search(host_setup,
-                  container_read_probe(&host_setup->container, &host_setup->exec_env, &err), &err);
+                  container_advance(&host_setup->container, &host_setup->exec_env, &err), &err);
 }
 
 static void on_setup_ended(void *context)
@@ -247,7 +249,7 @@ void host_setup_abandon(struct host_setup *host_setup)
     host_setup->ready = false;
     setup_abandon(&host_setup->setup);
     capture_cache_free(&host_setup->loader_answers);
-    container_forget_probe(&host_setup->container);
+    container_forget_step(&host_setup->container);
 }
 
 void host_setup_stop_listening(struct host_setup *host_setup)

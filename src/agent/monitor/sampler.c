@@ -14,8 +14,6 @@
 /* Listing a host's processes costs more the more there are, so it is done more seldom then. */
 #define LISTING_INTERVAL_FOR_EACH_TASK ((millis)4)
 enum { MEGABYTE = 1000 * 1000 };
-/* A job counts as training for so long after it has shown a step or a collective. */
-#define RECENT_PROGRESS (10 * MINUTE)
 
 struct sampled_rank {
     struct sampler *sampler;
@@ -27,6 +25,7 @@ struct sampled_rank {
 };
 
 struct sampler {
+    struct training_signs signs;
     struct channel *channel;
     struct ranks *ranks;
     struct sampled_rank *items; /* in the order of the ranks' starts */
@@ -147,8 +146,7 @@ static uint32_t find_growing_rank(const struct sampler *sampler, struct growth g
 /* A cgroup's count also shows the pages that forked workers copy, which no process's count does. */
 static struct memory_growth project_memory(struct sampler *sampler, uint64_t anonymous)
 {
-    millis last_progress = ranks_last_progress(sampler->ranks);
-    bool is_training = last_progress && clock_now() - last_progress < RECENT_PROGRESS;
+    bool is_training = training_signs_add(&sampler->signs, ranks_last_progress(sampler->ranks), clock_now());
     struct memory_room room = memory_read_room("");
     memory_trend_add(&sampler->trend, clock_now(), room.is_of_cgroup ? room.used : anonymous);
     struct growth growth = memory_trend_project(&sampler->trend, room.bytes, is_training);

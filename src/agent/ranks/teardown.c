@@ -10,6 +10,8 @@
 #define LINGER ((millis)200)
 /* The grace period is for saving work. Daemons, and what a finished job left, get only this. */
 #define STRAY_GRACE (2 * SECOND)
+/* For the runtime to remove a container, once nothing but its holder is left. */
+#define CONTAINER_REMOVAL (5 * SECOND)
 #define LONGEST_KILLING (8 * SECOND)
 #define CHECK_INTERVAL ((millis)100)
 enum { MOST_SURVIVORS_NAMED = 8 };
@@ -17,6 +19,7 @@ enum { MOST_SURVIVORS_NAMED = 8 };
 struct teardown {
     enum { NOT_BEGUN, ASKING, KILLING, DONE } stage;
     struct ranks *ranks;
+    struct container_holder *holder;
     struct event *timer;
     teardown_done_fn *done;
     void *context;
@@ -55,10 +58,14 @@ static void ask_leftovers(struct teardown *teardown)
     struct proc_tree tree = {0};
     struct pids orphans = {0};
     bool may_be_saving = false;
+    size_t others = 0;
     proc_tree_scan(&tree);
     for (size_t i = 0; i < tree.count; i++) {
         const struct proc_info *member = &tree.members[i];
         may_be_saving = may_be_saving || pids_contain(&teardown->sessions, member->session);
+        if (pids_contain(&teardown->holder->processes, member->pid))
+            continue;
+        others++;
         if (member->parent == getpid() && !pids_contain(&teardown->told, member->pid))
             pids_add(&orphans, member->pid);
     }
@@ -66,6 +73,10 @@ static void ask_leftovers(struct teardown *teardown)
     deliver_stop(&orphans, SIGTERM, &teardown->told);
     if (!may_be_saving)
         teardown->deadline = min_millis(teardown->deadline, clock_now() + STRAY_GRACE);
+    if (teardown->holder->pid && others == 0) {
+        container_holder_release(teardown->holder);
+        teardown->deadline = clock_now() + CONTAINER_REMOVAL;
+    }
     pids_free(&orphans);
     proc_tree_free(&tree);
 }
@@ -88,9 +99,11 @@ void teardown_advance(struct teardown *teardown)
         return;
     }
     bool may_ask = overdue || clock_now() >= teardown->leave_alone_until;
-    if (teardown->stage == ASKING && ranks_alive(teardown->ranks) == 0 && may_ask)
+    bool is_released = teardown->holder->pid && !teardown->holder->is_open;
+    if (teardown->stage == ASKING && ranks_alive(teardown->ranks) == 0 && may_ask && !is_released)
         ask_leftovers(teardown);
-    if (overdue)
+    /* podman leaves a process that only keeps its user namespace. */
+    if (overdue || (teardown->stage == ASKING && is_released && !teardown->holder->runtime.pid))
         begin_killing(teardown);
     if (teardown->stage == KILLING)
         proc_tree_kill_all();
@@ -144,10 +157,12 @@ bool teardown_has_begun(const struct teardown *teardown)
     return teardown->stage != NOT_BEGUN;
 }
 
-struct teardown *teardown_create(struct ranks *ranks, teardown_done_fn *done, void *context)
+struct teardown *teardown_create(struct ranks *ranks, struct container_holder *holder,
+                                 teardown_done_fn *done, void *context)
 {
     struct teardown *teardown = mem_array(1, sizeof *teardown);
     teardown->ranks = ranks;
+    teardown->holder = holder;
     teardown->timer = loop_timer(on_timer, teardown);
     teardown->done = done;
     teardown->context = context;

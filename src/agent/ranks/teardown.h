@@ -2,6 +2,7 @@
  * left. A process stuck in a driver may never die, so even that has a deadline. */
 #pragma once
 
+#include "agent/host/container_holder.h"
 #include "agent/ranks/ranks.h"
 
 /* `survivors` names the processes that could not be killed, or is NULL. */
@@ -9,7 +10,8 @@ typedef void teardown_done_fn(void *context, size_t leftovers, const char *survi
 
 struct teardown;
 
-struct teardown *teardown_create(struct ranks *ranks, teardown_done_fn *done, void *context);
+struct teardown *teardown_create(struct ranks *ranks, struct container_holder *holder,
+                                 teardown_done_fn *done, void *context);
 void teardown_destroy(struct teardown *teardown);
 /* Does nothing the second time. The ranks get SIGINT for SIGINT, and SIGTERM for any other signal.
  * With no signal, the ranks may be getting one from elsewhere. */

@@ -61,8 +61,9 @@ struct launch {
     const char *matched_pattern;
     json_t *hosts_by_address; /* made when a rank first blames a peer */
     struct strv warnings;     /* from agents, each of which is said once */
-    char **held_warnings;     /* per host, until the plan, so that hosts with the same are named
-                                 together */
+    millis fetching_told_at;
+    char **held_warnings; /* per host, until the plan, so that hosts with the same are named
+                             together */
 };
 
 void launch_tell(const struct launch *launch, struct input input);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "control/host_health.h"
 #include "control/launch/sampling.h"
+#include "output/fetch_progress.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -181,6 +182,11 @@ static void on_message(void *context, size_t agent, struct message *message)
         if (launch_runs_rank(launch, agent, message->output.rank) &&
             relay_output(launch->relay, &message->output))
             time_account_note_output(&launch->request.run->watch->account, clock_now());
+        break;
+    case MSG_FETCHING:
+        fetch_progress_tell(&launch->fetching_told_at, launch->hosts->items[agent].label,
+                            message->reason);
+        launch_tell(launch, (struct input){.kind = INPUT_AGENT_FETCHING, .index = agent});
         break;
     case MSG_WARNING:
         on_warning(launch, agent, message->reason);

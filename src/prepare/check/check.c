@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "control/host_health.h"
+#include "plan/container_runtimes.h"
 #include "plan/findings.h"
 #include "plan/host_limits.h"
 #include "prepare/check/deep.h"
@@ -119,7 +120,7 @@ static void examine_hosts(struct remote_exec *remote, const struct run_spec *spe
     const struct job *job = spec->job;
     struct strv paths = {0};
     strv_add_all(&paths, &flags->paths);
-    if (job->container)
+    if (job->container && !image_is_named(job->container))
         strv_add(&paths, job->container);
     struct strv *answers = ask_hosts(remote, spec, &paths, flags->paths.count);
     struct host_facts *facts = mem_array(remote->count, sizeof *facts);

@@ -1,0 +1,15 @@
+/* Becomes a program inside the container that a holder keeps open. */
+#pragma once
+
+#include "base/strv.h"
+
+#include <sys/types.h>
+
+/* Of the variables that beat the image's own. */
+#define CONTAINER_ENTRY_PREFIX "RANKRUN_INSIDE_"
+
+/* All the words before the program's. The first is also the path to execute. */
+void container_entry_add_command(struct strv *argv, pid_t holder, const char *directory);
+bool container_entry_is_meant(char *const *argv);
+/* Call this before anything else, as the program inherits descriptors and limits. */
+_Noreturn void container_entry_run(char *const *argv);

@@ -1,0 +1,181 @@
+#include "plan/container_runtimes.h"
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+/* Slurm signals every process of a job, and the container must outlast the ranks. The holder ends
+ * with its input, so also when the agent is killed. */
+static const char holder[] =
+    "trap '' HUP INT TERM USR1 USR2; echo; echo " HOLDER_READY "$$; read _";
+
+#define READ_ARGUMENTS "runtime=$1 image=$2 holder=$3; shift 3; "
+
+/* An import is shared by the hosts that share the cache. An unpacked image has its host in its
+ * name, so that hosts need not take turns. --rc passes over the image's entry point. */
+static const char start_enroot[] = READ_ARGUMENTS
+    "set -e; cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankrun/images; (umask 77; mkdir -p "
+    "\"$cache\"); "
+    "digest() { sha256sum | cut -c1-16; }; "
+    "case $image in docker://*) "
+    "  file=$cache/$(printf %s \"$image\" | digest).sqsh; "
+    "  (flock 9; [ -f \"$file\" ] || { rm -f \"$file.part\"; "
+    "    \"$runtime\" import -o \"$file.part\" -- \"$image\"; mv \"$file.part\" \"$file\"; "
+    "  }) 9>\"$file.lock\" </dev/null; "
+    "  image=$file;; "
+    "esac; "
+    "name=rankrun-$({ uname -n; stat -L -c '%n %s %y' \"$image\"; } | digest); "
+    "(flock 9; [ -f \"$cache/$name.rc\" ] && \"$runtime\" list | grep -q -x \"$name\" || { "
+    "  rm -f \"$cache/$name.rc\"; \"$runtime\" create --force --name \"$name\" -- \"$image\"; "
+    "  echo 'exec \"$@\"' >\"$cache/$name.rc\"; "
+    "}) 9>\"$cache/$name.lock\" </dev/null; "
+    "echo; echo " HOLDER_FETCHED "; "
+    "exec \"$runtime\" start --rc \"$cache/$name.rc\" \"$@\" -- \"$name\" /bin/sh -c \"$holder\"";
+
+/* With these flags for cgroups, no process leaves the job for a scope of systemd. */
+static const char start_podman[] =
+    READ_ARGUMENTS "\"$runtime\" image exists \"$image\" 2>/dev/null || "
+                   "  image=$(\"$runtime\" pull -- \"$image\" </dev/null) || exit; "
+                   "echo; echo " HOLDER_FETCHED "; "
+                   "exec \"$runtime\" --cgroup-manager=cgroupfs run --cgroups=no-conmon --rm "
+                   "--interactive --log-driver=none --network=host "
+                   "--volume=/dev/shm:/dev/shm "
+                   "--pid=host --uts=host --security-opt=label=disable --entrypoint=/bin/sh \"$@\" "
+                   "-- \"$image\" -c \"$holder\"";
+
+/* pyxis keeps a named container until the job ends, so a restart does not fetch it again. */
+static const char start_pyxis[] = READ_ARGUMENTS
+    "exec \"$runtime\" --overlap --nodes=1 --ntasks=1 --ntasks-per-node=1 "
+    "--nodelist=\"$SLURMD_NODENAME\" --immediate=60 --mpi=none --cpu-bind=none --unbuffered "
+    "--container-image=\"$image\" --no-container-entrypoint --no-container-remap-root "
+    "--container-name=\"rankrun-$SLURM_JOB_ID-$({ uname -n; echo \"$image\"; } | sha256sum | cut "
+    "-c1-16)\" "
+    "--container-env=NVIDIA_VISIBLE_DEVICES,NVIDIA_DRIVER_CAPABILITIES \"$@\" /bin/sh -c "
+    "\"$holder\"";
+
+static void add_mounts(const struct strv *mounts, const char *flag, struct strv *argv)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        const char *mount = mounts->items[i];
+        bool has_inside = strchr(mount, ':') != NULL;
+        strv_printf(argv, "%s=%s%s%s", flag, mount, has_inside ? "" : ":", has_inside ? "" : mount);
+    }
+}
+
+/* enroot reads a line of fstab, with colons for its spaces. */
+static void add_enroot_flags(const struct holder_request *request, struct strv *argv)
+{
+    for (size_t i = 0; i < request->mounts->count; i++) {
+        struct buffer escaped = {0};
+        struct strv parts = {0};
+        for (const char *at = request->mounts->items[i]; *at; at++)
+            buffer_printf(&escaped, strchr(" \t\\", *at) ? "\\%03o" : "%c", *at);
+        strv_add_split(&parts, buffer_text(&escaped), ':');
+        strv_add(argv, "--mount");
+        strv_printf(argv, "%s:%s:none:x-create=auto,rbind,%s", parts.items[0],
+                    parts.items[parts.count > 1], parts.count > 2 ? parts.items[2] : "rw");
+        strv_free(&parts);
+        buffer_free(&escaped);
+    }
+}
+
+/* Without subordinate ids for the user, the only user that podman can make inside is root. */
+static void add_podman_flags(const struct holder_request *request, struct strv *argv)
+{
+    if (request->way == 0)
+        strv_add(argv, "--userns=keep-id");
+    if (request->has_nvidia)
+        strv_add(argv, "--device=nvidia.com/gpu=all");
+    for (size_t i = 0; i < request->devices->count; i++)
+        strv_printf(argv, "--device=%s", request->devices->items[i]);
+    add_mounts(request->mounts, "--volume", argv);
+}
+
+static void add_pyxis_flags(const struct holder_request *request, struct strv *argv)
+{
+    add_mounts(request->mounts, "--container-mounts", argv);
+}
+
+const struct runtime_kind runtime_kinds[] = {
+    {RUNTIME_APPTAINER,
+     {"apptainer", "singularity"},
+     IMAGE_SIF | IMAGE_REGISTRY | IMAGE_ARCHIVE,
+     NULL,
+     NULL,
+     0},
+    {RUNTIME_ENROOT,
+     {"enroot"},
+     IMAGE_SQUASHFS | IMAGE_REGISTRY,
+     start_enroot,
+     add_enroot_flags,
+     1},
+    {RUNTIME_PYXIS, {"srun"}, IMAGE_SQUASHFS | IMAGE_REGISTRY, start_pyxis, add_pyxis_flags, 1},
+    {RUNTIME_PODMAN,
+     {"podman"},
+     IMAGE_REGISTRY | IMAGE_ARCHIVE | IMAGE_OF_PODMAN,
+     start_podman,
+     add_podman_flags,
+     2},
+    {.id = RUNTIME_AUTO},
+};
+
+static bool is_archive(const char *image)
+{
+    return text_starts_with(image, "docker-archive:") ||
+           text_starts_with(image, "docker-daemon:") || text_starts_with(image, "oci-archive:") ||
+           text_starts_with(image, "oci:");
+}
+
+/* As Docker has it, a registry's name holds a dot or a port. Returns its length, or 0. */
+static size_t measure_registry(const char *name)
+{
+    size_t length = strcspn(name, "/#");
+    return name[length] && (name[length] == '#' || strcspn(name, ".:") < length) ? length : 0;
+}
+
+bool image_is_named(const char *image)
+{
+    if (strstr(image, "://") || is_archive(image))
+        return true;
+    return !strchr("./~", *image) && !text_ends_with(image, ".sif") &&
+           !text_ends_with(image, ".sqsh") &&
+           (strchr(image, ':') || measure_registry(image) || text_starts_with(image, "localhost/"));
+}
+
+enum image_kind image_kind_of(const char *image, bool is_file)
+{
+    if (is_file)
+        return text_ends_with(image, ".sqsh") || text_ends_with(image, ".sqfs") ||
+                       text_ends_with(image, ".squashfs")
+                   ? IMAGE_SQUASHFS
+                   : IMAGE_SIF;
+    if (is_archive(image))
+        return IMAGE_ARCHIVE;
+    if (text_starts_with(image, "localhost/"))
+        return IMAGE_OF_PODMAN;
+    return strstr(image, "://") && !text_starts_with(image, "docker://") ? IMAGE_SIF
+                                                                         : IMAGE_REGISTRY;
+}
+
+char *image_spell(const char *image, enum container_runtime runtime)
+{
+    if (image_kind_of(image, false) != IMAGE_REGISTRY)
+        return str_copy(image);
+    char *name = str_copy(image + (text_starts_with(image, "docker://") ? strlen("docker://") : 0));
+    size_t registry = measure_registry(name);
+    if (registry)
+        name[registry] = runtime == RUNTIME_ENROOT || runtime == RUNTIME_PYXIS ? '#' : '/';
+    if (runtime == RUNTIME_APPTAINER || runtime == RUNTIME_ENROOT)
+        str_replace(&name, str_format("docker://%s", name));
+    return name;
+}
+
+void runtime_add_holder_command(const struct runtime_kind *kind,
+                                const struct holder_request *request, struct strv *argv)
+{
+    strv_add_each(argv, "/bin/sh", "-c", kind->script, "sh", request->program, request->image,
+                  holder);
+    kind->add_flags(request, argv);
+    strv_add_all(argv, request->arguments);
+}

@@ -1,0 +1,50 @@
+/* The container runtimes, the images that each takes, and how each is started. No I/O.
+ *
+ * Apptainer runs each rank itself. Under the others, one idle process holds a container open on
+ * each host, and the ranks enter its namespaces. The ranks thus stay the agent's own children. */
+#pragma once
+
+#include "base/strv.h"
+#include "job/choices.h"
+
+enum image_kind {
+    IMAGE_SIF = 1, /* or a directory, or what only Apptainer can fetch */
+    IMAGE_SQUASHFS = 2,
+    IMAGE_REGISTRY = 4,
+    IMAGE_ARCHIVE = 8,    /* docker-archive:, oci: and their like */
+    IMAGE_OF_PODMAN = 16, /* localhost/NAME */
+};
+
+/* The holder prints these lines. The second is followed by its process id. */
+#define HOLDER_FETCHED "rankrun-fetched"
+#define HOLDER_READY "rankrun-holder="
+
+struct holder_request {
+    const char *program;
+    const char *image;
+    const struct strv *mounts;    /* each is PATH[:INSIDE[:ro]] */
+    const struct strv *devices;   /* paths in /dev */
+    const struct strv *arguments; /* the user's */
+    bool has_nvidia;
+    size_t way;
+};
+
+struct runtime_kind {
+    enum container_runtime id;
+    const char *programs[3];
+    unsigned images;
+    const char *script; /* that starts the holder; NULL for Apptainer */
+    void (*add_flags)(const struct holder_request *request, struct strv *argv);
+    size_t ways; /* of starting it, which are tried in turn */
+};
+
+/* In the order of choice. The last has the id RUNTIME_AUTO. */
+extern const struct runtime_kind runtime_kinds[];
+
+/* Whether a name that is no file is for a runtime to look up, rather than a mistaken path. */
+bool image_is_named(const char *image);
+enum image_kind image_kind_of(const char *image, bool is_file);
+/* The name of an image that is no file, as that runtime spells it. The caller frees it. */
+NEVER_NULL char *image_spell(const char *image, enum container_runtime runtime);
+void runtime_add_holder_command(const struct runtime_kind *kind,
+                                const struct holder_request *request, struct strv *argv);

@@ -1,0 +1,189 @@
+"""--container with real rootless podman, and with stand-ins for enroot and pyxis.
+
+TEST_ENROOT names the directory of a real enroot, which is then used instead.
+"""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tarfile
+
+import pytest
+from harness import REPO, TOOLS
+from harness.engines import MPI_LOADERS
+from harness.programs import compile_allreduce, gather_files, sums
+
+VARIABLES = ["PATH=/bin:/own/bin", "RANK=9", "MINE=image", "OWN=image", "LD_LIBRARY_PATH=/own/lib"]
+REAL_ENROOT = os.environ.get("TEST_ENROOT")
+
+
+def add_member(archive, name, content):
+    member = tarfile.TarInfo(name)
+    member.size = len(content)
+    archive.addfile(member, io.BytesIO(content))
+
+
+def build_docker_archive(site):
+    """Its entry point must not be run."""
+    layer = subprocess.check_output(["tar", "-c", "-C", gather_files(site), "."])
+    config = {
+        "os": "linux",
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine],
+        "config": {"Env": VARIABLES, "Entrypoint": ["/bin/false"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+    }
+    manifest = [{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["localhost/a:1"]}]
+    with tarfile.open(site.directory / "image.tar", "w") as archive:
+        add_member(archive, "layer.tar", layer)
+        add_member(archive, "config.json", json.dumps(config).encode())
+        add_member(archive, "manifest.json", json.dumps(manifest).encode())
+
+
+def use_podman(site):
+    """Each host has a store of its own. The user cannot write to the machine's cgroups."""
+    build_docker_archive(site)
+    site.write(
+        "containers.conf",
+        """
+        [containers]
+        default_ulimits = []
+        [engine]
+        events_logger = "none"
+        lock_type = "file"
+        runtime = "runc"
+        """,
+    )
+    own = f"/var/tmp/{site.directory.name}-$(hostname)"
+    setup = (
+        f"export CONTAINERS_CONF=$PWD/containers.conf STORAGE_DRIVER=vfs XDG_DATA_HOME={own}/data"
+        f" XDG_RUNTIME_DIR={own}/run; mkdir -p -m 700 {own}/run"
+    )
+    return [
+        "--setup",
+        setup,
+        "--container-runtime",
+        "podman",
+        "--container",
+        "docker-archive:image.tar",
+    ]
+
+
+def use_enroot(site, runtime="enroot", image="a:1.sqsh"):
+    files = gather_files(site)
+    (files / "etc/environment").write_text("".join(f"{entry}\n" for entry in VARIABLES))
+    (files / "etc/rc").write_text("exit 1\n")
+    (files / "etc/fstab").touch()
+    subprocess.run(["mksquashfs", files, site.directory / "a:1.sqsh", "-quiet"], check=True)
+    (site.directory / "bin").mkdir()
+    shutil.copy(
+        REPO / "tests/stand-ins/enroot",
+        site.directory / "bin" / {"pyxis": "srun"}.get(runtime, runtime),
+    )
+    programs = REAL_ENROOT if REAL_ENROOT and runtime == "enroot" else "$PWD/bin"
+    setup = (
+        f"export PATH={programs}:$PATH STAND_IN_REGISTRY=$PWD XDG_CACHE_HOME=$PWD/cache"
+        " ENROOT_DATA_PATH=$PWD/data ENROOT_RUNTIME_PATH=$PWD/run"
+    )
+    return ["--setup", setup, "--container-runtime", runtime, "--container", image]
+
+
+@pytest.fixture(params=["podman", "enroot"])
+def inside(request, remote):
+    return {"podman": use_podman, "enroot": use_enroot}[request.param](remote)
+
+
+def test_variables_mounts_and_the_images_paths(remote, inside):
+    odd = "a  b $(touch evaluated) `id` $HOME \"' \\ ,=\nnext"
+    remote.write(
+        "a set/tool",
+        """
+        #!/bin/sh
+        touch /data/new 2>/dev/null && exit 1
+        cat /etc/image; printf '%s\\n' $RANK "$MINE" "$INHERITED" $OWN "$1" $PWD $PATH $LD_LIBRARY_PATH
+        """,
+    )
+    (remote.directory / "a set").chmod(0o777)
+    options = ["-e", f"MINE={odd}", "--mount", "a set:/data:ro", "--prepend", "PATH=/data"]
+    env = {"INHERITED": odd, "OWN": "caller", "LD_LIBRARY_PATH": "/callers"}
+    job = remote.run(*remote.ranks(2), *inside, *options, "tool", odd, env=env)
+    for rank in (0, 1):
+        wanted = ["inside", rank, odd, odd, "image", odd, remote.directory, "/data:/bin:/own/bin"]
+        assert job.log(rank).decode() == "".join(f"{each}\n" for each in [*wanted, "/own/lib"])
+    assert "left running" not in job.err
+    assert not (remote.directory / "evaluated").exists()
+    job.assert_nothing_left()
+
+
+def test_a_stop_reaches_each_rank_once_and_leaves_nothing(remote, inside):
+    script = "trap 'cat /etc/image; exit 0' TERM; (setsid sleep 600 &); echo up; sleep 600 & wait"
+    options = [*remote.ranks(2), *inside, "-e", "A_TOKEN=hunter2hunter2"]
+    job = remote.start(*options, "sh", "-c", script).wait_for_output("up", 2)
+    assert not [each for each in job.processes() if b"hunter2" in each.arguments]
+    assert job.signal(signal.SIGTERM).wait(0).out.count("inside") == 2
+    job.assert_nothing_left()
+
+
+def test_an_all_reduce_and_a_restart(remote, inside):
+    program = compile_allreduce(remote, "mpich")
+    options = ["--mpi", *MPI_LOADERS["mpich"], *inside, "--mount", TOOLS / "mpich", "--restarts", 1]
+    script = f"[ $RANKRUN_ATTEMPT = 1 ] && exec {program}"
+    assert remote.run(*remote.ranks(4), *options, "sh", "-c", script).lines == sums(4)
+
+
+def test_the_hook_reports_an_exception(remote, inside):
+    remote.write("train.py", "import sys\nsys.stderr = open('/dev/null', 'w')\n{}['absent']\n")
+    python = ["--mount", TOOLS / "frameworks", "--prepend", f"PATH={TOOLS}/frameworks/bin"]
+    job = remote.run(*remote.ranks(1), *inside, *python, "train.py", status=1)
+    assert "KeyError: 'absent'" in job.err
+
+
+@pytest.mark.skipif(bool(REAL_ENROOT), reason="there is no registry")
+def test_an_image_is_fetched_once_and_that_is_not_timed(remote):
+    options = [
+        *remote.ranks(4),
+        *use_enroot(remote, image="example.org/team/a:1"),
+        "cat",
+        "/etc/image",
+    ]
+    remote.write(
+        "bin/cp", '#!/bin/sh\necho 50%; until [ -e go ]; do sleep 0.1; done; /bin/cp "$@"\n'
+    )
+    job = remote.start("--start-timeout", 12, *options).wait_for_output("still fetching")
+    job.wait_for_output("still fetching", 2)  # which comes after the timeout
+    remote.write("go", "")
+    assert job.wait().out.count("inside") == 4
+    assert remote.run(*options).out.count("inside") == 4
+    calls = sorted((remote.directory / "calls").read_text().splitlines())
+    assert calls == ["create node1", "create node2", "import docker://example.org#team/a:1"]
+
+
+def test_pyxis_is_asked_once_on_each_node(remote):
+    remote.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
+    options = use_enroot(remote, "pyxis")
+    options[1] = f'[ -z "$SLURMD_NODENAME" ] || {{ {options[1]}; }}'
+    assert remote.run(*remote.ranks(4), *options, "cat", "/etc/image").out.count("inside") == 4
+    assert len((remote.directory / "calls").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--container a.sqsh", "a.sqsh needs enroot or pyxis, and none is here"),
+        ("--container a.sqsh --container-runtime podman", "podman cannot run"),
+        ("--container a.sqsh --container-runtime pyxis", "on a node of a Slurm job"),
+        ("--container ubuntu", "needs its tag"),
+    ],
+)
+def test_a_runtime_that_does_not_fit_is_explained(here, arguments, words):
+    here.write("a.sqsh", "")
+    assert words in here.refuse(*arguments.split(), "true", env={"PATH": "/usr/bin:/bin"})
+
+
+def test_an_image_that_the_runtime_cannot_read_is_refused_with_its_words(remote, inside):
+    for name in ("image.tar", "a:1.sqsh"):
+        remote.write(name, "no image")
+    assert "cannot start" in remote.refuse(*remote.ranks(2), *inside, "true")
