@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../docs/job.schema.json
-description: SegNet in Keras, on Gaudi through Open MPI or on GPUs through Horovod.
+description: SegNet in Keras, on Gaudi through Open MPI or on GPUs or CPUs through Horovod.
 params:
   dtype: {default: bf16, choices: [bf16, fp32, amp], help: "amp is fp32 with TensorFlow's mixed precision, for GPUs"}
   data_type: {default: "${dtype}", choices: [bf16, fp32], help: What the program is told}
@@ -28,6 +28,8 @@ when:
     args: --train_engine=hpu
   - if: {accelerator: gpu}
     args: --train_engine=gpu --loss_type=2
+  - if: {accelerator: cpu}
+    args: --train_engine=cpu --loss_type=2
   - if: {accelerator: gpu, dtype: amp}
     params: {data_type: fp32}
     env: {TF_ENABLE_AUTO_MIXED_PRECISION: 1}

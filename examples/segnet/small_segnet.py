@@ -39,6 +39,8 @@ def main() -> None:
     parser.add_argument("--epoch", type=int, default=6)
     parser.add_argument("--n_classes", type=int, default=2)
     parser.add_argument("--data_type", choices=["bf16", "fp32"], help="as in the real program")
+    parser.add_argument("--train_engine", choices=["cpu"], required=True, help="likewise")
+    parser.add_argument("--loss_type", choices=["2"], required=True, help="likewise, on CPUs")
     args, _ = parser.parse_known_args()
 
     hvd.init()

@@ -79,6 +79,13 @@ def test_segnet_plans(here, values, ranks, engine, ending):
     assert found.get("hcl_config", {}).get("HCL_COUNT") == (None if on_gpus else ranks)
 
 
+@pytest.mark.parametrize("options", [["--accelerator", "cpu"], ["--set", "small=true"]])
+def test_segnet_is_told_to_train_on_cpus(here, options):
+    found = plan(here, "segnet", two_sockets(), *options)
+    told = [word for word in found["ranks"][0]["argv"] if re.match("--train_engine|--loss", word)]
+    assert (found["engine"], told) == ("horovod", ["--train_engine=cpu", "--loss_type=2"])
+
+
 def test_segnet_refuses_mixed_precision_on_gaudi(here):
     xml = gaudi_server().save(here.directory / "machine.xml")
     options = ["--topology", xml, "-f", EXAMPLES / "segnet/job.yaml", "--set", "dtype=amp"]
