@@ -59,6 +59,15 @@ def markdown(row: Row) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
+def with_figures(page: str, table: str) -> str:
+    """The rows that the page opens with are renewed there, and left out of the long table."""
+    for work in re.findall(r"(?m)^\| [^|]+ \|", page[: page.index("| Work |")])[1:]:
+        row = re.compile(rf"(?m)^{re.escape(work)}.*\n")
+        (measured,) = row.findall(table)
+        page, table = row.sub(measured, page, count=1), row.sub("", table)
+    return re.sub(r"(?m)^\| Work .*\n(\|.*\n)*", table, page, count=1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -84,9 +93,7 @@ def main() -> None:
         table += rows
     if args.write:
         page = REPO / "docs/performance.md"
-        page.write_text(
-            re.sub(r"^\| Work .*\n(\|.*\n)*", table, page.read_text(), count=1, flags=re.MULTILINE)
-        )
+        page.write_text(with_figures(page.read_text(), table))
 
 
 if __name__ == "__main__":

@@ -33,9 +33,8 @@ def start(scratch: Path) -> list[Row]:
         cells = {name: milliseconds(took[name]) if name in took else "hangs" for name in LAUNCHERS}
         rows.append(Row(f"Start and reap {ranks} no-op ranks", cells, remark))
         added = f"{(placed - ours) * 1000:+.1f} ms"
-        rows.append(
-            Row("The same with default placement", {"rankrun": milliseconds(placed)}, added)
-        )
+        work = f"Start and reap {ranks} no-op ranks with default placement"
+        rows.append(Row(work, {"rankrun": milliseconds(placed)}, added))
     return rows
 
 

@@ -19,6 +19,7 @@ def deep_findings(job):
     }
 
 
+@pytest.mark.full
 def test_a_slow_link_is_named(own):
     own.lab.sh("node2", "tc qdisc add dev eth0 root tbf rate 200mbit burst 64k latency 50ms")
     job = own.run("check", "--deep", "--json", "-H", "node[1-3]", *TORCH, status=1)

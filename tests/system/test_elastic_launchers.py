@@ -17,6 +17,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.full
 def test_a_launcher_that_joins_late_may_take_rank_0(here):
     """The launchers of other.py come last. Their refusal shows that rankrun has looked again."""
     here.write("train.py", WORKER)

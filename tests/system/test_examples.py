@@ -238,6 +238,7 @@ def assert_two_ranks_have_a_throughput(text):
     assert min(map(float, re.findall(r"total images/sec: (\S+)", text))) > 0
 
 
+@pytest.mark.full
 def test_the_pod_from_trust_to_training(own):
     own.lab.estrange("secret")
     own.lab.sh(

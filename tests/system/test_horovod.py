@@ -9,6 +9,7 @@ from harness.programs import SOURCES
 HOROVOD = ["--venv", TOOLS / "horovod", "--engine", "horovod"]
 
 
+@pytest.mark.full
 def test_a_keras_model_trains_on_two_hosts_behind_another_ssh_port(own):
     for node in ("node1", "node2"):
         own.lab.start_sshd(node, 2222)

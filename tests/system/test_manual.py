@@ -27,6 +27,7 @@ def test_getting_started_here(here):
     assert logs.strip().split()[-1] in preloaded
 
 
+@pytest.mark.full
 def test_getting_started_on_two_hosts(own):
     *_, checked, trained = run_block(own, 1)
     assert " 0 errors" in checked

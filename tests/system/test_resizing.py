@@ -28,6 +28,7 @@ def take_down(site, job, rank, host):
     os.kill(job.agent(rank).pid, signal.SIGKILL)
 
 
+@pytest.mark.full
 def test_training_goes_on_with_three_of_four_hosts_and_grows_back(four):
     script = shutil.copy(REPO / "tests/system/programs/resizable.py", four.directory)
     options = ["--venv", TOOLS / "torch", "-H", "node[1-4]", "-N", "3:4", "--ssh-persist", 0]

@@ -75,6 +75,7 @@ def test_another_size_is_named(here):
 
 
 @pytest.mark.parametrize("venv", ["frameworks", "torch"])
+@pytest.mark.full
 def test_collectives_count_as_progress(here, venv):
     here.write(
         "train.py",

@@ -221,6 +221,7 @@ def test_a_full_disk_leaves_the_file_as_it_was(site_of_strangers):
     lab.sh("node1", "cmp /tmp/padded /users/trainer/.ssh/authorized_keys")
 
 
+@pytest.mark.full
 def test_after_ctrl_c_a_second_run_completes(site_of_strangers):
     site, lab = site_of_strangers, site_of_strangers.lab
     job = start(site, *HOSTS, "--yes")

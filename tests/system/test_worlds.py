@@ -28,11 +28,13 @@ def test_accelerate_on_cpus_forms_one_world(here):
     assert here.run(*FRAMEWORKS, "train.py").out.count("world 2") == 2
 
 
+@pytest.mark.full
 def test_unless_the_ranks_are_independent(here):
     here.write("train.py", ACCELERATE)
     assert here.run(*FRAMEWORKS, "--framework", "none", "train.py").out.count("world 1") == 2
 
 
+@pytest.mark.full
 def test_lightning_with_one_device_is_ended_with_the_remedy(here):
     here.write("train.py", LIGHTNING)
     job = here.run(*FRAMEWORKS, "train.py", status=125)

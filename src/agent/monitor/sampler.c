@@ -146,7 +146,8 @@ static uint32_t find_growing_rank(const struct sampler *sampler, struct growth g
 /* A cgroup's count also shows the pages that forked workers copy, which no process's count does. */
 static struct memory_growth project_memory(struct sampler *sampler, uint64_t anonymous)
 {
-    bool is_training = training_signs_add(&sampler->signs, ranks_last_progress(sampler->ranks), clock_now());
+    bool is_training =
+        training_signs_add(&sampler->signs, ranks_last_progress(sampler->ranks), clock_now());
     struct memory_room room = memory_read_room("");
     memory_trend_add(&sampler->trend, clock_now(), room.is_of_cgroup ? room.used : anonymous);
     struct growth growth = memory_trend_project(&sampler->trend, room.bytes, is_training);
