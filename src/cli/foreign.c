@@ -15,26 +15,29 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* `flags` may be NULL. */
+static void add_honoured_flags(struct buffer *page, const struct foreign_flag *flags)
+{
+    for (const struct foreign_flag *flag = flags; flag && flag->names; flag++) {
+        const char *value = flag->takes_pair ? " NAME VALUE" : " VALUE";
+        if (!flag->refusal)
+            buffer_printf(page, "  %s%s\n", flag->names, flag->fixed ? "" : value);
+    }
+}
+
 static int print_help(const struct foreign_line *line)
 {
     const struct dialect *dialect = line->dialect;
     const struct command *command = line->path ? command_find(line->path) : NULL;
     struct buffer page = {0};
     help_add_introduction(&page, command ? command : command_find(dialect->name));
-    for (int refused = 0; refused <= 1; refused++) {
-        buffer_add_text(&page, refused ? "\nRefused:\n" : "\nFlags:\n");
-        for (const struct foreign_flag *flag = dialect->more_flags; !refused && flag && flag->names;
-             flag++)
-            buffer_printf(&page, "  %s\n", flag->names);
-        for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
-            if ((flag->refusal != NULL) == refused)
-                buffer_printf(&page, "  %s%s%s\n", flag->names,
-                              refused            ? "\n      "
-                              : flag->fixed      ? ""
-                              : flag->takes_pair ? " NAME VALUE"
-                                                 : " VALUE",
-                              refused ? flag->refusal : "");
-    }
+    buffer_add_text(&page, "\nFlags:\n");
+    add_honoured_flags(&page, dialect->flags);
+    add_honoured_flags(&page, dialect->more_flags);
+    buffer_add_text(&page, "\nRefused:\n");
+    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+        if (flag->refusal)
+            buffer_printf(&page, "  %s\n      %s\n", flag->names, flag->refusal);
     return command_print(&page);
 }
 

@@ -4,6 +4,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* A real caller finds these functions by name, and has no header. */
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+#ifndef COUNT
+#define COUNT 1
+#endif
+
 enum { SUCCESS, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15, RECOVERY_ACTION = 230 };
 
 struct field {
@@ -53,6 +59,8 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *gpu)
 
 int nvmlDeviceGetPciInfo_v3(long gpu, void *pci)
 {
+    (void)gpu;
+    (void)pci;
     return NOT_SUPPORTED;
 }
 
@@ -63,7 +71,7 @@ int nvmlDeviceGetUUID(long gpu, char *text, unsigned size)
 
 int nvmlDeviceGetFieldValues(long gpu, int count, struct field *fields)
 {
-    fields->result = fields->id == RECOVERY_ACTION ? SUCCESS : NOT_SUPPORTED;
+    fields->result = count == 1 && fields->id == RECOVERY_ACTION ? SUCCESS : NOT_SUPPORTED;
     fields->value = read_state(gpu, "action");
     return SUCCESS;
 }
@@ -83,6 +91,7 @@ int nvmlDeviceGetMemoryInfo(long gpu, unsigned long long *total_free_used)
 
 int nvmlDeviceGetComputeRunningProcesses(long gpu, unsigned *count, void *list)
 {
+    (void)list;
     *count = (unsigned)read_state(gpu, "processes");
     return *count ? INSUFFICIENT_SIZE : SUCCESS;
 }

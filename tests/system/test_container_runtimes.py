@@ -103,7 +103,8 @@ def test_variables_mounts_and_the_images_paths(remote, inside):
         """
         #!/bin/sh
         touch /data/new 2>/dev/null && exit 1
-        cat /etc/image; printf '%s\\n' $RANK "$MINE" "$INHERITED" $OWN "$1" $PWD $PATH $LD_LIBRARY_PATH
+        cat /etc/image
+        printf '%s\\n' $RANK "$MINE" "$INHERITED" $OWN "$1" $PWD $PATH $LD_LIBRARY_PATH
         """,
     )
     (remote.directory / "a set").chmod(0o777)

@@ -5,6 +5,7 @@ Other tests share the cores, so a sound host may well be named too. The benchmar
 
 import json
 
+import pytest
 from harness import TOOLS
 
 TORCH = ["--venv", TOOLS / "torch"]

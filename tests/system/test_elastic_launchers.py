@@ -1,5 +1,6 @@
 """One elastic torchrun on each rank. Together they make one world, whichever has rank 0."""
 
+import pytest
 from harness import TOOLS
 
 WORKER = """

@@ -296,7 +296,8 @@ def test_ps_shows_no_secret_of_either_part_of_the_line(here):
             "submit -N 2:4 --time 2h a.py",
         ),
         (
-            "submit accelerate launch --num_machines 2 --num_processes 16 --mixed_precision bf16 a.py",
+            "submit accelerate launch --num_machines 2 --num_processes 16"
+            " --mixed_precision bf16 a.py",
             "submit --ranks-per-node 8 --framework accelerate -N 2"
             " -e ACCELERATE_MIXED_PRECISION=bf16 a.py",
         ),
@@ -305,8 +306,8 @@ def test_ps_shows_no_secret_of_either_part_of_the_line(here):
             "plan --framework deepspeed --ranks-per-node 4 --prepend PYTHONPATH=. -H a,b a.py",
         ),
         (
-            "mpirun -np 8 -H a:2,b:2 -oversubscribe -mca plm_rsh_args '-p 22 -q -o A=b' python a.py",
-            "run --mpi -n 8 -H a,b --ssh-port 22 --ssh-option A=b python a.py",
+            "mpirun -np 8 -H a:2,b:2 -oversubscribe -mca plm_rsh_args '-p 22 -q -o A=b' a",
+            "run --mpi -n 8 -H a,b --ssh-port 22 --ssh-option A=b a",
         ),
         (
             "mpirun -n 4 --map-by ppr:2:socket:PE=3 --bind-to core --prefix /o a",

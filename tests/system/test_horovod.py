@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pytest
 from harness import TOOLS
 from harness.programs import SOURCES
 

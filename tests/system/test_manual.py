@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import pytest
 from harness import REPO, TOOLS
 from harness.site import open_directory
 

@@ -1,5 +1,6 @@
 """Ranks that would each form a world of one."""
 
+import pytest
 from harness import TOOLS
 from harness.programs import compile_allreduce
 

@@ -111,12 +111,6 @@ TEST(the_tightest_limit_counts_and_the_page_cache_does_not)
     nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-RUN_TESTS(cmocka_unit_test(a_fast_leak_is_seen_within_a_minute),
-          cmocka_unit_test(loading_data_gets_the_benefit_of_the_doubt),
-          cmocka_unit_test(a_slow_leak_is_seen_days_ahead),
-          cmocka_unit_test(a_month_of_swings_and_a_warming_cache_draw_no_warning),
-          cmocka_unit_test(the_tightest_limit_counts_and_the_page_cache_does_not))
-
 TEST(a_barrier_at_the_start_is_no_training)
 {
     struct training_signs signs = {0};
@@ -126,3 +120,10 @@ TEST(a_barrier_at_the_start_is_no_training)
         assert_int_equal(training_signs_add(&signs, now, now), now >= 32 * SECOND);
     assert_false(training_signs_add(&signs, 39 * SECOND, HOUR));
 }
+
+RUN_TESTS(cmocka_unit_test(a_barrier_at_the_start_is_no_training),
+          cmocka_unit_test(a_fast_leak_is_seen_within_a_minute),
+          cmocka_unit_test(loading_data_gets_the_benefit_of_the_doubt),
+          cmocka_unit_test(a_slow_leak_is_seen_days_ahead),
+          cmocka_unit_test(a_month_of_swings_and_a_warming_cache_draw_no_warning),
+          cmocka_unit_test(the_tightest_limit_counts_and_the_page_cache_does_not))

@@ -43,11 +43,11 @@ static bool is_of_holder(const char *entry)
            variable_describes_launch(entry);
 }
 
-static bool leads_to_hosts_files(const char *entry)
+static bool stays_outside(const char *entry)
 {
-    static const char *const names[] = {"PATH",       "LD_LIBRARY_PATH",          "LD_PRELOAD",
-                                        "PYTHONHOME", CONTAINER_ENTRY_PREFIX "*", NULL};
-    return env_name_matches(entry, names);
+    static const char *const names[] = {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHOME",
+                                        NULL};
+    return env_name_matches(entry, names) || text_starts_with(entry, CONTAINER_ENTRY_PREFIX);
 }
 
 /* The image's variables beat the inherited ones, and those with the prefix beat both. */
@@ -55,7 +55,7 @@ static struct strv compose_environment(const struct strv *outside, struct strv *
 {
     struct strv env = {0};
     strv_add_all(&env, outside);
-    env_drop(&env, leads_to_hosts_files);
+    env_drop(&env, stays_outside);
     env_drop(of_image, is_of_holder);
     env_put_all(&env, of_image);
     env_offer(&env, "PATH", USUAL_PATH);
@@ -92,10 +92,10 @@ static int enter(const char *holder)
     free(path);
     if (users < 0 || mounts < 0 || root < 0 || open_namespace("self", "user", &own) < 0)
         return -1;
-    return (own != theirs && setns(users, CLONE_NEWUSER) < 0) || setns(mounts, CLONE_NEWNS) < 0 ||
-                   fchdir(root) < 0
-               ? -1
-               : chroot(".");
+    if ((own != theirs && setns(users, CLONE_NEWUSER) < 0) || setns(mounts, CLONE_NEWNS) < 0 ||
+        fchdir(root) < 0 || chroot(".") < 0)
+        return -1;
+    return chdir("/");
 }
 
 static int complain(const char *deed, const char *object, int status)
