@@ -144,17 +144,22 @@ struct request {
 };
 
 /* The line's Python, unless that is the one that rankrun would choose. The caller frees it. */
-static char *name_python(const struct foreign_line *line, const struct strv *env)
+static char *name_python(const struct foreign_line *line, const struct translation *translation)
 {
+    /* These options bring files that this machine does not show. */
+    bool is_elsewhere =
+        env_get(&translation->own, "--container") || env_get(&translation->own, "--setup");
     char *python = str_copy_or_null(line->python);
     if (line->path && strchr(line->path, '/')) {
         python = path_directory(line->path);
         str_replace(&python, str_format("%spython", python));
-        if (!path_exists(python))
+        if (!path_exists(python) && path_exists(line->path) && !is_elsewhere)
             str_replace(&python, NULL);
     }
-    char *named = text_equal(python, "python") ? env_find_program(env, python) : NULL;
-    char *usual = env_find_program(env, "python3");
+    char *named = text_equal(python, "python") && !is_elsewhere
+                      ? env_find_program(translation->env, python)
+                      : NULL;
+    char *usual = env_find_program(translation->env, "python3");
     if (text_equal(python, "python3") || (named && usual && text_starts_with(usual, named)))
         str_replace(&python, NULL);
     free(named);
@@ -202,10 +207,11 @@ static int translate_and_obey(const struct request *request)
     struct strv env = {0};
     struct error err = {0};
     strv_add_array(&env, environ);
-    char *python = name_python(&request->line, &env);
     struct translation translation = {
-        .env = &env, .python = python, .chooses_hosts = request->chooses_hosts, .err = &err};
+        .env = &env, .chooses_hosts = request->chooses_hosts, .err = &err};
     launcher_line_read_options(&request->own_words, 0, &translation.own);
+    char *python = name_python(&request->line, &translation);
+    translation.python = python;
     int status = obey(request, &translation);
     translation_free(&translation);
     free(python);
@@ -248,8 +254,11 @@ static bool is_for_translation(struct request *request)
         (request->own_words.count == 0 || inner_launcher_check(job, NULL, false, &err) < 0);
     request->chooses_hosts =
         request->invocation.is_queued || job_names_hosts(job) || job->nodes || job->site ||
-        job_describes_allocation(job) || job->time ||
+        job->time ||
         (job->engine != ENGINE_AUTO && job->engine != ENGINE_LOCAL && !job_is_joined(job));
+    /* Only a finished job has its options for Slurm in one place. */
+    if (is_meant && job_finish(&arguments.job, &err) == 0 && job_describes_allocation(job))
+        request->chooses_hosts = true;
     free_arguments(&arguments);
     return is_meant;
 }

@@ -132,8 +132,12 @@ const struct option_habit option_habits[] = {
     {"prefix", "prepend", .advice = "to find programs or libraries on the hosts, give --prepend NAME=DIR"},
     {"timeout", "hang-timeout",
      .advice = "--hang-timeout ends a job without progress, and --time is the limit of a Slurm allocation"},
-    {"use-hwthread-cpus cpu-set cpu-list nolocal nooversubscribe merge-stderr-to-stdout tune genvnone envnone "
-     "outfile-pattern errfile-pattern print-all-exitcodes", .advice = "that flag is mpirun's own", MPIRUN},
+    {"use-hwthread-cpus nooversubscribe merge-stderr-to-stdout", .advice = "that flag is mpirun's own", MPIRUN},
+    {"cpu-set cpu-list", .advice = "to keep the job on some cores, run rankrun under taskset"},
+    {"genvnone envnone", .advice = "name the unwanted variables with --unset"},
+    {"outfile-pattern errfile-pattern print-all-exitcodes", .advice = "each rank's log and status are in the run's directory"},
+    {"nolocal", .advice = "name the hosts with -H"},
+    {"tune", .advice = "give each parameter as -e OMPI_MCA_NAME=VALUE"},
     {"allow-run-as-root genvall envall", .advice = NEEDLESS, MPIRUN},
 
     /* horovodrun and poprun */

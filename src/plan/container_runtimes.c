@@ -44,15 +44,18 @@ static const char start_podman[] =
                    "--pid=host --uts=host --security-opt=label=disable --entrypoint=/bin/sh \"$@\" "
                    "-- \"$image\" -c \"$holder\"";
 
-/* pyxis keeps a named container until the job ends, so a restart does not fetch it again. */
+/* pyxis keeps a named container, so a restart does not fetch it again, and a rank that saves its
+ * work does not lose its files when Slurm ends the holder's step. Without no_exec, a second run
+ * would get the first one's mounts. */
 static const char start_pyxis[] = READ_ARGUMENTS
+    "name=$({ uname -n; stat -L -c '%n %s %y' \"$image\" 2>/dev/null || echo \"$image\"; } | "
+    "  sha256sum | cut -c1-16); "
     "exec \"$runtime\" --overlap --nodes=1 --ntasks=1 --ntasks-per-node=1 "
     "--nodelist=\"$SLURMD_NODENAME\" --immediate=60 --mpi=none --cpu-bind=none --unbuffered "
     "--container-image=\"$image\" --no-container-entrypoint --no-container-remap-root "
-    "--container-name=\"rankrun-$SLURM_JOB_ID-$({ uname -n; echo \"$image\"; } | sha256sum | cut "
-    "-c1-16)\" "
-    "--container-env=NVIDIA_VISIBLE_DEVICES,NVIDIA_DRIVER_CAPABILITIES \"$@\" /bin/sh -c "
-    "\"$holder\"";
+    "--container-name=\"rankrun-$name:no_exec\" --container-readonly "
+    "--container-env=NVIDIA_VISIBLE_DEVICES,NVIDIA_DRIVER_CAPABILITIES "
+    "\"$@\" /bin/sh -c \"$holder\"";
 
 static void add_mounts(const struct strv *mounts, const char *flag, struct strv *argv)
 {
@@ -174,8 +177,8 @@ char *image_spell(const char *image, enum container_runtime runtime)
 void runtime_add_holder_command(const struct runtime_kind *kind,
                                 const struct holder_request *request, struct strv *argv)
 {
-    strv_add_each(argv, "/bin/sh", "-c", kind->script, "sh", request->program, request->image,
-                  holder);
+    strv_add_each(argv, "/bin/sh", "-c", kind->holder_script, "sh", request->program,
+                  request->image, holder);
     kind->add_flags(request, argv);
     strv_add_all(argv, request->arguments);
 }

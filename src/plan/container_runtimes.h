@@ -33,7 +33,7 @@ struct runtime_kind {
     enum container_runtime id;
     const char *programs[3];
     unsigned images;
-    const char *script; /* that starts the holder; NULL for Apptainer */
+    const char *holder_script; /* that starts the holder; NULL if the runtime needs none */
     void (*add_flags)(const struct holder_request *request, struct strv *argv);
     size_t ways; /* of starting it, which are tried in turn */
 };

@@ -128,6 +128,15 @@ def test_a_stop_reaches_each_rank_once_and_leaves_nothing(remote, inside):
     job.assert_nothing_left()
 
 
+def test_podman_keeps_no_container_of_a_rank_that_had_to_be_killed(remote):
+    podman = use_podman(remote)
+    script = "trap '' TERM; echo up; sleep 600"
+    job = remote.start(*remote.ranks(1), *podman, "--grace", 0.2, "sh", "-c", script)
+    job.wait_for_output("up").signal(signal.SIGTERM).wait(143)
+    job.assert_nothing_left()
+    assert remote.run(*remote.ranks(1), *podman[:2], "podman", "ps", "-a", "-q").out == ""
+
+
 def test_an_all_reduce_and_a_restart(remote, inside):
     program = compile_allreduce(remote, "mpich")
     options = ["--mpi", *MPI_LOADERS["mpich"], *inside, "--mount", TOOLS / "mpich", "--restarts", 1]
@@ -166,7 +175,9 @@ def test_pyxis_is_asked_once_on_each_node(remote):
     remote.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
     options = use_enroot(remote, "pyxis")
     options[1] = f'[ -z "$SLURMD_NODENAME" ] || {{ {options[1]}; }}'
-    assert remote.run(*remote.ranks(4), *options, "cat", "/etc/image").out.count("inside") == 4
+    show = ["sh", "-c", "echo $(cat /etc/image)$PYTHONHOME."]
+    job = remote.run(*remote.ranks(4), *options, *show, env={"PYTHONHOME": "/hosts"})
+    assert job.out.count("inside.") == 4
     assert len((remote.directory / "calls").read_text().splitlines()) == 2
 
 

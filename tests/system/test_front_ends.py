@@ -307,7 +307,14 @@ def test_ps_shows_no_secret_of_either_part_of_the_line(here):
         ),
         (
             "mpirun -np 8 -H a:2,b:2 -oversubscribe -mca plm_rsh_args '-p 22 -q -o A=b' a",
-            "run --mpi -n 8 -H a,b --ssh-port 22 --ssh-option A=b a",
+            "run --mpi -n 8 -H a:4,b:4 --ssh-port 22 --ssh-option A=b a",
+        ),
+        ("mpirun -np 7 -H a:8,b:2 --map-by node a", "run --mpi -n 7 -H a:5,b:2 a"),
+        ("-H c,d mpirun -np 8 -H a:4,b:4 a", "run --mpi -n 8 -H c,d a"),
+        ("torchrun --nproc-per-node gpu -r 0:3 a.py", "run --accelerator gpu a.py"),
+        (
+            "--gpus-per-node 8 /absent/torchrun --nnodes 2 --local-ranks-filter 0,8 a.py",
+            "run --ranks-per-node 1 -N 2 --show-ranks 0,8 --gpus-per-node 8 /absent/python -u a.py",
         ),
         (
             "mpirun -n 4 --map-by ppr:2:socket:PE=3 --bind-to core --prefix /o a",

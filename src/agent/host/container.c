@@ -87,6 +87,8 @@ static struct container_probe container_probe_read(const char *output)
     return probe;
 }
 
+/* Off a terminal, a runtime says little while it converts a large image. */
+#define LONGEST_SILENT_FETCH HOUR
 #define PROGRESS_PAUSE (3 * SECOND)
 enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 
@@ -160,9 +162,9 @@ static int find_runtime(struct container *container, struct exec_env *exec_env,
     char *real = realpath(exec_env->program, NULL);
     bool is_singularity = real && text_equal(path_last_name(real), "singularity") &&
                           text_equal(path_last_name(exec_env->program), "singularity");
-    exec_env->container_prefix = container->kind->script ? CONTAINER_ENTRY_PREFIX
-                                 : is_singularity        ? "SINGULARITYENV_"
-                                                         : "APPTAINERENV_";
+    exec_env->container_prefix = container->kind->holder_script ? CONTAINER_ENTRY_PREFIX
+                                 : is_singularity               ? "SINGULARITYENV_"
+                                                                : "APPTAINERENV_";
     free(real);
     return 0;
 }
@@ -269,7 +271,7 @@ static void extend_variables(struct exec_env *exec_env, const struct strv *seen)
 static void add_command(const struct container *container, const struct exec_env *exec_env,
                         struct strv *argv)
 {
-    if (container->kind->script) {
+    if (container->kind->holder_script) {
         container_entry_add_command(argv, container->holder.pid, exec_env->directory);
         return;
     }
@@ -323,7 +325,11 @@ static int start_container_probe(struct container *container, const struct exec_
 static void on_progress_due(EVENT_ARGS)
 {
     struct container *container = context;
-    if (container->holder.has_image)
+    if (!text_equal(container->last_output, buffer_text(&container->holder.output))) {
+        str_replace(&container->last_output, str_copy(buffer_text(&container->holder.output)));
+        container->printed_at = clock_now();
+    }
+    if (container->holder.has_image || clock_now() - container->printed_at > LONGEST_SILENT_FETCH)
         return;
     struct buffer said = {0};
     buffer_add_text(&said, buffer_text(&container->holder.output));
@@ -427,7 +433,7 @@ int container_begin(struct container *container, struct exec_env *exec_env, stru
     if (exec_env->venv)
         strv_add(&container->mounts, exec_env->venv);
     carry_options_inside(exec_env);
-    if (container->kind->script)
+    if (container->kind->holder_script)
         return start_holder(container, exec_env, err);
     if (*container->image != '/') /* Apptainer fetches the image for the probe, and keeps it */
         report_progress(container);
@@ -450,7 +456,7 @@ static int read_finding(struct container *container, struct exec_env *exec_env,
 {
     const struct host_config *config = exec_env->config;
     if (probe->finding == CONTAINER_PROBE_FOUND && probe->program) {
-        container->isolates_ranks = probe->has_user_namespace && !container->kind->script;
+        container->isolates_ranks = probe->has_user_namespace && !container->kind->holder_script;
         container->mpi_library = str_copy_or_null(probe->library);
         extend_variables(exec_env, &probe->env);
         adopt(container, exec_env, probe->program);
@@ -494,16 +500,16 @@ static int try_next_way(struct container *container, const struct exec_env *exec
     char *fetched = strstr(buffer_text(output), HOLDER_FETCHED "\n");
     if (fetched)
         buffer_drop_front(output, (size_t)(fetched - output->data) + strlen(HOLDER_FETCHED "\n"));
-    if (!container->first_failure || kind->script)
+    if (!container->first_failure || kind->holder_script)
         str_replace(&container->first_failure, pick_complaint(output));
     container->way++;
-    if (!kind->script && container->way < COUNT_OF(ways))
+    if (!kind->holder_script && container->way < COUNT_OF(ways))
         return start_container_probe(container, exec_env, err);
     if (container->holder.has_image && !container->holder.pid && container->way < kind->ways)
         return start_holder(container, exec_env, err);
     return fail(err, "%s cannot start %s; check the image and the mounts. It said:\n%s",
-                kind->script ? choice_word(RUNTIME_WORDS, kind->id).text
-                             : path_last_name(exec_env->program),
+                kind->holder_script ? choice_word(RUNTIME_WORDS, kind->id).text
+                                    : path_last_name(exec_env->program),
                 container->image, container->first_failure);
 }
 
@@ -536,7 +542,7 @@ static int follow_holder(struct container *container, struct exec_env *exec_env,
 
 int container_advance(struct container *container, struct exec_env *exec_env, struct error *err)
 {
-    int result = container->kind->script && !container->probe.has_ended
+    int result = container->kind->holder_script && !container->probe.has_ended
                      ? follow_holder(container, exec_env, err)
                      : read_probe(container, exec_env, err);
     if (!container_is_busy(container))
@@ -564,6 +570,7 @@ void container_free(struct container *container)
     container_forget_step(container);
     container_holder_free(&container->holder);
     free(container->first_failure);
+    free(container->last_output);
     free(container->image);
     free(container->mpi_library);
     strv_free(&container->mounts);

@@ -16,6 +16,8 @@ struct container {
     struct container_holder holder;
     struct event *progress_timer; /* NULL unless a step may be fetching the image */
     millis began;
+    millis printed_at; /* when `last_output` was first seen */
+    char *last_output;
     struct subprocess probe;
     int output_fd;
     size_t way;          /* of entering it, that is being tried */

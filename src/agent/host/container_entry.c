@@ -57,7 +57,10 @@ static struct strv compose_environment(const struct strv *outside, struct strv *
     strv_add_all(&env, outside);
     env_drop(&env, stays_outside);
     env_drop(of_image, is_of_holder);
-    env_put_all(&env, of_image);
+    /* pyxis gives the holder the host's variables too. */
+    for (size_t i = 0; i < of_image->count; i++)
+        if (!stays_outside(of_image->items[i]) || !strv_contains(outside, of_image->items[i]))
+            env_put(&env, of_image->items[i]);
     env_offer(&env, "PATH", USUAL_PATH);
     for (size_t i = 0; i < outside->count; i++)
         if (text_starts_with(outside->items[i], CONTAINER_ENTRY_PREFIX))

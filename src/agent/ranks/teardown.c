@@ -17,7 +17,7 @@
 enum { MOST_SURVIVORS_NAMED = 8 };
 
 struct teardown {
-    enum { NOT_BEGUN, ASKING, KILLING, DONE } stage;
+    enum { NOT_BEGUN, ASKING, KILLING, REMOVING_CONTAINER, DONE } stage;
     struct ranks *ranks;
     struct container_holder *holder;
     struct event *timer;
@@ -58,14 +58,12 @@ static void ask_leftovers(struct teardown *teardown)
     struct proc_tree tree = {0};
     struct pids orphans = {0};
     bool may_be_saving = false;
-    size_t others = 0;
     proc_tree_scan(&tree);
     for (size_t i = 0; i < tree.count; i++) {
         const struct proc_info *member = &tree.members[i];
         may_be_saving = may_be_saving || pids_contain(&teardown->sessions, member->session);
         if (pids_contain(&teardown->holder->processes, member->pid))
             continue;
-        others++;
         if (member->parent == getpid() && !pids_contain(&teardown->told, member->pid))
             pids_add(&orphans, member->pid);
     }
@@ -73,10 +71,6 @@ static void ask_leftovers(struct teardown *teardown)
     deliver_stop(&orphans, SIGTERM, &teardown->told);
     if (!may_be_saving)
         teardown->deadline = min_millis(teardown->deadline, clock_now() + STRAY_GRACE);
-    if (teardown->holder->pid && others == 0) {
-        container_holder_release(teardown->holder);
-        teardown->deadline = clock_now() + CONTAINER_REMOVAL;
-    }
     pids_free(&orphans);
     proc_tree_free(&tree);
 }
@@ -88,9 +82,33 @@ static void begin_killing(struct teardown *teardown)
     ranks_note_forced(teardown->ranks);
 }
 
+/* The container goes last, and by itself, since a runtime that is killed removes nothing. */
+static void clear_container(struct teardown *teardown)
+{
+    struct proc_tree tree = {0};
+    size_t others = ranks_alive(teardown->ranks);
+    proc_tree_scan(&tree);
+    for (size_t i = 0; i < tree.count; i++) {
+        if (pids_contain(&teardown->holder->processes, tree.members[i].pid))
+            continue;
+        others++;
+        if (teardown->stage == KILLING)
+            proc_info_signal(&tree.members[i], SIGKILL);
+    }
+    proc_tree_free(&tree);
+    bool resists = teardown->stage == KILLING &&
+                   teardown->deadline - clock_now() < LONGEST_KILLING - STRAY_GRACE;
+    if (others == 0 || resists)
+        container_holder_release(teardown->holder);
+    if (others == 0) {
+        teardown->stage = REMOVING_CONTAINER;
+        teardown->deadline = clock_now() + CONTAINER_REMOVAL;
+    }
+}
+
 void teardown_advance(struct teardown *teardown)
 {
-    if (teardown->stage != ASKING && teardown->stage != KILLING)
+    if (teardown->stage == NOT_BEGUN || teardown->stage == DONE)
         return;
     bool overdue = clock_now() >= teardown->deadline;
     bool is_anyone_left = ranks_alive(teardown->ranks) || proc_tree_exists();
@@ -99,13 +117,14 @@ void teardown_advance(struct teardown *teardown)
         return;
     }
     bool may_ask = overdue || clock_now() >= teardown->leave_alone_until;
-    bool is_released = teardown->holder->pid && !teardown->holder->is_open;
-    if (teardown->stage == ASKING && ranks_alive(teardown->ranks) == 0 && may_ask && !is_released)
+    if (teardown->stage == ASKING && ranks_alive(teardown->ranks) == 0 && may_ask)
         ask_leftovers(teardown);
     /* podman leaves a process that only keeps its user namespace. */
-    if (overdue || (teardown->stage == ASKING && is_released && !teardown->holder->runtime.pid))
+    if (overdue || (teardown->stage == REMOVING_CONTAINER && !teardown->holder->runtime.pid))
         begin_killing(teardown);
-    if (teardown->stage == KILLING)
+    if (teardown->holder->pid && teardown->holder->is_open)
+        clear_container(teardown);
+    else if (teardown->stage == KILLING)
         proc_tree_kill_all();
     timer_start(teardown->timer, min_millis(CHECK_INTERVAL, teardown->deadline - clock_now()));
 }

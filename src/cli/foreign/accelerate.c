@@ -384,7 +384,7 @@ static void add_devices(struct translation *translation, bool has_mode, uint32_t
     else if (ranks)
         translation_add_default(translation, "--accelerator", "none");
     translation_add_default(translation, "--bind", "none");
-    if (threads)
+    if (threads && !env_get(&translation->own, "--threads"))
         add_variable(translation, "OMP_NUM_THREADS", threads, false);
     else if (!uses_cpus && !env_get(translation->env, "OMP_NUM_THREADS"))
         add_variable(translation, "OMP_NUM_THREADS", "1", true);

@@ -180,8 +180,10 @@ static int add_hosts(struct translation *translation)
                     "none to have it found",
                     interfaces);
     translation_pass(translation, "num-proc", "-n");
-    translation_pass(translation, "hosts", "-H");
-    translation_pass(translation, "hostfile", "--hostfile");
+    if (!translation_names_hosts(translation)) {
+        translation_pass(translation, "hosts", "-H");
+        translation_pass(translation, "hostfile", "--hostfile");
+    }
     if (!translation_get(translation, "hosts") && !translation_get(translation, "hostfile") &&
         !translation->chooses_hosts && !env_get(translation->env, "LSB_JOBID"))
         translation_add(translation, "-H", "localhost");

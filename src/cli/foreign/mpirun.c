@@ -2,6 +2,7 @@
 #include "base/env.h"
 #include "base/text.h"
 #include "cli/foreign/translation.h"
+#include "job/bounds.h"
 #include "job/hostfile.h"
 
 #include <stdlib.h>
@@ -129,6 +130,9 @@ static int read_hosts(const struct translation *translation, struct hosts *hosts
 {
     const char *path = translation_get(translation, "hostfile");
     const char *list = translation_get(translation, "host");
+    if (list && path)
+        return fail(translation->err,
+                    "-host cannot be honoured beside a hostfile; keep one of the two");
     struct buffer text = {0};
     buffer_add_text(&text, list ? list : "");
     int result = list   ? hostfile_parse(hosts, "-host", &text, translation->err)
@@ -138,38 +142,61 @@ static int read_hosts(const struct translation *translation, struct hosts *hosts
     return result < 0 ? -1 : hosts_finish(hosts, translation->err);
 }
 
-/* Hosts without slots get even shares of the ranks. */
-static void add_without_slots(struct translation *translation, const struct hosts *hosts)
+/* Deals the ranks to the hosts in turn. A host takes more than its slots only once all are full. */
+static void add_in_turns(struct translation *translation, const struct hosts *hosts, uint32_t ranks)
 {
+    uint32_t *shares = mem_array(hosts->count, sizeof *shares);
+    for (bool is_full = false; ranks;) {
+        uint32_t before = ranks;
+        for (size_t i = 0; i < hosts->count && ranks; i++) {
+            bool takes = is_full || shares[i] < hosts->items[i].slots;
+            shares[i] += takes;
+            ranks -= takes;
+        }
+        is_full = is_full || ranks == before;
+    }
     struct buffer list = {0};
-    for (const struct host *host = hosts->items; host < hosts->items + hosts->count; host++) {
-        buffer_printf(&list, "%s%s%s%s", list.length ? "," : "", host->user ? host->user : "",
-                      host->user ? "@" : "", host->name);
+    for (size_t i = 0; i < hosts->count && shares[i]; i++) {
+        const struct host *host = &hosts->items[i];
+        buffer_printf(&list, "%s%s%s%s:%u", i ? "," : "", host->user ? host->user : "",
+                      host->user ? "@" : "", host->name, shares[i]);
         if (host->port)
             buffer_printf(&list, ":port=%u", host->port);
     }
     translation_add(translation, "-H", buffer_text(&list));
     buffer_free(&list);
+    free(shares);
+}
+
+/* Slurm states a number of tasks only if it was asked for one. */
+static bool allocation_counts_ranks(const struct translation *translation)
+{
+    return translation_is_allocated(translation) && (!env_get(translation->env, "SLURM_JOB_ID") ||
+                                                     env_get(translation->env, "SLURM_NTASKS"));
 }
 
 static int add_hosts(struct translation *translation, struct mapping mapping, uint32_t ranks)
 {
+    if (translation_names_hosts(translation))
+        return 0;
     struct hosts hosts = {0};
     int result = read_hosts(translation, &hosts);
     bool has_list = translation_get(translation, "host") != NULL;
-    bool is_counted =
-        hosts.count || translation->chooses_hosts || translation_is_allocated(translation);
+    bool has_slots = hosts.count > 0;
     size_t slots = 0;
     for (size_t i = 0; i < hosts.count; i++) {
         slots += hosts.items[i].slots;
-        is_counted = is_counted && (has_list || hosts.items[i].slots);
+        has_slots = has_slots && hosts.items[i].slots;
     }
-    if (result == 0 && !is_counted && !ranks && !translation_get(translation, "ppn") &&
-        !translation_get(translation, "npersocket"))
+    bool is_per_host =
+        translation_get(translation, "ppn") || translation_get(translation, "npersocket");
+    if (result == 0 && !ranks && !is_per_host && !has_list && !has_slots &&
+        (hosts.count || !allocation_counts_ranks(translation)))
         result = fail(translation->err, "mpirun needs -np, the number of ranks: without it, Open "
                                         "MPI starts a rank on each core, and MPICH on each host");
-    if (slots && ranks && (mapping.is_by_node || (mapping.oversubscribes && ranks > slots)))
-        add_without_slots(translation, &hosts);
+    if (has_slots && ranks && !is_per_host &&
+        (ranks > slots ? mapping.oversubscribes : mapping.is_by_node))
+        add_in_turns(translation, &hosts, ranks);
     else
         translation_pass(translation, has_list ? "host" : "hostfile",
                          has_list ? "-H" : "--hostfile");
@@ -283,6 +310,9 @@ static int translate(struct translation *translation)
     if (read_mapping(translation, &mapping) < 0 ||
         translation_get_number(translation, "np", 1, &ranks) < 0)
         return -1;
+    if (ranks > MAX_RANKS)
+        return fail(translation->err, "-np %u is more than rankrun can start; check the number",
+                    ranks);
     strv_add(&translation->words, "--mpi");
     translation_pass(translation, "np", "-n");
     translation_pass(translation, "ppn", "--ranks-per-node");

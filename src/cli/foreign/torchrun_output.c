@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-/* Where the ranks are not counted yet, no node has more GPUs than the last of these. */
-enum { BOTH_STREAMS = 3, MOST_DEVICES = 64 };
+/* Where the ranks are not counted yet, so many are looked at. */
+enum { BOTH_STREAMS = 3, MOST_RANKS = 1024 };
 
 /* The value is one number for all ranks, or a list such as 0:3,7:1. A stream is a bit. */
 static int read_streams(const struct translation *translation, const char *key, uint32_t rank,
@@ -62,7 +62,9 @@ static int read_filter(const struct translation *translation, uint32_t rank, boo
 static int add_shown_ranks(struct translation *translation, uint32_t ranks, bool *is_teed)
 {
     struct strv shown = {0};
-    uint32_t count = ranks && ranks < MOST_DEVICES * MOST_DEVICES ? ranks : MOST_DEVICES;
+    bool is_counted = ranks && ranks <= MOST_RANKS && !translation->chooses_hosts;
+    uint32_t count = is_counted ? ranks : MOST_RANKS;
+    bool is_last_shown = false;
     int result = 0;
     for (uint32_t rank = 0; rank < count && result == 0; rank++) {
         uint32_t teed = 0;
@@ -73,11 +75,13 @@ static int add_shown_ranks(struct translation *translation, uint32_t ranks, bool
             read_filter(translation, rank, &passes) < 0)
             result = -1;
         *is_teed = *is_teed || teed;
-        if (passes && (redirected & ~teed) != BOTH_STREAMS)
+        is_last_shown = passes && (redirected & ~teed) != BOTH_STREAMS;
+        if (is_last_shown)
             strv_printf(&shown, "%u", rank);
     }
     char *list = strv_join(&shown, ",");
-    if (shown.count < count)
+    /* A list cannot say "all but these" of ranks that are not counted. */
+    if (shown.count < count && (is_counted || !is_last_shown))
         translation_add(translation, "--show-ranks", shown.count ? list : "none");
     free(list);
     strv_free(&shown);
@@ -130,7 +134,7 @@ int torchrun_output_add(struct translation *translation, uint32_t ranks)
               env_text(translation->env, "TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE"));
     const char *template = translation_get(translation, "log-line-prefix-template");
     const char *role = translation_get(translation, "role");
-    if (is_teed && (template || role))
+    if (is_teed && (template || role) && !env_get(&translation->own, "--label"))
         add_label_format(translation, template ? template : "[${role_name}${local_rank}]:",
                          role ? role : "default");
     else

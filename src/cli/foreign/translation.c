@@ -59,6 +59,11 @@ bool translation_chooses_nodes(const struct translation *translation)
     return has_own(translation, (const char *const[]){"-N", "-H", "--hostfile", NULL});
 }
 
+bool translation_names_hosts(const struct translation *translation)
+{
+    return has_own(translation, (const char *const[]){"-H", "--hostfile", NULL});
+}
+
 bool translation_is_allocated(const struct translation *translation)
 {
     return allocation_scheduler(translation->env) != SCHEDULER_NONE;

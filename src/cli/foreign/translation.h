@@ -16,6 +16,8 @@ void translation_add_default(struct translation *translation, const char *option
                              const char *value);
 /* Whether rankrun's own options say how many hosts there are, or which. */
 bool translation_chooses_nodes(const struct translation *translation);
+/* Then the launcher's own hosts do not count. */
+bool translation_names_hosts(const struct translation *translation);
 bool translation_is_allocated(const struct translation *translation);
 /* Where rankrun chooses the hosts: asks for so many, unless its own options say otherwise. */
 void translation_add_nodes(struct translation *translation, uint32_t fewest, uint32_t most);
