@@ -24,6 +24,8 @@ static const char *const examples[][2] = {
     {"disk-full", "OSError: [Errno 122] Disk quota exceeded"},
     {"disk-full", "PytorchStreamWriter failed writing file data/1: file write failed"},
     {"damaged-checkpoint", "PytorchStreamReader failed reading zip archive"},
+    {"restore-location", "RuntimeError: don't know how to restore data location of "
+                         "torch.storage.UntypedStorage (tagged with cpu:0)"},
     {"open-files", "RuntimeError: received 0 items of ancdata"},
     {"port-in-use", "name: EADDRINUSE, message: address already in use"},
     {"missing-module", "ModuleNotFoundError: No module named 'x'"},

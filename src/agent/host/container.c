@@ -1,6 +1,8 @@
 #include "agent/host/container.h"
 
+#include "agent/host/container_choice.h"
 #include "agent/host/container_entry.h"
+#include "agent/host/container_probe.h"
 #include "agent/host/program.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -17,76 +19,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The script with which a container is tried, and what its output says. */
-
-/* Forced into the container, to show that variables arrive. */
-#define CONTAINER_PROBE_VARIABLE "RANKRUN_CONTAINER"
-
-struct container_probe {
-    enum {
-        CONTAINER_PROBE_NEVER_RAN,
-        CONTAINER_PROBE_NO_VARIABLES,
-        CONTAINER_PROBE_NO_VENV,
-        CONTAINER_PROBE_MISSING,
-        CONTAINER_PROBE_NO_SCRIPT,
-        CONTAINER_PROBE_DENIED,
-        CONTAINER_PROBE_FOUND,
-    } finding;
-    const char *program; /* which of the names was found */
-    const char *library; /* the MPI that it is linked with, or NULL */
-    bool has_user_namespace;
-    struct strv env; /* inside */
-};
-
-/* The probe uses only what BusyBox has. A library's name lies near the start of an ELF file. */
-static char search[] =
-    "say() { echo \"rankrun-$1=$2\"; }; end() { say finding $1; exit; }; echo; env; "
-    "read _ _ users </proc/self/uid_map; say users $users; "
-    "[ \"$" CONTAINER_PROBE_VARIABLE "\" ] || end no-variables; "
-    "[ -z \"$1\" ] || [ -r \"$1\" ] || end no-script; "
-    "[ -z \"$2\" ] || [ -x \"$2/bin/python\" ] || end no-venv; shift 2; "
-    "for name; do "
-    "  file=$(command -v -- \"$name\"); "
-    "  case $name in */*) file=$name; [ -e \"$file\" ] || continue;; esac; "
-    "  case $file in '') continue;; */*) "
-    "    [ -x \"$file\" ] && [ ! -d \"$file\" ] || end denied; "
-    "    say library \"$(head -c 4000000 \"$file\" | tr '\\0' '\\n' | "
-    "      grep -a -x 'libmpi[a-z0-9_]*[.]so[.0-9]*' | sort | head -n 1)\" 2>/dev/null;; "
-    "  esac; "
-    "  say program \"$name\"; end found; "
-    "done; end missing";
-
-/* The names that the program may have are to follow. `script` and `venv` may be NULL. */
-static void container_probe_add_command(struct strv *argv, const char *script, const char *venv)
-{
-    strv_add_each(argv, "/bin/sh", "-c", search, "sh");
-    strv_add(argv, script ? script : "");
-    strv_add(argv, venv ? venv : "");
-}
-
-/* The caller frees `env`, into which the other strings point. */
-static struct container_probe container_probe_read(const char *output)
-{
-    static const char *const findings[] = {
-        [CONTAINER_PROBE_NO_VARIABLES] = "no-variables",
-        [CONTAINER_PROBE_NO_VENV] = "no-venv",
-        [CONTAINER_PROBE_MISSING] = "missing",
-        [CONTAINER_PROBE_NO_SCRIPT] = "no-script",
-        [CONTAINER_PROBE_DENIED] = "denied",
-        [CONTAINER_PROBE_FOUND] = "found",
-    };
-    struct container_probe probe = {.finding = CONTAINER_PROBE_NEVER_RAN};
-    strv_add_split(&probe.env, output, '\n');
-    for (unsigned i = CONTAINER_PROBE_NO_VARIABLES; i < COUNT_OF(findings); i++)
-        if (text_equal(env_get(&probe.env, "rankrun-finding"), findings[i]))
-            probe.finding = i;
-    const char *library = env_get(&probe.env, "rankrun-library");
-    probe.library = library && *library ? library : NULL;
-    probe.program = env_get(&probe.env, "rankrun-program");
-    probe.has_user_namespace = !text_equal(env_get(&probe.env, "rankrun-users"), "4294967295");
-    return probe;
-}
-
 /* Off a terminal, a runtime says little while it converts a large image. */
 #define LONGEST_SILENT_FETCH HOUR
 #define PROGRESS_PAUSE (3 * SECOND)
@@ -95,79 +27,6 @@ enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 /* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
  * an image file must be unpacked. */
 static char *const ways[][3] = {{NULL}, {"--userns", NULL}, {"--userns", "--unsquash", NULL}};
-
-/* Every host in a Slurm job has srun, so pyxis is chosen unasked only where Slurm has the plugin.
- */
-static bool has_pyxis(const struct strv *env)
-{
-    const char *slurm_conf = env_get(env, "SLURM_CONF");
-    char *directory = slurm_conf ? path_directory(slurm_conf) : str_copy("/etc/slurm/");
-    char *stack = str_format("%splugstack.conf", directory);
-    char *own = str_format("%splugstack.conf.d/pyxis.conf", directory);
-    struct buffer text = {0};
-    bool has = path_exists(own) ||
-               (file_read(stack, KEPT_OUTPUT, &text) == 0 && strstr(buffer_text(&text), "pyxis"));
-    buffer_free(&text);
-    free(own);
-    free(stack);
-    free(directory);
-    return has;
-}
-
-static int refuse_runtimes(const struct container *container, enum container_runtime wanted,
-                           enum image_kind image, struct error *err)
-{
-    struct buffer able = {0};
-    bool is_wanted_able = false;
-    for (const struct runtime_kind *kind = runtime_kinds; kind->id != RUNTIME_AUTO; kind++) {
-        if (kind->images & image)
-            buffer_printf(&able, "%s%s%s", able.length ? " or " : "",
-                          choice_word(RUNTIME_WORDS, kind->id).text,
-                          kind->programs[1] ? " or singularity" : "");
-        is_wanted_able = is_wanted_able || (kind->id == wanted && kind->images & image);
-    }
-    struct choice_word word = choice_word(RUNTIME_WORDS, wanted);
-    const char *name = word.text;
-    if (wanted == RUNTIME_AUTO)
-        error_set(err, "--container %s needs %s, and none is here; load one with --setup",
-                  container->image, buffer_text(&able));
-    else if (is_wanted_able)
-        error_set(err, "--container-runtime %s: %s; load it with --setup, or choose another", name,
-                  wanted == RUNTIME_PYXIS ? "it needs srun, on a node of a Slurm job"
-                                          : "it is not on PATH");
-    else
-        error_set(err, "--container-runtime %s cannot run %s; that takes %s", name,
-                  container->image, buffer_text(&able));
-    buffer_free(&able);
-    return -1;
-}
-
-static int find_runtime(struct container *container, struct exec_env *exec_env,
-                        enum image_kind image, struct error *err)
-{
-    enum container_runtime wanted = exec_env->config->container_runtime;
-    wanted = wanted >= RUNTIME_APPTAINER && wanted <= RUNTIME_PODMAN ? wanted : RUNTIME_AUTO;
-    for (const struct runtime_kind *kind = runtime_kinds;
-         kind->id != RUNTIME_AUTO && !exec_env->program; kind++) {
-        bool is_possible =
-            kind->id != RUNTIME_PYXIS ||
-            (getenv("SLURMD_NODENAME") && (wanted == kind->id || has_pyxis(&exec_env->env)));
-        if (kind->images & image && (wanted == RUNTIME_AUTO || wanted == kind->id) && is_possible)
-            exec_env->program = path_search(env_get(&exec_env->env, "PATH"), kind->programs);
-        container->kind = kind;
-    }
-    if (!exec_env->program)
-        return refuse_runtimes(container, wanted, image, err);
-    /* Apptainer also installs itself under the older name. */
-    char *real = realpath(exec_env->program, NULL);
-    bool is_singularity = real && text_equal(path_last_name(real), "singularity") &&
-                          text_equal(path_last_name(exec_env->program), "singularity");
-    exec_env->container_prefix = container->kind->holder_script ? CONTAINER_ENTRY_PREFIX
-                                 : is_singularity               ? "SINGULARITYENV_"
-                                                                : "APPTAINERENV_";
-    free(real);
-    return 0;
-}
 
 static char *locate(const struct exec_env *exec_env, const char *path)
 {
@@ -188,7 +47,7 @@ static int find_image(struct container *container, struct exec_env *exec_env, st
                     container->image, strerror(errno));
     if (!is_file)
         str_replace(&container->image, str_copy(image));
-    if (find_runtime(container, exec_env, image_kind_of(image, is_file), err) < 0)
+    if (container_choose_runtime(container, exec_env, image_kind_of(image, is_file), err) < 0)
         return -1;
     if (!is_file)
         str_replace(&container->image, image_spell(image, container->kind->id));
