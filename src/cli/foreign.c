@@ -121,7 +121,8 @@ static int explain(struct translation *translation, const char *verb)
         note_print(LEVEL_NEWS, "a --run-dir serves one run, so change it for each");
     if (mask_operands(translation))
         note_print(LEVEL_NEWS, "secret arguments are left out; fill in each " MASKED_VALUE);
-    buffer_add_text(&defaults, "that line has rankrun's defaults; for the other launcher's, add:");
+    buffer_add_text(&defaults,
+                    "the line below has rankrun's defaults; for the other launcher's, add:");
     retype_options(&defaults, &translation->defaults);
     if (translation->defaults.count)
         note_print(LEVEL_NEWS, buffer_text(&defaults));

@@ -190,6 +190,11 @@ static int run_first_word(struct job *job, const struct command_flags *flags, vo
 {
     const char *word = job->command.items[0];
     const char *meant = command_hint_find(word);
+    /* The system's kill would take a Slurm job's id for that of a process. */
+    if (text_equal(word, "kill"))
+        return fail_with(STATUS_NOT_FOUND, err,
+                         "'kill' is no command of rankrun; did you mean 'rankrun stop'? For the "
+                         "program, write 'rankrun run kill'");
     if (!meant || is_program_here(word))
         return run(job, flags, context, err);
     if (!is_in_allocation())

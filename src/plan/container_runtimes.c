@@ -57,13 +57,9 @@ static const char start_pyxis[] = READ_ARGUMENTS
     "--container-env=NVIDIA_VISIBLE_DEVICES,NVIDIA_DRIVER_CAPABILITIES "
     "\"$@\" /bin/sh -c \"$holder\"";
 
-static void add_mounts(const struct strv *mounts, const char *flag, struct strv *argv)
+static char *spell_mount(const char *mount)
 {
-    for (size_t i = 0; i < mounts->count; i++) {
-        const char *mount = mounts->items[i];
-        bool has_inside = strchr(mount, ':') != NULL;
-        strv_printf(argv, "%s=%s%s%s", flag, mount, has_inside ? "" : ":", has_inside ? "" : mount);
-    }
+    return strchr(mount, ':') ? str_copy(mount) : str_format("%s:%s", mount, mount);
 }
 
 /* enroot reads a line of fstab, with colons for its spaces. */
@@ -81,6 +77,7 @@ static void add_enroot_flags(const struct holder_request *request, struct strv *
         strv_free(&parts);
         buffer_free(&escaped);
     }
+    strv_add_all(argv, request->arguments);
 }
 
 /* Without subordinate ids for the user, the only user that podman can make inside is root. */
@@ -92,12 +89,32 @@ static void add_podman_flags(const struct holder_request *request, struct strv *
         strv_add(argv, "--device=nvidia.com/gpu=all");
     for (size_t i = 0; i < request->devices->count; i++)
         strv_printf(argv, "--device=%s", request->devices->items[i]);
-    add_mounts(request->mounts, "--volume", argv);
+    for (size_t i = 0; i < request->mounts->count; i++) {
+        strv_add(argv, "--volume");
+        strv_add_owned(argv, spell_mount(request->mounts->items[i]));
+    }
+    strv_add_all(argv, request->arguments);
 }
 
+/* Of several flags for mounts only the last counts, so the user's become part of the one. */
 static void add_pyxis_flags(const struct holder_request *request, struct strv *argv)
 {
-    add_mounts(request->mounts, "--container-mounts", argv);
+    struct strv mounts = {0};
+    for (size_t i = 0; i < request->mounts->count; i++)
+        strv_add_owned(&mounts, spell_mount(request->mounts->items[i]));
+    for (size_t i = 0; i < request->arguments->count; i++) {
+        const char *word = request->arguments->items[i];
+        if (text_starts_with(word, "--container-mounts="))
+            strv_add(&mounts, strchr(word, '=') + 1);
+        else if (text_equal(word, "--container-mounts") && i + 1 < request->arguments->count)
+            strv_add(&mounts, request->arguments->items[++i]);
+        else
+            strv_add(argv, word);
+    }
+    char *list = strv_join(&mounts, ",");
+    strv_printf(argv, "--container-mounts=%s", list);
+    free(list);
+    strv_free(&mounts);
 }
 
 const struct runtime_kind runtime_kinds[] = {
@@ -180,5 +197,4 @@ void runtime_add_holder_command(const struct runtime_kind *kind,
     strv_add_each(argv, "/bin/sh", "-c", kind->holder_script, "sh", request->program,
                   request->image, holder);
     kind->add_flags(request, argv);
-    strv_add_all(argv, request->arguments);
 }

@@ -175,9 +175,11 @@ def test_pyxis_is_asked_once_on_each_node(remote):
     remote.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
     options = use_enroot(remote, "pyxis")
     options[1] = f'[ -z "$SLURMD_NODENAME" ] || {{ {options[1]}; }}'
-    show = ["sh", "-c", "echo $(cat /etc/image)$PYTHONHOME."]
+    show = ["sh", "-c", "echo $(cat /etc/image /data/dot)$PYTHONHOME"]
+    remote.write("set/dot", ".")
+    options += ["--mount", "set:/data"]
     job = remote.run(*remote.ranks(4), *options, *show, env={"PYTHONHOME": "/hosts"})
-    assert job.out.count("inside.") == 4
+    assert job.out.count("inside .\n") == 4
     assert len((remote.directory / "calls").read_text().splitlines()) == 2
 
 

@@ -255,6 +255,13 @@ def test_accelerates_num_processes_are_one_world_on_cpus(here):
     assert job.lines == ["0/2 true", "1/2 true"]
 
 
+@pytest.mark.full
+def test_accelerates_partial_state_forms_one_world_on_cpus(here):
+    here.write("a.py", "from accelerate import PartialState\nprint(PartialState().num_processes)")
+    line = "accelerate launch --num_processes 2 a.py"
+    assert here.run("--venv", TOOLS / "frameworks", *line.split()).lines == ["2", "2"]
+
+
 def test_torchruns_labels_and_shown_ranks(here):
     show = ["--nproc-per-node", 3, "--no-python", "sh", "-c", "echo $ROLE_NAME"]
     job = here.run("torchrun", "--role", "a%:", "--tee", "0:3,2:3", "-r", 3, *show)

@@ -117,3 +117,8 @@ def test_every_habit_names_an_option_that_exists(here):
     known = re.findall(r"^  (?:-\w, )?--([\w-]+)", here.run("help", "all").out, re.M)
     assert len(named) > 50
     assert set(named) - set(known) == set()
+
+
+def test_kill_is_not_taken_for_the_program(here):
+    assert "'rankrun stop'" in here.refuse("kill", "-l", status=127)
+    assert "TERM" in here.run("run", "kill", "-l").out

@@ -366,10 +366,12 @@ static int try_next_way(struct container *container, const struct exec_env *exec
         return start_container_probe(container, exec_env, err);
     if (container->holder.has_image && !container->holder.pid && container->way < kind->ways)
         return start_holder(container, exec_env, err);
-    return fail(err, "%s cannot start %s; check the image and the mounts. It said:\n%s",
-                kind->holder_script ? choice_word(RUNTIME_WORDS, kind->id).text
-                                    : path_last_name(exec_env->program),
-                container->image, container->first_failure);
+    return fail(
+        err,
+        "%s cannot start %s; check the image, the mounts and any --container-arg. It said:\n%s",
+        kind->holder_script ? choice_word(RUNTIME_WORDS, kind->id).text
+                            : path_last_name(exec_env->program),
+        container->image, container->first_failure);
 }
 
 static int read_probe(struct container *container, struct exec_env *exec_env, struct error *err)

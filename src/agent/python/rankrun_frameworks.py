@@ -89,7 +89,9 @@ def attach_to_accelerate(module: Any) -> None:
 
 
 def should_join_on_cpus(state: Any, result: tuple[Any, Any]) -> bool:
-    is_left_open = "ACCELERATE_USE_CPU" not in os.environ and hook.expects_one_world
+    # A PartialState that the program makes itself does not read that variable.
+    may_use_cpus = os.environ.get("ACCELERATE_USE_CPU", "1").lower() in ("1", "true", "yes", "on")
+    is_left_open = may_use_cpus and hook.expects_one_world
     is_alone = result[1] == "NO" and read_number("WORLD_SIZE") > 1 and "LOCAL_RANK" in os.environ
     return is_left_open and is_alone and state.default_device.type == "cpu"
 
