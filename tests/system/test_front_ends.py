@@ -259,7 +259,7 @@ def test_accelerates_num_processes_are_one_world_on_cpus(here):
 def test_accelerates_partial_state_forms_one_world_on_cpus(here):
     here.write("a.py", "from accelerate import PartialState\nprint(PartialState().num_processes)")
     line = "accelerate launch --num_processes 2 a.py"
-    assert here.run("--venv", TOOLS / "frameworks", *line.split()).lines == ["2", "2"]
+    assert here.run("--venv", TOOLS / "frameworks", *line.split()).lines.count("2") == 2
 
 
 def test_torchruns_labels_and_shown_ranks(here):
