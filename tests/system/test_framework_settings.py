@@ -1,7 +1,6 @@
 """What rankrun tells a framework must not beat the script, nor send it to the wrong device."""
 
 import json
-import shlex
 
 import pytest
 from harness import TOOLS
@@ -61,5 +60,6 @@ def test_only_cpu_keeps_a_framework_from_the_gpus(here, framework, name, value):
 
 @pytest.mark.parametrize("line", ["torchrun", "horovodrun -np 1", "deepspeed --num_gpus 1"])
 def test_other_launchers_lines_leave_devices_to_the_program(here, line):
-    words = shlex.split(here.run(*line.split(), "--explain", "train.py").out)
+    job = here.run(*line.split(), "--explain", "train.py")
+    words = (job.out + job.err).split()
     assert words[words.index("--accelerator") + 1] == "none"

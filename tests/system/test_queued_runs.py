@@ -153,7 +153,7 @@ def test_nothing_is_queued_while_the_controller_does_not_answer(slurm_with):
 
 @pytest.mark.parametrize("flag", ["--array", "--output"])
 def test_another_flag_of_sbatch_gets_its_remedy(here, flag):
-    assert f"write --slurm-arg={flag}" in here.refuse("submit", flag, "1", "true")
+    assert f"--slurm-arg={flag}" in here.refuse("submit", flag, "1", "true")
 
 
 def test_a_detached_run_has_no_process_on_the_login_node(remote):

@@ -137,7 +137,7 @@ def test_a_rebooted_host_joins_again_at_rank_0s_own_port(own, node):
 def test_the_kubernetes_example_forms_one_job(own):
     """Each host stands for a pod, with the manifest's variables and command."""
     yaml = pytest.importorskip("yaml")
-    manifests = yaml.safe_load_all((REPO / "examples/kubernetes/job.yaml").read_text())
+    manifests = yaml.safe_load_all((REPO / "examples/kubernetes/indexed-job.yaml").read_text())
     (job,) = (each for each in manifests if each["kind"] == "Job")
     (container,) = job["spec"]["template"]["spec"]["containers"]
     own.write("train.py", "import os; print(os.environ['RANK'], 'of', os.environ['WORLD_SIZE'])")

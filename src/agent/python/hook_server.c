@@ -428,6 +428,7 @@ void rank_hook_ask_for_arrivals(struct rank_hook *hook, uint32_t most, bool is_p
 void rank_hook_type(struct rank_hook *hook, struct bytes line)
 {
     const struct hook_connection *connection = LIST_FIRST(&hook->connections);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that LIST_REMOVE changes the head
     while (connection && !connection->is_debugger)
         connection = LIST_NEXT(connection, others);
     if (connection && line.length)
