@@ -41,17 +41,23 @@ static int print_help(const struct foreign_line *line)
     return command_print(&page);
 }
 
-/* Reads a copy, since reading overwrites secrets. The arguments are to be freed in any case. */
+/* Overwrites the secrets in `words`. The arguments are to be freed in any case. */
+static int read_arguments(char **words, const char *verb_name, struct arguments *arguments,
+                          struct error *err)
+{
+    unsigned verb = VERB_RUN;
+    choice_find(VERB_WORDS, verb_name, &verb);
+    job_init(&arguments->job, verb, "");
+    command_flags_init(&arguments->flags);
+    return arguments_parse(words, arguments, err);
+}
+
 static int read_copy(char *const *words, const char *verb_name, struct arguments *arguments,
                      struct error *err)
 {
     struct strv copy = {0};
-    unsigned verb = VERB_RUN;
-    choice_find(VERB_WORDS, verb_name, &verb);
     strv_add_array(&copy, words);
-    job_init(&arguments->job, verb, "");
-    command_flags_init(&arguments->flags);
-    int result = arguments_parse(copy.items, arguments, err);
+    int result = read_arguments(copy.items, verb_name, arguments, err);
     strv_free(&copy);
     return result;
 }
@@ -195,10 +201,13 @@ static int obey(const struct request *request, struct translation *translation)
     strv_add_all(&words, &request->own_words);
     strv_add_all(&words, &translation->program);
     invocation.words = words.items;
-    int status = !translation_get(translation, "explain") ? request->command(&invocation)
-                 : check_words(&words, invocation.verb, translation->err) < 0
-                     ? command_refuse(translation->err)
-                     : explain(translation, invocation.verb);
+    int status = 0;
+    if (!translation_get(translation, "explain"))
+        status = request->command(&invocation);
+    else if (check_words(&words, invocation.verb, translation->err) < 0)
+        status = command_refuse(translation->err);
+    else
+        status = explain(translation, invocation.verb);
     strv_free(&words);
     return status;
 }
@@ -268,9 +277,7 @@ static bool is_for_translation(struct request *request)
 static void blank_out_own_secrets(const struct invocation *invocation)
 {
     struct arguments arguments = {0};
-    job_init(&arguments.job, invocation->is_queued ? VERB_SUBMIT : VERB_RUN, "");
-    command_flags_init(&arguments.flags);
-    arguments_parse(invocation->words, &arguments, &(struct error){0});
+    read_arguments(invocation->words, invocation->verb, &arguments, &(struct error){0});
     free_arguments(&arguments);
 }
 

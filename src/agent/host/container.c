@@ -180,6 +180,12 @@ static int start_container_probe(struct container *container, const struct exec_
     return result;
 }
 
+static void schedule_progress(const struct container *container)
+{
+    timer_start(container->progress_timer,
+                min_millis(PROGRESS_PAUSE, container->exec_env->config->start_timeout / 4));
+}
+
 /* A progress bar's latest state is its last line. */
 static void on_progress_due(EVENT_ARGS)
 {
@@ -198,8 +204,7 @@ static void on_progress_due(EVENT_ARGS)
         str_format("still fetching or unpacking %s, after %s%s%.200s", container->image,
                    duration_round(clock_now() - container->began).text, *last ? ": " : "", last);
     channel_send(container->channel, &(struct message){.type = MSG_FETCHING, .reason = text});
-    timer_start(container->progress_timer,
-                min_millis(PROGRESS_PAUSE, container->exec_env->config->start_timeout / 4));
+    schedule_progress(container);
     free(text);
     free(last);
     buffer_free(&said);
@@ -211,8 +216,7 @@ static void report_progress(struct container *container)
         return;
     container->began = clock_now();
     container->progress_timer = loop_timer(on_progress_due, container);
-    timer_start(container->progress_timer,
-                min_millis(PROGRESS_PAUSE, container->exec_env->config->start_timeout / 4));
+    schedule_progress(container);
 }
 
 static bool is_mounted(const struct strv *mounts, const char *path, bool or_above)
@@ -393,10 +397,7 @@ static int follow_holder(struct container *container, struct exec_env *exec_env,
 {
     if (!container->holder.pid)
         return try_next_way(container, exec_env, &container->holder.output, err);
-    struct strv argv = {0};
-    add_command(container, exec_env, &argv);
-    str_replace(&exec_env->program, str_copy(argv.items[0]));
-    strv_free(&argv);
+    str_replace(&exec_env->program, str_copy(CONTAINER_ENTRY_PROGRAM));
     event_release(&container->progress_timer);
     return start_container_probe(container, exec_env, err);
 }

@@ -16,22 +16,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OWN_BINARY "/proc/self/exe"
 #define ENTRY_FLAG "--enter-container"
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 enum { LARGEST_ENVIRONMENT = 8 << 20 };
 
 void container_entry_add_command(struct strv *argv, pid_t holder, const char *directory)
 {
-    strv_add_each(argv, OWN_BINARY, ENTRY_FLAG);
+    strv_add_each(argv, CONTAINER_ENTRY_PROGRAM, ENTRY_FLAG);
     strv_printf(argv, "%d", holder);
     strv_add(argv, directory);
 }
 
 bool container_entry_is_meant(char *const *argv)
 {
-    return text_equal(argv[0], OWN_BINARY) && text_equal(argv[1], ENTRY_FLAG) && argv[2] &&
-           argv[3] && argv[4];
+    return text_equal(argv[0], CONTAINER_ENTRY_PROGRAM) && text_equal(argv[1], ENTRY_FLAG) &&
+           argv[2] && argv[3] && argv[4];
 }
 
 /* These describe the holder, and not the image. */

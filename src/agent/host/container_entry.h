@@ -5,10 +5,11 @@
 
 #include <sys/types.h>
 
+#define CONTAINER_ENTRY_PROGRAM "/proc/self/exe"
 /* Of the variables that beat the image's own. */
 #define CONTAINER_ENTRY_PREFIX "RANKRUN_INSIDE_"
 
-/* All the words before the program's. The first is also the path to execute. */
+/* All the words before the program's. */
 void container_entry_add_command(struct strv *argv, pid_t holder, const char *directory);
 bool container_entry_is_meant(char *const *argv);
 /* Call this before anything else, as the program inherits descriptors and limits. */

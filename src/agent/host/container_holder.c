@@ -45,7 +45,7 @@ int container_holder_start(struct container_holder *holder, const struct strv *a
 {
     int input[2];
     container_holder_release(holder);
-    if (!holder->earlier.members && !holder->has_image)
+    if (!holder->has_image) /* or else this is a further try */
         proc_tree_scan(&holder->earlier);
     if (pipe2(input, O_CLOEXEC) < 0)
         return -1;

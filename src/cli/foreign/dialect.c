@@ -130,7 +130,7 @@ static int refuse_unknown(const struct dialect *dialect, const char *word, struc
     return -1;
 }
 
-static bool is_among(const char *value, const char *choices)
+bool dialect_is_choice(const char *value, const char *choices)
 {
     struct strv words = {0};
     strv_add_words(&words, choices);
@@ -148,7 +148,7 @@ static int store(const struct foreign_flag *flag, const char *source, const char
         return fail(translation->err, "%s cannot be honoured: %s", source, flag->refusal);
     if (!*value && !flag->may_be_empty)
         return fail(translation->err, "%s is empty; check for an unset shell variable", source);
-    if (flag->choices && !is_among(value, flag->choices))
+    if (flag->choices && !dialect_is_choice(value, flag->choices))
         return fail(translation->err, "%s %.80s cannot be honoured: give one of: %s", source, value,
                     flag->choices);
     if (flag->repeats) {

@@ -72,6 +72,8 @@ struct foreign_line dialect_find_line(char **words);
  * Overwrites in `words` the values that may be secret, so that ps no longer shows them. */
 int dialect_read(const struct dialect *dialect, char *const *words,
                  struct translation *translation);
+/* `choices` stand between spaces, and match in any case. */
+bool dialect_is_choice(const char *value, const char *choices);
 const char *dialect_flag_key(const struct foreign_flag *flag);
 /* The key in capitals after the prefix. The caller frees it. */
 NEVER_NULL char *dialect_name_variable(const char *prefix, const struct foreign_flag *flag);

@@ -61,30 +61,19 @@ struct mapping {
     bool oversubscribes;
 };
 
-static bool is_one_of(const char *word, const char *const *choices)
-{
-    while (*choices && strcasecmp(word, *choices) != 0)
-        choices++;
-    return *choices != NULL;
-}
-
-static const char *const sockets[] = {"socket", "package", "numa", NULL};
-
 /* As in "slot", "node:OVERSUBSCRIBE" or "ppr:2:socket:PE=4". Within a host, rankrun always keeps
  * neighbouring ranks together. */
 static int read_mapping(struct translation *translation, struct mapping *mapping)
 {
-    static const char *const moot[] = {"slot",    "core",    "hwthread", "l3cache",
-                                       "socket",  "package", "numa",     "nooversubscribe",
-                                       "hwtcpus", "span",    "",         NULL};
+    static const char moot[] =
+        "slot core hwthread l3cache socket package numa nooversubscribe hwtcpus span";
     struct strv parts = {0};
     strv_add_split(&parts, env_text(&translation->settings, "map-by"), ':');
     bool is_valid = true;
     size_t at = 0;
     if (parts.count > 2 && strcasecmp(parts.items[0], "ppr") == 0) {
         bool is_of_node = strcasecmp(parts.items[2], "node") == 0;
-        is_valid = is_of_node || strcasecmp(parts.items[2], "socket") == 0 ||
-                   strcasecmp(parts.items[2], "package") == 0;
+        is_valid = dialect_is_choice(parts.items[2], "node socket package");
         env_set(&translation->settings, is_of_node ? "ppn" : "npersocket", parts.items[1]);
         at = 3;
     }
@@ -97,7 +86,7 @@ static int read_mapping(struct translation *translation, struct mapping *mapping
         else if (strcasecmp(part, "oversubscribe") == 0)
             mapping->oversubscribes = true;
         else
-            is_valid = is_one_of(part, moot);
+            is_valid = !*part || dialect_is_choice(part, moot);
     }
     strv_free(&parts);
     return is_valid ? 0
@@ -118,9 +107,9 @@ static int add_binding(struct translation *translation)
     else if (strcasecmp(binding, "none") == 0)
         translation_add(translation, "--bind", "none");
     else if (strncasecmp(binding, "core", 4) == 0 ||
-             is_one_of(binding, (const char *const[]){"hwthread", "thread", "depth", NULL}))
+             dialect_is_choice(binding, "hwthread thread depth"))
         translation_add(translation, "--bind", "cores");
-    else if (!is_one_of(binding, sockets))
+    else if (!dialect_is_choice(binding, "socket package numa"))
         return fail(translation->err,
                     "-bind-to %.80s cannot be honoured: give none, core, socket or numa", binding);
     return 0;
