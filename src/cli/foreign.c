@@ -200,6 +200,9 @@ static int obey(const struct request *request, struct translation *translation)
     strv_add_all(&words, &translation->words);
     strv_add_all(&words, &request->own_words);
     strv_add_all(&words, &translation->program);
+    /* submit hides all its words while it waits for Slurm, and is about to get only a copy. */
+    for (char **word = invocation.words; invocation.is_queued && *word; word++)
+        memset(*word, '*', strlen(*word));
     invocation.words = words.items;
     int status = 0;
     if (!translation_get(translation, "explain"))

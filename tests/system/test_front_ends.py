@@ -281,6 +281,18 @@ def test_each_joined_host_has_its_own_role(here):
     assert seen == {"0": {"ROLE_NAME": "n0"}, "1": {"ROLE_NAME": "n1"}}
 
 
+def test_ps_shows_no_argument_of_a_line_that_is_being_submitted(here):
+    secret = f"s{random.getrandbits(64)}"
+    here.write(
+        "bin/sbatch", f"#!/bin/sh\ncat /proc/[0-9]*/cmdline >{here.directory}/listed; exit 1"
+    )
+    line = f"submit torchrun --nproc-per-node 2 a.py --token {secret}"
+    here.refuse(*line.split(), env={"PATH": f"{here.directory}/bin:/usr/bin:/bin"})
+    listed = (here.directory / "listed").read_bytes()
+    assert b"\0submit\0" in listed
+    assert secret.encode() not in listed
+
+
 def test_ps_shows_no_secret_of_either_part_of_the_line(here):
     line = "-e A_TOKEN=hush1 mpirun -np 1 -x B_TOKEN=hush2 -genv C_TOKEN hush3 sh -c"
     show = "echo $A_TOKEN$B_TOKEN$C_TOKEN >seen; cat /proc/[0-9]*/cmdline >listed 2>/dev/null; true"

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 
 import pytest
@@ -86,7 +85,6 @@ def test_every_example_parses(here):
         assert here.run(*words).out, line
 
 
-@pytest.mark.skipif(not shutil.which("groff"), reason="groff is not installed")
 def test_a_manual_page_says_what_the_help_says(here):
     here.run("manual-pages", here.directory)
     assert len(list(here.directory.glob("*.1"))) == len(OWN + LAUNCHERS) + 1
