@@ -12,12 +12,23 @@ static const char holder[] =
 
 #define READ_ARGUMENTS "runtime=$1 image=$2 holder=$3; shift 3; "
 
+#define OPEN_CACHE                                                                                 \
+    "set -e; cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankrun/images; "                               \
+    "(umask 77; mkdir -p \"$cache\"); digest() { sha256sum | cut -c1-16; }; "
+
+/* Apptainer's own --unsquash would unpack the image for each rank. Hosts that share the cache share
+ * one copy. */
+static const char unpack_for_apptainer[] = READ_ARGUMENTS OPEN_CACHE
+    "root=$cache/$({ stat -L -c '%n %s %y' \"$image\" 2>/dev/null || echo \"$image\"; } | digest); "
+    "(flock 9; [ -d \"$root\" ] || { "
+    "  \"$runtime\" build --force --fix-perms --sandbox \"$root.part\" \"$image\"; "
+    "  mv \"$root.part\" \"$root\"; "
+    "}) 9>\"$root.lock\" </dev/null; "
+    "echo; echo \"" IMAGE_UNPACKED "$root\"";
+
 /* An import is shared by the hosts that share the cache. An unpacked image has its host in its
  * name, so that hosts need not take turns. --rc passes over the image's entry point. */
-static const char start_enroot[] = READ_ARGUMENTS
-    "set -e; cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankrun/images; (umask 77; mkdir -p "
-    "\"$cache\"); "
-    "digest() { sha256sum | cut -c1-16; }; "
+static const char start_enroot[] = READ_ARGUMENTS OPEN_CACHE
     "case $image in docker://*) "
     "  file=$cache/$(printf %s \"$image\" | digest).sqsh; "
     "  (flock 9; [ -f \"$file\" ] || { rm -f \"$file.part\"; "
@@ -35,8 +46,10 @@ static const char start_enroot[] = READ_ARGUMENTS
 
 /* With these flags for cgroups, no process leaves the job for a scope of systemd. */
 static const char start_podman[] =
-    READ_ARGUMENTS "\"$runtime\" image exists \"$image\" 2>/dev/null || "
-                   "  image=$(\"$runtime\" pull -- \"$image\" </dev/null) || exit; "
+    READ_ARGUMENTS "\"$runtime\" image exists \"$image\" 2>/dev/null || case $image in "
+                   "  localhost/*) echo 'this host has no such image; see podman images'; exit 1;; "
+                   "  *) image=$(\"$runtime\" pull -- \"$image\" </dev/null) || exit;; "
+                   "esac; "
                    "echo; echo " HOLDER_FETCHED "; "
                    "exec \"$runtime\" --cgroup-manager=cgroupfs run --cgroups=no-conmon --rm "
                    "--interactive --log-driver=none --network=host "
@@ -197,4 +210,9 @@ void runtime_add_holder_command(const struct runtime_kind *kind,
     strv_add_each(argv, "/bin/sh", "-c", kind->holder_script, "sh", request->program,
                   request->image, holder);
     kind->add_flags(request, argv);
+}
+
+void runtime_add_unpack_command(const char *program, const char *image, struct strv *argv)
+{
+    strv_add_each(argv, "/bin/sh", "-c", unpack_for_apptainer, "sh", program, image, "");
 }

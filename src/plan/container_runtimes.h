@@ -18,6 +18,8 @@ enum image_kind {
 /* The holder prints these lines. The second is followed by its process id. */
 #define HOLDER_FETCHED "rankrun-fetched"
 #define HOLDER_READY "rankrun-holder="
+/* The command that unpacks an image for Apptainer prints this, and the directory. */
+#define IMAGE_UNPACKED "rankrun-unpacked="
 
 struct holder_request {
     const char *program;
@@ -48,3 +50,4 @@ enum image_kind image_kind_of(const char *image, bool is_file);
 NEVER_NULL char *image_spell(const char *image, enum container_runtime runtime);
 void runtime_add_holder_command(const struct runtime_kind *kind,
                                 const struct holder_request *request, struct strv *argv);
+void runtime_add_unpack_command(const char *program, const char *image, struct strv *argv);

@@ -137,6 +137,11 @@ def test_podman_keeps_no_container_of_a_rank_that_had_to_be_killed(remote):
     assert remote.run(*remote.ranks(1), *podman[:2], "podman", "ps", "-a", "-q").out == ""
 
 
+def test_podman_asks_no_registry_for_an_image_of_its_own(remote):
+    said = remote.refuse(*remote.ranks(1), *use_podman(remote)[:-1], "localhost/typo:1", "true")
+    assert "this host has no such image" in said
+
+
 def test_an_all_reduce_and_a_restart(remote, inside):
     program = compile_allreduce(remote, "mpich")
     options = ["--mpi", *MPI_LOADERS["mpich"], *inside, "--mount", TOOLS / "mpich", "--restarts", 1]

@@ -77,6 +77,29 @@ def test_an_image_file(remote):
     assert job.lines == ["[0] inside", "[1] inside"]
 
 
+def test_without_fuse_an_image_is_unpacked_once(remote):
+    """The wrapper makes real Apptainer fail as it does where an image file cannot be mounted."""
+    build_image(remote, "image.sif")
+    remote.write(
+        "bin/apptainer",
+        f"""
+        #!/bin/sh
+        case $* in
+            build*) echo x >>builds; echo extracting; until [ -e go ]; do sleep 0.1; done;;
+            *image.sif*) echo "FATAL: squashfuse failed" >&2; exit 255;;
+        esac
+        PATH={TOOLS}/apptainer/bin:$PATH exec {TOOLS}/apptainer/bin/apptainer "$@"
+        """,
+    )
+    options = [*remote.ranks(4), "--setup", "export PATH=$PWD/bin:$PATH XDG_CACHE_HOME=$PWD/cache"]
+    options += ["--container", "image.sif", "cat", "/etc/image"]
+    job = remote.start(*options).wait_for_output("still fetching or unpacking")
+    remote.write("go", "")
+    assert job.wait().out.count("inside") == remote.run(*options).out.count("inside") == 4
+    assert (remote.directory / "builds").read_text() == "x\n"
+    job.assert_nothing_left()
+
+
 def test_mounts_and_path_options(remote):
     remote.write("set/tool", "#!/bin/sh\ntouch /data/new 2>/dev/null || echo $LD_LIBRARY_PATH\n")
     (remote.directory / "set").chmod(0o777)

@@ -24,9 +24,9 @@
 #define PROGRESS_PAUSE (3 * SECOND)
 enum { KEPT_OUTPUT = 4 << 20, LINES_SHOWN = 4 };
 
-/* Where the runtime is not installed setuid, root must ask for a user namespace; and without FUSE
- * an image file must be unpacked. */
-static char *const ways[][3] = {{NULL}, {"--userns", NULL}, {"--userns", "--unsquash", NULL}};
+/* Where Apptainer is not installed setuid, root must ask for a user namespace; and without FUSE an
+ * image file must be unpacked. */
+enum apptainer_way { AS_INSTALLED, IN_USER_NAMESPACE, UNPACKED };
 
 static char *locate(const struct exec_env *exec_env, const char *path)
 {
@@ -135,10 +135,12 @@ static void add_command(const struct container *container, const struct exec_env
         return;
     }
     struct strv arguments = {0};
-    strv_add_array(&arguments, ways[container->way]);
+    if (container->way != AS_INSTALLED)
+        strv_add(&arguments, "--userns");
     strv_add_all(&arguments, &exec_env->config->container_args);
     container_add_command(argv, exec_env->program, &arguments, &container->mounts,
-                          exec_env->directory, container->image);
+                          exec_env->directory,
+                          container->unpacked ? container->unpacked : container->image);
     strv_free(&arguments);
 }
 
@@ -160,6 +162,7 @@ static int start_container_probe(struct container *container, const struct exec_
     struct strv argv = {0};
     add_command(container, exec_env, &argv);
     add_search(exec_env, &argv);
+    container->step = CONTAINER_PROBING;
     container->output_fd = fd_create_memory_file("container");
     struct spawn spawn = {
         .path = exec_env->program,
@@ -219,6 +222,28 @@ static void report_progress(struct container *container)
     schedule_progress(container);
 }
 
+static int start_script(struct container *container, const struct strv *argv,
+                        const struct strv *env, struct error *err)
+{
+    container->holder.settled = container->step_ended;
+    container->holder.context = container->context;
+    if (container_holder_start(&container->holder, argv, env) < 0)
+        return fail(err, "cannot start %s: %s", container->exec_env->program, strerror(errno));
+    report_progress(container);
+    return 0;
+}
+
+static int start_unpacking(struct container *container, const struct exec_env *exec_env,
+                           struct error *err)
+{
+    struct strv argv = {0};
+    runtime_add_unpack_command(exec_env->program, container->image, &argv);
+    container->step = CONTAINER_UNPACKING;
+    int result = start_script(container, &argv, &exec_env->env, err);
+    strv_free(&argv);
+    return result;
+}
+
 static bool is_mounted(const struct strv *mounts, const char *path, bool or_above)
 {
     bool is_found = false;
@@ -272,12 +297,8 @@ static int start_holder(struct container *container, const struct exec_env *exec
     env_offer(&env, "NVIDIA_DRIVER_CAPABILITIES", "compute,utility,video");
     if (getenv("SLURMD_NODENAME"))
         env_set(&env, "SLURMD_NODENAME", getenv("SLURMD_NODENAME"));
-    container->holder.settled = container->step_ended;
-    container->holder.context = container->context;
-    int result = container_holder_start(&container->holder, &argv, &env) < 0
-                     ? fail(err, "cannot start %s: %s", exec_env->program, strerror(errno))
-                     : 0;
-    report_progress(container);
+    container->step = CONTAINER_HOLDING;
+    int result = start_script(container, &argv, &env, err);
     strv_free(&env);
     strv_free(&argv);
     strv_free(&devices);
@@ -348,10 +369,11 @@ static int read_finding(struct container *container, struct exec_env *exec_env,
                      config->program);
 }
 
-/* A complaint about a flag comes before a page of usage. */
+/* Apptainer's complaint about a flag comes before a page of usage. enroot prints only the page. */
 static char *pick_complaint(struct buffer *output)
 {
     const char *line = strstr(buffer_text(output), "Error for command");
+    line = line ? line : strstr(buffer_text(output), "Usage: enroot");
     return line ? str_slice(line, strcspn(line, "\n")) : text_ending(output, LINES_SHOWN);
 }
 
@@ -363,11 +385,13 @@ static int try_next_way(struct container *container, const struct exec_env *exec
     char *fetched = strstr(buffer_text(output), HOLDER_FETCHED "\n");
     if (fetched)
         buffer_drop_front(output, (size_t)(fetched - output->data) + strlen(HOLDER_FETCHED "\n"));
-    if (!container->first_failure || kind->holder_script)
+    if (!container->first_failure || kind->holder_script || container->way == UNPACKED)
         str_replace(&container->first_failure, pick_complaint(output));
     container->way++;
-    if (!kind->holder_script && container->way < COUNT_OF(ways))
+    if (!kind->holder_script && container->way == IN_USER_NAMESPACE)
         return start_container_probe(container, exec_env, err);
+    if (!kind->holder_script && container->way == UNPACKED && !path_is_directory(container->image))
+        return start_unpacking(container, exec_env, err);
     if (container->holder.has_image && !container->holder.pid && container->way < kind->ways)
         return start_holder(container, exec_env, err);
     return fail(
@@ -402,10 +426,24 @@ static int follow_holder(struct container *container, struct exec_env *exec_env,
     return start_container_probe(container, exec_env, err);
 }
 
+static int follow_unpacking(struct container *container, const struct exec_env *exec_env,
+                            struct error *err)
+{
+    const char *line = strstr(buffer_text(&container->holder.output), "\n" IMAGE_UNPACKED);
+    container_holder_release(&container->holder);
+    if (!line)
+        return try_next_way(container, exec_env, &container->holder.output, err);
+    const char *directory = line + strlen("\n" IMAGE_UNPACKED);
+    container->unpacked = str_slice(directory, strcspn(directory, "\n"));
+    event_release(&container->progress_timer);
+    return start_container_probe(container, exec_env, err);
+}
+
 int container_advance(struct container *container, struct exec_env *exec_env, struct error *err)
 {
-    int result = container->kind->holder_script && !container->probe.has_ended
-                     ? follow_holder(container, exec_env, err)
+    int result = container->step == CONTAINER_HOLDING ? follow_holder(container, exec_env, err)
+                 : container->step == CONTAINER_UNPACKING
+                     ? follow_unpacking(container, exec_env, err)
                      : read_probe(container, exec_env, err);
     if (!container_is_busy(container))
         event_release(&container->progress_timer);
@@ -434,6 +472,7 @@ void container_free(struct container *container)
     free(container->first_failure);
     free(container->last_output);
     free(container->image);
+    free(container->unpacked);
     free(container->mpi_library);
     strv_free(&container->mounts);
     strv_free(&container->inside);

@@ -13,8 +13,9 @@ struct container {
     struct channel *channel; /* for news of a fetch */
     const struct exec_env *exec_env;
     const struct runtime_kind *kind;
-    struct container_holder holder;
-    struct event *progress_timer; /* NULL unless a step may be fetching the image */
+    enum { CONTAINER_HOLDING, CONTAINER_UNPACKING, CONTAINER_PROBING } step; /* the latest begun */
+    struct container_holder holder; /* also runs the command that unpacks */
+    struct event *progress_timer;   /* NULL unless a step may be fetching the image */
     millis began;
     millis printed_at; /* when `last_output` was first seen */
     char *last_output;
@@ -23,6 +24,7 @@ struct container {
     size_t way;          /* of entering it, that is being tried */
     char *first_failure; /* which says the most */
     char *image;
+    char *unpacked; /* the directory that stands for the image, or NULL */
     struct strv mounts;
     struct strv inside; /* the program's own words */
     bool isolates_ranks;
