@@ -40,6 +40,11 @@ static const char *find_habit(const char *word)
     return NULL;
 }
 
+bool command_hint_is_exact(const char *word)
+{
+    return find_habit(word) != NULL;
+}
+
 const char *command_hint_find(const char *word)
 {
     /* Such a word is a path, as "run.py" is. */

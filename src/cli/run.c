@@ -197,7 +197,7 @@ static int run_first_word(struct job *job, const struct command_flags *flags, vo
                          "program, write 'rankrun run kill'");
     if (!meant || is_program_here(word))
         return run(job, flags, context, err);
-    if (!is_in_allocation())
+    if (!is_in_allocation() || command_hint_is_exact(word))
         return fail_with(STATUS_NOT_FOUND, err,
                          "'%s' is no command of rankrun and no program on PATH; did you mean "
                          "'rankrun %s'?",

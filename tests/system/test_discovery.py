@@ -161,3 +161,13 @@ def test_a_variable_alone_is_believed_only_with_reason(root):
     assert "at least 1 cuda device, and the host has 0" in root.site.refuse(
         "plan", "--accelerator", "cuda", env=root.env
     )
+
+
+def test_open_mpis_local_rank_agrees_with_ours_where_devices_are_isolated(root):
+    root.env["LD_LIBRARY_PATH"] = build_nvml(root.site, 2)
+    root.write("dev/dxg")
+    show = "echo $CUDA_VISIBLE_DEVICES $LOCAL_RANK $OMPI_COMM_WORLD_LOCAL_RANK"
+    options = ["--engine", "openmpi", "--accelerator", "cuda", "--bind", "none", "-n", 2]
+    for more, lines in (["--isolate-devices"], ["0 0 0", "1 0 0"]), ([], ["0 0", "1 1"]):
+        job = root.site.run(*options, *more, "sh", "-c", show, env=root.env)
+        assert [line[-len(lines[0]) :] for line in job.lines] == lines

@@ -53,10 +53,12 @@ def test_a_directory_with_such_a_name_is_no_program(here):
     assert "'rankrun logs'" in here.refuse("log", status=127, env=NO_PROGRAMS)
 
 
-def test_in_an_allocation_the_hosts_are_asked_before_the_hint(here):
+def test_in_an_allocation_the_hosts_are_asked_only_for_what_may_be_a_program(here):
     env = {"PBS_NODEFILE": here.write("nodes", "localhost\n")}
-    said = here.refuse("status", status=127, env=env)
-    assert said.index("status: command not found") < said.index("did you mean 'rankrun ps'?")
+    assert "did you mean 'rankrun ps'?" in here.refuse("status", status=127, env=env)
+    assert not list(here.jobs[0].directory.glob("rankrun/*"))
+    said = here.refuse("stauts", status=127, env=env)
+    assert said.index("stauts: command not found") < said.index("did you mean 'rankrun ps'?")
 
 
 @pytest.mark.parametrize(
