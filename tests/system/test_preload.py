@@ -12,8 +12,8 @@ from harness.engines import APPTAINER, PY_SPY
 from harness.programs import build_image
 
 TORCH = ["--venv", TOOLS / "torch"]
-# Leaves a line in the file "imports" for each time that it is imported.
-COUNTED = "import os\nwith open('imports', 'a') as file: file.write('x\\n')\npid = os.getpid()\n"
+# Leaves a line in the file "imports" at each import. rankrun would notice a kept os.getpid().
+COUNTED = "import os\nwith open('imports', 'a') as file: file.write('x\\n')\npid = int(os.readlink('/proc/self'))\n"
 IS_FORKED = "import heavy, os\nprint('forked', heavy.pid != os.getpid())\n"
 PORTRAIT = """
     import faulthandler, inspect, json, os, resource, signal, subprocess, sys, heavy

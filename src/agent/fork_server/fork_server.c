@@ -27,27 +27,39 @@ static const unsigned char starter[] = {
 static void give_up(struct fork_server *server, enum fork_server_state state, char *problem)
 {
     server->state = state;
-    server->problem = problem;
+    str_replace(&server->problem, problem);
     fork_server_dismiss(server);
+}
+
+static void take_readiness(struct fork_server *server, const struct strv *words)
+{
+    server->state = FORK_SERVER_READY;
+    server->imports.argument_count =
+        min_size(strtoul(words->items[1], NULL, 10), server->argv.count);
+    server->problem = *words->items[2] ? str_copy(words->items[2]) : NULL;
+    for (size_t i = 3; i < words->count; i++)
+        strv_printf(&server->imports.names_read, "%s=", words->items[i]);
+    proc_tree_spare_session(server->session, true);
 }
 
 static void take_report(struct fork_server *server)
 {
-    const char *kind = buffer_text(&server->report);
-    const char *end = kind + server->report.length;
-    const char *detail = kind + strlen(kind) + 1;
-    if (detail >= end) /* it is dying, and its exit will say more */
-        return;
-    if (!text_equal(kind, "ready")) {
-        give_up(server, text_equal(kind, "failed") ? FORK_SERVER_FAILED : FORK_SERVER_UNFIT,
-                str_copy(detail));
-        return;
+    struct strv words = {0};
+    const char *end = buffer_text(&server->report) + server->report.length;
+    for (const char *word = buffer_text(&server->report); word < end; word += strlen(word) + 1)
+        strv_add(&words, word);
+    /* With fewer words, Python is dying, and its exit will say more. */
+    if (words.count >= 3 && text_equal(words.items[0], "ready")) {
+        take_readiness(server, &words);
+    } else if (words.count >= 2 && text_equal(words.items[0], "retry")) {
+        strv_add_array(&server->limits, words.items + 1);
+        give_up(server, FORK_SERVER_TOO_FAR, NULL);
+    } else if (words.count >= 2) {
+        give_up(server,
+                text_equal(words.items[0], "failed") ? FORK_SERVER_FAILED : FORK_SERVER_UNFIT,
+                str_copy(words.items[1]));
     }
-    server->state = FORK_SERVER_READY;
-    server->imports.argument_count = min_size(strtoul(detail, NULL, 10), server->argv.count);
-    for (const char *name = detail + strlen(detail) + 1; name < end; name += strlen(name) + 1)
-        strv_printf(&server->imports.names_read, "%s=", name);
-    proc_tree_spare_session(server->session, true);
+    strv_free(&words);
 }
 
 static void read_report(struct fork_server *server)
@@ -66,12 +78,18 @@ static void on_report(EVENT_ARGS)
     server->changed(server->context);
 }
 
-static void configure(const struct fork_server *server, const struct host_config *config)
+static void configure(const struct fork_server *server, const struct host_config *config,
+                      const struct strv *limits)
 {
     struct strv words = {0};
+    struct buffer names = {0};
+    for (const char *const *name = start_key_identity_names; *name; name++)
+        buffer_printf(&names, "%s ", *name);
     strv_printf(&words, "%d", getpid());
     strv_printf(&words, "%d", SYS_set_mempolicy);
-    strv_add_all(&words, &config->preload);
+    strv_add_owned(&words, buffer_take(&names));
+    strv_add_owned(&words, strv_join(&config->preload, " "));
+    strv_add_all(&words, limits);
     fd_write_packed(event_get_fd(server->socket), words.items);
     strv_free(&words);
 }
@@ -109,13 +127,11 @@ static int spawn_python(struct fork_server *server, const struct spawn_request *
 }
 
 struct fork_server *fork_server_start(const struct spawn_request *request, const struct strv *env,
-                                      void (*changed)(void *context), void *context)
+                                      const struct strv *limits, void (*changed)(void *context),
+                                      void *context)
 {
     struct fork_server *server = mem_array(1, sizeof *server);
-    *server = (struct fork_server){.early_output_fd = -1,
-
-                                   .changed = changed,
-                                   .context = context};
+    *server = (struct fork_server){.early_output_fd = -1, .changed = changed, .context = context};
     strv_add_all(&server->argv, &request->start.argv);
     strv_add_all(&server->env, env);
     for (size_t i = 0; i < request->start.cpus.count; i++)
@@ -126,7 +142,7 @@ struct fork_server *fork_server_start(const struct spawn_request *request, const
         server->socket = loop_watcher(ends[0], EV_READ, on_report, server);
         event_add(server->socket, NULL);
         fd_set_nonblocking(ends[0]);
-        configure(server, request->exec_env->config);
+        configure(server, request->exec_env->config, limits);
         result = spawn_python(server, request, ends[1]);
     }
     if (result < 0)
@@ -263,6 +279,7 @@ void fork_server_destroy(struct fork_server *server)
 
     strv_free(&server->argv);
     strv_free(&server->env);
+    strv_free(&server->limits);
     numbers_free(&server->cpus);
     strv_free(&server->imports.names_read);
     buffer_free(&server->report);

@@ -1,8 +1,12 @@
 /* One Python process that has imported the modules of --preload, and forks ranks.
  *
  * Its standard input is a socket, on which words end with NUL. It is sent the agent's id, the
- * number of set_mempolicy, and the modules. It reports once: "ready", the count of the program's
- * arguments and the variables that were read; or "plain" or "failed", and why.
+ * number of set_mempolicy, the names of a rank's own variables, the modules, and the words of an
+ * earlier parent's "retry". It reports once, in one of three ways:
+ *   "ready", the count of the program's arguments that may differ, why some imports are left to
+ *     the ranks, and the variables whose values the imports keep;
+ *   "retry", and words that tell another parent where to stop;
+ *   "plain" or "failed", and why.
  * Until then it prints to the streams of the rank that it was started for, descriptors 4 and 5.
  *
  * For each rank it is then sent three streams and a socket, on which it answers with the id of the
@@ -17,6 +21,7 @@
 enum fork_server_state {
     FORK_SERVER_IMPORTING,
     FORK_SERVER_READY,
+    FORK_SERVER_TOO_FAR, /* it has made an import that ranks cannot share */
     FORK_SERVER_UNFIT,   /* its ranks are to start plainly */
     FORK_SERVER_FAILED,  /* a module is not there */
     FORK_SERVER_STOPPED, /* by a signal that was meant for the ranks */
@@ -25,7 +30,8 @@ enum fork_server_state {
 
 struct fork_server {
     enum fork_server_state state;
-    char *problem; /* if unfit or failed */
+    char *problem;      /* why it is unfit, has failed, or leaves some imports to the ranks */
+    struct strv limits; /* for the next parent, if this one has gone too far */
     struct subprocess python;
     pid_t session; /* the same id, which stays after its end */
     struct strv argv;
@@ -46,7 +52,8 @@ struct fork_server {
 
 /* Starts it as the requested rank would have been. `env` is that rank's. */
 struct fork_server *fork_server_start(const struct spawn_request *request, const struct strv *env,
-                                      void (*changed)(void *context), void *context);
+                                      const struct strv *limits, void (*changed)(void *context),
+                                      void *context);
 struct start_key fork_server_start_key(const struct fork_server *server);
 /* The server must be ready, and have no `forking`. */
 void fork_server_fork(struct fork_server *server, struct spawn_request *request);

@@ -47,8 +47,7 @@ static void warn(const struct fork_servers *servers, char *text)
 
 static bool suits(const struct fork_server *server, const struct pending_rank *pending)
 {
-
-    return server->state != FORK_SERVER_GONE &&
+    return server->state != FORK_SERVER_GONE && server->state != FORK_SERVER_TOO_FAR &&
            start_key_matches(fork_server_start_key(server),
                              server->state == FORK_SERVER_READY ? &server->imports : NULL,
                              start_key_of(pending));
@@ -76,10 +75,10 @@ static void name_obstacle(struct fork_servers *servers, const struct pending_ran
                                                     start_key_of(pending));
         servers->has_named_obstacle = entry != NULL;
         if (entry)
-            warn(servers,
-                 str_format(
-                     "--preload imports again for each value of %.*s, which the imports have read",
-                     (int)strcspn(entry, "="), entry));
+            warn(
+                servers,
+                str_format("--preload imports again for each value of %.*s, which the imports keep",
+                           (int)strcspn(entry, "="), entry));
     }
 }
 
@@ -91,19 +90,24 @@ static struct server_slot *find_fork_server(struct fork_servers *servers,
         if (suits(slot->server, pending) && may_turn_out_suitable(servers, slot->server, pending))
             return slot;
     name_obstacle(servers, pending);
+    /* A new parent stops short of the import that this rank's last parent should not have made. */
+    const struct strv *limits = pending->server ? &pending->server->limits : &(struct strv){0};
     servers->slots = mem_grow(servers->slots, servers->server_slot_count, sizeof *servers->slots);
     servers->slots[servers->server_slot_count] = (struct server_slot){
-        .server = fork_server_start(pending->request, &pending->env, advance, servers)};
+        .server = fork_server_start(pending->request, &pending->env, limits, advance, servers)};
     return &servers->slots[servers->server_slot_count++];
 }
 
 static void announce(const struct fork_servers *servers, struct server_slot *slot)
 {
-    if (slot->is_announced)
+    if (slot->is_announced || !slot->server->problem)
         return;
     slot->is_announced = true;
-    warn(servers,
-         str_format("--preload is not used, and ranks start plainly: %s", slot->server->problem));
+    warn(servers, str_format("--preload %s: %s",
+                             slot->server->state == FORK_SERVER_READY
+                                 ? "leaves some imports to each rank"
+                                 : "is not used, and ranks start plainly",
+                             slot->server->problem));
 }
 
 static void settle_as_failed(struct spawn_request *request, const char *problem)
@@ -128,6 +132,7 @@ static void attend(struct fork_servers *servers, struct pending_rank *pending)
     struct fork_server *server = pending->server = slot->server;
     slot->is_used = true;
     if (server->state == FORK_SERVER_READY && !server->forking) {
+        announce(servers, slot);
         fork_server_fork(server, request);
     } else if (server->state == FORK_SERVER_UNFIT) {
         announce(servers, slot);

@@ -15,20 +15,21 @@ static const char *name_inside(const char *entry)
     return entry;
 }
 
+const char *const start_key_identity_names[] = {"RANK",
+                                                "LOCAL_RANK",
+                                                "ROLE_RANK",
+                                                "MASTER_PORT",
+                                                "TORCHELASTIC_RESTART_COUNT",
+                                                "RANKRUN_ATTEMPT",
+                                                "RANKRUN_LOCAL_RANK",
+                                                "RANKRUN_DEVICES",
+                                                "SLURM_PROCID",
+                                                "SLURM_LOCALID",
+                                                NULL};
+
 bool start_key_is_identity(const char *entry)
 {
-    static const char *const names[] = {"RANK",
-                                        "LOCAL_RANK",
-                                        "ROLE_RANK",
-                                        "MASTER_PORT",
-                                        "TORCHELASTIC_RESTART_COUNT",
-                                        "RANKRUN_ATTEMPT",
-                                        "RANKRUN_LOCAL_RANK",
-                                        "RANKRUN_DEVICES",
-                                        "SLURM_PROCID",
-                                        "SLURM_LOCALID",
-                                        NULL};
-    return env_name_matches(name_inside(entry), names);
+    return env_name_matches(name_inside(entry), start_key_identity_names);
 }
 
 static bool has_like_variables(const struct strv *server, const struct imports *imports,

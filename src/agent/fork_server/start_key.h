@@ -20,6 +20,7 @@ struct imports {
 /* Whether the variable is one of rankrun's that tell ranks and attempts apart. No library reads
  * these as it loads, and Python code that does is seen doing so. */
 bool start_key_is_identity(const char *entry);
+extern const char *const start_key_identity_names[];
 /* While the parent is importing, `imports` is NULL, and the answer is whether it may turn out so.
  */
 bool start_key_matches(struct start_key server, const struct imports *imports,

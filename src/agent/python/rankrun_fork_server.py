@@ -13,21 +13,18 @@ import ctypes
 import gc
 import os
 import signal
-import site
 import socket
 import sys
 from collections.abc import Iterable
 
-from rankrun_hazards import find_hazards, list_open_files
-from rankrun_import_trace import ImportTrace
+from rankrun_hazards import list_open_files
+from rankrun_import_check import check_at_first_import
+from rankrun_imports import Imports, Limits, Refusal
+from rankrun_known_packages import renew_all
 
 FIRST_RANKS_FDS = {1: 4, 2: 5}
 PR_SET_PDEATHSIG, PR_SET_PTRACER, MPOL_PREFERRED, MOST_NODES = 1, 0x59616D61, 1, 1024
 OWN_FAILURE = 125
-
-
-class Refusal(Exception):
-    """Its arguments are the words of the report."""
 
 
 def split(data: bytes) -> list[str]:
@@ -61,17 +58,6 @@ def undo_next_addition() -> None:
             sys.setprofile(None)
 
     sys.setprofile(on_call)
-
-
-def import_modules(names: list[str]) -> None:
-    """If one is there but fails, a plain start shows that as the user knows it."""
-    for name in names:
-        try:
-            __import__(name)
-        except BaseException as error:
-            absent = error.name if isinstance(error, ModuleNotFoundError) else None
-            kind = "failed" if f"{name}.".startswith(f"{absent}.") else "plain"
-            raise Refusal(kind, f"cannot import {name}: {type(error).__name__}: {error}") from error
 
 
 def fork_orphan() -> int:
@@ -118,9 +104,9 @@ def receive_fds(agent: socket.socket) -> list[int]:
     return list(fds)
 
 
-def await_fork_request(agent: socket.socket) -> list[int]:
+def await_fork_request(agent: socket.socket, imports: Imports) -> list[int]:
     """Returns only in a rank, with its three streams and a socket to the agent."""
-    while fds := receive_fds(agent):
+    while (fds := receive_fds(agent)) and not imports.is_outdated():
         pid = fork_orphan()
         if pid == 0:
             return fds
@@ -172,28 +158,24 @@ def take_identity(arguments: list[str], variables: list[str], names_written: set
 
 def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     """Returns only in a rank, with the signals that it is to block."""
-    agent_pid, set_mempolicy, *names = split(agent.recv(1 << 16))
+    agent_pid, set_mempolicy, identity, modules, *found_out = split(agent.recv(1 << 16))
     argument_count = len(sys.argv) - 1
     check_adoption(int(agent_pid))
-    files = list_open_files()
-    trace = ImportTrace()
-    with trace.watch():
-        site.execsitecustomize()
-        if site.ENABLE_USER_SITE:
-            site.execusercustomize()
-        if has_directory:
-            add_programs_directory()
-        import_modules(names)
+    files, directory = list_open_files(), os.getcwd()
+    limits = Limits(int(found_out[0]), int(found_out[1]), found_out[2]) if found_out else Limits()
+    imports = Imports(modules.split(), limits, identity.split().__contains__)
+    imports.run(add_programs_directory if has_directory else lambda: None)
+    effects = [outcome.effects for outcome in imports.outcomes]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    reseeding = trace.plan_reseeding()
-    for hazard in find_hazards(files):
-        raise Refusal("plain", f"the imports {hazard}")
+    reseeding = imports.trace.generators.plan_reseeding()
     aliases = let_go_of_streams(files)
     gc.freeze()  # a collection in a rank would write to every page, and so copy it
     atexit.register(gc.unfreeze)  # or a module's files would never be flushed
-    report(agent, "ready", str(argument_count), *trace.names_read)
+    names_kept = {name for each in effects for name in each.rank_values_kept}
+    free_arguments = 0 if imports.reads_arguments else argument_count
+    report(agent, "ready", str(free_arguments), imports.reason or "", *names_kept)
 
-    *streams, rank_socket = await_fork_request(agent)
+    *streams, rank_socket = await_fork_request(agent, imports)
     agent.close()
     request = split(read_to_end(rank_socket))
     os.close(rank_socket)
@@ -202,9 +184,12 @@ def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     cpus, node, count, *rest = request
     take_streams(aliases, streams)
     take_place(cpus, node, int(agent_pid), int(set_mempolicy))
-    take_identity(rest[: int(count)], rest[int(count) :], trace.names_written)
+    arguments, variables = rest[: int(count)], rest[int(count) :]
+    take_identity(arguments, variables, {name for each in effects for name in each.names_written})
     for step in reseeding:
         step()
+    renew_all()
+    check_at_first_import(imports.outcomes, arguments, variables, directory)
     return mask
 
 

@@ -7,6 +7,8 @@ import os
 import signal
 from collections.abc import Iterator
 
+from rankrun_known_packages import HARMLESS_THREADS
+
 HARMLESS_FILES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/accel", "/dev/hl", "/dev/infiniband")
 
@@ -36,9 +38,15 @@ def has_children() -> bool:
     return False
 
 
+def is_needed(thread: str) -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/comm") as file:
+        return file.read().strip() not in HARMLESS_THREADS
+    return False
+
+
 def has_threads() -> bool:
     def count() -> int:
-        return len(os.listdir("/proc/self/task"))
+        return sum(map(is_needed, os.listdir("/proc/self/task")))
 
     if count() > 1:  # OpenBLAS ends its own at a fork, and starts them again on need
         os.waitpid(os.fork() or os._exit(0), 0)

@@ -1,95 +1,307 @@
-"""Watches what the imports do with variables and random generators."""
+"""Watches what the imports read, and which values of their own process they keep."""
 
 from __future__ import annotations
 
+import builtins
 import contextlib
+import gc
+import io
 import os
 import random
+import re
+import shutil
+import socket
+import subprocess
 import sys
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
+from rankrun_generators import Generators
+from rankrun_known_packages import HARMLESS_IDS, RENEWALS
+from rankrun_sources import is_own, is_standard
+from rankrun_wrapping import unwrap_module_attributes, wrapping
 
-@contextlib.contextmanager
-def watching(owner: object, name: str, note: Callable[..., None]) -> Iterator[None]:
-    """`note` gets each call's result, or None if it raised, and then its arguments."""
-    original = getattr(owner, name)
-    is_watching = True  # a module may keep the wrapper
-
-    def wrapper(*arguments: object, **keywords: object) -> object:
-        result = None
-        try:
-            result = original(*arguments, **keywords)
-            return result
-        finally:
-            if is_watching:
-                note(result, *arguments, *keywords.values())
-
-    setattr(owner, name, wrapper)
-    yield
-    if getattr(owner, name) is wrapper:
-        setattr(owner, name, original)
-    is_watching = False
+ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
+ONLY_SHOWING = re.compile(r"\b(print|write|debug|info|warning)\(")
+# These copy a string's text without calling any of its methods.
+COPIERS = {"join", "dump", "dumps"}
 
 
-def is_numpy_seeded(numpy: Any) -> bool:
-    if getattr(getattr(numpy.mtrand._rand, "_bit_generator", None), "_seed_seq", True):
-        return False
-    # As it is made from entropy: then it was saved, seeded, and put back.
-    _, key, position, *_ = numpy.get_state()
-    return bool((key[0], position) != (1 << 31, len(key) - 1))
+def list_frames(most: int = 1000) -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (most := most - 1) >= 0:
+        yield frame
+        frame = frame.f_back
 
 
-def is_torch_seeded(torch: Any) -> bool:
-    """Its own seeds have 64 bits. A long one is believed only if manual_seed has left its trace."""
-    tracker = getattr(torch.cuda, "_lazy_seed_tracker", None)
-    return not torch.initial_seed() >> (53 if getattr(tracker, "manual_seed_all_cb", None) else 32)
+def find_caller() -> FrameType | None:
+    """The innermost frame outside the standard library, unless that library acts for itself."""
+    for frame in list_frames():
+        if not is_standard(frame.f_code.co_filename):
+            return frame
+        if frame.f_code.co_name == "<module>" and frame.f_code.co_filename != "<string>":
+            break
+    return None
 
 
-class ImportTrace:
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def place_of(frame: FrameType) -> str:
+    name = frame.f_code.co_filename
+    return f"{os.path.basename(name) if is_own(name) else module_of(frame)}:{frame.f_lineno}"
+
+
+def find_unknown_caller() -> FrameType | None:
+    frame = find_caller()
+    is_known = frame and (module_of(frame) in RENEWALS or module_of(frame).startswith(HARMLESS_IDS))
+    return None if is_known else frame
+
+
+def find_own_caller() -> FrameType | None:
+    frame = find_caller()
+    return frame if frame and is_own(frame.f_code.co_filename) else None
+
+
+def read_line(frame: FrameType) -> str:
+    with contextlib.suppress(OSError, IndexError), io.FileIO(frame.f_code.co_filename) as file:
+        return file.readall().splitlines()[frame.f_lineno - 1].decode(errors="replace")
+    return ""
+
+
+class ListedValue(str):
+    """A rank's value, as a loop over all variables gets it. Most such loops only look past it."""
+
+    on_use: Callable[[], None]
+
+    def __bool__(self) -> bool:
+        return bool(str.__len__(self))
+
+    def __int__(self) -> int:
+        return int(str(self))
+
+    def __float__(self) -> float:
+        return float(str(self))
+
+    def __radd__(self, other: str) -> str:
+        return other + str(self)
+
+
+def make_noting_method(name: str) -> Callable[..., Any]:
+    def method(value: ListedValue, *arguments: object, **keywords: object) -> Any:
+        # The standard library encodes all variables for a child process.
+        if name != "encode" or not is_standard(sys._getframe(1).f_code.co_filename):
+            value.on_use()
+        return getattr(str, name)(value, *arguments, **keywords)
+
+    return method
+
+
+for _name in set(vars(str)) - {"__new__", "__getattribute__", "__doc__", "maketrans"}:
+    setattr(ListedValue, _name, make_noting_method(_name))
+
+
+def replace_with_text(value: ListedValue) -> None:
+    """YAML and pickle would not take the subclass."""
+    for holder in gc.get_referrers(value):
+        if isinstance(holder, (dict, list)):
+            for key in list(holder) if isinstance(holder, dict) else range(len(holder)):
+                if holder[key] is value:
+                    holder[key] = str(value)
+
+
+class Effects:
+    """Of one import statement."""
+
     def __init__(self) -> None:
         self.names_read: set[str] = set()
         self.names_written: set[str] = set()
-        self.is_random_seeded = False
-        self.unseeded_states: list[object] = []
+        self.prefixes_sought: set[str] = set()  # by loops over all variables
+        self.kept: list[str] = []  # says what ranks must not share
+        self.rank_values_kept: dict[str, str] = {}  # the place, by variable
+        self.temporary_paths: dict[str, str] = {}  # the place, by path
+        self.pid_readers: dict[str, str] = {}  # the place, by module
 
-    def note_read(self, _: object, __: object, name: object) -> None:
-        if isinstance(name, (str, bytes)):
-            self.names_read.add(os.fsdecode(name))
 
-    def note_write(self, _: object, __: object, name: object, ___: object) -> None:
-        if isinstance(name, (str, bytes)):
-            self.names_written.add(os.fsdecode(name))
+class ImportTrace:
+    def __init__(self, is_identity: Callable[[str], bool]) -> None:
+        self.is_identity = is_identity
+        self.is_watching = False
+        self.effects = Effects()
+        self.generators = Generators()
+        self.paths_read: set[str] = set()  # by the user's modules
+        self.temporary_paths: list[str] = []
+        self.listed_names: dict[int, object] = {}
+        self.listed_values: list[weakref.ref[ListedValue]] = []
 
-    def note_seed(self, _: object, seed: object = None, *__: object) -> None:
-        self.is_random_seeded = seed is not None
+    def on_listing(self, call: Callable[[], Iterator[object]], _: object) -> Iterator[object]:
+        """A lookup with one of these very strings belongs to the loop."""
+        frame = find_caller()
+        if frame:
+            package = module_of(frame).partition(".")[0].upper()
+            self.effects.prefixes_sought.add("" if is_own(frame.f_code.co_filename) else package)
+        names = list(call())
+        self.listed_names.update({id(name): name for name in names})
+        return iter(names)
 
-    def note_saving(self, state: object) -> None:
-        if not self.is_random_seeded:
-            self.unseeded_states.append(state)
+    def on_read(self, call: Callable[[], object], _: object, key: str | bytes) -> object:
+        name, effects = os.fsdecode(key), self.effects
+        is_listed = id(key) in self.listed_names
+        if not is_listed:
+            effects.names_read.add(name)
+        value = call()
+        frame = find_unknown_caller() if self.is_identity(name) else None
+        if not frame:
+            return value
+        place = place_of(frame)
+        if not is_listed or not isinstance(value, str) or COPIERS & set(frame.f_code.co_names):
+            effects.rank_values_kept[name] = place
+            return value
+        listed = ListedValue(value)
+        listed.on_use = lambda: self.effects.rank_values_kept.update({name: place})
+        self.listed_values.append(weakref.ref(listed))
+        return listed
 
-    def note_restoring(self, _: object, state: object) -> None:
-        self.is_random_seeded = state not in self.unseeded_states
+    def on_write(self, call: Callable[[], None], _: object, key: str | bytes, *__: object) -> None:
+        call()
+        self.effects.names_written.add(os.fsdecode(key))
 
-    def watch(self) -> contextlib.ExitStack:
+    def on_entropy(self, call: Callable[[], bytes], *_: object) -> bytes:
+        frame = find_unknown_caller()
+        if frame:
+            self.effects.kept.append(f"{place_of(frame)} makes a random id or generator")
+        return call()
+
+    def on_getpid(self, call: Callable[[], int]) -> int:
+        """Packages and the standard library mostly keep the id in order to notice a fork."""
+        frame = find_unknown_caller()
+        if frame and not is_own(frame.f_code.co_filename):
+            self.effects.pid_readers[module_of(frame)] = place_of(frame)
+        elif (
+            frame
+            and "getpid" in frame.f_code.co_names
+            and not ONLY_SHOWING.search(read_line(frame))
+        ):
+            self.effects.kept.append(f"{place_of(frame)} keeps the process id")
+        return call()
+
+    def on_path(
+        self, call: Callable[[], object], path: object = ".", mode: object = "", *_: object
+    ) -> object:
+        is_read = isinstance(path, (str, bytes, os.PathLike)) and not set(str(mode)[:2]) & set(
+            "wax"
+        )
+        frame = find_own_caller() if is_read else None
+        name = os.path.abspath(os.fsdecode(path)) if frame else ""  # type: ignore[arg-type]
+        if frame and name in ENTROPY_FILES:
+            self.effects.kept.append(f"{place_of(frame)} makes a random id or generator")
+        elif frame and not name.startswith(("/proc/", "/sys/", "/dev/")):
+            self.paths_read.add(name)
+        return call()
+
+    def on_temporary(self, call: Callable[[], Any], *_: object) -> object:
+        made, frame = call(), find_unknown_caller()
+        path = made[1] if isinstance(made, tuple) else made
+        self.temporary_paths.append(path)
+        if frame:
+            self.effects.temporary_paths[path] = place_of(frame)
+        return made
+
+    def on_other_process(self, call: Callable[[], object], *_: object) -> object:
+        """Each rank might have got another answer."""
+        if frame := find_own_caller():
+            self.effects.kept.append(f"{place_of(frame)} starts or asks another process")
+        return call()
+
+    def on_seed(self, call: Callable[[], None], seed: object = None, *_: object) -> None:
+        self.generators.has_drawn |= self.generators.is_random_drawn_from()
+        call()
+        self.generators.note_seeding(seed)
+
+    def on_restore(self, call: Callable[[], None], state: object) -> None:
+        call()
+        self.generators.note_restoring(state)
+
+    def on_bits(self, call: Callable[[], int], *_: object) -> int:
+        is_harmless = not find_unknown_caller() and not self.generators.is_random_drawn_from()
+        bits = call()
+        if is_harmless and not self.generators.is_random_seeded:
+            self.generators.note_seeding(None)
+        return bits
+
+    def on_own_seed(
+        self, call: Callable[[], None], generator: random.Random, seed: object = None, *_: object
+    ) -> None:
+        call()
+        frame = find_unknown_caller()
+        # The generator of tempfile notices a fork by itself.
+        if not any(module_of(each) == "tempfile" for each in list_frames(6)):
+            self.generators.note_own_generator(generator, seed, place_of(frame) if frame else "")
+
+    def install(self) -> contextlib.ExitStack:
+        handlers: list[tuple[object, str, Callable[..., Any]]] = [
+            (type(os.environ), "__iter__", self.on_listing),
+            (type(os.environ), "__getitem__", self.on_read),
+            (type(os.environ), "__setitem__", self.on_write),
+            (os, "getpid", self.on_getpid),
+            (os, "urandom", self.on_entropy),
+            (random, "_urandom", self.on_entropy),
+            (random, "getrandbits", self.on_bits),
+            (random, "seed", self.on_seed),
+            (random, "setstate", self.on_restore),
+            (random.Random, "seed", self.on_own_seed),
+            (builtins, "open", self.on_path),
+            (io, "open", self.on_path),
+            (os, "listdir", self.on_path),
+            (os, "scandir", self.on_path),
+            (os, "stat", self.on_path),
+            (tempfile, "mkdtemp", self.on_temporary),
+            (tempfile, "_mkstemp_inner", self.on_temporary),
+            (os, "system", self.on_other_process),
+            (socket.socket, "connect", self.on_other_process),
+            (subprocess.Popen, "__init__", self.on_other_process),
+        ]
         stack = contextlib.ExitStack()
-        stack.enter_context(watching(type(os.environ), "__getitem__", self.note_read))
-        stack.enter_context(watching(type(os.environ), "__setitem__", self.note_write))
-        stack.enter_context(watching(random, "seed", self.note_seed))
-        stack.enter_context(watching(random, "getstate", self.note_saving))
-        stack.enter_context(watching(random, "setstate", self.note_restoring))
+        stack.callback(unwrap_module_attributes)
+        for owner, name, handler in handlers:
+            stack.enter_context(wrapping(owner, name, handler, lambda: self.is_watching))
         return stack
 
-    def plan_reseeding(self) -> list[Callable[[], object]]:
-        """What an import has seeded is alike in all ranks anyway. Other generators must differ."""
-        steps: list[Callable[[], object]] = []
-        state = random.getstate()
-        if self.is_random_seeded:  # this one a fork reseeds
-            steps.append(lambda: random.setstate(state))
-        numpy = sys.modules.get("numpy.random")
-        if numpy and not is_numpy_seeded(numpy):
-            steps.append(numpy.seed)
-        torch = sys.modules.get("torch")
-        if torch and not is_torch_seeded(torch):
-            steps.append(torch.default_generator.seed)
-        return steps
+    def remove_temporary_paths(self) -> None:
+        """No rank uses these: each makes its own."""
+        for path in self.temporary_paths:
+            shutil.rmtree(path, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+    def note_what_is_left(self) -> None:
+        effects = self.effects
+        if any(reference() is not None for reference in self.listed_values):
+            gc.collect()
+        for value in (reference() for reference in self.listed_values):
+            if value is not None:
+                value.on_use()
+                replace_with_text(value)
+        self.listed_names, self.listed_values = {}, []
+        for path, place in effects.temporary_paths.items():
+            if os.path.exists(path):
+                effects.kept.append(f"{place} makes a temporary file or directory")
+        pid = re.compile(rf"(?<!\d){os.getpid()}(?!\d)")
+        for module, place in effects.pid_readers.items():
+            values = list(getattr(sys.modules.get(module), "__dict__", {}).values())
+            if any(type(value) is str and pid.search(value) for value in values):
+                effects.kept.append(f"{place} keeps the process id")
+
+    @contextlib.contextmanager
+    def watch(self) -> Iterator[Effects]:
+        self.effects = Effects()
+        self.is_watching = True
+        try:
+            yield self.effects
+        finally:
+            self.is_watching = False
+            self.note_what_is_left()

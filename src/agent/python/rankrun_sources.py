@@ -1,0 +1,73 @@
+"""Finds the source of the program, and of the user's own modules, without running any."""
+
+from __future__ import annotations
+
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import re
+import sys
+
+from rankrun_import_plan import Source
+
+STANDARD_PLACES = (os.path.dirname(os.__file__) + "/", "<", "/proc/self/fd/")
+
+
+def is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path
+
+
+def is_standard(path: str) -> bool:
+    return path.startswith(STANDARD_PLACES) and not is_installed(path)
+
+
+def is_own(path: str) -> bool:
+    return not is_standard(path) and not is_installed(path)
+
+
+def read_source(package: str, path: str) -> Source | None:
+    """A file that cannot be read here will fail in the rank, with Python's own words."""
+    try:
+        with open(path, "rb") as file:
+            return Source(package, path, file.read())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return None
+
+
+@functools.lru_cache(None)
+def find_spec(module: str) -> importlib.machinery.ModuleSpec | None:
+    package = module.rpartition(".")[0]
+    try:
+        if not package:
+            return importlib.util.find_spec(module)
+        parent = find_spec(package)
+        places = list(parent and parent.submodule_search_locations or [])
+        return importlib.machinery.PathFinder.find_spec(module, places)
+    except (ImportError, ValueError, KeyError):
+        return None
+
+
+@functools.lru_cache(None)
+def find_own(module: str) -> Source | None:
+    spec = find_spec(module)
+    if spec and spec.origin and spec.origin.endswith(".py") and is_own(spec.origin):
+        return read_source(spec.parent or "", spec.origin)
+    return None
+
+
+def find_program() -> Source | None:
+    if sys.argv[0] not in ("-c", "-m"):
+        path = os.path.abspath(sys.argv[0])
+        path += "/__main__.py" if os.path.isdir(path) else ""
+        return read_source("", path) if sys.argv[0] and os.path.isfile(path) else None
+    with open("/proc/self/cmdline", "rb") as file:
+        word = os.fsdecode(file.read().split(b"\0")[-1 - len(sys.argv)])
+    word = re.sub(r"^-\w*?[cm]", "", word)
+    if sys.argv[0] == "-c":
+        try:
+            return Source("", "-c", word)
+        except (SyntaxError, ValueError):
+            return None
+    spec = find_spec(f"{word}.__main__") or find_spec(word)
+    return read_source(spec.parent or "", spec.origin) if spec and spec.origin else None
