@@ -157,6 +157,9 @@ static void handle_in_attempt(struct supervisor *supervisor, const struct input 
             act(supervisor, ACTION_ASK_SCHEDULER);
         enter(supervisor, RUN_AWAITING_ENGINES, ENGINE_EXIT_TIME);
     }
+    /* A fetch reports its own progress, and --start-timeout does not limit it. */
+    if (input->kind == INPUT_AGENT_FETCHING && supervisor->slow_note_at != NEVER)
+        supervisor->slow_note_at = supervisor->moment.now + SLOW_START;
     if (input->kind == INPUT_DEADLINE && supervisor->moment.now >= supervisor->slow_note_at)
         note_slowness(supervisor);
     if (supervisor->phase == RUN_ATTEMPTING &&

@@ -14,7 +14,7 @@ import tarfile
 
 import pytest
 from harness import REPO, TOOLS
-from harness.engines import MPI_LOADERS
+from harness.engines import APPTAINER, MPI_LOADERS
 from harness.programs import compile_allreduce, gather_files, sums
 
 VARIABLES = ["PATH=/bin:/own/bin", "RANK=9", "MINE=image", "OWN=image", "LD_LIBRARY_PATH=/own/lib"]
@@ -135,6 +135,20 @@ def test_podman_keeps_no_container_of_a_rank_that_had_to_be_killed(remote):
     job.wait_for_output("up").signal(signal.SIGTERM).wait(143)
     job.assert_nothing_left()
     assert remote.run(*remote.ranks(1), *podman[:2], "podman", "ps", "-a", "-q").out == ""
+
+
+def test_apptainers_ranks_run_the_file_that_was_fetched(here):
+    build_docker_archive(here)
+    calls = here.directory / "calls"
+    here.write(
+        "bin/apptainer",
+        f'#!/bin/sh\necho "$*" >>{calls}\nexec {TOOLS}/apptainer/bin/apptainer "$@"\n',
+    )
+    options = [*APPTAINER, "--prepend", "PATH=bin", "--container", "docker-archive:image.tar"]
+    assert here.run("-n", 2, *options, "cat", "/etc/image").out.count("inside") == 2
+    assert calls.read_text().count(".apptainer/cache/") == 2
+    assert "unknown flag" in here.refuse(*options, "--container-arg=--bogus", "true")
+    assert not (here.directory / ".cache/rankrun/images").exists()
 
 
 def test_podman_asks_no_registry_for_an_image_of_its_own(remote):

@@ -515,3 +515,10 @@ def test_a_launchers_line_runs_on_the_hosts_that_rankrun_names(remote):
     assert job.lines == ["[0] node1 4", "[1] node1 4", "[2] node2 4", "[3] node2 4"]
     line = "mpiexec.hydra -hosts node1,node2 -genv A b -np 2 -ppn 1 sh -c"
     assert remote.run(*line.split(), "echo $RANKRUN_HOST $A").lines == ["node1 b", "node2 b"]
+
+
+@pytest.mark.parametrize(("launcher", "is_passed"), [("pdsh", True), ("impi", False)])
+def test_deepspeed_passes_the_local_rank_only_through_its_own_launcher(here, launcher, is_passed):
+    here.write("hosts", "a slots=1\nb slots=1\n")
+    native, _ = explain(here, f"deepspeed --hostfile hosts --launcher {launcher} a.py")
+    assert ("local_rank" in native or "local-rank" in native) == is_passed

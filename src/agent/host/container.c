@@ -140,7 +140,7 @@ static void add_command(const struct container *container, const struct exec_env
     strv_add_all(&arguments, &exec_env->config->container_args);
     container_add_command(argv, exec_env->program, &arguments, &container->mounts,
                           exec_env->directory,
-                          container->unpacked ? container->unpacked : container->image);
+                          container->local_image ? container->local_image : container->image);
     strv_free(&arguments);
 }
 
@@ -238,6 +238,7 @@ static int start_unpacking(struct container *container, const struct exec_env *e
 {
     struct strv argv = {0};
     runtime_add_unpack_command(exec_env->program, container->image, &argv);
+    container->way = UNPACKED;
     container->step = CONTAINER_UNPACKING;
     int result = start_script(container, &argv, &exec_env->env, err);
     strv_free(&argv);
@@ -342,6 +343,10 @@ static int read_finding(struct container *container, struct exec_env *exec_env,
     if (probe->finding == CONTAINER_PROBE_FOUND && probe->program) {
         container->isolates_ranks = probe->has_user_namespace && !container->kind->holder_script;
         container->mpi_library = str_copy_or_null(probe->library);
+        /* Each rank would ask the registry, and might be given another image. */
+        if (!container->kind->holder_script && *container->image != '/' && probe->image_file &&
+            path_is_file(probe->image_file))
+            str_replace(&container->local_image, str_copy(probe->image_file));
         extend_variables(exec_env, &probe->env);
         adopt(container, exec_env, probe->program);
         return 0;
@@ -390,8 +395,6 @@ static int try_next_way(struct container *container, const struct exec_env *exec
     container->way++;
     if (!kind->holder_script && container->way == IN_USER_NAMESPACE)
         return start_container_probe(container, exec_env, err);
-    if (!kind->holder_script && container->way == UNPACKED && !path_is_directory(container->image))
-        return start_unpacking(container, exec_env, err);
     if (container->holder.has_image && !container->holder.pid && container->way < kind->ways)
         return start_holder(container, exec_env, err);
     return fail(
@@ -408,9 +411,15 @@ static int read_probe(struct container *container, struct exec_env *exec_env, st
     fd_read_end(container->output_fd, KEPT_OUTPUT, &output);
     fd_close(&container->output_fd);
     struct container_probe probe = container_probe_read(buffer_text(&output));
-    int result = probe.finding == CONTAINER_PROBE_NEVER_RAN
-                     ? try_next_way(container, exec_env, &output, err)
-                     : read_finding(container, exec_env, &probe, err);
+    bool has_run = probe.finding != CONTAINER_PROBE_NEVER_RAN;
+    /* Where squashfuse is missing, Apptainer unpacks for itself, and removes the copy at its end.
+     */
+    bool must_unpack = has_run ? probe.image_file && !path_exists(probe.image_file)
+                               : probe.cannot_mount && container->way == IN_USER_NAMESPACE;
+    int result = must_unpack && !container->kind->holder_script && container->way != UNPACKED
+                     ? start_unpacking(container, exec_env, err)
+                 : has_run ? read_finding(container, exec_env, &probe, err)
+                           : try_next_way(container, exec_env, &output, err);
     strv_free(&probe.env);
     buffer_free(&output);
     return result;
@@ -434,7 +443,7 @@ static int follow_unpacking(struct container *container, const struct exec_env *
     if (!line)
         return try_next_way(container, exec_env, &container->holder.output, err);
     const char *directory = line + strlen("\n" IMAGE_UNPACKED);
-    container->unpacked = str_slice(directory, strcspn(directory, "\n"));
+    container->local_image = str_slice(directory, strcspn(directory, "\n"));
     event_release(&container->progress_timer);
     return start_container_probe(container, exec_env, err);
 }
@@ -472,7 +481,7 @@ void container_free(struct container *container)
     free(container->first_failure);
     free(container->last_output);
     free(container->image);
-    free(container->unpacked);
+    free(container->local_image);
     free(container->mpi_library);
     strv_free(&container->mounts);
     strv_free(&container->inside);

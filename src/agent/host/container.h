@@ -24,7 +24,7 @@ struct container {
     size_t way;          /* of entering it, that is being tried */
     char *first_failure; /* which says the most */
     char *image;
-    char *unpacked; /* the directory that stands for the image, or NULL */
+    char *local_image; /* the unpacked directory, or the file in Apptainer's cache, or NULL */
     struct strv mounts;
     struct strv inside; /* the program's own words */
     bool isolates_ranks;

@@ -1,6 +1,7 @@
 #include "agent/host/container_probe.h"
 
 #include "base/env.h"
+#include "base/regex.h"
 #include "base/text.h"
 
 /* The probe uses only what BusyBox has. A library's name lies near the start of an ELF file. */
@@ -45,6 +46,11 @@ struct container_probe container_probe_read(const char *output)
             probe.finding = i;
     const char *library = env_get(&probe.env, "rankrun-library");
     probe.library = library && *library ? library : NULL;
+    probe.image_file = env_get(&probe.env, "APPTAINER_CONTAINER");
+    if (!probe.image_file)
+        probe.image_file = env_get(&probe.env, "SINGULARITY_CONTAINER");
+    probe.cannot_mount =
+        regex_matches("(?i)FATAL:.*(?:fuse|loop device|squashfs|while mounting image)", output);
     probe.program = env_get(&probe.env, "rankrun-program");
     probe.has_user_namespace = !text_equal(env_get(&probe.env, "rankrun-users"), "4294967295");
     return probe;

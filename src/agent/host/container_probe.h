@@ -16,8 +16,10 @@ struct container_probe {
         CONTAINER_PROBE_DENIED,
         CONTAINER_PROBE_FOUND,
     } finding;
-    const char *program; /* which of the names was found */
-    const char *library; /* the MPI that it is linked with, or NULL */
+    const char *program;    /* which of the names was found */
+    const char *library;    /* the MPI that it is linked with, or NULL */
+    const char *image_file; /* that Apptainer has run, or NULL */
+    bool cannot_mount;      /* says Apptainer's complaint */
     bool has_user_namespace;
     struct strv env; /* inside */
 };

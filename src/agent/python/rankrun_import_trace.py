@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import ctypes
 import gc
 import io
 import os
@@ -73,6 +74,12 @@ def read_line(frame: FrameType) -> str:
     return ""
 
 
+def may_copy_text(frame: FrameType) -> bool:
+    is_part = frame.f_code.co_name.endswith(("comp>", "<genexpr>"))
+    frames = [frame, frame.f_back] if is_part and frame.f_back else [frame]
+    return any(COPIERS & set(each.f_code.co_names) for each in frames)
+
+
 class ListedValue(str):
     """A rank's value, as a loop over all variables gets it. Most such loops only look past it."""
 
@@ -121,6 +128,7 @@ class Effects:
         self.names_read: set[str] = set()
         self.names_written: set[str] = set()
         self.prefixes_sought: set[str] = set()  # by loops over all variables
+        self.has_loaded_library = False  # with ctypes
         self.kept: list[str] = []  # says what ranks must not share
         self.rank_values_kept: dict[str, str] = {}  # the place, by variable
         self.temporary_paths: dict[str, str] = {}  # the place, by path
@@ -155,10 +163,10 @@ class ImportTrace:
             effects.names_read.add(name)
         value = call()
         frame = find_unknown_caller() if self.is_identity(name) else None
-        if not frame:
+        if not frame or any(each.f_code.co_name == "__contains__" for each in list_frames(4)):
             return value
         place = place_of(frame)
-        if not is_listed or not isinstance(value, str) or COPIERS & set(frame.f_code.co_names):
+        if not is_listed or not isinstance(value, str) or may_copy_text(frame):
             effects.rank_values_kept[name] = place
             return value
         listed = ListedValue(value)
@@ -217,6 +225,10 @@ class ImportTrace:
             self.effects.kept.append(f"{place_of(frame)} starts or asks another process")
         return call()
 
+    def on_library(self, call: Callable[[], object], *_: object) -> object:
+        self.effects.has_loaded_library |= bool(find_caller())
+        return call()
+
     def on_seed(self, call: Callable[[], None], seed: object = None, *_: object) -> None:
         self.generators.has_drawn |= self.generators.is_random_drawn_from()
         call()
@@ -261,6 +273,7 @@ class ImportTrace:
             (os, "stat", self.on_path),
             (tempfile, "mkdtemp", self.on_temporary),
             (tempfile, "_mkstemp_inner", self.on_temporary),
+            (ctypes.CDLL, "__init__", self.on_library),
             (os, "system", self.on_other_process),
             (socket.socket, "connect", self.on_other_process),
             (subprocess.Popen, "__init__", self.on_other_process),

@@ -204,7 +204,7 @@ class Imports:
         if paths:
             own_paths = list(filter(is_own, paths))
             is_late = any(step.module in names for names in LATE_IMPORTS.values())
-            is_compiled = any(path.endswith(".so") for path in paths) or "ctypes" in step.names
+            is_compiled = any(path.endswith(".so") for path in paths) or effects.has_loaded_library
             uses_generators = generators.read_states() != states
             has_seeded = uses_generators and generators.is_any_seeded()
             outcome = Outcome(

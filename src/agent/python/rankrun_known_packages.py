@@ -23,10 +23,14 @@ THREAD_VARIABLES = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_")
 
 # Modules that make a random value which only has to be unique within a process.
 HARMLESS_IDS = (
+    "diffusers.utils.hub_utils",  # a session's id in the HTTP user agent
+    "joblib._multiprocessing_helpers",  # names a semaphore that it removes at once
+    "mlflow.telemetry",
     "multiprocess.process",  # the key for the process's own children
     "numpy.random",  # the global generator, which each rank seeds anew
     "opentelemetry.context",
     "rich.style",
+    "scipy.stats._distribution_infrastructure",  # examples in its documentation
     "sympy.core.symbol",
     "torch.distributed._composable.contract",
     "transformers.utils.hub",  # a session's id in the HTTP user agent

@@ -132,6 +132,8 @@ static int add_launcher(struct translation *translation)
     for (size_t i = 0; i < COUNT_OF(engines); i++) {
         if (strcasecmp(env_text(&translation->settings, "launcher"), engines[i][0]) == 0) {
             translation_add(translation, "--engine", engines[i][1]);
+            /* Only DeepSpeed's own per-node launcher adds --local_rank, and these go without it. */
+            env_set(&translation->settings, "no_local_rank", "1");
             return translation_pass_words(translation, "launcher_args");
         }
     }

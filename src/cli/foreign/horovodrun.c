@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define NOT_ELASTIC "a job's size never changes here; give -np, and rankrun's --restarts"
+#define NOT_ELASTIC                                                                                \
+    "Horovod's ranks cannot change while they run; give -np, and rankrun's --restarts"
 #define ON_AND_OFF(name) {"--" name, .fixed = "1"}, {"--no-" name, .key = (name), .fixed = "0"}
 
 enum { LARGEST_CONFIG = 1 << 20 };

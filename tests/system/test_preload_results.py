@@ -1,0 +1,267 @@
+"""--preload changes no result: each program here runs plainly too, and the outputs are compared."""
+
+import json
+import re
+
+import pytest
+from harness import TOOLS
+
+COUNTED = "open('imports', 'a').write(__name__ + '\\n')\n"
+TWO = ["-n", 2, "--bind", "none"]
+TORCH = ["--venv", TOOLS / "torch"]
+SITE = "lib/site-packages"
+
+
+def write(site, files):
+    for name, text in files.items():
+        is_counted = name.endswith(("heavy.py", "library.py"))
+        site.write(name, (COUNTED if is_counted else "") + text + "\n")
+
+
+def count_imports(site, module="heavy"):
+    return (site.directory / "imports").read_text().split().count(module)
+
+
+def run(site, *options):
+    (site.directory / "imports").write_text("")
+    return site.run(*TWO, *options, "train.py", env={"PYTHONPATH": SITE})
+
+
+READS = "import os; value = os.getenv('MODE')"
+DRAWS = "import random; value = random.random()"
+SHOW = "\nimport heavy\nprint(heavy.value)"
+BEFORE_THE_IMPORT = {
+    "seed": (DRAWS, "import random; random.seed(0)" + SHOW),
+    "seed in a helper": (DRAWS, "from helper import fix; fix()" + SHOW),
+    "seed, then seed": (
+        "import random; random.seed(1)",
+        "import random; random.seed(0)\nimport heavy\nprint(random.random())",
+    ),
+    "variable": (READS, "import os; os.environ['MODE'] = 'a'" + SHOW),
+    "setdefault": (READS, "from os import environ; environ.setdefault('MODE', 'a')" + SHOW),
+    "update": (READS, "import os; os.environ.update(MODE='a')" + SHOW),
+    "computed name": (READS, "import os; os.environ['mode'.upper()] = 'a'" + SHOW),
+    "alias": (READS, "import os; env = os.environ; env['MODE'] = 'a'" + SHOW),
+    "helper's function": (READS, "import helper; helper.configure()" + SHOW),
+    "conditional helper": (READS, "if 1:\n    import setter" + SHOW),
+    "loop over variables": (
+        "import os; value = [v for k, v in os.environ.items() if k.startswith('HEAVY_')]",
+        "import os; os.environ['HEAVY_A'] = 'a'" + SHOW,
+    ),
+    "both set it": (
+        "import os; os.environ['MODE'] = 'module'",
+        "import os; os.environ['MODE'] = 'a'\nimport heavy\nprint(os.environ['MODE'])",
+    ),
+    "in main": (
+        READS,
+        "import os\ndef main():\n    os.environ['MODE'] = 'a'\n    import heavy\n"
+        "    print(heavy.value)\nif __name__ == '__main__':\n    main()",
+    ),
+}
+BEFORE_AN_OWN_IMPORT = {
+    "attribute": ("import helper; value = helper.size", "import helper; helper.size = 2" + SHOW),
+    "directory": ("import os; value = os.getcwd()", "import os; os.chdir('other')" + SHOW),
+    "path": ("value = 1", "import sys; sys.path.insert(0, 'other')" + SHOW),
+    "file": (
+        "import glob; value = glob.glob('made*')",
+        "import os\nopen('made', 'w').close()" + SHOW,
+    ),
+    "putenv": (
+        "import ctypes; value = bool(ctypes.CDLL(None).getenv(b'MODE'))",
+        "import os; os.putenv('MODE', 'a')" + SHOW,
+    ),
+}
+HELPERS = {
+    "helper.py": "import os, random\nsize = 1\ndef fix(): random.seed(0)\n"
+    "def configure(): os.environ['MODE'] = 'a'",
+    "setter.py": "import os; os.environ['MODE'] = 'a'",
+    "other/heavy.py": "value = 2",
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [(case, place) for case in BEFORE_THE_IMPORT for place in (".", SITE)]
+    + [(case, ".") for case in BEFORE_AN_OWN_IMPORT],
+)
+def test_what_the_script_does_before_an_import_holds(here, case, place):
+    module, script = (BEFORE_THE_IMPORT | BEFORE_AN_OWN_IMPORT)[case]
+    write(here, HELPERS | {f"{place}/heavy.py": module, "train.py": script})
+    named, auto = (run(here, "--preload", names) for names in ("heavy", "auto"))
+    assert named.lines == auto.lines == run(here).lines
+    for job in named, auto:
+        (warning,) = (line for line in job.err.splitlines() if "--preload" in line)
+        assert ".py:" in warning
+        assert "heavy" in warning
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import setter" + SHOW,
+        "import os; os.environ['UNRELATED'] = 'a'" + SHOW,
+        "import os; os.environ['GIVEN'] = 'a'" + SHOW,
+        "import random, time; began = time.time(); random.seed(0); print('up')" + SHOW,
+        "import heavy, os; os.environ['MODE'] = 'a'; print(heavy.value)",
+        "try:\n    import absent\nexcept ImportError:\n    pass" + SHOW,
+        "import sys\ndef main():\n    import heavy\n    print(heavy.value)\nsys.exit(main())",
+    ],
+)
+def test_what_cannot_matter_does_not_stop_the_sharing(here, script):
+    write(here, HELPERS | {"heavy.py": READS + ", os.getenv('GIVEN')", "train.py": script})
+    job = run(here, "-e", "GIVEN=a", "--preload", "auto")
+    assert (count_imports(here), "--preload" in job.err) == (1, False)
+    assert job.lines == run(here, "-e", "GIVEN=a").lines
+
+
+KEPT = {
+    "directory": "import tempfile; value = tempfile.mkdtemp(dir='.')",
+    "directory object": "import tempfile; kept = tempfile.TemporaryDirectory(); value = kept.name",
+    "uuid": "from uuid import uuid4; value = uuid4()",
+    "token": "import secrets; value = secrets.token_hex()",
+    "process id": "import os; value = f'/tmp/cache-{os.getpid()}'",
+    "draw": DRAWS,
+    "draw, then seed": DRAWS + "; random.seed(1)",
+    "own generator's draw": "import random; value = random.Random().random()",
+    "NumPy's generator": "import numpy; value = numpy.random.default_rng().random()",
+    "NumPy's draw": "import numpy; value = numpy.random.rand()",
+}
+KEPT_BY_OWN = {
+    "time": "import time; value = time.time_ns()",
+    "date": "import datetime\ndef stamp(): return datetime.datetime.now()\nvalue = stamp()",
+    "seed from the id": "import os, random; random.seed(os.getpid()); value = random.random()",
+    "command": "import subprocess; value = subprocess.getoutput('echo $RANK')",
+    "device": "value = open('/dev/urandom', 'rb').read(8)",
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [(case, place) for case in KEPT for place in (".", SITE)]
+    + [(case, ".") for case in KEPT_BY_OWN],
+)
+def test_what_an_import_makes_for_its_process_is_not_shared(here, case, place):
+    write(here, {f"{place}/heavy.py": (KEPT | KEPT_BY_OWN)[case], "train.py": SHOW})
+    job = run(here, *TORCH, "--preload", "heavy")
+    assert len({line[4:] for line in job.lines}) == 2
+    assert re.search("--preload .*: heavy", job.err)
+    assert len(list(here.directory.glob("tmp*"))) == 2 * (case == "directory")
+
+
+def test_a_modules_own_generator_is_shared_and_seeded_anew(here):
+    module = "import random; free, fixed = random.Random(), random.Random(1)"
+    script = "from heavy import *; print(free.random(), fixed.random())"
+    write(here, {"heavy.py": module, "train.py": script})
+    first, second = (line.split()[1:] for line in run(here, "--preload", "auto").lines)
+    assert (first[0] != second[0], first[1] == second[1], count_imports(here)) == (True, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "imports"),
+    [
+        ("value = {k: v for k, v in os.environ.items() if k.startswith('HEAVY_') and v}", 1),
+        ("value = len(dict(os.environ)) > 0 and 'RANK' in os.environ", 1),
+        ("import subprocess; value = subprocess.call('true', env={**os.environ})", 1),
+        ("value = [int(v) + 1 for k, v in os.environ.items() if k == 'RANK']", 2),
+        ("value = [v == '0' for k, v in os.environ.items() if k == 'RANK']", 2),
+        ("value = ','.join(v for k, v in os.environ.items() if k == 'RANK')", 2),
+        ("value = {k: v for k, v in os.environ.items() if k == 'RANK'}", 2),
+    ],
+)
+def test_a_module_that_looks_past_the_rank_is_told_from_one_that_keeps_it(here, module, imports):
+    script = "import heavy, pickle; print(pickle.dumps(heavy.value))"
+    write(here, {f"{SITE}/heavy.py": f"import os; {module}", "train.py": script})
+    job = run(here, "--preload", "auto")
+    assert count_imports(here) == imports
+    assert job.lines == run(here).lines
+
+
+@pytest.mark.parametrize("kept", ["os.environ['RANK']", "os.getpid() > 0", "sys.argv[1:]"])
+def test_a_module_that_stays_with_the_ranks_still_has_its_packages_shared(here, kept):
+    files = {f"{SITE}/library.py": "", "heavy.py": f"import os, sys, library\nvalue = {kept}"}
+    write(here, files | {"train.py": SHOW})
+    job = run(here, "--preload", "auto")
+    assert count_imports(here, "library") == (1 if "argv" in kept else 2)  # one parent went too far
+    assert ("leaves some imports to each rank: heavy.py:3" in job.err) == ("argv" not in kept)
+    assert job.lines == run(here).lines
+
+
+def test_a_module_that_reads_the_arguments_gets_its_ranks(here):
+    write(here, {"heavy.py": "import sys; value = sys.argv[1]", "train.py": SHOW})
+    here.write("job.yaml", "preload: heavy\ncommand: train.py a${rank}")
+    assert here.run("-f", "job.yaml", *TWO).lines == ["[0] a0", "[1] a1"]
+
+
+def test_named_modules_are_all_that_runs_of_the_users_code(here):
+    write(here, {f"{SITE}/heavy.py": "", "library.py": "", "train.py": "import library, heavy"})
+    run(here, "--preload", "heavy")
+    assert (count_imports(here), count_imports(here, "library")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("module", "change"),
+    [
+        ("import os; value = os.path.exists('saved')", "open('saved', 'w')"),
+        ("import glob; value = bool(glob.glob('lib/*.pt'))", "open('lib/1.pt', 'w')"),
+        ("value = False", "open('heavy.py', 'w').write('value = True')"),
+    ],
+)
+def test_a_restart_sees_the_files_as_they_are_then(here, module, change):
+    write(
+        here,
+        {"heavy.py": module, "lib/x": "", "train.py": f"{SHOW}\n{change}\nexit(not heavy.value)"},
+    )
+    assert here.run("--preload", "auto", "--restarts", 1, "train.py").out == "False\nTrue\n"
+
+
+@pytest.mark.parametrize(
+    "script", ["import library; library.apply()", "import sys; sys.path.insert(0, 'other')"]
+)
+def test_a_change_that_the_source_does_not_show_starts_the_rank_anew(here, script):
+    library = "import os\ndef apply(): os.environ['MODE'] = 'a'"
+    files = {f"{SITE}/library.py": library, f"{SITE}/heavy.py": READS}
+    write(
+        here,
+        HELPERS | files | {"train.py": script + SHOW + "\nimport os; print(os.getenv('RANK'))"},
+    )
+    job = run(here, "--preload", "auto")
+    assert job.err.count("this rank starts anew, plainly") == 2
+    assert job.lines == run(here).lines
+
+
+def test_threads_that_the_script_sets_before_pytorch_hold(here):
+    script = "import os; os.environ['OMP_NUM_THREADS'] = '1'\nimport torch"
+    write(here, {"train.py": script + "\nprint(torch.get_num_threads())"})
+    job = run(here, *TORCH, "--threads", 2, "--preload", "torch")
+    assert job.lines == ["[0] 1", "[1] 1"]
+    assert "train.py:1 sets OMP_NUM_THREADS" in job.err
+
+
+@pytest.mark.parametrize(
+    "environment", ["frameworks", pytest.param("usual-stack", marks=pytest.mark.full)]
+)
+def test_the_usual_packages_share_one_parent(here, environment):
+    """The last import is the only one of the user's, so its count is that of the parents."""
+    script = """import json, os, sys
+import torch, tqdm, accelerate, lightning, torchmetrics
+from transformers import Trainer
+MORE
+import heavy
+seen = [lightning.pytorch.utilities.rank_zero_only.rank]
+seen += [torchmetrics.utilities.prints.rank_zero_only.rank, 'torch._dynamo' in sys.modules]
+if 'wandb' in sys.modules:
+    media = wandb.sdk.data_types._private.MEDIA_TMP.name
+    assert os.path.isdir(media) and wandb.Settings().x_stats_pid == os.getpid()
+    seen.append(media)
+print(json.dumps(seen))"""
+    more = "import datasets, deepspeed, wandb" if environment == "usual-stack" else ""
+    write(here, {"heavy.py": "", "train.py": script.replace("MORE", more)})
+    temporary = here.directory / "tmp"
+    temporary.mkdir()
+    job = run(here, "--venv", TOOLS / environment, "-e", f"TMPDIR={temporary}", "--preload", "auto")
+    first, second = (json.loads(job.log(rank).splitlines()[-1]) for rank in (0, 1))
+    assert (first[:3], second[:3]) == ([0, 0, True], [1, 1, True])
+    assert not more or first[3] != second[3]
+    assert "--preload" not in job.err
+    assert count_imports(here) == 1
+    assert not list(temporary.glob("tmp*"))
