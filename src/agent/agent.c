@@ -310,11 +310,13 @@ static void on_children_reaped(void *context)
     teardown_advance(agent->teardown);
 }
 
-/* MSG_STOPPED comes last, so it waits for the output that is in the spools. */
+/* MSG_STOPPED comes last, so it waits for the output that is in the spools, and for the
+ * compile caches that a spare may need. */
 static void report_stopped_if_due(void *context)
 {
     struct agent *agent = context;
-    if (!agent->is_stop_due || ranks_have_spooled_output(agent->ranks))
+    if (!agent->is_stop_due || ranks_have_spooled_output(agent->ranks) ||
+        agent->host_setup.compile_caches.copying)
         return;
     agent->is_stop_due = false;
     event_del(agent->spool_timer);
@@ -342,6 +344,8 @@ static void on_stopped(void *context, size_t leftovers, const char *survivors)
     agent->stop_report = (struct stopped){(uint32_t)leftovers, str_copy_or_null(survivors)};
     agent->is_stop_due = true;
     timer_start(agent->spool_timer, SPOOL_SENDING_TIME);
+    compile_caches_save(&agent->host_setup.compile_caches, SPOOL_SENDING_TIME,
+                        report_stopped_if_due, agent);
     report_stopped_if_due(agent);
 }
 

@@ -106,6 +106,7 @@ int caller_configure(const struct job *job, const struct strv *env, struct host_
         .wants_devices = !job_leaves_devices(job) || job->bind != BIND_NONE || job->container ||
                          job->framework == FRAMEWORK_ACCELERATE,
         .has_python_hook = !job->no_python_hook,
+        .moves_compile_caches = true,
         .expects_one_world = job->framework != FRAMEWORK_NONE,
         .expects_mpi_world = job->framework != FRAMEWORK_NONE && !job->no_mpi,
         .master_port = job->master_port,

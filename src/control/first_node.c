@@ -3,13 +3,13 @@
 #include "base/capture.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "engine/ssh/command.h"
 #include "job/host_select.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 /* Many sites let no ssh through to a node, and their users are not to wait long for that. */
@@ -82,19 +82,6 @@ char *first_node_guess(const struct job *job, const struct strv *slurm_env)
     return node;
 }
 
-/* NFS, Lustre, GPFS, BeeGFS, CephFS, PanFS and Weka, which a cluster mounts on all of its nodes. */
-static bool is_on_cluster_file_system(const char *directory)
-{
-    static const uint32_t types[] = {0x6969,   0x0bd00bd0, 0x47504653, 0x19830326,
-                                     0xc36400, 0xaad7aaea, 0x18031977};
-    struct statfs info = {0};
-    statfs(directory, &info);
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if ((uint32_t)info.f_type == types[i])
-            return true;
-    return false;
-}
-
 static bool node_lacks(const struct job *job, char *node, const char *directory,
                        const struct strv *env)
 {
@@ -127,7 +114,7 @@ int first_node_check_directory(const struct job *job, const struct strv *slurm_e
                           (has_slurm_argument(job, outputs) || env_get(slurm_env, "SBATCH_OUTPUT"));
     char *directory = getcwd(NULL, 0);
     char *node = directory && !may_do_without && !has_slurm_argument(job, waits) &&
-                         !is_on_cluster_file_system(directory)
+                         storage_of(directory) != STORAGE_CLUSTER
                      ? first_node_guess(job, slurm_env)
                      : NULL;
     int result = node && node_lacks(job, node, directory, slurm_env)
@@ -151,7 +138,7 @@ bool first_node_cannot_see(const struct job *job, const struct strv *slurm_env, 
         str_replace(&existing, path_tidy(existing));
     }
     char *probe = str_format("%s/.rankrun-probe-%s", existing, job->run_id);
-    char *node = is_on_cluster_file_system(existing) ? NULL : first_node_guess(job, slurm_env);
+    char *node = storage_of(existing) == STORAGE_CLUSTER ? NULL : first_node_guess(job, slurm_env);
     bool cannot = false;
     if (node && mkdir(probe, PRIVATE_DIRECTORY) == 0) {
         cannot = node_lacks(job, node, probe, slurm_env);

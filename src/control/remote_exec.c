@@ -325,7 +325,7 @@ struct remote_exec_setting remote_exec_setting_of(const struct run_spec *spec, b
     setting.config.socket_dir = NULL;
     setting.config.preload = setting.config.health_checks = (struct strv){0};
     setting.config.wants_devices = setting.config.has_python_hook = false;
-    setting.config.reads_health = false;
+    setting.config.reads_health = setting.config.moves_compile_caches = false;
     return setting;
 }
 

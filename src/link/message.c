@@ -28,6 +28,7 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_flag(wire, &config->wants_interfaces);
     wire_flag(wire, &config->holds_master);
     wire_flag(wire, &config->has_python_hook);
+    wire_flag(wire, &config->moves_compile_caches);
     wire_flag(wire, &config->expects_one_world);
     wire_flag(wire, &config->expects_mpi_world);
     wire_flag(wire, &config->keeps_steps_variables);

@@ -93,6 +93,7 @@ struct host_config {
     bool wants_interfaces; /* though it is not probed */
     bool holds_master;
     bool has_python_hook;
+    bool moves_compile_caches;
     bool expects_one_world;     /* so ranks that form worlds of their own are reported */
     bool expects_mpi_world;     /* likewise for ranks that use MPI without its launcher */
     bool keeps_steps_variables; /* srun has passed the caller's on, so a value that differs is the

@@ -163,17 +163,29 @@ static void follow_search(struct host_setup *host_setup, int result, struct erro
         conclude(host_setup);
 }
 
-static void on_health_checked(void *context, const char *fault)
+static void find_program(void *context)
 {
     struct host_setup *host_setup = context;
     struct exec_env *exec_env = &host_setup->exec_env;
     struct error err;
-    if (fault)
-        refuse_as_unhealthy(host_setup, fault);
-    else if (host_setup->config.container)
+    if (host_setup->config.container)
         follow_search(host_setup, container_begin(&host_setup->container, exec_env, &err), &err);
     else
         follow_search(host_setup, program_find(exec_env, &err), &err);
+}
+
+static void on_health_checked(void *context, const char *fault)
+{
+    struct host_setup *host_setup = context;
+    if (fault) {
+        refuse_as_unhealthy(host_setup, fault);
+        return;
+    }
+    if (host_setup->config.moves_compile_caches)
+        compile_caches_open(&host_setup->compile_caches, &host_setup->exec_env, find_program,
+                            host_setup);
+    if (!host_setup->compile_caches.copying)
+        find_program(host_setup);
 }
 
 static void finish_exec_env(struct host_setup *host_setup)
@@ -250,6 +262,8 @@ void host_setup_abandon(struct host_setup *host_setup)
     setup_abandon(&host_setup->setup);
     capture_cache_free(&host_setup->loader_answers);
     container_forget_step(&host_setup->container);
+    if (!host_setup->compile_caches.is_saving)
+        capture_cancel(&host_setup->compile_caches.copying);
 }
 
 void host_setup_stop_listening(struct host_setup *host_setup)
@@ -272,6 +286,7 @@ void host_setup_free(struct host_setup *host_setup)
     host_setup_vacate(host_setup);
     pmi_stubs_destroy(host_setup->stubs);
     container_free(&host_setup->container);
+    compile_caches_free(&host_setup->compile_caches);
     free(host_setup->setup_output);
     free(host_setup->gate.state);
     exec_env_free(&host_setup->exec_env);

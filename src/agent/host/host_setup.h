@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "agent/host/compile_caches.h"
 #include "agent/host/container.h"
 #include "agent/host/health_gate.h"
 #include "agent/host/network_probes.h"
@@ -17,6 +18,7 @@ struct host_setup {
     struct health_gate gate;
     struct setup setup;
     char *setup_output;
+    struct compile_caches compile_caches;
     struct container container;
     struct capture_cache loader_answers;
     struct pmi_stubs *stubs;
