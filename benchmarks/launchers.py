@@ -13,6 +13,7 @@ REPO = Path(__file__).resolve().parents[1]
 RANKRUN = str(REPO / "build/rankrun")
 WORKLOAD = str(REPO / "build/workload")
 TORCH_BIN = REPO / "build/tools/torchrun/bin"
+USUAL_BIN = REPO / "build/tools/usual-stack/bin"
 LAUNCHERS = ["rankrun", "Hydra", "Open MPI", "torchrun"]
 
 

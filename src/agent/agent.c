@@ -112,6 +112,10 @@ static void start_rank(struct agent *agent, struct start *start)
 {
     if (!agent->host_setup.ready || start->argv.count == 0)
         return;
+    if (start->only_preloads) {
+        ranks_preload(agent->ranks, &agent->host_setup.exec_env, start);
+        return;
+    }
     host_setup_stop_listening(&agent->host_setup);
     grace_logs_add_rank(agent->grace_logs, start->rank, &start->log);
     const struct exec_env *exec_env = &agent->host_setup.exec_env;

@@ -218,20 +218,72 @@ static bool is_idle(const struct engine_call *call)
     return !call->group && !call->exit_timer;
 }
 
-/* An idle call of this job that is no longer whole, or is on other hosts, is dismissed. */
-static struct engine_call *find_idle_engine_call(struct agent_pool *pool,
-                                                 const struct engine_request *request)
+/* A step without --overlap would keep a node from every other step, also once its agent is gone. */
+static bool can_serve_in_part(const struct engine_call *call)
 {
-    struct engine_call *call = LIST_FIRST(&pool->engine_calls);
-    while (call && !(is_idle(call) && call->request.job == request->job))
-        call = LIST_NEXT(call, others);
-    bool fits = call && call->hosts.count == request->hosts->count;
+    return call->engine->logs_in ||
+           (call->engine->starts_steps && !call->hosts.items[0].avoids_overlap);
+}
+
+static bool is_whole(const struct engine_call *call, const struct hosts *hosts)
+{
+    bool fits = call->hosts.count == hosts->count;
     for (size_t i = 0; fits && i < call->hosts.count; i++)
         fits = channel_is_open(call->agents[i].channel) &&
-               text_equal(call->hosts.items[i].label, request->hosts->items[i].label);
-    if (call && !fits)
+               text_equal(call->hosts.items[i].label, hosts->items[i].label);
+    return fits;
+}
+
+/* Most hosts have kept their places. */
+static size_t find_host(const struct hosts *hosts, const char *label, size_t likely)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        if (text_equal(hosts->items[(likely + i) % hosts->count].label, label))
+            return (likely + i) % hosts->count;
+    return hosts->count;
+}
+
+/* Fills the places of the hosts on which the call has an agent, and dismisses its other agents. */
+static void take_idle_agents(struct agent_group *group, struct engine_call *call,
+                             const struct hosts *hosts, struct pooled_agent **places)
+{
+    bool may_serve = can_serve_in_part(call) || is_whole(call, hosts);
+    for (size_t i = 0; i < call->hosts.count && may_serve; i++) {
+        struct pooled_agent *agent = &call->agents[i];
+        size_t place = find_host(hosts, label_of(agent), i);
+        if (place < hosts->count && !places[place] && channel_is_open(agent->channel)) {
+            places[place] = agent;
+            call->group = group;
+        } else {
+            channel_close(agent->channel);
+        }
+    }
+    if (!call->group)
         dismiss_engine_call(call);
-    return fits ? call : NULL;
+}
+
+/* Returns NULL if no place is empty. */
+static struct engine_call *fill_empty_places(struct agent_group *group, const struct engine *engine,
+                                             struct engine_request request,
+                                             struct pooled_agent **places)
+{
+    const struct hosts *all = request.hosts;
+    struct hosts missing = {.items = mem_array(all->count, sizeof(struct host))};
+    for (size_t i = 0; i < all->count; i++) {
+        missing.spare_count += !places[i] && i >= all->count - all->spare_count;
+        if (!places[i])
+            missing.items[missing.count++] = all->items[i];
+    }
+    request.hosts = &missing;
+    struct engine_call *call =
+        missing.count ? create_engine_call(group->pool, engine, request) : NULL;
+    for (size_t i = 0, next = 0; call && i < all->count; i++)
+        if (!places[i])
+            places[i] = &call->agents[next++];
+    if (call)
+        call->group = group;
+    free(missing.items);
+    return call;
 }
 
 static bool on_interrupt(void *context, const struct interrupt *interrupt)
@@ -283,6 +335,14 @@ void agent_pool_broadcast(struct agent_pool *pool, const struct message *message
             channel_send(call->agents[i].channel, message);
 }
 
+void agent_pool_expect_other_hosts(struct agent_pool *pool)
+{
+    for (struct engine_call *call = LIST_FIRST(&pool->engine_calls); call;
+         call = LIST_NEXT(call, others))
+        if (is_idle(call) && !can_serve_in_part(call))
+            dismiss_engine_call(call);
+}
+
 void agent_pool_dismiss_idle(struct agent_pool *pool)
 {
     for (struct engine_call *call = LIST_FIRST(&pool->engine_calls); call;
@@ -310,35 +370,49 @@ struct agent_group *agent_group_create(struct agent_pool *pool, struct agent_han
 int agent_group_add(struct agent_group *group, const struct engine *engine,
                     struct engine_request request, struct error *err)
 {
-    struct engine_call *idle = find_idle_engine_call(group->pool, &request);
-    struct engine_call *call = idle ? idle : create_engine_call(group->pool, engine, request);
-    call->group = group;
-    for (struct pooled_agent *agent = call->agents; agent < call->agents + call->hosts.count;
-         agent++) {
+    size_t count = request.hosts->count;
+    struct pooled_agent **places = mem_array(count, sizeof(struct pooled_agent *));
+    for (struct engine_call *call = LIST_FIRST(&group->pool->engine_calls); call;
+         call = LIST_NEXT(call, others))
+        if (is_idle(call) && call->request.job == request.job)
+            take_idle_agents(group, call, request.hosts, places);
+    struct engine_call *fresh = fill_empty_places(group, engine, request, places);
+    for (size_t i = 0; i < count; i++) {
         group->agents = mem_grow(group->agents, group->count, sizeof(struct pooled_agent *));
-        group->agents[group->count] = agent;
-        agent->place = group->count++;
-        agent->is_retired = false;
+        group->agents[group->count] = places[i];
+        places[i]->place = group->count++;
+        places[i]->is_retired = false;
     }
-    for (size_t i = 0; idle && i < call->hosts.count; i++)
-        group->handlers.linked(group->handlers.context, call->agents[i].place,
-                               call->agents[i].can_be_cut);
-    if (!idle)
-        call->engine_state = engine->start(&call->request, err);
+    for (size_t i = 0; i < count; i++)
+        if (places[i]->call != fresh)
+            group->handlers.linked(group->handlers.context, places[i]->place,
+                                   places[i]->can_be_cut);
+    free(places);
+    if (fresh)
+        fresh->engine_state = engine->start(&fresh->request, err);
     agent_group_flush(group);
-    return call->engine_state ? 0 : -1;
+    return !fresh || fresh->engine_state ? 0 : -1;
+}
+
+/* The engine's process for a host that has gone silent would not end by itself. */
+static void make_idle(struct engine_call *call)
+{
+    call->group = NULL;
+    for (size_t i = 0; i < call->hosts.count; i++)
+        if (!channel_is_open(call->agents[i].channel) && !call->agents[i].engine_finished)
+            call->engine->cancel(call->engine_state, i);
 }
 
 void agent_group_release(struct agent_group *group, bool may_idle)
 {
     if (!group)
         return;
-    bool stays = may_idle && agent_group_is_idle(group);
+    bool stays = may_idle && agent_group_can_idle(group);
     for (struct engine_call *call = LIST_FIRST(&group->pool->engine_calls), *next; call;
          call = next) {
         next = LIST_NEXT(call, others);
         if (call->group == group && stays)
-            call->group = NULL;
+            make_idle(call);
         else if (call->group == group)
             destroy_engine_call(call);
     }
@@ -346,12 +420,17 @@ void agent_group_release(struct agent_group *group, bool may_idle)
     free(group);
 }
 
-bool agent_group_is_idle(const struct agent_group *group)
+bool agent_group_can_idle(const struct agent_group *group)
 {
-    for (size_t i = 0; i < group->count; i++)
-        if (!group->agents[i]->is_retired || !channel_is_open(group->agents[i]->channel))
+    bool is_any_left = false;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct pooled_agent *agent = group->agents[i];
+        bool is_open = channel_is_open(agent->channel);
+        if (!agent->is_retired || !agent->channel || (!is_open && !can_serve_in_part(agent->call)))
             return false;
-    return true;
+        is_any_left = is_any_left || is_open;
+    }
+    return is_any_left;
 }
 
 bool agent_group_has_finished(const struct agent_group *group)

@@ -18,6 +18,8 @@ void agent_pool_destroy(struct agent_pool *pool);
 /* To every agent that is in a group. */
 void agent_pool_broadcast(struct agent_pool *pool, const struct message *message);
 void agent_pool_dismiss_idle(struct agent_pool *pool);
+/* Dismisses only the idle agents whose engine serves all of its hosts or none. */
+void agent_pool_expect_other_hosts(struct agent_pool *pool);
 /* Whether nothing is left of the agents that were released or dismissed. */
 bool agent_pool_is_clear(const struct agent_pool *pool);
 
@@ -33,16 +35,17 @@ struct agent_handlers {
 struct agent_group;
 
 struct agent_group *agent_group_create(struct agent_pool *pool, struct agent_handlers handlers);
-/* Adds an agent for each of the request's hosts, at any time. They are an idle batch of the same
- * job and hosts, if the pool has one. The pool copies the list of hosts, and fills in the events.
+/* Adds an agent for each of the request's hosts, at any time. An idle agent of the same job
+ * and host is taken where the pool has one. The pool copies the list of hosts, and fills in the
+ * events.
  */
 int agent_group_add(struct agent_group *group, const struct engine *engine,
                     struct engine_request request, struct error *err);
-/* Frees the group, which may be NULL. Its agents stay in the pool if `may_idle` and the group is
- * idle. Otherwise their engines are ended. */
+/* Frees the group, which may be NULL. Its agents stay in the pool if `may_idle` and the group
+ * can idle. Otherwise their engines are ended. */
 void agent_group_release(struct agent_group *group, bool may_idle);
-/* Whether every agent is retired and still linked. */
-bool agent_group_is_idle(const struct agent_group *group);
+/* Whether every agent is retired, and those that are still linked could serve again. */
+bool agent_group_can_idle(const struct agent_group *group);
 /* Whether every process of the engines has ended. */
 bool agent_group_has_finished(const struct agent_group *group);
 /* Writes what was sent without waiting for the loop's next turn. A broadcast does so itself. */

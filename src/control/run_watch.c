@@ -114,8 +114,10 @@ void run_watch_destroy(struct run_watch *watch)
 void run_watch_note_start(struct run_watch *watch)
 {
     watch->needs_leader = true;
-    if (!watch->account.ranks_started)
-        time_account_note_start(&watch->account, clock_now());
+    if (watch->account.ranks_started)
+        return;
+    time_account_note_start(&watch->account, clock_now());
+    watch->has_advanced = false;
 }
 
 void run_watch_note_metrics(struct run_watch *watch, const struct rank_progress *metrics)
@@ -125,6 +127,10 @@ void run_watch_note_metrics(struct run_watch *watch, const struct rank_progress 
         return;
     watch->needs_leader = false;
     watch->leader = *metrics;
+    if (metrics->progress.has_step && metrics->progress.step > watch->furthest_step) {
+        watch->furthest_step = metrics->progress.step;
+        watch->has_advanced = true;
+    }
     watch->progress_time = clock_wall();
     watch->curve = watch->curve ? watch->curve : mem_array(1, sizeof *watch->curve);
     curve_add(watch->curve, watch->progress_time, &metrics->progress);

@@ -19,6 +19,8 @@ enum warning_kind { WARNING_OF_STRAGGLER, WARNING_OF_LOSS, WARNING_OF_MEMORY, WA
 struct run_watch {
     struct time_account account;
     struct rank_progress leader; /* its rank counts through all roles */
+    uint64_t furthest_step;      /* of any attempt in this allocation */
+    bool has_advanced;           /* the present attempt has come further than those before */
     millis progress_time;        /* since 1970; 0 before any */
     struct curve *curve;         /* NULL while it has no point */
     json_t *earlier_metrics;     /* of an earlier allocation, or NULL */

@@ -53,7 +53,7 @@ struct engine {
     void *(*start)(const struct engine_request *request, struct error *err);
     /* What the engine knows of an agent that is late or gone, or NULL. The caller frees it. */
     char *(*explain)(void *state, size_t agent);
-    /* Stops trying to start an agent that is not linked yet. NULL if `start` settles them all. */
+    /* Gives up on an agent that is not linked yet, or is lost. NULL if `start` settles them all. */
     void (*cancel)(void *state, size_t agent);
     /* The command that would start the first agent, for 'rankrun plan'. `request->events` is unset.
      */

@@ -88,6 +88,7 @@ static void describe_start(struct wire *wire, struct start *start)
     wire_optional_text(wire, &start->hcl_config);
     wire_number(wire, &start->credit);
     wire_flag(wire, &start->gets_input);
+    wire_flag(wire, &start->only_preloads);
     wire_flag(wire, &start->names_program);
     describe_log_place(wire, &start->log);
 }

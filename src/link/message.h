@@ -191,6 +191,7 @@ struct start {
     char *hcl_config;     /* may be NULL */
     uint32_t credit;      /* for each of its streams */
     bool gets_input;
+    bool only_preloads; /* a spare is to have a parent ready for such a rank, and starts none */
     bool names_program; /* argv starts with a path, which is run in place of the job's program */
     struct log_place log;
 };

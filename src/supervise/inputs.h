@@ -53,6 +53,7 @@ struct input {
         const char *blamed_host; /* NULL if no one host is to blame */
         bool is_hosts_fault;     /* a rank's error shows a fault of that host's hardware */
         enum explanation explanation;
+        bool has_advanced; /* to a step that no attempt before had reached */
     } conclusion;
     const char *host;
     bool has_launcher;
@@ -93,6 +94,7 @@ struct action {
                               */
         ACTION_END_HOST_CHECKS, /* of both kinds, with no further input */
         ACTION_DISMISS_IDLE_AGENTS,
+        ACTION_EXPECT_OTHER_HOSTS,
         ACTION_FINISH_LOGS,
         ACTION_SKIP_BACKLOG, /* the console is not to catch up */
         ACTION_PRINT_RESULT,

@@ -109,6 +109,7 @@ static struct next_step follow_failure(struct supervisor *supervisor, struct con
     struct attempt_failure failure = {
         .uptime = supervisor->moment.now - supervisor->ranks_started,
         .host = conclusion.blamed_host,
+        .has_advanced = conclusion.has_advanced,
         .explanation = has_left_out ? EXPLAINED : conclusion.explanation,
         .is_resize = job_is_elastic(supervisor->job) && is_by_host && has_left_out &&
                      membership_can_start(&supervisor->membership)};

@@ -37,11 +37,16 @@ struct next_step recovery_after_failure(struct recovery *recovery, struct attemp
     if (recovery->restarts >= job->restarts)
         return (struct next_step){0};
     recovery->restarts++;
+    bool is_same_host = failure.host && text_equal(failure.host, recovery->blamed_host);
+    /* A job that advances between faults on different hosts is neither in a loop nor on a bad host.
+     */
+    if (failure.has_advanced && !is_same_host)
+        recovery->weakly_explained = 0;
     struct next_step step = {.goes_on = true,
-                             .suspects_host =
-                                 failure.host && text_equal(failure.host, recovery->blamed_host),
+                             .suspects_host = is_same_host,
                              .checks_hosts = is_deep_check_due(recovery, failure.explanation, now)};
-    recovery->quick_failures = failure.uptime < QUICK_FAILURE ? recovery->quick_failures + 1 : 0;
+    bool is_quick = failure.uptime < QUICK_FAILURE && !failure.has_advanced;
+    recovery->quick_failures = is_quick ? recovery->quick_failures + 1 : 0;
     str_replace(&recovery->blamed_host, str_copy_or_null(failure.host));
     if (recovery->quick_failures > 1)
         step.delay =

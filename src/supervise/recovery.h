@@ -30,7 +30,8 @@ struct attempt_failure {
     millis uptime;
     const char *host; /* that is to blame, or NULL */
     enum explanation explanation;
-    bool is_resize; /* a host has gone, and the job may go on without that host */
+    bool is_resize;    /* a host has gone, and the job may go on without that host */
+    bool has_advanced; /* to a step that no attempt before had reached */
 };
 
 struct next_step {

@@ -168,7 +168,6 @@ static void handle_in_attempt(struct supervisor *supervisor, const struct input 
         pass_to_attempt(supervisor, &(struct input){.kind = INPUT_HANG});
 }
 
-/* Agents that --preload has kept are of use only on the same hosts. */
 static void begin_clearing(struct supervisor *supervisor)
 {
     if (supervisor->goes_on && supervisor->stop_status) {
@@ -177,8 +176,10 @@ static void begin_clearing(struct supervisor *supervisor)
     }
     if (!supervisor->goes_on)
         act(supervisor, ACTION_END_HOST_CHECKS);
-    if (!supervisor->goes_on || supervisor->has_other_hosts)
+    if (!supervisor->goes_on)
         act(supervisor, ACTION_DISMISS_IDLE_AGENTS);
+    else if (supervisor->has_other_hosts)
+        act(supervisor, ACTION_EXPECT_OTHER_HOSTS);
     enter(supervisor, RUN_CLEARING, CLEARING_TIME);
 }
 

@@ -81,11 +81,17 @@ TEST(backing_off_ends_with_a_long_attempt_and_has_a_ceiling)
         step = recovery_after_failure(&recovery, (struct attempt_failure){0}, 0);
     assert_true(step.goes_on && step.delay == 5 * MINUTE && !step.suspects_host);
     step =
-        recovery_after_failure(&recovery, (struct attempt_failure){HOUR, "a", EXPLAINED, false}, 0);
+        recovery_after_failure(&recovery, (struct attempt_failure){.uptime = HOUR, .host = "a"}, 0);
     assert_true(step.delay == 0 && !step.suspects_host);
     step =
-        recovery_after_failure(&recovery, (struct attempt_failure){HOUR, "a", EXPLAINED, false}, 0);
+        recovery_after_failure(&recovery, (struct attempt_failure){.uptime = HOUR, .host = "a"}, 0);
     assert_true(step.suspects_host);
+    for (int i = 0; i < 4; i++) {
+        struct attempt_failure failure = {
+            .host = i % 2 ? "a" : "b", .explanation = EXPLAINED_WEAKLY, .has_advanced = true};
+        step = recovery_after_failure(&recovery, failure, 0);
+        assert_true(step.goes_on && step.delay == 0 && !step.checks_hosts);
+    }
     recovery_free(&recovery);
 }
 

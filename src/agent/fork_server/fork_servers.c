@@ -125,13 +125,19 @@ static void attend(struct fork_servers *servers, struct pending_rank *pending)
     struct spawn_request *request = pending->request;
     pending->servers_lost += pending->server && pending->server->state == FORK_SERVER_GONE;
     if (pending->servers_lost == MOST_SERVERS_LOST) {
-        spawn_request_start_plainly(request);
+        if (request->start.only_preloads)
+            request->settle(request, (struct spawn_result){0});
+        else
+            spawn_request_start_plainly(request);
         return;
     }
     struct server_slot *slot = find_fork_server(servers, pending);
     struct fork_server *server = pending->server = slot->server;
     slot->is_used = true;
-    if (server->state == FORK_SERVER_READY && !server->forking) {
+    if (request->start.only_preloads) {
+        if (server->state != FORK_SERVER_IMPORTING)
+            request->settle(request, (struct spawn_result){0});
+    } else if (server->state == FORK_SERVER_READY && !server->forking) {
         announce(servers, slot);
         fork_server_fork(server, request);
     } else if (server->state == FORK_SERVER_UNFIT) {

@@ -15,17 +15,16 @@ static const char *name_inside(const char *entry)
     return entry;
 }
 
-const char *const start_key_identity_names[] = {"RANK",
-                                                "LOCAL_RANK",
-                                                "ROLE_RANK",
-                                                "MASTER_PORT",
-                                                "TORCHELASTIC_RESTART_COUNT",
-                                                "RANKRUN_ATTEMPT",
-                                                "RANKRUN_LOCAL_RANK",
-                                                "RANKRUN_DEVICES",
-                                                "SLURM_PROCID",
-                                                "SLURM_LOCALID",
-                                                NULL};
+/* clang-format off */
+const char *const start_key_identity_names[] = {
+    "RANK", "LOCAL_RANK", "ROLE_RANK", "RANKRUN_LOCAL_RANK", "RANKRUN_DEVICES", "SLURM_PROCID",
+    "SLURM_LOCALID", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT", "RANKRUN_ATTEMPT",
+    /* These change when the hosts do. */
+    "MASTER_ADDR", "GROUP_RANK", "NODE_RANK", "CROSS_RANK", "SLURM_NODEID", "SLURM_STEP_NODELIST",
+    "WORLD_SIZE", "ROLE_WORLD_SIZE", "GROUP_WORLD_SIZE", "CROSS_SIZE", "SLURM_NTASKS",
+    "SLURM_NPROCS", "SLURM_NNODES", "SLURM_TASKS_PER_NODE", "SLURM_STEP_NUM_NODES",
+    "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE", NULL};
+/* clang-format on */
 
 bool start_key_is_identity(const char *entry)
 {

@@ -11,6 +11,7 @@ import atexit
 import contextlib
 import ctypes
 import gc
+import io
 import os
 import signal
 import socket
@@ -25,6 +26,7 @@ from rankrun_known_packages import renew_all
 FIRST_RANKS_FDS = {1: 4, 2: 5}
 PR_SET_PDEATHSIG, PR_SET_PTRACER, MPOL_PREFERRED, MOST_NODES = 1, 0x59616D61, 1, 1024
 OWN_FAILURE = 125
+OUTERMOST_CODE = ("<module>", "_run_module_as_main")
 
 
 def split(data: bytes) -> list[str]:
@@ -156,6 +158,30 @@ def take_identity(arguments: list[str], variables: list[str], names_written: set
             os.environ[name] = value
 
 
+def flush_files() -> None:
+    """A compressed file is whole only once it is closed. The parent's objects are still frozen."""
+    files = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
+    texts = [each for each in files if isinstance(each, io.TextIOBase)]
+    packers = [each for each in files if type(each).__module__ != "_io" and each not in texts]
+    for file in [*texts, *packers, *files, sys.stdout, sys.stderr]:
+        with contextlib.suppress(Exception):
+            (file.close if file in packers else file.flush)()
+    ctypes.CDLL(None).fflush(None)
+
+
+def exit_at_once_after_failure() -> None:
+    """Python takes a second to dismantle PyTorch, while the peers and the restart wait."""
+    traceback = getattr(sys, "last_traceback", None)
+    outermost = traceback and traceback.tb_frame
+    # pytest too sets last_traceback, and goes on.
+    is_uncaught = outermost and not outermost.f_back and outermost.f_code.co_name in OUTERMOST_CODE
+    has_failed = is_uncaught and isinstance(getattr(sys, "last_value", None), Exception)
+    if has_failed and os.environ.get("TORCHELASTIC_MAX_RESTARTS", "0") != "0":
+        flush_files()
+        os._exit(1)
+    gc.unfreeze()  # or a module's files would never be flushed
+
+
 def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     """Returns only in a rank, with the signals that it is to block."""
     agent_pid, set_mempolicy, identity, modules, *found_out = split(agent.recv(1 << 16))
@@ -163,6 +189,7 @@ def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     check_adoption(int(agent_pid))
     files, directory = list_open_files(), os.getcwd()
     limits = Limits(int(found_out[0]), int(found_out[1]), found_out[2]) if found_out else Limits()
+    atexit.register(exit_at_once_after_failure)  # the first to be registered runs last
     imports = Imports(modules.split(), limits, identity.split().__contains__)
     imports.run(add_programs_directory if has_directory else lambda: None)
     effects = [outcome.effects for outcome in imports.outcomes]
@@ -170,7 +197,6 @@ def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     reseeding = imports.trace.generators.plan_reseeding()
     aliases = let_go_of_streams(files)
     gc.freeze()  # a collection in a rank would write to every page, and so copy it
-    atexit.register(gc.unfreeze)  # or a module's files would never be flushed
     names_kept = {name for each in effects for name in each.rank_values_kept}
     free_arguments = 0 if imports.reads_arguments else argument_count
     report(agent, "ready", str(free_arguments), imports.reason or "", *names_kept)

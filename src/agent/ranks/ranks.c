@@ -38,6 +38,7 @@ struct rank {
 struct ranks {
     struct channel *channel;
     struct fork_servers *servers;
+    struct spawn_request preloading; /* on a spare */
     struct hook_server *hook_server;
     struct rank **items;
     size_t count;
@@ -316,9 +317,34 @@ void ranks_start(struct ranks *ranks, const struct exec_env *exec_env, struct st
         spawn_request_start_plainly(request);
 }
 
+static void settle_preloading(struct spawn_request *request, struct spawn_result result)
+{
+    (void)result; /* a rank that is given to this host would meet the same fault, and show it */
+    spawn_request_release(request);
+}
+
+void ranks_preload(struct ranks *ranks, const struct exec_env *exec_env, struct start *start)
+{
+    if (ranks->preloading.exec_env)
+        return;
+    if (exec_env->container_prefix)
+        force_into_container(exec_env->container_prefix, &start->env);
+    ranks->preloading = (struct spawn_request){
+        .exec_env = exec_env,
+        .hook_server = ranks->hook_server,
+        .start = *start,
+        .fds = {-1, fd_create_memory_file("stdout"), fd_create_memory_file("stderr")},
+        .is_pending = true,
+        .settle = settle_preloading};
+    *start = (struct start){0};
+    fork_servers_take(ranks->servers, &ranks->preloading);
+}
+
 static void give_up_pending(struct ranks *ranks)
 {
     fork_servers_cancel(ranks->servers);
+    if (ranks->preloading.is_pending)
+        spawn_request_release(&ranks->preloading);
     for (size_t i = 0; i < ranks->count; i++) {
         struct rank *rank = ranks->items[i];
         if (!rank->request.is_pending)

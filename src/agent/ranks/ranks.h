@@ -18,6 +18,8 @@ void ranks_destroy(struct ranks *ranks);
 /* A rank that cannot start is reported as ended. Takes over `start` and `pmi`. */
 void ranks_start(struct ranks *ranks, const struct exec_env *exec_env, struct start *start,
                  struct pmi_fds pmi);
+/* Has a parent import for such a rank, and starts no rank. Takes over `start`. */
+void ranks_preload(struct ranks *ranks, const struct exec_env *exec_env, struct start *start);
 /* These mark the living ranks, so that their ends are not taken for failures of their own. */
 void ranks_note_asked(struct ranks *ranks);
 void ranks_note_forced(struct ranks *ranks);

@@ -1,4 +1,5 @@
 /* From the supervisor's actions to messages for agents. */
+#include "base/env.h"
 #include "base/file.h"
 #include "control/launch/internal.h"
 #include "control/launch/sampling.h"
@@ -65,6 +66,25 @@ static void send_start(struct launch *launch, uint32_t rank)
     message_free(&message);
 }
 
+/* The last rank stands for the one that the spare may get. The spare has a number that no rank has,
+ * so an import cannot write to a running rank's files. */
+static void send_preload(struct launch *launch, size_t spare)
+{
+    const struct plan *plan = launch->plan;
+    uint32_t model = plan->world_size - 1;
+    struct message message = {.type = MSG_START, .start = {.only_preloads = true}};
+    add_binding(plan, model, &message.start);
+    plan_add_argv(plan, model, &message.start.argv);
+    rank_env_add(plan, model, &message.start.env);
+    char *number = str_format("%zu", plan->world_size + spare);
+    env_set(&message.start.env, "RANK", number);
+    env_set(&message.start.env, "RANKRUN_HOST", launch->hosts->items[spare].label);
+    agent_send(launch->agents, spare, &message);
+    agent_flush(launch->agents, spare);
+    message_free(&message);
+    free(number);
+}
+
 static void start_ranks(struct launch *launch)
 {
     const struct launch_context *run = launch->request.run;
@@ -87,6 +107,9 @@ static void start_ranks(struct launch *launch)
         if (rank + 1 == plan->world_size || plan->ranks[rank + 1].host != plan->ranks[rank].host)
             agent_flush(launch->agents, plan->ranks[rank].host);
     }
+    if (launch->job->preload.count && job_may_restart(launch->job))
+        for (size_t spare = plan->hosts_used; spare < launch->hosts->count; spare++)
+            send_preload(launch, spare);
 }
 
 static const char *slow_step(const struct job *job)

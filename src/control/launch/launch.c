@@ -212,10 +212,7 @@ struct launch *launch_start(struct launch_request request)
 
 static bool may_keep_agents(const struct launch *launch)
 {
-    for (size_t i = 0; i < launch->hosts->count; i++)
-        if (launch->host_problems[i])
-            return false;
-    return !launch->mpi && agent_group_is_idle(launch->agents);
+    return !launch->mpi && agent_group_can_idle(launch->agents);
 }
 
 void launch_destroy(struct launch *launch)
@@ -272,11 +269,16 @@ void launch_redirect_input(struct launch *launch)
 
 void launch_wind_up(struct launch *launch)
 {
-    if (launch->mpi)
+    if (launch->mpi) {
         mpi_startup_wind_up(launch->mpi);
-    else if (!may_keep_agents(launch))
-        for (size_t i = 0; i < launch->hosts->count; i++)
+        return;
+    }
+    for (size_t i = 0; i < launch->hosts->count; i++)
+        if (launch->host_problems[i])
             agent_dismiss(launch->agents, i);
+    bool keeps_agents = may_keep_agents(launch);
+    for (size_t i = 0; i < launch->hosts->count && !keeps_agents; i++)
+        agent_dismiss(launch->agents, i);
 }
 
 bool launch_has_finished(const struct launch *launch)

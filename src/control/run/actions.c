@@ -203,6 +203,7 @@ static struct conclusion draw_conclusion(struct run *run)
                      launch_has_used_collectives(launch);
     return (struct conclusion){
         .has_failed = true,
+        .has_advanced = run->shared.watch->has_advanced,
         .blamed_host = is_everyones && !(is_only_host && error && error->is_hosts_fault)
                            ? NULL
                            : run->report.host,
@@ -325,6 +326,9 @@ void run_perform_action(struct run *run, const struct action *action)
         break;
     case ACTION_END_HOST_CHECKS:
         run->host_checks.are_ended = true;
+        break;
+    case ACTION_EXPECT_OTHER_HOSTS:
+        agent_pool_expect_other_hosts(run->shared.pool);
         break;
     case ACTION_DISMISS_IDLE_AGENTS:
         agent_pool_dismiss_idle(run->shared.pool);

@@ -347,7 +347,7 @@ static char *ssh_explain(void *state, size_t agent)
 static void ssh_cancel(void *state, size_t agent)
 {
     struct login *login = &((struct ssh *)state)->logins[agent];
-    if (login->stage >= LINKED)
+    if (login->stage > LINKED)
         return;
     hang_up(login);
     finish(login, NULL);
