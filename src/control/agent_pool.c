@@ -373,9 +373,14 @@ int agent_group_add(struct agent_group *group, const struct engine *engine,
     size_t count = request.hosts->count;
     struct pooled_agent **places = mem_array(count, sizeof(struct pooled_agent *));
     for (struct engine_call *call = LIST_FIRST(&group->pool->engine_calls); call;
-         call = LIST_NEXT(call, others))
-        if (is_idle(call) && call->request.job == request.job)
+         call = LIST_NEXT(call, others)) {
+        if (!is_idle(call) || call->request.job != request.job)
+            continue;
+        if (group->handlers.takes_idle_agents)
             take_idle_agents(group, call, request.hosts, places);
+        else if (!can_serve_in_part(call))
+            dismiss_engine_call(call);
+    }
     struct engine_call *fresh = fill_empty_places(group, engine, request, places);
     for (size_t i = 0; i < count; i++) {
         group->agents = mem_grow(group->agents, group->count, sizeof(struct pooled_agent *));

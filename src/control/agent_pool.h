@@ -30,6 +30,7 @@ struct agent_handlers {
     /* Once, and never after agent_dismiss or agent_ignore_loss. */
     void (*lost)(void *context, size_t agent, const char *reason, bool fell_silent);
     void *context;
+    bool takes_idle_agents; /* as a launch does; a check of hosts leaves them to the next launch */
 };
 
 struct agent_group;

@@ -72,7 +72,7 @@ void local_env_start(struct local_env *local_env, struct agent_pool *pool,
     local_env->here.items[local_env->here.count++].label = str_copy(hostname_own());
     local_env->spec = spec;
     local_env->agents = agent_group_create(
-        pool, (struct agent_handlers){on_linked, on_message, on_lost, local_env});
+        pool, (struct agent_handlers){on_linked, on_message, on_lost, local_env, false});
     struct engine_request request = {
         .job = spec->job, .hosts = &local_env->here, .env = &spec->env};
     struct error err;

@@ -347,7 +347,7 @@ static int add_agents(struct remote_exec *remote, struct agent_pool *pool,
                              .count = setting.hosts->count,
                              .timer = loop_timer(on_overdue, remote)};
     remote->agents = agent_group_create(
-        remote->pool, (struct agent_handlers){on_linked, on_message, on_lost, remote});
+        remote->pool, (struct agent_handlers){on_linked, on_message, on_lost, remote, false});
     struct engine_request request = {.job = setting.job,
                                      .hosts = setting.hosts,
                                      .env = setting.engine_env,

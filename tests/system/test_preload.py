@@ -1,5 +1,6 @@
 """--preload. The promises are checked under it by the engines "preload" and "preload-slurm"."""
 
+import gzip
 import json
 import os
 import re
@@ -301,15 +302,38 @@ def test_a_killed_parent_harms_no_rank_and_is_replaced(here):
     assert count_imports(here) == 2
 
 
-def test_a_spare_takes_over_from_a_lost_host(own):
-    program = IS_FORKED + "import time\ntime.sleep(600 * (os.environ['RANKRUN_ATTEMPT'] == '0'))"
+@pytest.mark.parametrize("engine", ["ssh", "slurm"])
+def test_no_host_imports_again_when_a_spare_takes_the_first_hosts_place(own_slurm, engine):
+    site = own_slurm
+    if engine == "slurm":
+        site.allocate("--nodelist=node[1-3]", "--nodes=3")
+    program = IS_FORKED + "print(os.environ['MASTER_ADDR'], os.environ['RANK'])\nimport time\n"
+    program += "time.sleep(600 * (os.environ['RANKRUN_ATTEMPT'] == '0'))"
     options = ["-H", "node[1-3]", "--spares", 1, "--restarts", 1, "--grace", 1, "--lost-timeout", 3]
-    job = own.start(*options, *preloading(own, program=program), "train.py")
+    job = site.start(*options, "--engine", engine, *preloading(site, program=program), "train.py")
     job.wait_for_output("forked True", 2)
-    own.lab.cluster("crash", "node2")
+    wait_for(lambda: count_imports(site) == 3)
+    site.lab.cluster("crash", "node1")
     assert job.wait().out.count("forked True") == 4
-    assert "the spare node3 takes the place of node2" in job.err
+    assert "the spare node3 takes the place of node1" in job.err
+    assert {"[0] 10.77.0.3 0", "[1] 10.77.0.3 1"} <= set(job.lines)
+    assert count_imports(site) == 3
     job.wait_until_nothing_left()
+
+
+def test_before_a_restart_a_failed_rank_runs_its_handlers_and_flushes_its_files(here):
+    program = """
+        import atexit, gzip, heavy, os
+        atexit.register(print, "bye")
+        if os.environ["RANKRUN_ATTEMPT"] == "0":
+            plain, packed = open("plain", "w"), gzip.open("packed", "wt")
+            plain.write("a"), packed.write("b")
+            raise ValueError("late")
+    """
+    job = here.run(*preloading(here, program=program), "--restarts", 1, "train.py")
+    assert (job.out, job.record["history"][0]["exit_code"]) == ("bye\nbye\n", 1)
+    assert (here.directory / "plain").read_text() == "a"
+    assert gzip.decompress((here.directory / "packed").read_bytes()) == b"b"
 
 
 def test_in_a_container(here):

@@ -42,7 +42,7 @@ static void fake_destroy(void *state)
     fake.destroyed++;
 }
 
-static const struct engine engine = {
+static struct engine engine = {
     .start = fake_start, .explain = fake_explain, .destroy = fake_destroy};
 static const struct job job = {.lost_timeout = HOUR};
 static struct host hosts[] = {{.label = "a"}, {.label = "b"}, {.label = "c"}};
@@ -85,7 +85,7 @@ static void add(struct agent_group *group, size_t first, size_t count)
 
 static struct agent_group *create_group(struct agent_pool *pool)
 {
-    return agent_group_create(pool, (struct agent_handlers){on_linked, NULL, on_lost, NULL});
+    return agent_group_create(pool, (struct agent_handlers){on_linked, NULL, on_lost, NULL, true});
 }
 
 static void finish(struct agent_pool *pool)
@@ -130,5 +130,25 @@ TEST(idle_agents_serve_again_only_on_the_same_hosts)
     finish(pool);
 }
 
-RUN_TESTS(cmocka_unit_test(a_host_can_come_to_a_group_at_work_and_go_again),
+TEST(over_ssh_only_the_new_host_gets_a_new_agent)
+{
+    struct agent_pool *pool = agent_pool_create(on_interrupt, NULL);
+    engine.logs_in = true;
+    for (size_t first_host = 0; first_host < 2; first_host++) {
+        struct agent_group *group = create_group(pool);
+        add(group, first_host, 2);
+        assert_text(buffer_take(&fake.heard), "linked 0; linked 1; ");
+        for (size_t i = 0; i < 2; i++) {
+            assert_int_equal(agent_id(group, i), first_host + i + 1);
+            agent_ignore_loss(group, i);
+        }
+        agent_group_release(group, true);
+    }
+    assert_int_equal(fake.agent_count, 3);
+    engine.logs_in = false;
+    finish(pool);
+}
+
+RUN_TESTS(cmocka_unit_test(over_ssh_only_the_new_host_gets_a_new_agent),
+          cmocka_unit_test(a_host_can_come_to_a_group_at_work_and_go_again),
           cmocka_unit_test(idle_agents_serve_again_only_on_the_same_hosts))

@@ -196,7 +196,6 @@ def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     reseeding = imports.trace.generators.plan_reseeding()
     aliases = let_go_of_streams(files)
-    gc.freeze()  # a collection in a rank would write to every page, and so copy it
     names_kept = {name for each in effects for name in each.rank_values_kept}
     free_arguments = 0 if imports.reads_arguments else argument_count
     report(agent, "ready", str(free_arguments), imports.reason or "", *names_kept)

@@ -27,16 +27,17 @@ MPI_PROBERS: tuple[str, ...] = (
     "lightning_fabric",
 )
 MPI_PROBERS += ("accelerate", "deepspeed", "horovod", "jax", "transformers", "inspect", "torch")
+LONGEST_STORE_WAIT, MOST_POLLING_RANKS = 30, 1024
 
 
-def wrap_once(owner: object, name: str, before: str, place: int = 0) -> None:
-    """`before` names a function of this module, which gets the call's argument at that place."""
+def wrap_once(owner: object, name: str, before: str, places: slice = slice(0, 1)) -> None:
+    """`before` names a function of this module, which gets the call's arguments at those places."""
     original = getattr(owner, name)
 
     def wrapper(*arguments: object, **keywords: object) -> Any:
         if getattr(owner, name) is wrapper:
             setattr(owner, name, original)
-        hook.call(__name__, before, *arguments[place : place + 1])
+        hook.call(__name__, before, *arguments[places])
         try:
             return original(*arguments, **keywords)
         except BaseException as error:
@@ -72,6 +73,25 @@ def on_process_group(size: int = 0) -> None:
 
 def attach_to_torch(module: Any) -> None:
     wrap_once(module, "_new_process_group_helper", "on_process_group")
+
+
+def await_store(host: str, port: int, rank: int, size: int, timeout: Any) -> None:
+    """A rank that finds rank 0's store not listening yet would sleep for half a second or longer."""
+    import socket
+    import time
+
+    began = time.monotonic()
+    longest = min(LONGEST_STORE_WAIT, timeout.total_seconds() / 10)
+    while rank and size <= MOST_POLLING_RANKS and (waited := time.monotonic() - began) < longest:
+        try:
+            socket.create_connection((host, port), timeout=1).close()
+            return
+        except ConnectionRefusedError:
+            time.sleep(0.002 + size / 10000 + waited / 20)
+
+
+def attach_to_rendezvous(module: Any) -> None:
+    wrap_once(module, "_create_c10d_store", "await_store", slice(0, 5))
 
 
 def attach_to_accelerate(module: Any) -> None:
@@ -178,7 +198,7 @@ def on_training_begun(state: Any) -> None:
 
 
 def attach_to_transformers(module: Any) -> None:
-    wrap_once(module.ProgressCallback, "on_train_begin", "on_training_begun", place=2)
+    wrap_once(module.ProgressCallback, "on_train_begin", "on_training_begun", slice(2, 3))
 
 
 def attach_to_pdb(module: Any) -> None:
@@ -198,6 +218,7 @@ def attach_to_pdb(module: Any) -> None:
 
 ATTACHERS: dict[str, Callable[[Any], None]] = {
     "torch.distributed.distributed_c10d": attach_to_torch,
+    "torch.distributed.rendezvous": attach_to_rendezvous,
     "accelerate.state": attach_to_accelerate,
     "lightning.pytorch.loops.fit_loop": attach_to_trainer,
     "pytorch_lightning.loops.fit_loop": attach_to_trainer,

@@ -6,6 +6,7 @@ An import cannot be undone. So where one turns out unfit, a new parent is to sto
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import site
 import sys
@@ -93,6 +94,17 @@ def read_signature(path: str) -> tuple[int, ...] | None:
     return None
 
 
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """They take a third of the time to import PyTorch, and find next to nothing."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(NO_LIMIT)
+    yield
+    gc.freeze()  # a collection in a rank would write to every page, and so copy it
+    if gc.get_threshold()[0] == NO_LIMIT:  # or else an import has chosen its own
+        gc.set_threshold(thresholds[0])
+
+
 def path_of(module: object) -> str:
     return str(attributes_of(module).get("__file__") or "<none>")
 
@@ -168,9 +180,10 @@ class Imports:
         return is_absent and step.module in self.names and not may_be_on_new_path
 
     def find_kept(self, step: Step, effects: Effects, own_paths: list[str]) -> Iterator[str]:
-        yield from (
-            f"the imports of {step.module} {hazard}" for hazard in find_hazards(self.files_before)
-        )
+        if any(find_hazards(self.files_before)):
+            gc.collect()  # a file may be open only because its cycle has not been collected
+            for hazard in find_hazards(self.files_before):
+                yield f"the imports of {step.module} {hazard}"
         yield from effects.kept
         place = self.trace.generators.find_shared_draw()
         if place is not None:
@@ -248,7 +261,7 @@ class Imports:
                 site.execusercustomize()
 
         try:
-            with self.trace.install():
+            with self.trace.install(), without_collections():
                 self.take_step(CUSTOMIZING, customize)
                 add_programs_directory()
                 self.take_steps()

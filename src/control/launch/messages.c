@@ -265,5 +265,5 @@ static void on_lost(void *context, size_t agent, const char *reason, bool fell_s
 
 struct agent_handlers launch_handlers(struct launch *launch)
 {
-    return (struct agent_handlers){on_linked, on_message, on_lost, launch};
+    return (struct agent_handlers){on_linked, on_message, on_lost, launch, true};
 }
