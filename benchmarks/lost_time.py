@@ -1,7 +1,6 @@
 """The share of its time that one DDP job spends training, through a seeded schedule of faults."""
 
 import contextlib
-import os
 import random
 import selectors
 import shutil
@@ -17,7 +16,8 @@ from launchers import REPO, USUAL_BIN, Row
 STEPS, RANKS, CHECKPOINT_INTERVAL, SEED = 400, 4, 10, 1
 FAULTS = ["exception", "exception", "exception", "kill", "kill", "hang", "hang", "lost host"]
 TIMEOUT, GRACE, PATIENCE = 2, 1, 600
-PARTS = ["noticing", "stopping", "starting", "redoing"]
+RIVALS = ["preloaded", "rankrun", "torchrun", "ft_launcher"]
+PARTS = ["the first start", "noticing", "stopping", "starting", "redoing"]
 PROGRAM = f"/shared/interrupted_training.py /shared/job {STEPS} {TIMEOUT}"
 
 
@@ -48,7 +48,7 @@ def make_schedule() -> dict[int, tuple[str, int]]:
 
 
 def on_each_host(launcher: str, flags: str) -> str:
-    """The fifth host starts late, and so waits for a place."""
+    """The fifth host starts as a host is lost. Waiting for a place, it would cause endless restarts."""
     line = (
         f"GLOO_SOCKET_IFNAME=eth0 OMP_NUM_THREADS=1 TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 {launcher}"
         f" --nnodes {RANKS} --max-restarts 20 --rdzv-backend c10d --rdzv-endpoint 10.77.0.1"
@@ -57,7 +57,7 @@ def on_each_host(launcher: str, flags: str) -> str:
     )
     return (
         f"start() {{ i=$1; ssh node$i {line}; }}; for i in 1 2 3 4; do start $i & done;"
-        " until [ -e /shared/job/checkpoint.pt ]; do sleep 0.2; done; start 5 & wait"
+        " until [ -e /shared/job/lost ]; do sleep 0.2; done; start 5 & wait"
     )
 
 
@@ -108,6 +108,7 @@ class Observer:
         self.victim = rank
         rank.send(fault.encode())
         if fault == "lost host":
+            (self.lab / "shared/job/lost").touch()
             cluster(self.lab, "cut", host)  # so that no peer is told of the end
             cluster(self.lab, "crash", host)
 
@@ -144,7 +145,7 @@ class Observer:
 
 def split_lost_time(launched: float, attempts: list[Attempt]) -> dict[str, float]:
     lost = dict.fromkeys(PARTS, 0.0)
-    lost["starting"] = min(attempts[0].began.values()) - launched
+    lost[PARTS[0]] = min(attempts[0].began.values()) - launched
     for failed, following in zip(attempts, attempts[1:], strict=False):
         resumed = min(following.began.values())
         parts = [
@@ -154,7 +155,7 @@ def split_lost_time(launched: float, attempts: list[Attempt]) -> dict[str, float
             following.began[failed.struck_step] - resumed,
         ]
         print(failed.fault, *(f"{each:.2f}" for each in parts), file=sys.stderr)
-        for name, seconds in zip(PARTS, parts, strict=True):
+        for name, seconds in zip(PARTS[1:], parts, strict=True):
             lost[name] += seconds
     return lost
 
@@ -188,8 +189,6 @@ def measure(scratch: Path, launcher: str) -> Result:
             lab, f"{{ {command(launcher)}; }} >/shared/job/said 2>&1 </dev/null"
         )
         observer.serve(listener)
-        if os.environ.get("KEEP"):
-            shutil.copy(job / "said", f"/tmp/w/said-{launcher}")
         if not observer.is_over() or len(observer.attempts) != len(FAULTS) + 1:
             raise RuntimeError(
                 f"{launcher} has not come through:\n{(job / 'said').read_text()[-5000:]}"
@@ -198,3 +197,31 @@ def measure(scratch: Path, launcher: str) -> Result:
     process.wait()
     total = observer.attempts[-1].began[STEPS] - launched
     return Result(total, split_lost_time(launched, observer.attempts), weights)
+
+
+def lost_time(scratch: Path) -> list[Row]:
+    scratch.chmod(0o755)
+    results = {name: measure(scratch / name, name) for name in RIVALS}
+    if len(set().union(*(result.weights for result in results.values()))) != 1:
+        raise RuntimeError(f"the weights differ: {results}")
+    ours, plain, torchrun, nvidia = results.values()
+
+    def ratio(result: Result) -> str:
+        return f"{sum(result.lost.values()) / sum(torchrun.lost.values()):.2f}x torchrun's loss"
+
+    def split(name: str) -> Row:
+        first, second, third, fourth = (f"{each.lost[name]:.1f} s" for each in results.values())
+        cells = {"rankrun": first, "torchrun": third}
+        return Row(f"Of that, {name}", cells, f"{second} without `--preload`; ft_launcher {fourth}")
+
+    work = f"DDP on 4 hosts through {len(FAULTS)} faults"
+    peer = {"torchrun": torchrun.describe()}
+    return [
+        Row(f"{work}, with `--preload auto`", {"rankrun": ours.describe(), **peer}, ratio(ours)),
+        Row(
+            f"{work}, without `--preload`",
+            {"rankrun": plain.describe(), **peer},
+            f"{ratio(plain)}; ft_launcher {nvidia.describe()}",
+        ),
+        *map(split, PARTS),
+    ]

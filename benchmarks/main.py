@@ -9,6 +9,7 @@ import bad_hosts
 import continuing
 import engines
 import faults
+import lost_time
 import measuring
 import one_host
 import over_ssh
@@ -24,6 +25,7 @@ from launchers import LAUNCHERS, REPO, Row
 BENCHMARKS = {
     each.__name__: each
     for each in (
+        lost_time.lost_time,
         one_host.start,
         over_ssh.ssh,
         engines.engines,

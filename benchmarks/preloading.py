@@ -5,17 +5,18 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from launchers import REPO, TORCH_BIN, Row, command, environment, medians, milliseconds, run
+from launchers import REPO, USUAL_BIN, Row, command, environment, medians, milliseconds, run
 from one_host import megabytes
 
-PROGRAM = [str(TORCH_BIN / "python"), str(REPO / "benchmarks/first_step.py")]
-PRELOAD = "--preload=torch,torchvision"
+PROGRAM = [str(USUAL_BIN / "python"), str(REPO / "benchmarks/first_step.py")]
+TRAINER = [str(USUAL_BIN / "python"), str(REPO / "benchmarks/trainer_step.py")]
 
 
-def start(launcher: str, ranks: int, scratch: Path) -> list[str]:
+def start(launcher: str, ranks: int, scratch: Path, modules: str = "torch") -> list[str]:
     if launcher == "preloaded":
-        return [*command("rankrun", ranks, scratch), PRELOAD]
-    return command(launcher, ranks, scratch)
+        return [*command("rankrun", ranks, scratch), f"--preload={modules}"]
+    words = command(launcher, ranks, scratch)
+    return [str(USUAL_BIN / "torchrun"), *words[1:]] if launcher == "torchrun" else words
 
 
 def times_of(event: str, scratch: Path) -> list[float]:
@@ -24,6 +25,11 @@ def times_of(event: str, scratch: Path) -> list[float]:
 
 def time_first_step(ranks: int, scratch: Path, launcher: str) -> float | None:
     times = run([*start(launcher, ranks, scratch), *PROGRAM], scratch, patience=120)
+    return times and max(times_of("stepped", scratch)) - times[0]
+
+
+def time_trainer(scratch: Path, launcher: str) -> float | None:
+    times = run([*start(launcher, 4, scratch, "auto"), *TRAINER], scratch, patience=120)
     return times and max(times_of("stepped", scratch)) - times[0]
 
 
@@ -63,11 +69,13 @@ def preloading(scratch: Path) -> list[Row]:
     time_first_step(1, scratch, "preloaded")  # fills the page cache and compiles the modules
     crowded = medians([*names, "bare"], 3, partial(time_first_step, 4, scratch))
     roomy = medians([*names, "bare"], 3, partial(time_first_step, 2, scratch))
+    trainer = medians(names, 3, partial(time_trainer, scratch))
     again = medians(names, 3, partial(time_restart, scratch))
     size = medians(names[:2], 1, partial(measure_memory, scratch))
     return [
-        compare("First DDP step with `--preload`, 4 ranks on 2 cores", crowded),
+        compare("First DDP step with `--preload torch`, 4 ranks on 2 cores", crowded),
         compare("The same with a core per rank", roomy),
+        compare("First step of Hugging Face's Trainer with `--preload auto`, 4 ranks", trainer),
         compare("A rank dies, until the next step with `--preload`", again),
         Row(
             "Memory of 4 preloaded ranks and their parent",

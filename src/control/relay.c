@@ -6,8 +6,10 @@
 
 #include <stdlib.h>
 
-/* Under a stalled reader every window fills, so their sum is what bounds our memory. */
-enum { ALL_WINDOWS = 8 << 20, WIDEST_WINDOW = 128 << 10, NARROWEST_WINDOW = 512 };
+/* Under a stalled reader every window fills, so their sum is what bounds our memory. A window below
+ * a page costs a message and a write for every few lines, so a large job gets a larger sum. */
+enum { ALL_WINDOWS = 8 << 20, ALL_WINDOWS_OF_LARGE_JOB = 80 << 20 };
+enum { WIDEST_WINDOW = 128 << 10, CHEAP_WINDOW = 4 << 10, NARROWEST_WINDOW = 512 };
 
 #define LONG_HOLD (2 * SECOND)
 #define UNREAD_TIME ((millis)20)
@@ -96,6 +98,13 @@ static void on_long_hold(EVENT_ARGS)
     timer_start(relay->holding_timer, LONG_HOLD);
 }
 
+static uint32_t choose_window(size_t streams)
+{
+    size_t least = min_size(ALL_WINDOWS_OF_LARGE_JOB / streams, CHEAP_WINDOW);
+    size_t share = min_size(ALL_WINDOWS / streams, WIDEST_WINDOW);
+    return (uint32_t)max_size(max_size(share, least), NARROWEST_WINDOW);
+}
+
 struct relay *relay_create(struct log_store *store, const struct plan *plan,
                            struct agent_group *agents, struct console *console,
                            const char *directory)
@@ -107,8 +116,7 @@ struct relay *relay_create(struct log_store *store, const struct plan *plan,
         .agents = agents,
         .console = console,
         .last_active = clock_now(),
-        .window =
-            (uint32_t)max_size(min_size(ALL_WINDOWS / streams, WIDEST_WINDOW), NARROWEST_WINDOW),
+        .window = choose_window(streams),
         .owed = mem_array(streams, sizeof *relay->owed),
         .is_withheld = mem_array(streams, sizeof(bool)),
         .holding_timer = loop_timer(on_long_hold, relay),

@@ -234,7 +234,7 @@ const struct option options[] = {
      .help = "Use this Python environment."},
     {.group = "Environment", .name = "preload", .value_name = "MODULES", LIST(OF_JOB(preload)),
      .check = value_check_modules,
-     .help = "Import these Python modules once on each host, and fork the ranks from that."},
+     .help = "Import these Python modules once on each host, and fork the ranks from that. With auto, those that the script imports."},
     {.group = "Environment", .name = "chdir", .value_name = "DIR",
      TEXT(OF_JOB(chdir)),
      .matters_to = EXECUTING,

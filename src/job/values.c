@@ -74,8 +74,10 @@ int value_check_modules(const char *value, struct error *err)
         valid = is_module_name(names.items[i]);
     }
     strv_free(&names);
-    return valid ? 0
-                 : fail(err, "expected modules as 'import' names them, as in torch,torchvision");
+    return valid
+               ? 0
+               : fail(err,
+                      "expected auto, or modules as 'import' names them, as in torch,torchvision");
 }
 
 int value_check_prepend(const char *value, struct error *err)
