@@ -12,7 +12,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_C_FLAGS_RELEASE -O2)
+# The binary is sent to every host, so its size is part of the first start.
+set(CMAKE_C_FLAGS_RELEASE "-Os -ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE RANKRUN_VERSION="${PROJECT_VERSION}")
@@ -46,6 +47,10 @@ include(cmake/PythonHook.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(cli/main|machine/no_udev)\\.c$")
+# Every byte of the ranks' output passes through these.
+file(GLOB_RECURSE hot_sources src/base/*.c src/bench/logs/*.c src/link/*.c src/metrics/*.c
+     src/output/*.c)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 add_library(rankrun_core STATIC ${sources})
 target_include_directories(rankrun_core PUBLIC src PRIVATE ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(rankrun_core PUBLIC lib::event_core lib::hwloc lib::jansson lib::sodium
