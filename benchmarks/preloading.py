@@ -35,13 +35,15 @@ def time_trainer(scratch: Path, launcher: str) -> float | None:
 
 def time_restart(scratch: Path, launcher: str) -> float | None:
     flag = "--max-restarts=1" if launcher == "torchrun" else "--restarts=1"
-    times = run([*start(launcher, 4, scratch), flag, *PROGRAM, "die"], scratch, patience=120)
+    times = run(
+        [*start(launcher, 4, scratch, "auto"), flag, *PROGRAM, "die"], scratch, patience=120
+    )
     return times and max(times_of("stepped", scratch)) - times_of("died", scratch)[0]
 
 
 def measure_memory(scratch: Path, launcher: str) -> float:
     """Of the ranks and their siblings, among which is the parent."""
-    words = [*start(launcher, 4, scratch), "--label=none", *PROGRAM, "memory"]
+    words = [*start(launcher, 4, scratch, "auto"), "--label=none", *PROGRAM, "memory"]
     with subprocess.Popen(
         words, env=environment(scratch), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as job:

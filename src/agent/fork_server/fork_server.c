@@ -20,6 +20,13 @@
 
 enum { LONGEST_REPORT = 1 << 20, KEPT_OUTPUT = 64 << 10 };
 
+struct forking {
+    struct fork_server *server;
+    struct spawn_request *request;
+    struct event *rank_socket;
+    LIST_ENTRY(forking) others;
+};
+
 static const unsigned char starter[] = {
 #include "preload_starter.inc"
     0};
@@ -191,14 +198,22 @@ static bool adopt_child(int fd, struct spawn_request *request)
            subprocess_adopt(&request->child, (pid_t)pid, request->child_ended, request);
 }
 
+static void forget(struct forking *forking)
+{
+    LIST_REMOVE(forking, others);
+    watcher_close(&forking->rank_socket);
+    free(forking);
+}
+
 static void on_forked(EVENT_ARGS)
 {
-    struct fork_server *server = context;
-    struct spawn_request *request = server->forking;
+    struct forking *forking = context;
+    struct fork_server *server = forking->server;
+    struct spawn_request *request = forking->request;
     bool is_forked = adopt_child(event_fd, request);
     if (is_forked)
         send_request(server, &request->start, event_fd);
-    fork_server_cancel(server);
+    forget(forking);
     if (is_forked)
         request->settle(request, (struct spawn_result){0});
     else
@@ -213,9 +228,13 @@ void fork_server_fork(struct fork_server *server, struct spawn_request *request)
         socket_send_fds(event_get_fd(server->socket),
                         (int[]){request->fds[0], request->fds[1], request->fds[2], ends[1]},
                         4) == 0) {
-        server->forking = request;
-        server->child_socket = loop_watcher(ends[0], EV_READ, on_forked, server);
-        event_add(server->child_socket, NULL);
+        struct forking *forking = mem_array(1, sizeof *forking);
+        *forking =
+            (struct forking){.server = server,
+                             .request = request,
+                             .rank_socket = loop_watcher(ends[0], EV_READ, on_forked, forking)};
+        LIST_INSERT_HEAD(&server->forkings, forking, others);
+        event_add(forking->rank_socket, NULL);
     } else {
         fd_close(&ends[0]);
         give_up(server, FORK_SERVER_GONE, NULL);
@@ -223,10 +242,20 @@ void fork_server_fork(struct fork_server *server, struct spawn_request *request)
     fd_close(&ends[1]);
 }
 
+bool fork_server_is_forking(const struct fork_server *server, const struct spawn_request *request)
+{
+    const struct forking *forking = LIST_FIRST(&server->forkings);
+    while (forking && forking->request != request)
+        forking = LIST_NEXT(forking, others);
+    return forking != NULL;
+}
+
 void fork_server_cancel(struct fork_server *server)
 {
-    watcher_close(&server->child_socket);
-    server->forking = NULL;
+    for (struct forking *forking = LIST_FIRST(&server->forkings), *next; forking; forking = next) {
+        next = LIST_NEXT(forking, others);
+        forget(forking);
+    }
 }
 
 static char *explain_end(const struct fork_server *server)

@@ -43,9 +43,8 @@ struct fork_server {
     struct buffer report;
     int early_output_fd; /* has what was printed before the hook ran */
 
-    struct spawn_request *forking; /* the one that it is forking */
-    struct event *child_socket;
-    /* Called from the loop when the state has changed, or `forking` is settled. */
+    LIST_HEAD(, forking) forkings; /* of the ranks that it has been asked for */
+    /* Called from the loop when the state has changed, or a request is settled. */
     void (*changed)(void *context);
     void *context;
 };
@@ -55,9 +54,10 @@ struct fork_server *fork_server_start(const struct spawn_request *request, const
                                       const struct strv *limits, void (*changed)(void *context),
                                       void *context);
 struct start_key fork_server_start_key(const struct fork_server *server);
-/* The server must be ready, and have no `forking`. */
+/* The server must be ready. */
 void fork_server_fork(struct fork_server *server, struct spawn_request *request);
-/* Forgets `forking`, which then exits by itself. */
+bool fork_server_is_forking(const struct fork_server *server, const struct spawn_request *request);
+/* Forgets the ranks that are being forked, which then exit by themselves. */
 void fork_server_cancel(struct fork_server *server);
 /* A ready one then exits. */
 void fork_server_dismiss(struct fork_server *server);

@@ -137,7 +137,7 @@ static void attend(struct fork_servers *servers, struct pending_rank *pending)
     if (request->start.only_preloads) {
         if (server->state != FORK_SERVER_IMPORTING)
             request->settle(request, (struct spawn_result){0});
-    } else if (server->state == FORK_SERVER_READY && !server->forking) {
+    } else if (server->state == FORK_SERVER_READY) {
         announce(servers, slot);
         fork_server_fork(server, request);
     } else if (server->state == FORK_SERVER_UNFIT) {
@@ -154,7 +154,8 @@ static bool needs_attention(const struct pending_rank *pending)
 {
     const struct fork_server *server = pending->server;
     return pending->request->is_pending &&
-           (!server || (server->state != FORK_SERVER_IMPORTING && !server->forking));
+           (!server || (server->state != FORK_SERVER_IMPORTING &&
+                        !fork_server_is_forking(server, pending->request)));
 }
 
 static void advance(void *context)

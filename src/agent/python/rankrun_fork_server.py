@@ -12,7 +12,9 @@ import contextlib
 import ctypes
 import gc
 import io
+import itertools
 import os
+import select
 import signal
 import socket
 import sys
@@ -25,7 +27,7 @@ from rankrun_known_packages import renew_all
 
 FIRST_RANKS_FDS = {1: 4, 2: 5}
 PR_SET_PDEATHSIG, PR_SET_PTRACER, MPOL_PREFERRED, MOST_NODES = 1, 0x59616D61, 1, 1024
-OWN_FAILURE = 125
+OWN_FAILURE, MOST_AT_ONCE = 125, 64
 OUTERMOST_CODE = ("<module>", "_run_module_as_main")
 
 
@@ -62,36 +64,35 @@ def undo_next_addition() -> None:
     sys.setprofile(on_call)
 
 
-def fork_orphan() -> int:
-    """Like os.fork, but by the time that we return, the child has been adopted by a subreaper."""
+def fork_orphans(count: int) -> int | list[int]:
+    """Returns its index in each child, and here the ids of those that a subreaper has adopted."""
     reader, writer = os.pipe()
     go_between = os.fork()
     if go_between == 0:
-        try:
-            if os.fork() == 0:
-                os.setsid()
-                os.write(writer, b"%d" % os.getpid())
-                os.close(reader)
-                os.close(writer)
-                return 0
-        except OSError:
-            pass
+        with contextlib.suppress(OSError):
+            for index in range(count):
+                if (pid := os.fork()) == 0:
+                    os.setsid()
+                    os.close(reader)
+                    os.close(writer)
+                    return index
+                os.write(writer, b"%d " % pid)
         os._exit(0)
     os.close(writer)
     with contextlib.suppress(ChildProcessError):
         os.waitpid(go_between, 0)
-    pid = read_to_end(reader)
+    pids = read_to_end(reader)  # ends once each child has its own session
     os.close(reader)
-    return int(pid)
+    return [int(pid) for pid in pids.split()]
 
 
 def check_adoption(agent_pid: int) -> None:
     reader, writer = os.pipe()
-    pid = fork_orphan()
-    if pid == 0:
+    pids = fork_orphans(1)
+    if isinstance(pids, int):
         os.close(writer)
         os._exit(len(os.read(reader, 1)))
-    with open(f"/proc/{pid}/stat", "rb") as file:
+    with open(f"/proc/{pids[0]}/stat", "rb") as file:
         adopter = int(file.read().rpartition(b")")[2].split()[1])
     os.close(reader)
     os.close(writer)
@@ -106,16 +107,28 @@ def receive_fds(agent: socket.socket) -> list[int]:
     return list(fds)
 
 
+def receive_requests(agent: socket.socket) -> list[list[int]]:
+    """A fork of a large process is slow, so the ranks that are asked for at once share a step."""
+    requests = [receive_fds(agent)]
+    while (
+        requests[-1] and len(requests) < MOST_AT_ONCE and select.select([agent], [], [], 0.001)[0]
+    ):
+        requests.append(receive_fds(agent))
+    return requests
+
+
 def await_fork_request(agent: socket.socket, imports: Imports) -> list[int]:
     """Returns only in a rank, with its three streams and a socket to the agent."""
-    while (fds := receive_fds(agent)) and not imports.is_outdated():
-        pid = fork_orphan()
-        if pid == 0:
-            return fds
-        with contextlib.suppress(OSError):
-            os.write(fds[3], b"%d" % pid)
-        for fd in fds:
+    while all(requests := receive_requests(agent)) and not imports.is_outdated():
+        forked = fork_orphans(len(requests))
+        own = requests.pop(forked) if isinstance(forked, int) else []
+        for pid, fds in zip([] if isinstance(forked, int) else forked, requests):  # noqa: B905
+            with contextlib.suppress(OSError):
+                os.write(fds[3], b"%d" % pid)
+        for fd in itertools.chain(*requests):
             os.close(fd)
+        if own:
+            return own
     os._exit(0)
 
 

@@ -62,11 +62,16 @@ class Hook:
         if not value and former != b"empty":
             del os.environ["PYTHONPATH"]
 
+    def compile(self, name: str) -> Any:
+        if isinstance(self.sources[name], bytes):
+            self.sources[name] = compile(self.sources[name], f"{self.archive}/{name}.py", "exec")
+        return self.sources[name]
+
     def load(self, name: str) -> Any:
         if name not in self.modules:
             module: Any = type(sys)(name)
             module.hook = self
-            exec(compile(self.sources[name], f"{self.archive}/{name}.py", "exec"), vars(module))
+            exec(self.compile(name), vars(module))
             self.modules[name] = module
         return self.modules[name]
 

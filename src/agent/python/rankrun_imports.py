@@ -152,12 +152,7 @@ class Imports:
             if not (step := next(steps, None)):
                 break
             yield step
-        late = [
-            name
-            for package, names in LATE_IMPORTS.items()
-            if package in sys.modules
-            for name in names
-        ]
+        late = [name for package, name in LATE_IMPORTS.items() if package in sys.modules]
         for name in [*self.names, *filter(find_spec, late)]:
             if name not in sys.modules:
                 list(steps)  # any statement of the program may come before this import
@@ -216,7 +211,7 @@ class Imports:
         paths = [path for path in paths if not is_standard(path)]
         if paths:
             own_paths = list(filter(is_own, paths))
-            is_late = any(step.module in names for names in LATE_IMPORTS.values())
+            is_late = step.module == LATE_IMPORTS["torch"]  # whose libraries read no variable
             is_compiled = any(path.endswith(".so") for path in paths) or effects.has_loaded_library
             uses_generators = generators.read_states() != states
             has_seeded = uses_generators and generators.is_any_seeded()

@@ -7,7 +7,10 @@ import sys
 from typing import Any
 
 # A package imports these only once it is used, and nearly every training uses it so.
-LATE_IMPORTS = {"torch": ("torch._dynamo",)}
+LATE_IMPORTS = {"torch": "torch._dynamo"}
+# Where there is a GPU, DeepSpeed opens the GPU as it loads.
+if not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/accel", "/dev/dri"))):
+    LATE_IMPORTS["transformers.trainer"] = "deepspeed"
 
 # No compiled library reads variables that start with these as it loads.
 PYTHON_VARIABLES: tuple[str, ...] = (
