@@ -48,7 +48,7 @@ def make_schedule() -> dict[int, tuple[str, int]]:
 
 
 def on_each_host(launcher: str, flags: str) -> str:
-    """The fifth host starts as a host is lost. Waiting for a place, it would cause endless restarts."""
+    """The fifth host starts at the loss of a host. A host that waits causes endless restarts."""
     line = (
         f"GLOO_SOCKET_IFNAME=eth0 OMP_NUM_THREADS=1 TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 {launcher}"
         f" --nnodes {RANKS} --max-restarts 20 --rdzv-backend c10d --rdzv-endpoint 10.77.0.1"

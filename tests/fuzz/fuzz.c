@@ -1,4 +1,5 @@
 /* For libFuzzer. An input's first byte chooses the parser that gets the rest. */
+#include "agent/host/container_probe.h"
 #include "base/duration.h"
 #include "base/text.h"
 #include "bench/logs/log_samples.h"
@@ -8,6 +9,7 @@
 #include "cli/foreign/deepspeed_slots.h"
 #include "cli/foreign/horovod_config.h"
 #include "cli/foreign/translation.h"
+#include "cli/option_hints.h"
 #include "diagnose/last_error.h"
 #include "diagnose/printed_collective.h"
 #include "diagnose/ras_status.h"
@@ -15,15 +17,23 @@
 #include "diagnose/stacks.h"
 #include "engine/join/introduction.h"
 #include "engine/slurm/gpus.h"
+#include "engine/slurm/gres.h"
+#include "engine/slurm/job_state.h"
+#include "engine/slurm/time_limit.h"
 #include "job/allocation.h"
 #include "job/config/compose.h"
 #include "job/config/keys.h"
 #include "job/config/template.h"
 #include "job/hostfile.h"
 #include "job/hostlist.h"
+#include "job/launchers/inner.h"
+#include "job/launchers/line.h"
+#include "job/launchers/shell_words.h"
 #include "link/message.h"
 #include "metrics/curve.h"
 #include "mpi/vipu.h"
+#include "plan/container_runtimes.h"
+#include "plan/health.h"
 #include "prepare/sync/ignore.h"
 #include "runs/log_order.h"
 
@@ -227,12 +237,47 @@ static void fuzz_deepspeed(struct buffer *text, struct error *err)
     strv_free(&entries);
 }
 
+/* A wrapper script, with a launcher somewhere in it. */
+static void fuzz_shell_text(struct buffer *text, struct error *err)
+{
+    struct shell_command command;
+    for (size_t offset = 0; shell_read_command(text->data, &offset, &command);) {
+        struct launcher_line line;
+        wrappers_find_script(&command.words);
+        if (launcher_line_read(&command.words, &line)) {
+            launcher_line_nodes(&line);
+            launcher_line_free(&line);
+            free(inner_launcher_advise(&command.words));
+        }
+        shell_command_free(&command);
+    }
+    if (text->data[0] == '-' && text->data[1])
+        option_hint_refuse(text->data, NULL, VERB_RUN, err);
+}
+
+/* What a container, Slurm and a host's devices say of themselves, and the name of an image. */
+static void fuzz_site_texts(struct buffer *text, struct error *err)
+{
+    (void)err;
+    millis delay = 0;
+    struct container_probe probe = container_probe_read(text->data);
+    strv_free(&probe.env);
+    for (const struct runtime_kind *kind = runtime_kinds;
+         kind->id != RUNTIME_AUTO && image_is_named(text->data); kind++)
+        free(image_spell(text->data, kind->id));
+    time_limit_read_stop(text->data, SECOND, SECOND, &delay);
+    slurm_job_is_being_ended(text->data, "7");
+    gres_count_node_gpus(text->data, "a100");
+    free(gres_read_gpu_type(text->data));
+    health_awaits_memory(text->data, text->data);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const parsers[])(struct buffer *, struct error *) = {
-        fuzz_host_list, fuzz_hostfile,    fuzz_template,   fuzz_frames,
-        fuzz_log,       fuzz_torchrun,    fuzz_horovodrun, fuzz_deepspeed,
-        fuzz_job_file,  fuzz_other_texts, fuzz_live_output};
+        fuzz_host_list,   fuzz_hostfile,   fuzz_template,  fuzz_frames,   fuzz_log,
+        fuzz_torchrun,    fuzz_horovodrun, fuzz_deepspeed, fuzz_job_file, fuzz_other_texts,
+        fuzz_live_output, fuzz_shell_text, fuzz_site_texts};
     if (size == 0)
         return 0;
     struct buffer text = {0};

@@ -51,7 +51,8 @@ def is_quick(item):
         return False
     if "site" in item.fixturenames and item.callspec.params["site"] != "local":
         return item.path.name == "test_same_job.py"
-    return item.path.name not in ("test_training.py", "test_stalls.py", "test_worlds.py")
+    in_python = ("import_plan", "preload_results", "stalls", "training", "worlds")
+    return item.path.stem.removeprefix("test_") not in in_python
 
 
 def is_local_promise(item):

@@ -14,7 +14,8 @@ from harness.programs import build_image
 
 TORCH = ["--venv", TOOLS / "torch"]
 # Leaves a line in the file "imports" at each import. rankrun would notice a kept os.getpid().
-COUNTED = "import os\nwith open('imports', 'a') as file: file.write('x\\n')\npid = int(os.readlink('/proc/self'))\n"
+COUNTED = "import os\nwith open('imports', 'a') as file: file.write('x\\n')\n"
+COUNTED += "pid = int(os.readlink('/proc/self'))\n"
 IS_FORKED = "import heavy, os\nprint('forked', heavy.pid != os.getpid())\n"
 PORTRAIT = """
     import faulthandler, inspect, json, os, resource, signal, subprocess, sys, heavy

@@ -76,7 +76,7 @@ def attach_to_torch(module: Any) -> None:
 
 
 def await_store(host: str, port: int, rank: int, size: int, timeout: Any) -> None:
-    """A rank that finds rank 0's store not listening yet would sleep for half a second or longer."""
+    """If rank 0's store does not listen yet, PyTorch would sleep for half a second or longer."""
     import socket
     import time
 

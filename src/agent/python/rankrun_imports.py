@@ -6,6 +6,7 @@ An import cannot be undone. So where one turns out unfit, a new parent is to sto
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import site
@@ -244,9 +245,10 @@ class Imports:
                 break
             # The program may put a module on its path, and a rank then imports that module itself.
             is_found = spec or step.module in self.names
-            if is_found and step.try_block not in failed_blocks:
-                if not self.take_step(step, lambda: __import__(step.module, fromlist=step.names)):
-                    failed_blocks.append(step.try_block)
+            action = functools.partial(__import__, step.module, fromlist=step.names)
+            is_reached = is_found and step.try_block not in failed_blocks
+            if is_reached and not self.take_step(step, action):
+                failed_blocks.append(step.try_block)
             self.position += 1
 
     def run(self, add_programs_directory: Callable[[], None]) -> None:

@@ -32,8 +32,9 @@ for name in [name for name in sys.modules if name.startswith("rankrun_")]:
 
 # Both branches run the user's own sitecustomize, which this file has hidden.
 if archive == FORK_SERVER_ARCHIVE:
-    for name in hook.sources if hook else ():  # once for all ranks
-        hook.compile(name)
+    if hook:
+        for name in hook.sources:  # once for all ranks
+            hook.compile(name)
     rankrun_fork_server.run()
 else:
     site.execsitecustomize()
