@@ -26,8 +26,9 @@
  */
 #define WAIT_FOR_CONTROLLER ((millis)300)
 
-/* Less than the CLEARING_TIME for which the controller waits. */
+/* Each is less than the CLEARING_TIME for which the controller waits. */
 #define SPOOL_SENDING_TIME (6 * SECOND)
+#define CACHE_SAVING_TIME (6 * SECOND)
 enum { SLURM_SIGNAL_NANOSECONDS = 200 * 1000 * 1000 };
 
 struct agent {
@@ -348,8 +349,8 @@ static void on_stopped(void *context, size_t leftovers, const char *survivors)
     agent->stop_report = (struct stopped){(uint32_t)leftovers, str_copy_or_null(survivors)};
     agent->is_stop_due = true;
     timer_start(agent->spool_timer, SPOOL_SENDING_TIME);
-    compile_caches_save(&agent->host_setup.compile_caches, SPOOL_SENDING_TIME,
-                        report_stopped_if_due, agent);
+    compile_caches_save(&agent->host_setup.compile_caches, CACHE_SAVING_TIME, report_stopped_if_due,
+                        agent);
     report_stopped_if_due(agent);
 }
 

@@ -335,7 +335,7 @@ void agent_pool_broadcast(struct agent_pool *pool, const struct message *message
             channel_send(call->agents[i].channel, message);
 }
 
-void agent_pool_expect_other_hosts(struct agent_pool *pool)
+void agent_pool_dismiss_inseparable(struct agent_pool *pool)
 {
     for (struct engine_call *call = LIST_FIRST(&pool->engine_calls); call;
          call = LIST_NEXT(call, others))

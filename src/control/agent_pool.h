@@ -19,7 +19,7 @@ void agent_pool_destroy(struct agent_pool *pool);
 void agent_pool_broadcast(struct agent_pool *pool, const struct message *message);
 void agent_pool_dismiss_idle(struct agent_pool *pool);
 /* Dismisses only the idle agents whose engine serves all of its hosts or none. */
-void agent_pool_expect_other_hosts(struct agent_pool *pool);
+void agent_pool_dismiss_inseparable(struct agent_pool *pool);
 /* Whether nothing is left of the agents that were released or dismissed. */
 bool agent_pool_is_clear(const struct agent_pool *pool);
 

@@ -158,8 +158,9 @@ static bool is_training_step(struct progress_reader *reader, const struct fields
     if (fields->loss_name > LOSS_OF_PART ||
         (fields->step_name > STEP_UNNAMED && (fields->rate_name || fields->step_seconds > 0)))
         return true;
-    bool is_bare = line->length < LONGEST_BARE_LINE && line->text[line->length - 1] <= '9' &&
-                   fields->step_name >= STEP_ITERATION;
+    bool ends_in_word = line->text[line->length - 1] > '9'; /* and not in a figure or a stop */
+    bool is_bare =
+        line->length < LONGEST_BARE_LINE && !ends_in_word && fields->step_name >= STEP_ITERATION;
     if (!is_bare && !fields->loss_name && !(fields->has_schedule && fields->step_name > STEP_BATCH))
         return false;
     bool has_advanced = fields->step_name == doubtful->step_name && fields->step > doubtful->step;

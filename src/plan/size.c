@@ -187,7 +187,6 @@ static int count_ranks(const struct job *job, uint32_t ranks, const struct hosts
     return check_limits(hosts, counts, err);
 }
 
-/* The remedies differ from those for hosts that the user has named. */
 int size_count_ranks(const struct job *job, const struct hosts *hosts,
                      const struct host_room *rooms, uint32_t *counts, struct error *err)
 {

@@ -129,7 +129,9 @@ static int clear_queue(struct known_run *run, struct error *err)
         bool is_left = run->jobs.waiting.count || (owns_jobs(run) && run->jobs.running.count);
         if (!is_left && !registry_is_running(run))
             return 0;
-        if (cancel_jobs(run, !registry_has_ended(run) || pause == LONGEST_SLURM_PAUSE_MS, err) < 0)
+        /* A job whose run has ended is given some time to end by itself. */
+        bool has_had_time = pause == LONGEST_SLURM_PAUSE_MS;
+        if (cancel_jobs(run, !registry_has_ended(run) || has_had_time, err) < 0)
             return -1;
         poll(NULL, 0, pause);
     }

@@ -45,7 +45,10 @@ def test_the_steps_are_the_imports_that_always_run(script, modules):
         ("own.configure()", {("variable", "A", "b"), ("setting", "", None)}),
         ("own.harmless()", {("setting", "", None)}),
         ("seed_everything(1)", {("seed", "", None)}),
-        ("sys.path += ['a']", {("setting", "", None)}),
+        ("sys.path += ['a']", {("path", "", None)}),
+        ("shutil.copy(a, b)", {("setting", "", None)}),
+        ("from own import size; size += [1]", {("setting", "", None)}),
+        ("if __name__ != '__main__': os.putenv('A', 'b')", {("variable", "A", "b")}),
     ],
 )
 def test_the_changes_before_an_import(statement, changes):

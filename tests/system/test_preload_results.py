@@ -52,6 +52,14 @@ BEFORE_THE_IMPORT = {
         "import os; os.environ['MODE'] = 'module'",
         "import os; os.environ['MODE'] = 'a'\nimport heavy\nprint(os.environ['MODE'])",
     ),
+    "stream": (
+        "import sys; value = sys.stderr",
+        "import sys; sys.stderr = sys.stdout\nimport heavy\nprint(heavy.value is sys.stdout)",
+    ),
+    "logger": (
+        "import logging; log = logging.getLogger('h'); log.setLevel(20)",
+        "import logging; logging.getLogger('h').setLevel(40)\nimport heavy\nprint(heavy.log.level)",
+    ),
     "in main": (
         READS,
         "import os\ndef main():\n    os.environ['MODE'] = 'a'\n    import heavy\n"
@@ -66,13 +74,21 @@ BEFORE_AN_OWN_IMPORT = {
         "import glob; value = glob.glob('made*')",
         "import os\nopen('made', 'w').close()" + SHOW,
     ),
+    "subclass": (
+        "import helper; value = len(helper.Base.__subclasses__())",
+        "import helper\nclass Mine(helper.Base): pass" + SHOW,
+    ),
+    "handler": (
+        "import signal; signal.signal(15, signal.SIG_IGN)",
+        "import signal; signal.signal(15, print)\nimport heavy\nprint(signal.getsignal(15))",
+    ),
     "putenv": (
         "import ctypes; value = bool(ctypes.CDLL(None).getenv(b'MODE'))",
         "import os; os.putenv('MODE', 'a')" + SHOW,
     ),
 }
 HELPERS = {
-    "helper.py": "import os, random\nsize = 1\ndef fix(): random.seed(0)\n"
+    "helper.py": "import os, random\nsize = 1\nclass Base: pass\ndef fix(): random.seed(0)\n"
     "def configure(): os.environ['MODE'] = 'a'",
     "setter.py": "import os; os.environ['MODE'] = 'a'",
     "other/heavy.py": "value = 2",
@@ -186,6 +202,20 @@ def test_a_module_that_stays_with_the_ranks_still_has_its_packages_shared(here, 
     assert job.lines == run(here).lines
 
 
+@pytest.mark.parametrize("names", ["auto", "heavy"])
+def test_an_import_that_is_given_up_leaves_no_directory(here, names):
+    write(here, {"heavy.py": "import os, uuid; os.makedirs('out/a'); value = uuid.uuid4()"})
+    here.write("train.py", SHOW)
+    assert "start plainly: heavy.py:2" in here.run("--preload", names, "train.py").err
+
+
+@pytest.mark.parametrize("copy", ["dict(os.environ)", "{k: v for k, v in os.environ.items()}"])
+def test_a_copy_of_the_variables_may_be_read_by_compiled_code(here, copy):
+    module = f"import ctypes, os\nvalue = ctypes.create_unicode_buffer({copy}['RANK'], 9).value"
+    write(here, {"heavy.py": module, "train.py": SHOW})
+    assert run(here, "--preload", "auto").lines == ["[0] 0", "[1] 1"]
+
+
 def test_a_module_that_reads_the_arguments_gets_its_ranks(here):
     write(here, {"heavy.py": "import sys; value = sys.argv[1]", "train.py": SHOW})
     here.write("job.yaml", "preload: heavy\ncommand: train.py a${rank}")
@@ -203,6 +233,7 @@ def test_named_modules_are_all_that_runs_of_the_users_code(here):
     [
         ("import os; value = os.path.exists('saved')", "open('saved', 'w')"),
         ("import glob; value = bool(glob.glob('lib/*.pt'))", "open('lib/1.pt', 'w')"),
+        ("value = open('lib/x', encoding='ascii').read() == 'y'", "open('lib/x', 'w').write('y')"),
         ("value = False", "open('heavy.py', 'w').write('value = True')"),
     ],
 )
@@ -227,6 +258,29 @@ def test_a_change_that_the_source_does_not_show_starts_the_rank_anew(here, scrip
     job = run(here, "--preload", "auto")
     assert job.err.count("this rank starts anew, plainly") == 2
     assert job.lines == run(here).lines
+
+
+def test_a_worker_that_makes_the_first_import_does_not_run_the_program_again(here):
+    script = (
+        "import library, os\nlibrary.apply()\nprint('main')\nif not os.fork():\n    import heavy"
+    )
+    files = {f"{SITE}/library.py": "import os\ndef apply(): os.environ['MODE'] = 'a'"}
+    write(here, files | {f"{SITE}/heavy.py": READS, "train.py": script + "\nelse:\n    os.wait()"})
+    assert run(here, "--preload", "heavy").lines == ["[0] main", "[1] main"]
+
+
+def test_directories_without_init_hold_modules_of_the_users_too(here):
+    script = "import os; os.chdir('src')\nfrom src.parts import heavy\nprint(heavy.value)"
+    write(here, {"src/parts/heavy.py": "value = __import__('os').getcwd()", "train.py": script})
+    assert run(here, "--preload", "auto").lines == [f"[{n}] {here.directory}/src" for n in (0, 1)]
+
+
+def test_a_known_package_that_has_changed_starts_the_rank_plainly(here):
+    """A file of that name stands in for a later release of torchmetrics."""
+    script = "import torchmetrics.utilities.prints\nprint('ran')"
+    write(here, {f"{SITE}/torchmetrics/utilities/prints.py": "", "train.py": script})
+    job = run(here, "--preload", "auto")
+    assert (job.out.count("ran"), job.err.count("this rank starts plainly")) == (2, 2)
 
 
 def test_threads_that_the_script_sets_before_pytorch_hold(here):

@@ -35,15 +35,17 @@ static const char restore_script[] =
     "rm -rf \"$part\"; touch copied";
 
 /* The first host to come writes the archive for all. A killed build leaves a file named "lock",
- * for which PyTorch would wait for ever. */
+ * for which PyTorch would wait for ever. Caches too large to pack in time are not tried again
+ * until they change. */
 static const char save_script[] =
     "umask 77; cd \"$1\" || exit; "
     "is_newer() { [ -n \"$(find */ -type f ${1:+-newer \"$1\"} -print -quit)\" ]; }; "
-    "[ -e copied ] && since=copied || since=; is_newer $since || exit; touch copied; "
+    "[ -e copied ] && since=copied || since=; is_newer $since || exit; "
     "[ ! -e \"$2\" ] || is_newer \"$2\" || exit; "
     "mkdir -p \"${2%/*}\" && [ -O \"${2%/*}\" ] || exit; "
     "find \"$2.part\" -mmin +1 -delete; (set -C; : >\"$2.part\") || exit; "
-    "tar -c --format=posix --exclude=lock -f \"$2.part\" -- */ && mv \"$2.part\" \"$2\" || "
+    "touch copied; tar -c --format=posix --exclude=lock -f \"$2.part\" -- */ && mv \"$2.part\" "
+    "\"$2\" || "
     "rm \"$2.part\"";
 
 static char *find_default_base(const struct cache *cache, const struct exec_env *exec_env)

@@ -390,12 +390,13 @@ static int try_next_way(struct container *container, const struct exec_env *exec
     char *fetched = strstr(buffer_text(output), HOLDER_FETCHED "\n");
     if (fetched)
         buffer_drop_front(output, (size_t)(fetched - output->data) + strlen(HOLDER_FETCHED "\n"));
-    if (!container->first_failure || kind->holder_script || container->way == UNPACKED)
+    if (!container->first_failure || kind->holder_script)
         str_replace(&container->first_failure, pick_complaint(output));
-    container->way++;
-    if (!kind->holder_script && container->way == IN_USER_NAMESPACE)
+    if (!kind->holder_script && container->way == AS_INSTALLED) {
+        container->way = IN_USER_NAMESPACE;
         return start_container_probe(container, exec_env, err);
-    if (container->holder.has_image && !container->holder.pid && container->way < kind->ways)
+    }
+    if (container->holder.has_image && !container->holder.pid && ++container->way < kind->ways)
         return start_holder(container, exec_env, err);
     return fail(
         err,
@@ -412,8 +413,7 @@ static int read_probe(struct container *container, struct exec_env *exec_env, st
     fd_close(&container->output_fd);
     struct container_probe probe = container_probe_read(buffer_text(&output));
     bool has_run = probe.finding != CONTAINER_PROBE_NEVER_RAN;
-    /* Where squashfuse is missing, Apptainer unpacks for itself, and removes the copy at its end.
-     */
+    /* Without squashfuse, Apptainer unpacks for itself, and removes the copy at its end. */
     bool must_unpack = has_run ? probe.image_file && !path_exists(probe.image_file)
                                : probe.cannot_mount && container->way == IN_USER_NAMESPACE;
     int result = must_unpack && !container->kind->holder_script && container->way != UNPACKED
@@ -440,10 +440,13 @@ static int follow_unpacking(struct container *container, const struct exec_env *
 {
     const char *line = strstr(buffer_text(&container->holder.output), "\n" IMAGE_UNPACKED);
     container_holder_release(&container->holder);
-    if (!line)
-        return try_next_way(container, exec_env, &container->holder.output, err);
-    const char *directory = line + strlen("\n" IMAGE_UNPACKED);
-    container->local_image = str_slice(directory, strcspn(directory, "\n"));
+    if (line) {
+        const char *directory = line + strlen("\n" IMAGE_UNPACKED);
+        container->local_image = str_slice(directory, strcspn(directory, "\n"));
+    } else { /* Apptainer may still be able to unpack for each rank */
+        exec_env_mask_output(exec_env, &container->holder.output);
+        str_replace(&container->first_failure, pick_complaint(&container->holder.output));
+    }
     event_release(&container->progress_timer);
     return start_container_probe(container, exec_env, err);
 }

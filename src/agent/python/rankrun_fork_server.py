@@ -21,7 +21,7 @@ import sys
 from collections.abc import Iterable
 
 from rankrun_hazards import list_open_files
-from rankrun_import_check import check_at_first_import
+from rankrun_import_check import RankStart, check_at_first_import
 from rankrun_imports import Imports, Limits, Refusal
 from rankrun_known_packages import renew_all
 
@@ -226,8 +226,15 @@ def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     take_identity(arguments, variables, {name for each in effects for name in each.names_written})
     for step in reseeding:
         step()
-    renew_all()
-    check_at_first_import(imports.outcomes, arguments, variables, directory)
+    start = RankStart(arguments, variables, directory)
+    try:
+        renew_all()
+    except Exception as error:
+        why = f"--preload cannot give the rank its own values in a package: {error!r}"
+        os.write(2, f"rankrun: this rank starts plainly, as {why}\n".encode())
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        start.start_plainly()
+    check_at_first_import(imports.outcomes, start)
     return mask
 
 

@@ -33,6 +33,7 @@ class RankStart:
         self.environment = dict(os.environ)
         self.path = set(sys.path)
         self.time = time.monotonic()
+        self.pid = os.getpid()  # a data loader's worker must not run the program again
 
     def find_misfit(self, outcome: Outcome) -> str | None:
         for name in {name for name, _ in self.environment.items() ^ os.environ.items()}:
@@ -49,7 +50,8 @@ class RankStart:
     def may_start_anew(self) -> bool:
         """The hook has one socket. With a second, peers may have counted this process in."""
         sockets = sum(path.startswith("socket:") for path in list_open_files().values())
-        return sockets <= 1 and time.monotonic() - self.time < LATEST_NEW_START
+        is_young = time.monotonic() - self.time < LATEST_NEW_START
+        return sockets <= 1 and is_young and os.getpid() == self.pid
 
     def start_plainly(self) -> None:
         words = read_own("cmdline")
@@ -89,11 +91,8 @@ def call_at_first_import(spec: Any, start: RankStart, outcome: Outcome) -> None:
     spec.__class__ = WatchedSpec
 
 
-def check_at_first_import(
-    outcomes: list[Outcome], arguments: list[str], variables: list[str], directory: str
-) -> None:
+def check_at_first_import(outcomes: list[Outcome], start: RankStart) -> None:
     early = [outcome for outcome in outcomes if outcome.step.changes]
-    start = RankStart(arguments, variables, directory)
     for outcome in early:
         spec = getattr(sys.modules.get(outcome.step.module), "__spec__", None)
         if type(spec) is importlib.machinery.ModuleSpec:

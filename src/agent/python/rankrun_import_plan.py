@@ -7,21 +7,39 @@ from __future__ import annotations
 
 import ast
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 VARIABLE_READERS = ("get", "copy", "items", "keys", "values")
 SEEDING = re.compile(r"seed|^set_?(rng_)?state$")
-SETTING = re.compile(
-    r"^(set|register|enable|disable|use_|write|save|dump)|^(basicConfig|dictConfig|filterwarnings"
-    r"|simplefilter|chdir|addsitedir|umask|touch|mkdir|makedirs|use)$"
+# Any other call may change what a module of the user's does, or see what the module has done.
+HARMLESS_CALLS = re.compile(
+    r"print|len|int|float|str|bool|list|dict|set|tuple|range|sorted|min|max|sum|isinstance|Path"
+    r"|(os\.)?(getenv|getpid|getcwd|cpu_count|environ\.\w+)|os\.path\.(join|abspath|(dir|base)name)"
+    r"|time\.\w+|(logging\.)?getLogger|(argparse\.)?ArgumentParser"
+    r"|.*\.(add_argument|parse_args|split|strip|format|lower|upper|resolve)"
+)
+HARMLESS_DECORATORS = (
+    "classmethod",
+    "dataclass",
+    "lru_cache",
+    "no_grad",
+    "property",
+    "staticmethod",
+)
+# A package takes the streams, loggers and handlers as it finds them when it is imported.
+PROCESS_SETTINGS = re.compile(
+    r"sys\.(stdout|stderr|excepthook)|signal\.signal|(.*\.)?"
+    r"(dup2|redirect_std\w+|dictConfig|fileConfig|setLoggerClass|getLogger\.(setLevel|propagate))"
 )
 CLOCKS = re.compile(r"^((time|monotonic|perf_counter)(_ns)?|strftime|ctime|(utc)?now|today|uuid1)$")
 
 
 class Change(NamedTuple):
-    """`kind` is "variable", "seed", "setting", or "code" for a statement that may only look."""
+    """`kind` is "variable", "seed", "path", "process", "setting" for any other change, or "code"
+    for what may only look."""
 
     kind: str
     place: str
@@ -41,7 +59,9 @@ class Source:
     def __init__(self, package: str, path: str, text: bytes | str) -> None:
         self.package = package
         self.path = path
-        self.body = ast.parse(text).body
+        with warnings.catch_warnings():  # Python shows them when it compiles the file itself
+            warnings.simplefilter("ignore")
+            self.body = ast.parse(text).body
         self.definitions = {each.name: each for each in self.body if isinstance(each, DEFINITIONS)}
         self.imported: dict[str, tuple[str, str]] = {}  # by local name: the module, a name in it
         for node in walk_import_time(self.body):
@@ -77,12 +97,18 @@ def walk_import_time(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             yield from walk_import_time([node.args, *node.decorator_list])
-        elif not isinstance(node, ast.Lambda) and not is_main_guard(node):
+        elif isinstance(node, ast.If) and is_main_guard(node):
+            yield from walk_import_time(node.orelse)
+        elif not isinstance(node, ast.Lambda):
             yield from walk_import_time(ast.iter_child_nodes(node))
 
 
 def is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and "'__main__'" in ast.dump(node.test)
+    test = node.test if isinstance(node, ast.If) else None
+    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], ast.Eq):
+        return False
+    sides = {text_of(side) or spell(side)[0] for side in (test.left, *test.comparators)}
+    return sides == {"__name__", "__main__"}
 
 
 def spell(node: ast.AST) -> list[str]:
@@ -104,12 +130,12 @@ def is_stored(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
 
 
-def find_variables(node: ast.AST) -> list[tuple[str | None, str | None]]:
+def find_variables(node: ast.AST, assigned: ast.AST | None) -> list[tuple[str | None, str | None]]:
     """The names and values of the variables that the node sets, as far as they are constants."""
     if isinstance(node, ast.Assign) and spell(node.value)[-1] == "environ":
         return [(None, None)] if isinstance(node.value, (ast.Attribute, ast.Name)) else []
     if isinstance(node, ast.Subscript) and is_stored(node) and spell(node)[-1] == "environ":
-        return [(text_of(node.slice), text_of(getattr(node, "assigned", None)))]
+        return [(text_of(node.slice), text_of(assigned))]
     if not isinstance(node, ast.Call):
         return []
     *owner, function = spell(node)
@@ -126,17 +152,29 @@ def find_variables(node: ast.AST) -> list[tuple[str | None, str | None]]:
     return [(None, None)] if function == "load_dotenv" else []
 
 
-def is_setting(node: ast.AST, source: Source) -> bool:
-    names = spell(node)
-    if is_stored(node):
-        return not isinstance(node, ast.Name) and names[0] in source.imported
-    if not isinstance(node, ast.Call):
-        return False
-    if names == ["open"]:
-        return any(set(text_of(each) or "") & set("wax") for each in node.args[1:2])
-    if names[0] == "sys":
-        return names[1:2] in (["path"], ["argv"], ["modules"], ["meta_path"])
-    return bool(SETTING.search(names[-1]))
+def classify(node: ast.AST, source: Source) -> str | None:
+    """The kind of change that the node may make, other than to a variable."""
+    if isinstance(node, DEFINITIONS):  # a decorator or a base class may keep a register
+        is_decorated = any(
+            spell(each)[-1] not in HARMLESS_DECORATORS for each in node.decorator_list
+        )
+        has_base = any(spell(each)[0] in source.imported for each in getattr(node, "bases", ()))
+        return "setting" if is_decorated or has_base else None
+    names = spell(node.target if isinstance(node, ast.AugAssign) else node)
+    is_stored_to = isinstance(node, ast.AugAssign) or (
+        is_stored(node) and not isinstance(node, ast.Name)
+    )
+    if not isinstance(node, ast.Call) and not (is_stored_to and names[0] in source.imported):
+        return None
+    if names[:2] == ["sys", "path"] or names[-1] in ("addsitedir", "chdir"):
+        return "path"
+    is_raising = names[-1] in ("filterwarnings", "simplefilter") and "'error'" in ast.dump(node)
+    if is_raising or PROCESS_SETTINGS.fullmatch(".".join(names)):
+        return "process"
+    if isinstance(node, ast.Call) and SEEDING.search(names[-1]):
+        return "seed"
+    is_harmless = names[0] in source.definitions or HARMLESS_CALLS.fullmatch(".".join(names))
+    return "code" if isinstance(node, ast.Call) and is_harmless else "setting"
 
 
 def find_called_function(node: ast.stmt, source: Source) -> ast.FunctionDef | None:
@@ -172,6 +210,9 @@ def find_kept_value(source: Source) -> str | None:
             return f"{source.place(node)} seeds a generator at random"
         if names[-2:] == ["rank_zero_only", "rank"]:
             return f"{source.place(node)} keeps the rank"
+        modules = [module for module, _ in source.list_imports(node)]
+        if "__main__" in (*modules, text_of(getattr(node, "slice", None))):
+            return f"{source.place(node)} looks at the program, which has not run yet"
         is_kept = is_seeding or isinstance(node, ast.arguments)
         # A module may time its own import.
         if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value not in measures:
@@ -214,31 +255,29 @@ class Planner:
         if definition and self.is_new(definition):
             self.scan(source, ast.walk(definition))
         module, name = source.imported.get(names[0]) or source.imported.get("*") or ("", "")
-        rest = [name, *names[1:]] if name and name != "*" else names[not name :]
+        # The names that remain to be looked up in that module.
+        rest = {"": names[1:], "*": names}.get(name, [name, *names[1:]])
         if module and self.is_new((module, *rest)):
             for each in self.list_own(module, rest[:1]):
                 for start in range(len(rest)):
                     self.scan_name(each, rest[start:])
 
     def scan(self, source: Source, nodes: Iterable[ast.AST]) -> None:
+        assigned: dict[ast.AST, ast.AST] = {}  # the value, by the target
         for node in nodes:
             place, names = source.place(node), spell(node)
             if isinstance(node, ast.Assign):
-                vars(node.targets[0])["assigned"] = node.value
-            variables = find_variables(node)
+                assigned[node.targets[0]] = node.value
+            variables = find_variables(node, assigned.get(node))
             for name, value in variables:
                 self.note(Change("variable", place, name or "", value))
             source.note_import(node)
             for module, imported_names in source.list_imports(node):
                 for each in filter(self.is_new, self.list_own(module, imported_names)):
                     self.scan(each, walk_import_time(each.body))
-            is_call = isinstance(node, ast.Call)
-            is_own = is_call and self.list_own(source.imported.get(names[0], ("",))[0], ())
-            if is_call and SEEDING.search(names[-1]):
-                self.note(Change("seed", place))
-            elif not variables and (is_own or is_setting(node, source)):
-                self.note(Change("setting", place))
-            if is_call or names[-1] == "environ":
+            if not variables and (kind := classify(node, source)):
+                self.note(Change(kind, place))
+            if isinstance(node, ast.Call) or names[-1] == "environ":
                 self.note(Change("code", place))
             if isinstance(node, (ast.Name, ast.Attribute)) and not is_stored(node):
                 self.scan_name(source, names)
@@ -254,7 +293,10 @@ class Planner:
             yield step
             return
         for source in filter(self.is_new, sources):
-            body = [node for node in source.body if not is_main_guard(node)]
+            branches = (
+                vars(each)["orelse"] if is_main_guard(each) else [each] for each in source.body
+            )
+            body = [node for branch in branches for node in branch]
             yield from self.plan(source, body, try_block)
 
     def plan(
@@ -276,7 +318,9 @@ class Planner:
                 self.scan(source, walk_import_time(node.items))
                 yield from self.plan(source, node.body, try_block)
             elif function and self.is_new(function):
-                self.scan(source, ast.walk(node) if vars(node)["value"].args else ())
+                calls = [each for each in ast.walk(node) if isinstance(each, ast.Call)]
+                call = next(each for each in calls if spell(each) == [function.name])
+                self.scan(source, walk_import_time([*call.args, *call.keywords]))
                 yield from self.plan(source, function.body, try_block)
             else:
                 self.scan(source, walk_import_time([node]))

@@ -18,7 +18,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from rankrun_generators import Generators
 from rankrun_known_packages import HARMLESS_IDS, RENEWALS
@@ -26,6 +26,7 @@ from rankrun_sources import is_own, is_standard
 from rankrun_wrapping import unwrap_module_attributes, wrapping
 
 ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
+FILE_CHANGERS = ("link", "remove", "rename", "replace", "rmdir", "symlink", "unlink")
 ONLY_SHOWING = re.compile(r"\b(print|write|debug|info|warning)\(")
 # These copy a string's text without calling any of its methods.
 COPIERS = {"join", "dump", "dumps"}
@@ -65,6 +66,12 @@ def find_unknown_caller() -> FrameType | None:
 
 def find_own_caller() -> FrameType | None:
     frame = find_caller()
+    return frame if frame and is_own(frame.f_code.co_filename) else None
+
+
+def find_own_module() -> FrameType | None:
+    """The frame of the user's module, if the call comes from its import, by whatever way."""
+    frame = next((each for each in list_frames() if each.f_code.co_name == "<module>"), None)
     return frame if frame and is_own(frame.f_code.co_filename) else None
 
 
@@ -143,6 +150,10 @@ class ImportTrace:
         self.generators = Generators()
         self.paths_read: set[str] = set()  # by the user's modules
         self.temporary_paths: list[str] = []
+        self.may_write = True
+        self.own_directories: list[str] = []
+        self.read_count = 0
+        self.own_listed_values: list[tuple[weakref.ref[ListedValue], int]] = []  # with that count
         self.listed_names: dict[int, object] = {}
         self.listed_values: list[weakref.ref[ListedValue]] = []
 
@@ -156,22 +167,36 @@ class ImportTrace:
         self.listed_names.update({id(name): name for name in names})
         return iter(names)
 
+    def note_collected_values(self) -> None:
+        """A loop that only looks has let go of a value two turns later."""
+        self.read_count += 1
+        while self.own_listed_values and self.own_listed_values[0][1] < self.read_count - 2:
+            if (value := self.own_listed_values.pop(0)[0]()) is not None:
+                value.on_use()
+
     def on_read(self, call: Callable[[], object], _: object, key: str | bytes) -> object:
         name, effects = os.fsdecode(key), self.effects
         is_listed = id(key) in self.listed_names
         if not is_listed:
             effects.names_read.add(name)
         value = call()
+        self.note_collected_values()
         frame = find_unknown_caller() if self.is_identity(name) else None
         if not frame or any(each.f_code.co_name == "__contains__" for each in list_frames(4)):
             return value
-        place = place_of(frame)
-        if not is_listed or not isinstance(value, str) or may_copy_text(frame):
+        own_module = find_own_module()
+        place = place_of(own_module or frame)
+        # Compiled code, such as pydantic's, reads a copy's values without leaving a trace.
+        is_loop = any(each.f_code.co_name == "__iter__" for each in list_frames(4))
+        is_handed_on = own_module and not (is_loop and is_own(frame.f_code.co_filename))
+        if not is_listed or not isinstance(value, str) or is_handed_on or may_copy_text(frame):
             effects.rank_values_kept[name] = place
             return value
         listed = ListedValue(value)
         listed.on_use = lambda: self.effects.rank_values_kept.update({name: place})
         self.listed_values.append(weakref.ref(listed))
+        if own_module:
+            self.own_listed_values.append((weakref.ref(listed), self.read_count))
         return listed
 
     def on_write(self, call: Callable[[], None], _: object, key: str | bytes, *__: object) -> None:
@@ -197,9 +222,36 @@ class ImportTrace:
             self.effects.kept.append(f"{place_of(frame)} keeps the process id")
         return call()
 
+    def stop_before(self, frame: FrameType, what: str) -> NoReturn:
+        """The ranks will do this again, and must not find it done."""
+        self.effects.kept.append(f"{place_of(frame)} {what}")
+        raise SystemExit
+
+    def on_change(self, call: Callable[[], object], *_: object) -> object:
+        frame = None if self.may_write else find_own_module()
+        if frame and not any(module_of(each) == "tempfile" for each in list_frames(8)):
+            self.stop_before(frame, "changes a file")
+        return call()
+
+    def on_mkdir(self, call: Callable[[], object], path: str, *_: object) -> object:
+        if isinstance(path, int) or os.path.lexists(path):
+            return call()
+        self.on_change(call)
+        if find_own_module():
+            self.own_directories.append(os.path.abspath(path))
+        return None
+
+    def on_descriptor(
+        self, call: Callable[[], object], _: object, flags: int = 0, *__: object
+    ) -> object:
+        is_change = flags & (os.O_CREAT | os.O_TRUNC) and not flags & os.O_APPEND
+        return self.on_change(call) if is_change else call()
+
     def on_path(
         self, call: Callable[[], object], path: object = ".", mode: object = "", *_: object
     ) -> object:
+        if set(str(mode)[:2]) & set("wx") and not isinstance(path, int) and path != os.devnull:
+            return self.on_change(call)
         is_read = isinstance(path, (str, bytes, os.PathLike)) and not set(str(mode)[:2]) & set(
             "wax"
         )
@@ -222,7 +274,7 @@ class ImportTrace:
     def on_other_process(self, call: Callable[[], object], *_: object) -> object:
         """Each rank might have got another answer."""
         if frame := find_own_caller():
-            self.effects.kept.append(f"{place_of(frame)} starts or asks another process")
+            self.stop_before(frame, "would have started a process or a connection")
         return call()
 
     def on_library(self, call: Callable[[], object], *_: object) -> object:
@@ -271,6 +323,9 @@ class ImportTrace:
             (os, "listdir", self.on_path),
             (os, "scandir", self.on_path),
             (os, "stat", self.on_path),
+            (os, "mkdir", self.on_mkdir),
+            (os, "open", self.on_descriptor),
+            *((os, name, self.on_change) for name in FILE_CHANGERS),
             (tempfile, "mkdtemp", self.on_temporary),
             (tempfile, "_mkstemp_inner", self.on_temporary),
             (ctypes.CDLL, "__init__", self.on_library),
@@ -283,6 +338,12 @@ class ImportTrace:
         for owner, name, handler in handlers:
             stack.enter_context(wrapping(owner, name, handler, lambda: self.is_watching))
         return stack
+
+    def remove_own_directories(self) -> None:
+        """A module that is imported again may insist on making its directory."""
+        for path in reversed(self.own_directories):
+            with contextlib.suppress(OSError):
+                os.rmdir(path)
 
     def remove_temporary_paths(self) -> None:
         """No rank uses these: each makes its own."""
@@ -310,8 +371,9 @@ class ImportTrace:
                 effects.kept.append(f"{place} keeps the process id")
 
     @contextlib.contextmanager
-    def watch(self) -> Iterator[Effects]:
+    def watch(self, may_write: bool) -> Iterator[Effects]:
         self.effects = Effects()
+        self.may_write, self.own_directories = may_write, []
         self.is_watching = True
         try:
             yield self.effects

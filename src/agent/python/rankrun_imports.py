@@ -54,12 +54,14 @@ class Outcome(NamedTuple):
         )
 
 
-def predict_conflict(step: Step) -> str | None:
+def predict_conflict(step: Step, has_own_code: bool) -> str | None:
     for change in step.changes:
         if change.kind == "variable" and not change.variable:
             return f"{change.place} may set variables before {step.module} is imported"
-        if change.kind == "setting" and step.is_own:
-            return f"{change.place} may change what the later import of {step.module} does"
+        reaches_packages = change.kind == "process" and step.module != LATE_IMPORTS["torch"]
+        if reaches_packages or (change.kind in ("process", "setting", "path") and has_own_code):
+            later = f"the later import of {step.module}"
+            return f"{change.place} may change what {later} does; import before that line"
     return None
 
 
@@ -85,7 +87,7 @@ def find_conflict(outcome: Outcome) -> str | None:
         if change.kind == "code" and (outcome.has_seeded or has_set_variables):
             what = "seeds a generator" if outcome.has_seeded else "sets variables"
             return f"{change.place} would see that {later} {what}"
-    return None
+    return predict_conflict(outcome.step, outcome.has_own_code)
 
 
 def read_signature(path: str) -> tuple[int, ...] | None:
@@ -137,7 +139,7 @@ class Imports:
             self.is_auto or self.is_named(step.module)
         ):
             return False
-        reason = None if step.module in sys.modules else predict_conflict(step)
+        reason = None if step.module in sys.modules else predict_conflict(step, True)
         self.reason = self.reason or reason
         return not reason
 
@@ -148,6 +150,8 @@ class Imports:
             self.sources.append(program.path)
             if program.package:
                 yield from planner.plan_import(program.package, (), None)
+            if sys.argv[0] == "-m":  # as it is once Python has found the module
+                sys.argv[0] = program.path
         steps = planner.plan(program, program.body) if program else iter(())
         while self.is_auto or not all(name in sys.modules for name in self.names):
             if not (step := next(steps, None)):
@@ -159,19 +163,20 @@ class Imports:
                 list(steps)  # any statement of the program may come before this import
                 yield from planner.plan_import(name, (), None)
 
-    def has_gained(self, outcomes: list[Outcome]) -> bool:
-        return any(outcome.step is not CUSTOMIZING for outcome in outcomes)
+    def has_gained(self) -> bool:
+        return any(outcome.step is not CUSTOMIZING for outcome in self.outcomes)
 
     def give_up(self, step: Step, reason: str) -> NoReturn:
+        self.trace.remove_own_directories()
         if step.is_own and self.position < self.limits.own_steps:
             raise Refusal("retry", str(self.position), str(self.limits.steps), reason)
-        if self.has_gained(self.outcomes):
+        if self.has_gained():
             raise Refusal("retry", str(self.limits.own_steps), str(self.position), reason)
         raise Refusal("plain", reason)
 
     def is_missing(self, step: Step, error: BaseException) -> bool:
         absent = error.name if isinstance(error, ModuleNotFoundError) else None
-        may_be_on_new_path = any(change.kind == "setting" for change in step.changes)
+        may_be_on_new_path = any(change.kind == "path" for change in step.changes)
         is_absent = f"{step.module}.".startswith(f"{absent}.")
         return is_absent and step.module in self.names and not may_be_on_new_path
 
@@ -197,11 +202,13 @@ class Imports:
         generators = self.trace.generators
         modules, states = set(sys.modules), generators.read_states()
         failure = None
-        with self.trace.watch() as effects:
+        with self.trace.watch(may_write=self.is_named(step.module) or not step.is_own) as effects:
             try:
                 action()
             except BaseException as error:
                 failure = error
+        if failure and effects.kept:  # the trace has stopped the import
+            self.give_up(step, effects.kept[0])
         if failure:
             text = f"cannot import {step.module}: {type(failure).__name__}: {failure}"
             if self.is_missing(step, failure):
@@ -240,7 +247,7 @@ class Imports:
             is_new = step.module not in sys.modules and not (
                 spec and is_standard(spec.origin or "<")
             )
-            if is_new and (reason := predict_conflict(step)):
+            if is_new and (reason := predict_conflict(step, step.is_own)):
                 self.reason = reason
                 break
             # The program may put a module on its path, and a rank then imports that module itself.
@@ -257,14 +264,18 @@ class Imports:
             if site.ENABLE_USER_SITE:
                 site.execusercustomize()
 
+        program_word = sys.argv[0]
         try:
             with self.trace.install(), without_collections():
                 self.take_step(CUSTOMIZING, customize)
                 add_programs_directory()
                 self.take_steps()
+        except RecursionError as error:
+            raise Refusal("plain", "the program's calls are nested too deeply to follow") from error
         finally:
+            sys.argv[0] = program_word
             self.trace.remove_temporary_paths()
-        if self.reason and not self.has_gained(self.outcomes):
+        if self.reason and not self.has_gained():
             raise Refusal("plain", self.reason)
         self.signatures = {
             path: read_signature(path) for path in [*self.sources, *self.trace.paths_read]

@@ -37,14 +37,21 @@ def read_source(package: str, path: str) -> Source | None:
 
 @functools.lru_cache(None)
 def find_spec(module: str) -> importlib.machinery.ModuleSpec | None:
-    package = module.rpartition(".")[0]
+    package, _, name = module.rpartition(".")
     try:
         if not package:
             return importlib.util.find_spec(module)
         parent = find_spec(package)
         places = list(parent and parent.submodule_search_locations or [])
-        return importlib.machinery.PathFinder.find_spec(module, places)
-    except (ImportError, ValueError, KeyError):
+        # With the whole name, a directory without __init__.py would need its package loaded.
+        spec = importlib.machinery.PathFinder.find_spec(name, places)
+        if spec:
+            spec.name = module
+            spec.submodule_search_locations = spec.submodule_search_locations and list(
+                spec.submodule_search_locations
+            )
+        return spec
+    except (ImportError, ValueError):
         return None
 
 

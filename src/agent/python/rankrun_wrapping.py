@@ -9,6 +9,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+# Handlers take these arguments by position, however the caller has given them.
+KEYWORDS = ("a", "state", "file", "path", "mode")
+
 
 class Wrapper:
     """`handler` gets a function that makes the call, and then the call's arguments."""
@@ -23,7 +26,8 @@ class Wrapper:
 
     def __call__(self, *arguments: object, **keywords: object) -> Any:
         call = functools.partial(self.original, *arguments, **keywords)
-        return self.handler(call, *arguments, *keywords.values()) if self.is_active() else call()
+        named = [keywords[name] for name in KEYWORDS if name in keywords]
+        return self.handler(call, *arguments, *named) if self.is_active() else call()
 
     def __get__(self, instance: object, _: object = None) -> Any:
         """In a class, a built-in function does not become a method, and so neither may this."""

@@ -67,7 +67,7 @@ static void send_start(struct launch *launch, uint32_t rank)
 }
 
 /* The last rank stands for the one that the spare may get. The spare has a number that no rank has,
- * so an import cannot write to a running rank's files. */
+ * as an import may name a file after the rank. */
 static void send_preload(struct launch *launch, size_t spare)
 {
     const struct plan *plan = launch->plan;
@@ -77,7 +77,10 @@ static void send_preload(struct launch *launch, size_t spare)
     plan_add_argv(plan, model, &message.start.argv);
     rank_env_add(plan, model, &message.start.env);
     char *number = str_format("%zu", plan->world_size + spare);
-    env_set(&message.start.env, "RANK", number);
+    static const char *const rank_names[] = {"RANK", "ROLE_RANK", "SLURM_PROCID"};
+    for (size_t i = 0; i < COUNT_OF(rank_names); i++)
+        if (env_get(&message.start.env, rank_names[i]))
+            env_set(&message.start.env, rank_names[i], number);
     env_set(&message.start.env, "RANKRUN_HOST", launch->hosts->items[spare].label);
     agent_send(launch->agents, spare, &message);
     agent_flush(launch->agents, spare);

@@ -328,7 +328,7 @@ void run_perform_action(struct run *run, const struct action *action)
         run->host_checks.are_ended = true;
         break;
     case ACTION_EXPECT_OTHER_HOSTS:
-        agent_pool_expect_other_hosts(run->shared.pool);
+        agent_pool_dismiss_inseparable(run->shared.pool);
         break;
     case ACTION_DISMISS_IDLE_AGENTS:
         agent_pool_dismiss_idle(run->shared.pool);
