@@ -20,6 +20,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The timeout doubles after each of the first two failures. */
 #define CALL_TIMEOUT (5 * SECOND)
