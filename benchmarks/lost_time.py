@@ -212,7 +212,11 @@ def lost_time(scratch: Path) -> list[Row]:
     def split(name: str) -> Row:
         first, second, third, fourth = (f"{each.lost[name]:.1f} s" for each in results.values())
         cells = {"rankrun": first, "torchrun": third}
-        return Row(f"Of that, {name}", cells, f"{second} without `--preload`; ft_launcher {fourth}")
+        return Row(
+            f"Time lost with `--preload auto` in {name}",
+            cells,
+            f"{second} without `--preload`; ft_launcher {fourth}",
+        )
 
     work = f"DDP on 4 hosts through {len(FAULTS)} faults"
     peer = {"torchrun": torchrun.describe()}

@@ -18,6 +18,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Many sites let no ssh through to a node, and their users are not to wait long for that. */
 #define PROBE_TIMEOUT (15 * SECOND)
