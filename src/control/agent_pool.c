@@ -163,17 +163,16 @@ static void on_warning(void *context, const char *text)
     note(LEVEL_WARNING, "%s", text);
 }
 
+/* Takes over the array of `hosts`, which stand in for those of the request. */
 static struct engine_call *create_engine_call(struct agent_pool *pool, const struct engine *engine,
-                                              struct engine_request request)
+                                              struct engine_request request, struct hosts hosts)
 {
-    size_t count = request.hosts->count;
+    size_t count = hosts.count;
     struct engine_call *call = mem_array(1, sizeof *call);
-    *call = (struct engine_call){
-        .engine = engine,
-        .request = request,
-        .hosts = {mem_array(count, sizeof(struct host)), count, request.hosts->spare_count, {0}},
-        .agents = mem_array(count, sizeof *call->agents)};
-    memcpy(call->hosts.items, request.hosts->items, count * sizeof(struct host));
+    *call = (struct engine_call){.engine = engine,
+                                 .request = request,
+                                 .hosts = hosts,
+                                 .agents = mem_array(count, sizeof *call->agents)};
     call->request.hosts = &call->hosts;
     call->request.events = (struct engine_events){on_linked, on_finished, on_warning, call};
     for (struct pooled_agent *agent = call->agents; agent < call->agents + count; agent++)
@@ -274,15 +273,15 @@ static struct engine_call *fill_empty_places(struct agent_group *group, const st
         if (!places[i])
             missing.items[missing.count++] = all->items[i];
     }
-    request.hosts = &missing;
-    struct engine_call *call =
-        missing.count ? create_engine_call(group->pool, engine, request) : NULL;
-    for (size_t i = 0, next = 0; call && i < all->count; i++)
+    if (missing.count == 0) {
+        free(missing.items);
+        return NULL;
+    }
+    struct engine_call *call = create_engine_call(group->pool, engine, request, missing);
+    call->group = group;
+    for (size_t i = 0, next = 0; i < all->count; i++)
         if (!places[i])
             places[i] = &call->agents[next++];
-    if (call)
-        call->group = group;
-    free(missing.items);
     return call;
 }
 

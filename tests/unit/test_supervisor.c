@@ -127,7 +127,7 @@ static void conclude(struct fake_engine *engine)
                            : hosts_of(engine, outcome.launch)->items[outcome.agent].label;
     tell(engine, (struct input){.kind = INPUT_CONCLUDED,
                                 .conclusion = {outcome.status == OUTCOME_FAILED, host, false,
-                                               engine->dead_hosts ? EXPLAINED : below(3)}});
+                                               engine->dead_hosts ? EXPLAINED : below(3), false}});
 }
 
 static void recheck(struct fake_engine *engine, const struct action *action)
