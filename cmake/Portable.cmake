@@ -21,6 +21,7 @@ cmake_host_system_information(RESULT own_machine QUERY OS_PLATFORM)
 if(NOT MACHINE STREQUAL own_machine)
   set(CMAKE_SYSTEM_NAME Linux)
   set(CMAKE_SYSTEM_PROCESSOR ${MACHINE})
+  # Debian's cross C library has no modules for iconv.
   set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${MACHINE} -L /usr/${MACHINE}-linux-gnu -E
-      LD_LIBRARY_PATH=${CMAKE_LIBRARY_PATH})
+      LD_LIBRARY_PATH=${CMAKE_LIBRARY_PATH} -E GCONV_PATH=${CMAKE_SYSROOT}/usr/lib64/gconv)
 endif()
