@@ -52,9 +52,7 @@ static void take_readiness(struct fork_server *server, const struct strv *words)
 static void take_report(struct fork_server *server)
 {
     struct strv words = {0};
-    const char *end = buffer_text(&server->report) + server->report.length;
-    for (const char *word = buffer_text(&server->report); word < end; word += strlen(word) + 1)
-        strv_add(&words, word);
+    strv_add_packed(&words, buffer_text(&server->report), server->report.length);
     /* With fewer words, Python is dying, and its exit will say more. */
     if (words.count >= 3 && text_equal(words.items[0], "ready")) {
         take_readiness(server, &words);

@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "base/env.h"
 #include "base/file.h"
-#include "base/storage.h"
+#include "base/file_system.h"
 #include "base/text.h"
 
 #include <inttypes.h>

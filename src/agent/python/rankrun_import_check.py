@@ -15,14 +15,10 @@ from typing import Any
 from rankrun_hazards import list_open_files
 from rankrun_imports import Outcome
 from rankrun_known_packages import THREAD_VARIABLES
+from rankrun_sources import read_proc_words
 
 # Later, the program has done work that starting anew would lose.
 LATEST_NEW_START = 60
-
-
-def read_own(name: str) -> list[str]:
-    with open(f"/proc/self/{name}", "rb") as file:
-        return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
 
 
 class RankStart:
@@ -54,9 +50,11 @@ class RankStart:
         return sockets <= 1 and is_young and os.getpid() == self.pid
 
     def start_plainly(self) -> None:
-        words = read_own("cmdline")
+        words = read_proc_words("cmdline")
         words[len(words) - len(self.arguments) :] = self.arguments
-        env = dict(entry.partition("=")[::2] for entry in read_own("environ") + self.variables)
+        env = dict(
+            entry.partition("=")[::2] for entry in read_proc_words("environ") + self.variables
+        )
         _, _, env["PYTHONPATH"] = env["PYTHONPATH"].partition(":")  # without the hook's archive
         if not env["PYTHONPATH"]:
             del env["PYTHONPATH"]

@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 from rankrun_generators import Generators
 from rankrun_known_packages import HARMLESS_IDS, RENEWALS
 from rankrun_sources import is_own, is_standard
-from rankrun_wrapping import unwrap_module_attributes, wrapping
+from rankrun_wrapping import attributes_of, unwrap_module_attributes, wrapping
 
 ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
 FILE_CHANGERS = ("link", "remove", "rename", "replace", "rmdir", "symlink", "unlink")
@@ -366,7 +366,7 @@ class ImportTrace:
                 effects.kept.append(f"{place} makes a temporary file or directory")
         pid = re.compile(rf"(?<!\d){os.getpid()}(?!\d)")
         for module, place in effects.pid_readers.items():
-            values = list(getattr(sys.modules.get(module), "__dict__", {}).values())
+            values = list(attributes_of(sys.modules.get(module)).values())
             if any(type(value) is str and pid.search(value) for value in values):
                 effects.kept.append(f"{place} keeps the process id")
 

@@ -63,14 +63,17 @@ def find_own(module: str) -> Source | None:
     return None
 
 
+def read_proc_words(name: str) -> list[str]:
+    with open(f"/proc/self/{name}", "rb") as file:
+        return [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
+
+
 def find_program() -> Source | None:
     if sys.argv[0] not in ("-c", "-m"):
         path = os.path.abspath(sys.argv[0])
         path += "/__main__.py" if os.path.isdir(path) else ""
         return read_source("", path) if sys.argv[0] and os.path.isfile(path) else None
-    with open("/proc/self/cmdline", "rb") as file:
-        word = os.fsdecode(file.read().split(b"\0")[-1 - len(sys.argv)])
-    word = re.sub(r"^-\w*?[cm]", "", word)
+    word = re.sub(r"^-\w*?[cm]", "", read_proc_words("cmdline")[-len(sys.argv)])
     if sys.argv[0] == "-c":
         try:
             return Source("", "-c", word)

@@ -1,4 +1,4 @@
-#include "base/storage.h"
+#include "base/file_system.h"
 
 #include "base/mem.h"
 
