@@ -329,9 +329,12 @@ def test_before_a_restart_a_failed_rank_runs_its_handlers_and_flushes_its_files(
         if os.environ["RANKRUN_ATTEMPT"] == "0":
             plain, packed = open("plain", "w"), gzip.open("packed", "wt")
             plain.write("a"), packed.write("b")
+            heavy.log.write("c")
             raise ValueError("late")
     """
-    job = here.run(*preloading(here, program=program), "--restarts", 1, "train.py")
+    options = preloading(here, "log = open('log', 'a')", program)
+    job = here.run(*options, "--restarts", 1, "train.py")
+    assert (count_imports(here), (here.directory / "log").read_text()) == (1, "c")
     assert (job.out, job.record["history"][0]["exit_code"]) == ("bye\nbye\n", 1)
     assert (here.directory / "plain").read_text() == "a"
     assert gzip.decompress((here.directory / "packed").read_bytes()) == b"b"

@@ -20,7 +20,7 @@ import socket
 import sys
 from collections.abc import Iterable
 
-from rankrun_hazards import list_open_files
+from rankrun_hazards import is_appended_to, list_open_files
 from rankrun_import_check import RankStart, check_at_first_import
 from rankrun_imports import Imports, Limits, Refusal
 from rankrun_known_packages import renew_all
@@ -172,7 +172,10 @@ def take_identity(arguments: list[str], variables: list[str], names_written: set
 
 
 def flush_files() -> None:
-    """A compressed file is whole only once it is closed. The parent's objects are still frozen."""
+    """A compressed file is whole only once it is closed."""
+    # Frozen objects are not listed, and the only files among them are those for appending.
+    if any(map(is_appended_to, list_open_files())):
+        gc.unfreeze()
     files = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
     texts = [each for each in files if isinstance(each, io.TextIOBase)]
     packers = [each for each in files if type(each).__module__ != "_io" and each not in texts]
