@@ -63,8 +63,10 @@ endif()
 
 add_executable(rankrun src/cli/main.c)
 target_link_libraries(rankrun PRIVATE rankrun_core)
-if(NOT RANKRUN_SANITIZE)
-  # It is sent to every host, so it is stripped.
+if(RANKRUN_SANITIZE)
+  target_sources(rankrun PRIVATE tests/sanitizer_suppressions.c)
+else()
+  # The binary is sent to every host, so it is stripped.
   target_link_options(rankrun PRIVATE $<$<CONFIG:Release>:-s>)
 endif()
 if(RANKRUN_OLD_GLIBC)
