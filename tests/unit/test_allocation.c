@@ -127,6 +127,9 @@ TEST(gpus_on_more_sockets_than_the_cores_are_noticed)
     assert_false(gpus_span_more_sockets("Nodes=n1 CPU_IDs=0-1,4-5 GRES=gpu:4(IDX:0-3)", node));
     assert_false(gpus_span_more_sockets("Nodes=n1 CPU_IDs=0 GRES=gpu:4(IDX:0-3)",
                                         "NodeName=n1 CoresPerSocket=2 Gres=gpu:4"));
+    assert_true(gpus_span_more_sockets(
+        "Nodes=n1 CPU_IDs=0-1 GRES=gpu:4(IDX:0-3)",
+        "NodeName=n1 CoresPerSocket=2 Gres=gpumem:no_consume:40G,gpu:4(S:0-1) ThreadsPerCore=2"));
 }
 
 #define COUNTS_MEMORY "SelectType     = select/cons_tres\nSelectTypeParameters = CR_CORE_MEMORY\n"
@@ -244,7 +247,32 @@ TEST(a_request_follows_the_jobs_size_and_time)
     expect_request((struct job){.time = 90 * SECOND}, "--time=2");
 }
 
-RUN_TESTS(cmocka_unit_test(hosts_slots_and_cpus_are_read),
+static void expect_gpus_beside(const char *arguments, const char *gpus)
+{
+    struct job job = {.nodes = 1, .ranks_per_node = 2, .devices_per_rank = 1};
+    strv_add_words(&job.slurm_args, arguments);
+    char *expected = str_format("--nodes=1 --ntasks-per-node=2 %s%s", gpus, arguments);
+    expect_request(job, expected);
+    free(expected);
+    strv_free(&job.slurm_args);
+}
+
+TEST(gpus_are_requested_unless_an_argument_really_asks_for_some)
+{
+    static const char *const silent[] = {"--qos=gpu",          "-p gpu",
+                                         "--constraint=gpu80", "--mem-per-gpu=32G",
+                                         "--gres=gpumem:1",    "--gpu-bind=none"};
+    static const char *const asking[] = {
+        "--gres=nvme:1,gpu:a100:2", "--gres gpu",         "-G2",
+        "--gpus-per-task 1",        "--ntasks-per-gpu=2", "--tres-per-task=cpu=4,gres/gpu=1"};
+    for (size_t i = 0; i < COUNT_OF(silent); i++)
+        expect_gpus_beside(silent[i], "--gpus-per-node=2 ");
+    for (size_t i = 0; i < COUNT_OF(asking); i++)
+        expect_gpus_beside(asking[i], "");
+}
+
+RUN_TESTS(cmocka_unit_test(gpus_are_requested_unless_an_argument_really_asks_for_some),
+          cmocka_unit_test(hosts_slots_and_cpus_are_read),
           cmocka_unit_test(a_broken_variable_is_named),
           cmocka_unit_test(a_node_with_more_gpus_than_the_least_gets_its_own_step),
           cmocka_unit_test(gpus_that_came_with_a_whole_node_are_named_only_when_needed),

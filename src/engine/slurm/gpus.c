@@ -29,10 +29,9 @@ static void add_numbers(struct numbers *numbers, const char *list)
 /* Adds the numbers in each bracket of "gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:4)" that has this label. */
 static void add_bracketed(struct numbers *numbers, const char *gres, const char *label)
 {
-    for (const char *at = gres; at && (at = strstr(at, "gpu")); at += strcspn(at, ")")) {
-        const char *open =
-            strchr("=,", at[-1]) && strchr(":(", at[3]) ? strchr(at, '(') : NULL; /* not gpumem */
-        if (open && text_starts_with(open + 1, label))
+    for (const char *at = gres; at && (at = gres_find_gpu(gres, at)); at++) {
+        const char *open = at + strcspn(at, "(, ");
+        if (*open == '(' && text_starts_with(open + 1, label))
             add_numbers(numbers, open + 1 + strlen(label));
     }
 }
@@ -73,8 +72,8 @@ static void list_nodes(const char *line, struct hosts *nodes)
     free(names);
 }
 
-/* `inherited` is what the step gets without naming any; 0 if it must name them. Then it names
- * no more than `most`. */
+/* `inherited` is how many GPUs the step gets without naming any. If that is 0, the step names its
+ * GPUs, and no more than `most`. */
 static void note_nodes(const char *line, uint32_t least, uint32_t most, uint32_t inherited,
                        const struct host_index *index)
 {
@@ -185,8 +184,7 @@ bool gpus_span_more_sockets(const char *share, const char *node)
     struct numbers gpus = {0};
     struct numbers sockets = {0};
     char *cpu_list = scontrol_field(share, "CPU_IDs");
-    const char *gres = strstr(node, " Gres=");
-    char *gres_field = gres ? str_slice(gres, 1 + strcspn(gres + 1, " ")) : str_copy("");
+    char *gres_field = scontrol_field(node, "Gres");
     add_numbers(&cpus, cpu_list);
     add_bracketed(&gpus, strstr(share, "GRES"), "IDX:");
     add_bracketed(&sockets, gres_field, "S:");

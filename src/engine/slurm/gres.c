@@ -16,7 +16,7 @@ char *gres_read_gpu_type(const char *gpus)
 const char *gres_find_gpu(const char *list, const char *from)
 {
     for (const char *at = from; (at = strstr(at, "gpu")); at++)
-        if ((at == list || strchr(",/", at[-1])) && strchr(":,(", at[strlen("gpu")]))
+        if ((at == list || strchr(",/=", at[-1])) && strchr(":,(=", at[strlen("gpu")]))
             return at;
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "engine/slurm/gres.h"
 #include "engine/slurm/time_limit.h"
 #include "job/host_select.h"
 #include "job/ranges.h"
@@ -60,13 +61,23 @@ static uint32_t most_slots(const struct hosts *hosts)
     return (uint32_t)most;
 }
 
+/* A partition, a constraint or a QOS may have "gpu" in its name, and brings no GPU. */
 static bool user_asks_for_gpus(const struct job *job)
 {
-    for (size_t i = 0; i < job->slurm_args.count; i++)
-        if (strstr(job->slurm_args.items[i], "gpu") ||
-            text_starts_with(job->slurm_args.items[i], "-G"))
-            return true;
-    return false;
+    static const char *const counts[] = {"--gpus", "--gpus-per-node", "--gpus-per-task",
+                                         "--gpus-per-socket", "--ntasks-per-gpu"};
+    static const char *const lists[] = {"--gres", "--tres-per-task"};
+    const struct strv *arguments = &job->slurm_args;
+    bool asks = false;
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        asks = asks || job_find_argument(arguments, counts[i]);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *list = job_find_argument(arguments, lists[i]);
+        asks = asks || (list && gres_find_gpu(list, list));
+    }
+    for (size_t i = 0; i < arguments->count; i++)
+        asks = asks || text_starts_with(arguments->items[i], "-G");
+    return asks;
 }
 
 size_t request_count_devices(const char *list)
