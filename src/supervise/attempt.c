@@ -211,7 +211,7 @@ static bool may_start(const struct attempt_state *state, const struct launch_sta
            state->launches[launch->start_after.launch].phase >= awaited;
 }
 
-/* Returns whether it started any, which may let another start. */
+/* Returns whether a launch has started, which may let another launch start. */
 static bool start_those_due(struct attempt *attempt)
 {
     struct attempt_state *state = &attempt->state;
@@ -254,7 +254,10 @@ static void on_rank_ended(struct attempt *attempt, struct launch_state *launch,
     bool all_ended = launch->ranks_ended == launch->rank_count;
     /* MPI libraries crash at the loss of a peer, which may itself not have exited yet. */
     bool may_be_victim = rank_may_be_victim(rank) || (launch->has_launcher && rank_crashed(rank));
-    launch->has_early_exit = launch->has_early_exit || (!failed && !rank->end.was_asked);
+    if (!failed && !rank->end.was_asked && !launch->has_early_exit) {
+        launch->has_early_exit = true;
+        launch->first_early_exit = attempt->now;
+    }
 
     if (failed)
         note_failure(attempt, (struct failure){FAILURE_RANK, input->launch, input->index, false});
@@ -294,7 +297,7 @@ bool attempt_may_have_obeyed_scheduler(const struct attempt *attempt)
            (WIFEXITED(end->wait_status) || end->wait_status == SIGTERM) && !end->is_uncaught;
 }
 
-/* A scheduler may repeat SIGTERM, so only a person's keys mean "now". */
+/* A scheduler may repeat SIGTERM, so only a second Ctrl-C or Ctrl-\ kills at once. */
 static void on_signal(struct attempt *attempt, int number, bool by_scheduler)
 {
     bool impatient = !by_scheduler && (number == SIGINT || number == SIGQUIT);
@@ -344,7 +347,9 @@ static void on_line_matched(struct attempt *attempt, const struct launch_state *
     stop_all(attempt, SIGTERM);
 }
 
-/* After MPI_Abort the launcher ends a moment before the rank that called it. */
+/* After MPI_Abort the launcher ends a moment before the rank that called MPI_Abort. Slurm's PMIx
+ * ends the step at the first exit without MPI_Finalize, when the other ranks may be about to exit.
+ */
 static void on_mpi_broken(struct attempt *attempt, struct launch_state *launch)
 {
     if (launch->phase == PHASE_WAITING) {
@@ -356,11 +361,13 @@ static void on_mpi_broken(struct attempt *attempt, struct launch_state *launch)
     if (launch->phase != PHASE_RUNNING && launch->phase != PHASE_AWAITING_CAUSE)
         return;
     launch->is_mpi_broken = true;
+    millis end = launch->has_early_exit ? launch->first_early_exit + MPI_LEAVING_TIME
+                                        : attempt->now + CAUSE_WAIT;
     enter(launch, PHASE_AWAITING_CAUSE,
-          min_millis(launch->deadline, attempt->now + (launch->has_early_exit ? 0 : CAUSE_WAIT)));
+          min_millis(launch->deadline, max_millis(end, attempt->now)));
 }
 
-/* A launch that is ready waits for the others to be, so the blame is with the one furthest back. */
+/* A launch that is ready waits for the others, so the launch in the earliest phase is blamed. */
 static void on_slow_start(struct attempt *attempt, struct launch_state *slowest)
 {
     for (size_t i = 0; i < attempt->state.launch_count; i++) {

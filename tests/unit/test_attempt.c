@@ -209,7 +209,21 @@ TEST(a_launcher_that_gives_up_points_to_the_rank_that_left)
     assert_int_equal(outcome.rank, 2);
 }
 
-RUN_TESTS(cmocka_unit_test(a_rank_that_was_killed_is_preferred_to_a_peer_that_crashed_first),
+TEST(ranks_that_exit_just_after_the_launcher_gave_up_have_done_their_work)
+{
+    struct attempt *attempt = running(1);
+    end_rank(attempt, 0, 2, clean);
+    millis first_exit = attempt_state(attempt)->launches->first_early_exit;
+    tell(attempt, (struct input){.kind = INPUT_MPI_BROKEN});
+    assert_int_equal(attempt_deadline(attempt), first_exit + MPI_LEAVING_TIME);
+    end_rank(attempt, 0, 0, clean);
+    end_rank(attempt, 0, 1, clean);
+    end_rank(attempt, 0, 3, clean);
+    assert_int_equal(finish(attempt).status, OUTCOME_SUCCEEDED);
+}
+
+RUN_TESTS(cmocka_unit_test(ranks_that_exit_just_after_the_launcher_gave_up_have_done_their_work),
+          cmocka_unit_test(a_rank_that_was_killed_is_preferred_to_a_peer_that_crashed_first),
           cmocka_unit_test(a_launcher_that_gives_up_points_to_the_rank_that_left),
           cmocka_unit_test(a_finished_launch_is_swept_while_another_runs_on),
           cmocka_unit_test(a_failure_in_one_launch_stops_them_all),

@@ -7,13 +7,12 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "job/variables.h"
+#include "supervise/state.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* A PMIx client keeps a TCP connection to its host's server from MPI_Init to MPI_Finalize. */
 
 enum { LARGEST_TABLE = 64 << 20 };
 
@@ -28,7 +27,8 @@ static uint32_t find_port(const struct strv *env)
     return port;
 }
 
-/* Whether any process is connected to the server that a rank's variables name. */
+/* Whether any process is connected to the server that a rank's variables name. A PMIx client keeps
+ * that TCP connection from MPI_Init to MPI_Finalize. */
 static bool pmix_has_clients(const struct strv *env)
 {
     uint32_t port = find_port(env);
@@ -48,8 +48,6 @@ static bool pmix_has_clients(const struct strv *env)
 /* Scripts use the descriptors below this for their own redirections. */
 enum { LOWEST_PMI_FD = 10 };
 
-/* Ranks that all end without MPI_Finalize have done their work, and get this long to end. */
-#define LEAVING_TIME (2 * SECOND)
 /* No rank comes out of MPI_Finalize before all have gone in, but some take longer to come out. */
 #define FINALIZING_TIME (15 * SECOND)
 
@@ -179,7 +177,7 @@ static void on_look_due(EVENT_ARGS)
 
 void pmi_stubs_watch_for_stranded(struct pmi_stubs *stubs, enum departure departure)
 {
-    stubs->look_interval = departure == DEPARTURE_UNSEEN ? FINALIZING_TIME : LEAVING_TIME;
+    stubs->look_interval = departure == DEPARTURE_UNSEEN ? FINALIZING_TIME : MPI_LEAVING_TIME;
     stubs->saw_mpi_in_use = true;
     timer_start(stubs->stranded_timer, stubs->look_interval);
 }
@@ -218,7 +216,8 @@ void pmi_stubs_note_launcher_env(struct pmi_stubs *stubs, struct strv *env)
     *env = (struct strv){0};
 }
 
-/* Wiring is what the launcher added, short of what the user, the host or the plan has settled. */
+/* A PMI variable is one that the launcher has added, unless the user, the host or the plan has set
+ * that variable. */
 static bool is_pmi_variable(const struct pmi_stubs *stubs, const struct exec_env *exec_env,
                             const char *entry)
 {
@@ -289,7 +288,7 @@ static void note_departure(struct pmi_stub *stub)
     enum departure departure =
         stage == PMI_INITIALIZED ? DEPARTURE_UNFINALIZED : DEPARTURE_UNINITIALIZED;
     stub->has_left = true;
-    timer_start(stub->release_timer, stage == PMI_FINALIZED ? 0 : LEAVING_TIME);
+    timer_start(stub->release_timer, stage == PMI_FINALIZED ? 0 : MPI_LEAVING_TIME);
     if (stage != PMI_FINALIZED)
         channel_send(stub->stubs->channel,
                      &(struct message){.type = MSG_LEFT_MPI,
