@@ -77,7 +77,7 @@ static const char find_or_receive[] =
     "done; "
     "rr_fail no-room \"$rr_tried\"";
 
-/* Worked out once, since every launch and every record asks for it. */
+/* The digest is computed once, because every launch and every record needs it. */
 static const char *digest_own_binary(const struct buffer *binary)
 {
     static char digits[(2 * HASH_BYTES) + 1];
@@ -85,7 +85,8 @@ static const char *digest_own_binary(const struct buffer *binary)
     if (*digits)
         return digits;
 
-    /* Without this it takes the slowest of its implementations, and every launch waits for it. */
+    /* Without sodium_init, libsodium takes its slowest implementation, which delays every launch.
+     */
     (void)!sodium_init();
     crypto_generichash(hash, sizeof hash, (const unsigned char *)binary->data, binary->length, NULL,
                        0);

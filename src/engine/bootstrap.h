@@ -20,7 +20,8 @@ void bootstrap_free(struct bootstrap *bootstrap);
 /* What "rankrun agent --announce" prints before it speaks in frames. */
 extern const char bootstrap_announcement[];
 
-/* srun's command. It reads the ticket and then the script, a line each, and asks for neither. */
+/* The command of each task of srun. The command reads the ticket and then the script, a line each,
+ * without asking first. */
 extern const char bootstrap_task_command[];
 /* What an agent prints, before the places that it tried, if it cannot reach the controller. */
 extern const char bootstrap_unlinked[];

@@ -18,7 +18,7 @@ struct agent_link {
 struct engine_events {
     /* The agent is running, and the receiver owns its link. */
     void (*linked)(void *context, size_t agent, struct agent_link link);
-    /* The engine has nothing left for this agent: it could not start, or it has exited. */
+    /* The engine has nothing left for this agent: the agent could not start, or has exited. */
     void (*finished)(void *context, size_t agent);
     void (*warned)(void *context, const char *text);
     void *context;
@@ -42,11 +42,11 @@ struct gpu_needs {
 
 struct engine {
     const char *name;
-    const char *program; /* that it needs on PATH, or NULL */
+    const char *program; /* the program that the engine needs on PATH, or NULL */
     bool is_local;       /* the agents inherit this process's variables and file systems */
     bool logs_in;        /* the agents run outside any scheduler's job, and see every device */
     bool starts_steps;   /* the agents are tasks of the scheduler's job, on this machine too */
-    /* Optional: completes the hosts before any is contacted. It may wait. */
+    /* Optional: completes the hosts before any host is contacted. This call may block. */
     int (*prepare)(const struct strv *env, const struct gpu_needs *needs, struct hosts *hosts,
                    struct error *err);
     /* Returns the state for these agents, or NULL with the error set. */

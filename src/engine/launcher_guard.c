@@ -129,7 +129,8 @@ struct guard {
     bool is_time_up;
 };
 
-/* A byte asks for the end. The end of the file means that the controller has been killed. */
+/* A byte from the controller asks for the launcher's end. The end of the file means that the
+ * controller has been killed. */
 static void on_control(EVENT_ARGS)
 {
     struct guard *guard = context;

@@ -1,9 +1,10 @@
-/* Runs srun or MPI's launcher under a guard: a process that reports its end, and sees to it that
- * neither it nor its helpers are left behind.
+/* Runs srun or MPI's launcher under a guard: a process that reports the launcher's end, and leaves
+ * neither the launcher nor its helpers behind.
  *
  * These programs kill the whole job when they die, are signalled or find their output closed. So
  * they write to a file, and outlive a killed controller for as long as the ranks may be saving
- * their work. In a Slurm job they are not our descendants, to be out of reach of its signals. */
+ * their work. In a Slurm job the guard is no descendant of the controller, because Slurm signals
+ * all descendants. */
 #pragma once
 
 #include "base/buffer.h"
@@ -28,16 +29,16 @@ struct guarded_command {
     millis grace;
 };
 
-/* The first two fields are filled in, and the others zero. */
+/* The caller fills in `ended` and `context`, and zeroes the other fields. */
 int guarded_process_start(struct guarded_process *guarded, struct guarded_command command,
                           struct error *err);
-/* Ends it now. `ended` follows. */
+/* Ends the launcher now. A call of `ended` follows. */
 void guarded_process_stop(struct guarded_process *guarded);
-/* Appends the end of what it has printed. */
+/* Appends the end of the launcher's output. */
 void guarded_process_read_output(const struct guarded_process *guarded, struct buffer *out);
-/* Ends it, without calling `ended`. */
+/* Ends the launcher, without calling `ended`. */
 void guarded_process_free(struct guarded_process *guarded);
-/* Whether nothing is left of those that were freed while they ran. */
+/* Whether every launcher that was freed while it ran has ended. */
 bool guarded_processes_have_ended(void);
 
 /* "rankrun agent --guard", with the words after that. Returns the exit status. */

@@ -16,7 +16,7 @@ struct link_listener;
 struct link_listener *link_listener_open(const char *address, uint32_t port, size_t expected,
                                          link_listener_admit_fn *admit, void *context,
                                          struct error *err);
-/* The same at the port, and for the key, of a ticket that its callers already have. */
+/* Listens at the port of a ticket that the callers already have, and uses its key. */
 struct link_listener *link_listener_open_for(const struct ticket *ticket, size_t expected,
                                              link_listener_admit_fn *admit, void *context,
                                              struct error *err);

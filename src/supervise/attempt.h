@@ -15,7 +15,7 @@ void attempt_add_launch(struct attempt *attempt, size_t agent_count, struct star
                         millis now);
 
 void attempt_handle(struct attempt *attempt, const struct input *input, millis now);
-/* When it wants INPUT_DEADLINE, or NEVER. */
+/* When the attempt wants INPUT_DEADLINE, or NEVER. */
 millis attempt_deadline(const struct attempt *attempt);
 /* Whether the ranks have just ended as they might at a signal that rankrun has not heard of yet. */
 bool attempt_may_have_obeyed_scheduler(const struct attempt *attempt);

@@ -13,10 +13,14 @@
  *    Rules 1 to 3 do not apply if MPI's launcher gave up after a rank had exited with 0.
  * 4. A host that was lost while it had ranks.
  * 5. MPI's launcher, if it has ended; or as a guess the rank that exited with 0 before that.
- * 6. As a guess, the first of: a rank that exited with 0 after a traceback; one that a victim
- * names, unless that is a victim too; one that printed an error of its own before it was stopped;
- * one that exited with 0 while others needed it; one that missed a collective or called another;
- * the only rank that was handling an exception; the only rank that lost no peer.
+ * 6. As a guess, the first of these:
+ *    - a rank that exited with 0 after a traceback;
+ *    - a rank that a victim names, unless that rank is a victim too;
+ *    - a rank that printed an error of its own before the stop;
+ *    - a rank that exited with 0 while others needed it;
+ *    - a rank that missed a collective, or called another collective;
+ *    - the only rank that was handling an exception;
+ *    - the only rank that lost no peer.
  * 7. No rank. The victim whose error tells the most is shown.
  *
  * A lost host is not named if every remote host fell silent at once. */
@@ -107,7 +111,7 @@ static bool rank_left_unprovoked(const struct rank_state *rank)
     return rank_left_quietly(rank) && !rank_lost_peer(rank);
 }
 
-/* Its error says why peers were lost: the fabric has failed, or the ranks disagree. */
+/* The rank's error says why peers were lost: the fabric has failed, or the ranks disagree. */
 static bool rank_explains_loss(const struct rank_state *rank)
 {
     return rank->order && rank_lost_peer(rank) && rank->end.known_error &&
@@ -154,6 +158,14 @@ static size_t find_only_silent(const struct launch_state *launch, size_t agent)
     return found;
 }
 
+static size_t find_accuser_on(const struct launch_state *launch, size_t agent)
+{
+    for (size_t i = 0; i < launch->rank_count; i++)
+        if (launch->ranks[i].agent == agent && launch->ranks[i].end.accused)
+            return i;
+    return NOBODY;
+}
+
 /* A rank that lingers in a "finally", or sleeps until its peers time out, has printed nothing. Gloo
  * tells at which host a rank lost its peer, so those accusations are followed. */
 static size_t find_silent_rank(const struct launch_state *launch)
@@ -169,16 +181,13 @@ static size_t find_silent_rank(const struct launch_state *launch)
          steps++) {
         size_t agent = launch->ranks[accuser].end.accused - 1;
         found = find_only_silent(launch, agent);
-        for (accuser = 0; accuser < launch->rank_count && !(launch->ranks[accuser].agent == agent &&
-                                                            launch->ranks[accuser].end.accused);)
-            accuser++;
-        accuser = accuser < launch->rank_count ? accuser : NOBODY;
+        accuser = find_accuser_on(launch, agent);
     }
     return found;
 }
 
-/* A message may count ranks within a group, so a rank that has itself lost a peer is not believed
- * to be meant. */
+/* An error may count ranks within a process group. So the number is ignored if it names a rank that
+ * has itself lost a peer. */
 static size_t find_accuser(const struct launch_state *launch)
 {
     for (size_t i = 0; i < launch->rank_count; i++) {
@@ -298,7 +307,6 @@ static void guess_culprit(struct outcome *outcome, const struct launch_state *la
         }
     }
     outcome->basis = BASIS_NONE;
-
     outcome->cause = cause_of(&launch->ranks[first].end);
 }
 

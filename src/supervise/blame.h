@@ -47,7 +47,8 @@ struct outcome {
 };
 
 struct outcome outcome_classify(const struct attempt_state *attempt);
-/* Names the rank that holds that launch up, after a hang or where the errors name no better one. */
+/* Names the rank that holds the launch up. That applies after a hang, and where the errors name no
+ * rank. */
 void outcome_consider_stall(struct outcome *outcome, const struct attempt_state *attempt,
                             size_t launch, const struct stall *stall);
 
@@ -57,12 +58,12 @@ enum explanation outcome_explanation(const struct outcome *outcome,
 
 /* As a shell reports it. */
 int rank_exit_code(const struct rank_state *rank);
-/* Its error may be the consequence of another rank's. */
+/* The rank's error may be the consequence of another rank's. */
 bool rank_may_be_victim(const struct rank_state *rank);
 bool rank_failed_by_itself(const struct rank_state *rank);
 /* By a signal such as SIGSEGV. */
 bool rank_crashed(const struct rank_state *rank);
-/* Whether it had the same error as the other, even if it was then stopped. */
+/* Whether the rank had the same error as the other, even if the rank was then stopped. */
 bool rank_failed_like(const struct rank_state *rank, const struct rank_state *other);
 /* Whether two or more remote hosts, and all of them, fell silent at about the time of the failure.
  */

@@ -15,7 +15,7 @@ struct collective_intervals {
 };
 
 void collective_intervals_note_advance(struct collective_intervals *intervals, millis now);
-/* Whether it has seen more than a job's start. */
+/* Whether enough gaps have been seen to know the usual one. */
 bool collective_intervals_are_known(const struct collective_intervals *intervals);
 /* The time without a collective after which ps looks for a stall, and the longer one after which
  * rankrun does so unasked. */

@@ -1,9 +1,9 @@
 #include "supervise/hang_detector.h"
 
-/* Each is a little more than an agent allows itself. */
+/* Each time is a little longer than the agent's own limit for that inspection. */
 #define USAGE_TIME (2 * SECOND)
 #define STACKS_TIME (10 * SECOND)
-/* A job without collectives is progressing for so long after it has printed. */
+/* A job without collectives counts as progressing for this long after any output. */
 #define RECENT_OUTPUT (10 * SECOND)
 
 struct hang_detector hang_detector_make(const struct job *job, struct action_queue *actions)
@@ -168,9 +168,9 @@ static bool end_inspection(struct hang_detector *detector, const struct attempt_
 static void answer_ps(struct hang_detector *detector, const struct attempt_state *attempt,
                       enum inspection_depth depth, millis now)
 {
+    /* A new inspection would replace what the last one has found of the cause. */
     if (attempt->failure.kind != FAILURE_NONE)
-        act(detector,
-            ACTION_ANSWER_PS); /* what an inspection has found of the cause must be kept */
+        act(detector, ACTION_ANSWER_PS);
     else
         inspect(detector, is_overdue(detector, now) ? INSPECT_STACKS : depth, now);
 }

@@ -10,7 +10,7 @@
 struct moment {
     millis now;
     millis idle;         /* since any rank last showed progress, or rankrun was last resumed */
-    bool has_held_ranks; /* rankrun itself has just kept them waiting */
+    bool has_held_ranks; /* rankrun itself has just kept the ranks waiting */
     bool is_debugging;   /* a rank is at a breakpoint */
 };
 
@@ -34,7 +34,7 @@ struct hang_detector {
 
 struct hang_detector hang_detector_make(const struct job *job, struct action_queue *actions);
 void hang_detector_note_start(struct hang_detector *detector, millis now);
-/* Takes every input of an attempt, after the attempt has. Returns whether the job is hung. */
+/* Takes every input, after the attempt has taken that input. Returns whether the job is hung. */
 bool hang_detector_handle(struct hang_detector *detector, const struct input *input,
                           const struct attempt_state *attempt, struct moment moment);
 /* As ps shows it, right after an inspection. */

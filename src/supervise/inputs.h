@@ -10,7 +10,7 @@ struct input {
         /* About the agent or rank `index` of a launch: */
         INPUT_AGENT_READY,   /* with `is_remote` */
         INPUT_AGENT_REFUSED, /* with `status` */
-        INPUT_AGENT_LEAVING, /* it stops its ranks unasked, and will still report on them */
+        INPUT_AGENT_LEAVING, /* the agent stops its ranks unasked, and reports their ends */
         INPUT_AGENT_LOST,    /* with `fell_silent` and `ranks_end_at_once` */
         INPUT_AGENT_STOPPED,
         INPUT_AGENT_FETCHING, /* a container's image, which --start-timeout does not limit */
@@ -34,12 +34,11 @@ struct input {
         INPUT_TIME_UP,        /* the job's time limit is at hand */
         INPUT_WARNED,         /* Slurm has sent SIGUSR1 or SIGUSR2 to the ranks */
         INPUT_DEADLINE,       /* the deadline has come */
-        INPUT_RANKS_ASKED,    /* ps wants to see them; `index` is the inspection's depth */
+        INPUT_RANKS_ASKED,    /* ps asks for the ranks; `index` is the inspection's depth */
         INPUT_RANKS_ANSWERED, /* every agent has answered */
-        INPUT_WAITING_SEEN,   /* the closed inspection shows a rank of the launch that waits for
-                                 others */
+        INPUT_WAITING_SEEN,   /* the inspection shows a rank that waits for others */
         INPUT_COLLECTIVES_ADVANCED,
-        INPUT_DEBUGGING_CHANGED, /* the moment says how */
+        INPUT_DEBUGGING_CHANGED, /* see `is_debugging` in struct moment */
         INPUT_CONCLUDED,         /* with `conclusion` */
         INPUT_WAIT_OVER,         /* what the run's phase waits for has happened */
     } kind;
@@ -61,11 +60,11 @@ struct input {
     bool ranks_end_at_once;
     bool is_fit;
     bool is_only_slow;
-    bool may_be_other_host; /* than the one that was left out */
+    bool may_be_other_host; /* another host may now have the absent one's node rank */
     bool is_remote;
     bool fell_silent;
     bool by_scheduler;
-    bool is_request; /* of "rankrun stop" or of Slurm's, and no signal to this process */
+    bool is_request; /* "rankrun stop" or Slurm asks; this process got no signal */
 };
 
 struct action {
@@ -87,23 +86,21 @@ struct action {
         ACTION_ASK_SCHEDULER, /* whether it is ending the job; if so, give INPUT_SIGNAL */
         ACTION_CONCLUDE,    /* make the exit report, drop the launches, and give INPUT_CONCLUDED */
         ACTION_REPORT_STOP, /* the exit report is now that of a stop between attempts */
-        ACTION_REPORT_ABSENT_HOSTS, /* the exit report now says why those cannot be used */
-        ACTION_RECHECK_HOST, /* the member `index` of the launch's role; give INPUT_HOST_RECHECKED
-                              */
-        ACTION_CHECK_DEEPLY, /* the latest attempt's hosts; give INPUT_HOST_FAULTY for each bad one
-                              */
-        ACTION_END_HOST_CHECKS, /* of both kinds, with no further input */
+        ACTION_REPORT_ABSENT_HOSTS, /* the exit report now says why hosts are absent */
+        ACTION_RECHECK_HOST,        /* the member `index`; give INPUT_HOST_RECHECKED */
+        ACTION_CHECK_DEEPLY,        /* give INPUT_HOST_FAULTY for each bad host */
+        ACTION_END_HOST_CHECKS,     /* rechecks and the deep check; give no input */
         ACTION_DISMISS_IDLE_AGENTS,
         ACTION_EXPECT_OTHER_HOSTS,
         ACTION_FINISH_LOGS,
         ACTION_SKIP_BACKLOG, /* the console is not to catch up */
         ACTION_PRINT_RESULT,
-        ACTION_REPORT_LOSSES, /* of the console */
+        ACTION_REPORT_LOSSES, /* say how much output the console has dropped */
     } kind;
     size_t launch;
     size_t index;
     int signal;
-    bool by_scheduler; /* which may be signalling the ranks itself */
+    bool by_scheduler; /* the scheduler may be signalling the ranks itself */
     struct inspect inspect;
     struct run_event event;
 };

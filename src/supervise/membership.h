@@ -64,7 +64,7 @@ void membership_free(struct membership *membership);
 
 /* Whether the hosts that are present allow every role a size. */
 bool membership_can_start(const struct membership *membership);
-/* Whether they allow more hosts than the latest attempt has. */
+/* Whether the hosts that are present allow a larger size than the latest attempt has. */
 bool membership_can_grow(const struct membership *membership);
 bool membership_has_vacancy(const struct membership *membership);
 /* When no host can have ranks of an earlier attempt any more. */
@@ -72,7 +72,7 @@ millis membership_old_ranks_until(const struct membership *membership);
 /* Fills in each role's hosts for the next attempt, and announces the spares that it uses. */
 void membership_choose(struct membership *membership, struct action_queue *actions);
 
-/* `host` counts the latest attempt's hosts. */
+/* `host` is an index into the latest attempt's hosts. */
 struct member *membership_find(const struct membership *membership, size_t role, size_t host);
 /* From now on that host's place must always get so many ranks. */
 void membership_note_ranks(struct membership *membership, size_t role, size_t host, uint32_t ranks);

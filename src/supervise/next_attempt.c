@@ -1,6 +1,6 @@
 #include "supervise/next_attempt.h"
 
-/* A host notices that it is cut off within a heartbeat or two of us. */
+/* An agent notices a cut link at most two heartbeats after the controller does. */
 #define NOTICING_TIME (2 * SECOND)
 
 static void publish(struct supervisor *supervisor, struct run_event event)
@@ -25,8 +25,8 @@ static struct unfit_count count_unfit(const struct attempt_state *attempt)
     return count;
 }
 
-/* No other host can help while it is this machine that is cut off, so none is left out then. A
- * range of sizes may let the job go on with this machine alone. */
+/* While this machine is cut off, no spare can help, so no host is left out. The exception is a job
+ * with a range of sizes, which may go on with this machine alone. */
 static bool is_cut_off(struct supervisor *supervisor, size_t unfit_count)
 {
     if (supervisor->has_ranks && !job_is_elastic(supervisor->job))

@@ -6,5 +6,5 @@
 
 /* Changes the membership, and publishes what it has decided. */
 struct next_step next_attempt_choose(struct supervisor *supervisor, struct conclusion conclusion);
-/* `host` counts the latest attempt's hosts. */
+/* `host` is an index into the latest attempt's hosts. */
 void next_attempt_leave_out(struct supervisor *supervisor, size_t role, size_t host);

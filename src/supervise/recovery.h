@@ -37,19 +37,20 @@ struct attempt_failure {
 struct next_step {
     bool goes_on;
     millis delay;
-    bool suspects_host; /* as it keeps being the cause */
+    bool suspects_host; /* the same host was blamed twice in a row */
     bool checks_hosts;  /* as 'check --deep' does */
 };
 
 /* After an attempt whose ranks had started. */
 struct next_step recovery_after_failure(struct recovery *recovery, struct attempt_failure failure,
                                         millis now);
-/* After a restart that started no rank, which does not count as one. */
+/* After a restart that started no rank. Such a restart does not count against --restarts. */
 struct next_step recovery_after_failed_restart(struct recovery *recovery, bool has_new_hosts,
                                                millis now);
 /* Ranks run, so the next wait for hosts has the whole of --host-wait. */
 void recovery_note_start(struct recovery *recovery);
 /* When --host-wait is over. The wait begins now, unless it has begun before. */
 millis recovery_end_of_wait(struct recovery *recovery, millis now);
+/* `first`, doubled so many times, and at most `longest`. */
 millis recovery_double(millis first, unsigned times, millis longest);
 void recovery_free(struct recovery *recovery);

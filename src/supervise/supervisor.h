@@ -23,7 +23,7 @@ enum run_phase {
     RUN_DONE,
 };
 
-/* Others only read it. It must not move. */
+/* Other modules only read the supervisor. The hang detector points into it, so it must not move. */
 struct supervisor {
     const struct job *job;
     enum run_phase phase;
@@ -54,12 +54,12 @@ struct supervisor {
     bool has_other_hosts;
     bool has_told_of_wait;
     bool has_told_of_old_ranks;
-    /* How many fell silent at once, which suggests that this machine is cut off; 0 once one
-     * answers. */
+    /* How many hosts fell silent at once, which suggests that this machine is cut off. The count is
+     * 0 once a host answers. */
     size_t hosts_cut_off;
 };
 
-/* What a joined job had behind it when this process took it over from a lost first host. */
+/* The history of a joined job, when this process takes over from a lost first host. */
 struct takeover {
     bool is_takeover;
     uint32_t used_restarts;
@@ -72,8 +72,8 @@ void supervisor_free(struct supervisor *supervisor);
 
 void supervisor_handle(struct supervisor *supervisor, const struct input *input,
                        struct moment moment);
-/* When it wants INPUT_DEADLINE, or NEVER. */
+/* When the supervisor wants INPUT_DEADLINE, or NEVER. */
 millis supervisor_deadline(const struct supervisor *supervisor);
 const struct attempt_state *supervisor_attempt(const struct supervisor *supervisor);
-/* Of the latest attempt, once that is over. A hang has no suspect yet. */
+/* For the latest attempt, once that is over. outcome_consider_stall adds the suspect of a hang. */
 struct outcome supervisor_outcome(const struct supervisor *supervisor);

@@ -42,8 +42,8 @@ void time_account_note_interruption(struct time_account *account, millis now, bo
     account->is_hung = is_hung;
 }
 
-/* A program that shows no work may have been working from its start, and until a fault that is no
- * hang. Its first line may well be its last. */
+/* A program that shows no signs of work is taken to work from its start until the fault. After a
+ * hang, the work ends with the last output. */
 static struct signs find_progress(const struct time_account *account, millis now)
 {
     if (account->work.count >= FEWEST_SIGNS_OF_WORK)

@@ -16,7 +16,7 @@ struct signs {
     unsigned count;
 };
 
-/* Zeroed, but for the first three fields. */
+/* The caller fills in the first three fields, and zeroes the others. */
 struct time_account {
     struct time_shares settled;
     millis settled_until;

@@ -5,7 +5,7 @@
 
 struct fail_on;
 
-/* Zeroed, but for the rank. */
+/* The caller fills in the rank, and zeroes the rest. */
 struct rank_lines {
     uint32_t rank;
     struct splitter *splitters[STREAM_COUNT];

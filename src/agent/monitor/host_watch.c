@@ -9,7 +9,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-
 #include <sys/wait.h>
 
 /* A large process takes many seconds to die, and a kill of last week explains nothing. */

@@ -46,7 +46,7 @@ static bool is_under_python(const struct proc_tree *tree, const struct proc_info
 }
 
 /* Scripts use srun to ask a node for its address, or to prepare it. */
-static bool is_shim_command(const struct strv *words, const struct launcher_line *line)
+static bool runs_helper_command(const struct strv *words, const struct launcher_line *line)
 {
     const char *program = path_last_name(words->items[line->program]);
     return text_equal(env_get(&line->settings, KEY_RANKS), "1") ||
@@ -91,7 +91,8 @@ static bool leads_a_world(const struct proc_tree *tree, const struct proc_info *
     return leads;
 }
 
-/* Of what the launcher starts, and where. Its flags are left out, as a port may be a random one. */
+/* A digest of the launcher's program and directory. The launcher's flags are left out, because a
+ * port may be random. */
 static char *describe_work(pid_t pid, const struct strv *words, const char *launcher,
                            size_t program)
 {
@@ -166,10 +167,10 @@ static void examine(struct inner_launchers *watch, const struct proc_tree *tree,
         return;
     }
     bool is_wrapper = line.target.start > 0;
-    bool is_world =
-        !is_wrapper && (line.kind->joins_peers
-                            ? line.kind->flags && leads_a_world(tree, process, &line)
-                            : !is_shim_command(&words, &line) && !is_under_python(tree, process));
+    bool is_world = !is_wrapper &&
+                    (line.kind->joins_peers
+                         ? line.kind->flags && leads_a_world(tree, process, &line)
+                         : !runs_helper_command(&words, &line) && !is_under_python(tree, process));
     if (is_world)
         report(watch, process,
                (struct inner_world){(uint32_t)process->session,

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 #define SAMPLING_TIME ((millis)200)
-/* Each of these follows the one before. Reading a full Flight Recorder takes a fifth of a second.
+/* The steps of an inspection follow each other. Reading a full Flight Recorder takes a fifth of a
+ * second.
  */
 #define HOOK_TIME ((millis)1000)
 #define DUMPING_TIME ((millis)300)

@@ -9,7 +9,7 @@ struct inspection;
 struct inspection *inspection_create(struct channel *channel, struct ranks *ranks);
 void inspection_destroy(struct inspection *inspection);
 
-/* The answer goes to the channel. One that is under way is cancelled. */
+/* The answer goes to the channel. An inspection that is under way is cancelled. */
 void inspection_begin(struct inspection *inspection, const struct exec_env *exec_env,
                       struct inspect request);
 /* From here on, the first host asks NCCL's RAS port for progress, until a Python hook has reported

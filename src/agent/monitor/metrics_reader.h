@@ -11,7 +11,7 @@
 
 struct metrics_reader;
 
-/* The first two fields are filled in, and the others zero. */
+/* The caller fills in the first two fields, and zeroes the others. */
 struct rank_metrics {
     uint32_t rank;
     const struct output_tails *tails;
@@ -23,7 +23,7 @@ struct rank_metrics {
 };
 
 struct metrics_reader *metrics_reader_create(struct channel *channel);
-/* The ranks' metrics must last until then. */
+/* The ranks' metrics must outlive the reader. */
 void metrics_reader_destroy(struct metrics_reader *reader);
 /* So many bytes have been added to that tail. */
 void metrics_reader_note_output(struct metrics_reader *reader, struct rank_metrics *rank,

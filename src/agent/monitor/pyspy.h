@@ -1,4 +1,4 @@
-/* Reads a Python's stacks with py-spy, which does not even pause it. */
+/* Reads a Python process's stacks with py-spy, which does not pause the process. */
 #pragma once
 
 #include "agent/host/exec_env.h"

@@ -11,7 +11,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-/* Listing a host's processes costs more the more there are, so it is done more seldom then. */
+/* The cost of listing a host's processes grows with their number, so the interval does too. */
 #define LISTING_INTERVAL_FOR_EACH_TASK ((millis)4)
 enum { MEGABYTE = 1000 * 1000 };
 

@@ -1,4 +1,5 @@
-/* The agent's side of its host's PMI stubs. Each one's arrival goes to the channel. */
+/* The agent's side of its host's PMI stubs. The agent reports each stub's arrival to the
+ * controller. */
 #pragma once
 
 #include "agent/host/exec_env.h"
@@ -24,7 +25,7 @@ struct pmi_fds {
  * descriptors. */
 struct pmi_fds pmi_stubs_take_fds(struct pmi_stubs *stubs, const struct exec_env *exec_env,
                                   struct start *start);
-/* Some rank has exited with 0. Reports it if ranks here go on using MPI without that one. */
+/* Some rank has exited with 0. Sends MSG_STRANDED if this host's ranks go on using MPI. */
 void pmi_stubs_watch_for_stranded(struct pmi_stubs *stubs, enum departure departure);
 /* Lets the PMI stub of a rank that has exited with 0 exit too. `rank` may be EVERY_RANK. */
 void pmi_stubs_release(struct pmi_stubs *stubs, uint32_t rank);

@@ -11,12 +11,12 @@ struct socket_dir {
     struct listener *listener;
 };
 
-/* A path for a new one. The caller frees it. */
+/* A path for a new directory. The caller frees the path. */
 char *socket_dir_choose_path(void);
 /* The link is called `program_name`. */
 int socket_dir_open(struct socket_dir *socket_dir, const char *path, const char *program_name,
                     struct listener_handlers handlers, struct error *err);
-/* Removes it with all its files. Connections that were made stay. */
+/* Removes the directory with all its files. Connections that were made stay. */
 void socket_dir_close(struct socket_dir *socket_dir);
 /* Returns a blocking socket, or -1 with errno set. */
 int socket_dir_connect(const char *path);

@@ -6,7 +6,7 @@
 
 #define NO_NODE_RANK UINT32_MAX
 
-/* In place of an introduction, it asks for the job to end. */
+/* A caller sends this word in place of an introduction to stop the job. */
 #define INTRODUCTION_OF_STOP "stop"
 
 struct introduction {

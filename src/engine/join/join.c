@@ -27,7 +27,8 @@ static bool is_own(const struct join *join, size_t agent)
     return join->request.hosts->items[agent].node_rank == 0;
 }
 
-/* There is no process here to wait for, so only its link tells of a host from then on. */
+/* A joined host has no process on this machine, so from here on only the link shows the host's
+ * state. */
 static void settle(struct join *join, size_t agent, enum peer_state state)
 {
     join->states[agent] = state;
@@ -161,7 +162,6 @@ static void join_add_command(const struct engine_request *request, struct strv *
 const struct engine engine_join = {
     .name = "join",
     .start = join_start,
-
     .explain = join_explain,
     .cancel = join_cancel,
     .add_command = join_add_command,

@@ -76,7 +76,8 @@ static bool read_through_slurm(const char *place, struct buffer *secret)
 /* An address is not a node's name, and then the job's first node is the likeliest. */
 void join_fetch_key(const struct job *job, struct ticket *ticket)
 {
-    if (!getenv("SLURM_JOB_ID") || getenv("RANKRUN_JOIN_KEY"))
+    const char *stated = getenv("RANKRUN_JOIN_KEY");
+    if (!getenv("SLURM_JOB_ID") || (stated && *stated))
         return;
     struct buffer secret = {0};
     char *named = str_format("--nodelist=%.*s", (int)strcspn(job->link_addr, "."), job->link_addr);

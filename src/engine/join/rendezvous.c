@@ -31,10 +31,10 @@ struct rendezvous {
     size_t count;                   /* of the entries that are not vacant */
     uint64_t last_connection_id;
     char *first_caller;
-    bool has_node_ranks; /* as that caller has */
+    bool has_node_ranks; /* whether the first caller has a node rank */
     struct job_standing standing;
 
-    /* While they gather: */
+    /* While the hosts gather: */
     char *problem;
     struct event *last_call; /* runs once the hosts are enough, though not the most */
     bool is_last_call_over;
@@ -46,7 +46,7 @@ struct rendezvous {
     char *last_refusal; /* a refused host is soon started again, and is told of only once */
 };
 
-/* Returns whether it resolves within the start's timeout. */
+/* Returns whether the first host's name resolves within the start's timeout. */
 static bool await_name(const struct job *job, void (*tell)(const char *news),
                        struct strv *addresses)
 {
@@ -124,7 +124,7 @@ static bool send_to(const struct peer *peer, const struct message *message)
     return is_sent;
 }
 
-/* One that is started again must find its entry vacant. */
+/* A peer that is started again must find its entry vacant. */
 static void forget_those_gone(struct rendezvous *rendezvous)
 {
     for (size_t i = 1; i < rendezvous->job->nodes; i++) {
@@ -210,7 +210,7 @@ static bool is_label_taken(const struct hosts *hosts, const char *label, uint32_
     return false;
 }
 
-/* Several may be on one machine, and each needs a label of its own. */
+/* Several peers may be on one machine, and each needs a label of its own. */
 static void update_host(struct rendezvous *rendezvous, uint32_t node_rank)
 {
     const struct peer *peer = &rendezvous->peers[node_rank];

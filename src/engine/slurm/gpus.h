@@ -1,16 +1,16 @@
-/* Gets the one task that we run on a node all the GPUs that the job has asked for there.
+/* Gives the agent's task on a node all the GPUs that the job has requested there.
  *
  * A step inherits the job's request. If that was per task or for the whole job, our step would get
- * one GPU a node, or be refused, and those that came unasked with --exclusive it does not get at
- * all. So it must name what the job holds. Slurm takes --gpus-per-node only up to the least that
- * any node has; a node with more needs a step of its own. */
+ * one GPU a node, or be refused, and the step gets no GPU that came unasked with --exclusive. So
+ * the step must name the GPUs that the job holds. Slurm takes --gpus-per-node only up to the least
+ * that any node has; a node with more needs a step of its own. */
 #pragma once
 
 #include "engine/engine.h"
 #include "job/hosts.h"
 
-/* Sets what the hosts say of GPUs, asking scontrol. Its failure counts only if a variable tells of
- * GPUs. */
+/* Asks scontrol, and fills in each host's GPUs. A failure of scontrol is an error only if one of
+ * Slurm's variables shows that the job has GPUs. */
 int gpus_inquire(const struct strv *env, const struct gpu_needs *needs, struct hosts *hosts,
                  struct error *err);
 /* The same, from what "scontrol -d show job" printed. */

@@ -1,4 +1,4 @@
-/* What every srun of ours has in common. */
+/* The flags and the environment of every srun that rankrun starts. */
 #pragma once
 
 #include "base/error.h"

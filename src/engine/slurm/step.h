@@ -9,8 +9,7 @@
 struct task {
     size_t agent;
     const char *node;
-    size_t label; /* srun's number for it, which follows the tasks' order until the task has said
-                     otherwise */
+    size_t label; /* srun's number for the task; a guess until the task names its node */
     unsigned copies_wanted;
     char *failure; /* what the bootstrap said was wrong, or NULL */
 };
@@ -32,12 +31,12 @@ struct step {
 size_t steps_make(const struct hosts *hosts, struct step **steps);
 void steps_free(struct step *steps, size_t count);
 
-/* All but srun's own name. */
+/* Adds all words but srun's own name. */
 void step_add_arguments(const struct step *step, const struct job *job, const struct hosts *hosts,
                         struct strv *argv);
-/* The first three fields are filled in first. */
+/* The caller first fills in `bootstrap`, `finished` and `context`. */
 int step_start(struct step *step, struct guarded_command command, const struct ticket *ticket,
                struct error *err);
-/* Adds the last that the task printed, else the last that srun said of it or of the whole step. */
+/* Adds the task's last lines, or else srun's last lines about the task or the whole step. */
 void step_add_stderr_tail(const struct step *step, size_t task, const char *node,
                           struct strv *lines);

@@ -33,7 +33,7 @@ bool askpass_is_meant(char **argv)
     return getenv(ASKPASS_VARIABLE) && text_equal(argv[0], getenv("SSH_ASKPASS")) && argv[1];
 }
 
-/* No server hears the answer to these, and without one ssh passes over the key or the host. */
+/* No server hears the answer to these prompts. Without an answer, ssh skips the key or the host. */
 static bool is_of_the_client(const char *prompt)
 {
     return getenv("SSH_ASKPASS_PROMPT") ||
@@ -61,7 +61,7 @@ int askpass_run(const char *prompt)
     /* ssh takes a failure here for an empty answer, which the server counts as a wrong one. */
     dprintf(STDERR_FILENO, ASKPASS_DECLINED " \"%.200s\"\n", prompt);
     pid_t asker = getppid();
-    if (getsid(asker) == getsid(0)) /* or else it has died, and that is whoever adopted us */
+    if (getsid(asker) == getsid(0)) /* otherwise ssh has died, and the parent is a subreaper */
         kill(asker, SIGKILL);
     return 1;
 }

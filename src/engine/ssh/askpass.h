@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* Among ssh's complaints, after a question for which there was no answer. */
+/* Appears in ssh's standard error after a question that rankrun could not answer. */
 #define ASKPASS_DECLINED "rankrun has no answer to"
 
 /* Makes ssh ask rankrun, unless it does already. `password_fd` is a memory file, or -1. */

@@ -169,8 +169,8 @@ bool ssh_user_may_share_connections(void)
     char *path = path_join(user ? user->pw_dir : "/", ".ssh/config");
     struct buffer config = {0};
     file_read(path, LARGEST_CONFIG, &config);
-    bool may =
-        strcasestr(buffer_text(&config), "ControlPath") || strcasestr(config.data, "Include");
+    const char *text = buffer_text(&config);
+    bool may = strcasestr(text, "ControlPath") || strcasestr(text, "Include");
     buffer_free(&config);
     free(path);
     return may;

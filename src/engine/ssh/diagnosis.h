@@ -20,7 +20,8 @@ struct ssh_diagnosis {
 const struct ssh_diagnosis *ssh_diagnose(const char *stderr_tail, int wait_status);
 /* Whether the jump host has failed in a way that holds for every host behind it. */
 bool ssh_failed_at_jump(const struct ssh_diagnosis *diagnosis, const char *stderr_tail);
-/* The diagnosis's message, put to the jump host if the fault is that one's. The caller frees it. */
+/* The diagnosis's message, which names the jump host if the fault is there. The caller frees the
+ * text. */
 char *ssh_describe(const struct ssh_diagnosis *diagnosis, const char *stderr_tail);
-/* ssh can be configured to go on despite this. */
+/* Whether ssh has warned of a changed host key. Some configurations log in all the same. */
 bool ssh_saw_changed_key(const char *stderr_tail);

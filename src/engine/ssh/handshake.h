@@ -18,7 +18,7 @@ struct handshake {
     struct bufferevent *writer;
 };
 
-/* The first three fields are filled in, and the others zero. Takes over the descriptor. */
+/* The caller fills in the first three fields, and zeroes the others. Takes over the descriptor. */
 void handshake_begin(struct handshake *handshake, int fd);
 /* Reads what has arrived, for when ssh has ended. */
 void handshake_catch_up(struct handshake *handshake);

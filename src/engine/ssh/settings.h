@@ -13,6 +13,6 @@ struct ssh_settings {
 };
 
 struct ssh_settings ssh_settings_of(const struct job *job);
-/* A copy in which `options` beat those that there are. The list ends with NULL. */
+/* A copy in which `options` win over the settings' own. The list ends with NULL. */
 struct ssh_settings ssh_settings_with(const struct ssh_settings *settings, char *const *options);
 void ssh_settings_free(struct ssh_settings *settings);

@@ -51,7 +51,7 @@ struct ssh {
     struct bootstrap bootstrap;
     struct ssh_sockets sockets;
     struct login *logins;
-    size_t first_queued; /* none before it is */
+    size_t first_queued; /* no earlier login is queued */
     size_t connecting;
     size_t fan_out;
     struct event *queue_timer;
@@ -232,7 +232,8 @@ static void give_up_jump(struct ssh *ssh, const char *failure)
 
 static void hang_up(struct login *login)
 {
-    /* The group holds its ProxyCommand, which a kept connection, perhaps another run's, needs. */
+    /* ssh's process group holds the ProxyCommand. A kept connection needs that, and may serve
+     * another run. */
     const struct ssh *ssh = login->ssh;
     pid_t pid = login->process.child.pid;
     if (pid && !login->is_here) {
@@ -458,7 +459,6 @@ const struct engine engine_ssh = {
     .program = "ssh",
     .logs_in = true,
     .start = ssh_start,
-
     .explain = ssh_explain,
     .cancel = ssh_cancel,
     .add_command = ssh_add_first_command,
