@@ -153,12 +153,15 @@ static void read_title(const struct line *line, const char *bracket, struct pars
     free(postfix);
 }
 
-/* "120it [" and Lightning's "120/? [" */
-static uint64_t read_endless_count(const struct line *line, const char *at)
+/* Reads "120it [", "120 batches [" and Lightning's "120/? [". Returns 0 for a rounded count, such
+ * as 1.2k. */
+static uint64_t read_endless_count(const struct line *line, const char *at, const char *unit)
 {
     uint64_t count = 0;
-    if (!scan_text_back(line->text, &at, "it ") && !scan_text_back(line->text, &at, "/? "))
+    if (!scan_text_back(line->text, &at, " ") ||
+        !(scan_text_back(line->text, &at, unit) || scan_text_back(line->text, &at, "/?")))
         return 0;
+    scan_text_back(line->text, &at, " ");
     return scan_whole_back(line->text, &at, &count) && (at == line->text || at[-1] == ' ') ? count
                                                                                            : 0;
 }
@@ -196,7 +199,7 @@ static bool read_endless(const struct line *line, const char *slash, struct pars
     const char *bracket = memrchr(slash - stretch, '[', stretch);
     if (!bracket || !read_tqdm(bracket + 1, parsed))
         return false;
-    parsed->bar_count = read_endless_count(line, bracket);
+    parsed->bar_count = read_endless_count(line, bracket, parsed->tag);
     read_title(line, bracket, parsed);
     return true;
 }

@@ -105,7 +105,8 @@ static void take_bar(struct progress_reader *reader, const struct parsed_line *b
     if (reader->step_name > STEP_UNNAMED)
         return;
     reader->printed_steps_per_second = isfinite(bar->value) ? bar->value : 0;
-    set_step(reader, bar->bar_count, bar->bar_length, now);
+    if (bar->bar_count || bar->bar_length)
+        set_step(reader, bar->bar_count, bar->bar_length, now);
     if (!reader->rate_name && isfinite(bar->value))
         set_rate(reader, bar->value, bar->tag, "/s");
 }

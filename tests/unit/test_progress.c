@@ -85,6 +85,20 @@ TEST(bars)
     READS("step 3 loss 2 1 it/s", "1|3|Loss: 2.0:   0%| | 3/1617 [00:03<30:00,  1.00it/s]");
 }
 
+TEST(a_bar_without_an_end_counts_in_any_unit)
+{
+    READS("step 120 12 it/s", "Training: 120it [00:10, 12.0it/s]");
+    READS("step 120 12 it/s", "Training: | | 120/? [00:10<00:00, 12.0it/s]");
+    READS("step 120 12 batch/s", "Training: 120batch [00:10, 12.0batch/s]");
+    READS("step 120 0.5 batches/s", "Training: 120 batches [04:00, 2.00s/ batches]");
+}
+
+TEST(a_rounded_count_is_no_step)
+{
+    READS("120 it/s", "Training:  12%|# | 1.20k/10.0k [00:10<01:13, 120it/s]");
+    READS("12000 it/s", "Training: 120kit [00:10, 12.0kit/s]");
+}
+
 TEST(what_is_unsure_is_left_out)
 {
     READS("", "Namespace(lr=0.1, steps=1000, loss='mse', z_loss=0.0001, max_steps=5)");
@@ -146,7 +160,9 @@ TEST(figures_have_four_digits)
 }
 
 RUN_TESTS(cmocka_unit_test(plain_lines), cmocka_unit_test(the_frameworks_lines),
-          cmocka_unit_test(bars), cmocka_unit_test(what_is_unsure_is_left_out),
+          cmocka_unit_test(bars), cmocka_unit_test(a_bar_without_an_end_counts_in_any_unit),
+          cmocka_unit_test(a_rounded_count_is_no_step),
+          cmocka_unit_test(what_is_unsure_is_left_out),
           cmocka_unit_test(a_bad_loss_is_seen_at_once),
           cmocka_unit_test(the_rank_with_a_loss_leads),
           cmocka_unit_test(a_month_of_figures_keeps_its_shape_in_a_bounded_curve),
