@@ -162,6 +162,13 @@ def test_lines_with_a_step(here, line, figure):
     assert (pytest.approx(median), unit) == figure
 
 
+@pytest.mark.parametrize("figure", ["time 500.00ms", "9000 tokens/s", "99 samples/s"])
+def test_the_clock_gives_samples_under_no_other_unit(here, figure):
+    lines = [f"10:00:{step} iter {step}: loss 3.0, {figure}" for step in range(10, 30)]
+    found = read(here, lines, "--method", "clock", "--batch", 8, name="2gpu.log")
+    assert found == (16, "samples/s") if "samples" in figure else "another unit" in found
+
+
 def test_a_figure_that_includes_validation_says_so(here):
     validated = epochs("40/40 [===] - 8s 200ms/step - loss: 1 - val_loss: 1")
     for lines in (validated, ["{'eval_runtime': 3}", total(48)], [total(48)]):

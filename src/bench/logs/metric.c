@@ -137,6 +137,13 @@ static size_t choose_skip(struct making *making, size_t steps)
     return steps > 1 ? max_size(steps / WARM_UP_SHARE, 1) : 0;
 }
 
+static bool measures_samples(const struct series *series)
+{
+    static const char *const units[] = {"samples/s", "images/s", NULL};
+    return series->latest.format == FORMAT_STEP_RATE ? text_is_among(series->latest.tag, units)
+                                                     : series->latest.format != FORMAT_STEP_TIME;
+}
+
 /* From the last step that is left out to the last of all, less the pauses between epochs. */
 static void time_by_clock(struct making *making, const struct series *series)
 {
@@ -156,6 +163,9 @@ static void time_by_clock(struct making *making, const struct series *series)
     if (series->latest.step == NO_STEP || !(seconds > 0))
         metric_reject(metric, str_copy("--method clock needs lines with the time and the step, as "
                                        "MXNet's and TimeHistory's are; drop it"));
+    else if (!measures_samples(series))
+        metric_reject(metric, str_copy("--method clock gives samples per second, and these lines "
+                                       "have another unit; drop --method"));
     else if (batch == 0 || (making->measuring->batch && !(run->batch > 0)))
         metric_reject(
             metric, str_copy("--method clock needs the batch and the job's size; give "
