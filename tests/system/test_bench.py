@@ -143,6 +143,14 @@ def test_the_same_command_resumes(here, number):
     assert len(turns(here)) == 9, "a finished sweep is not resumed, but made anew"
 
 
+def test_a_sweep_is_resumed_after_an_earlier_one_was_deleted(here):
+    job, again = stall(here)
+    job.signal(signal.SIGINT).wait(130)
+    (sweep,) = here.directory.glob("state/rankrun/sweep-*-1")
+    second = sweep.rename(sweep.with_name(sweep.name[:-1] + "2"))
+    assert f"resuming 2 cases, 4 runs, in {second}" in again().err
+
+
 def test_ctrl_c_ends_a_pause(here):
     here.write("train", PROGRAM)
     job = here.start("bench", "--pause", "1h", "./train").wait_for_output("10.00 samples/s")

@@ -12,6 +12,7 @@
 #include "job/secrets.h"
 #include "store/run_dir.h"
 
+#include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -25,26 +26,39 @@ static bool is_finished(const char *directory)
     return is;
 }
 
-/* A command's sweeps are numbered, and only its latest may be resumed. */
+/* Returns 0 if there is none. The user may have deleted earlier sweeps, so numbers may be missing.
+ */
+static uint32_t find_latest_number(const char *prefix)
+{
+    char *home = run_dir_usual_place("");
+    DIR *directory = home ? opendir(home) : NULL;
+    uint32_t latest = 0;
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        uint32_t number = 0;
+        if (text_starts_with(entry->d_name, prefix) &&
+            text_to_number(entry->d_name + strlen(prefix), 1, UINT32_MAX - 1, &number))
+            latest = number > latest ? number : latest;
+    }
+    if (directory)
+        closedir(directory);
+    free(home);
+    return latest;
+}
+
+/* A command's sweeps are numbered, and only the latest may be resumed. */
 static char *choose_name(const struct job *sweep, const struct command_flags *flags)
 {
     char *digest = fingerprint_command(sweep);
-    char *latest = NULL;
-    char *name = NULL;
-    bool can_resume = false;
-    for (unsigned number = 1;; number++) {
-        name = str_format("sweep-%s-%u", digest, number);
-        char *place = run_dir_usual_place(name);
-        bool exists = place && path_exists(place);
-        can_resume = exists ? !flags->bench.fresh && !is_finished(place) : can_resume;
-        free(place);
-        if (!exists)
-            break;
-        str_replace(&latest, name);
-    }
+    char *prefix = str_format("sweep-%s-", digest);
+    uint32_t latest = find_latest_number(prefix);
+    char *name = str_format("%s%u", prefix, latest);
+    char *place = run_dir_usual_place(name);
+    if (latest == 0 || flags->bench.fresh || is_finished(place))
+        str_replace(&name, str_format("%s%u", prefix, latest + 1));
+    free(place);
+    free(prefix);
     free(digest);
-    free(can_resume ? name : latest);
-    return can_resume ? latest : name;
+    return name;
 }
 
 static json_t *describe_command(const struct strv *words, const struct strv *secrets)
