@@ -153,11 +153,16 @@ TEST(the_widest_job_holds_every_case)
 {
     struct variant cases[] = {
         {.job = {.ranks = 16, .devices = "0,1,2,3", .accelerator = ACCELERATOR_AUTO}},
-        {.job = {.nodes = 1, .ranks = 2, .devices = "1", .accelerator = ACCELERATOR_AUTO}}};
+        {.job = {.nodes = 1,
+                 .ranks = 2,
+                 .spares = 1,
+                 .devices = "1",
+                 .accelerator = ACCELERATOR_AUTO}}};
     struct job widest;
     assert_int_equal(widest_job(cases, COUNT_OF(cases), &widest, &(struct error){0}), 0);
     assert_int_equal(widest.nodes * widest.ranks_per_node, 16);
     assert_string_equal(widest.devices, "0,1,2,3");
+    assert_int_equal(widest.spares, 1);
 }
 
 RUN_TESTS(cmocka_unit_test(a_date_is_not_taken_for_a_time),

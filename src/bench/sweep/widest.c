@@ -40,6 +40,7 @@ static void widen(struct job *widest, const struct job *job)
     struct request_shape shape = request_shape_of(job);
     raise_to(&widest->nodes, shape.nodes);
     raise_to(&widest->ranks_per_node, shape.per_node);
+    raise_to(&widest->spares, job->spares);
     raise_to(&widest->ranks, job->ranks);
     raise_to(&widest->ranks_per_socket, job->ranks_per_socket);
     raise_to(&widest->cpus_per_rank, job->cpus_per_rank);
