@@ -386,6 +386,15 @@ def test_names_give_cases_and_only_like_ones_are_compared(here):
     ]
 
 
+def test_a_restarted_run_is_flagged_and_a_queued_run_has_not_failed(here):
+    script = "echo 'step 1 | 100 tokens/s'; [ -e once ] || { touch once; exit 1; }"
+    here.run("-n", 1, "--restarts", 1, "--run-dir", "r", "sh", "-c", script)
+    assert report(here, "r")[0]["flags"] == ["1 restarted"]
+    path = here.directory / "r/run.json"
+    path.write_text(path.read_text().replace('"status": "succeeded"', '"status": "queued"'))
+    assert report(here, "r", status=125)[0]["details"][0]["problem"] == "it is queued"
+
+
 def test_a_log_may_be_a_pipe(here):
     job = here.start("report", "--json", "/dev/stdin", stdin=subprocess.PIPE)
     job.process.communicate(GOOD.encode())

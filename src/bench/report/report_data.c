@@ -17,7 +17,7 @@ struct measured_run *report_data_add_run(struct report_data_case *owner, const c
                                          struct metric metric)
 {
     owner->runs = mem_grow(owner->runs, owner->run_count, sizeof *owner->runs);
-    owner->runs[owner->run_count] = (struct measured_run){str_copy(path), metric, NULL};
+    owner->runs[owner->run_count] = (struct measured_run){.path = str_copy(path), .metric = metric};
     return &owner->runs[owner->run_count++];
 }
 

@@ -8,6 +8,7 @@ struct measured_run {
     char *path;
     struct metric metric;
     char *lagging_host; /* or NULL */
+    bool has_restarted; /* so its logs hold more than one warm-up */
 };
 
 struct comparison {

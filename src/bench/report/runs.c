@@ -15,6 +15,8 @@
 
 static char *explain_failure(const struct stored_run *record)
 {
+    if (record->status == STORED_QUEUED)
+        return str_copy("it is queued");
     if (record->status == STORED_RUNNING)
         return str_copy("it is still running, or its rankrun was killed");
     if (record->status == STORED_STOPPED)
@@ -76,6 +78,7 @@ int runs_measure(const char *directory, const struct stored_run *record,
             return -1;
     }
     struct measured_run *run = report_data_add_run(owner, directory, metric);
+    run->has_restarted = record->attempts > 1;
     if (metric.straggler.rank != NO_RANK)
         run->lagging_host = find_host(record, role, metric.straggler.rank);
     if (metric.reader || !owner->extent.ranks)

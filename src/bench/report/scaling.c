@@ -40,6 +40,7 @@ static void summarise(struct report_data_case *own)
     double *values = mem_array(own->run_count, sizeof *values);
     size_t count = 0;
     size_t unsound = 0;
+    size_t restarted = 0;
     for (size_t i = 0; i < own->run_count; i++) {
         struct metric *metric = &own->runs[i].metric;
         if (!metric->problem && own->typical && !are_one_kind(metric, own->typical))
@@ -52,6 +53,7 @@ static void summarise(struct report_data_case *own)
         own->typical = own->typical ? own->typical : metric;
         values[count++] = metric->value;
         unsound += metric->unsound_count;
+        restarted += own->runs[i].has_restarted;
     }
     own->summary = statistics_summarise(values, count);
     own->speedup = own->change = no_comparison;
@@ -62,6 +64,8 @@ static void summarise(struct report_data_case *own)
     if (unsound)
         strv_printf(&own->flags, "%zu sample%s left out as no number", unsound,
                     text_plural(unsound));
+    if (restarted)
+        strv_printf(&own->flags, "%zu restarted", restarted);
     if (own->pending)
         strv_printf(&own->flags, "%zu not run yet", own->pending);
     if (own->is_resumed)
