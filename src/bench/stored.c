@@ -146,7 +146,7 @@ struct measuring stored_merge_measuring(const struct measuring *given, const jso
         void *field = field_of(&merged, option);
         const json_t *value = json_object_get(described, option->name);
         if (!field ||
-            ((given->metric || given->reader) && text_holds_any(option->name, of_the_lines)))
+            ((given->metric || given->reader) && text_is_among(option->name, of_the_lines)))
             continue;
         if (option->kind == OPTION_FLAG)
             *(bool *)field = *(bool *)field || json_is_true(value);

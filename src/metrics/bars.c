@@ -1,8 +1,8 @@
 #include "metrics/bars.h"
 
-#include "base/env.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "metrics/numerals.h"
 #include "metrics/scan.h"
 
 #include <ctype.h>
@@ -66,22 +66,6 @@ static bool read_keras(const char *at, uint64_t steps, struct parsed_line *parse
     return true;
 }
 
-static double take_multiplier(const char **unit, const char *end)
-{
-    static const char *const units[] = {"it",    "img*",   "image*", "sample*", "ex*", "tok*",
-                                        "step*", "batch*", "B",      "iB",      NULL};
-    char rest[LONGEST_TAG + 1] = "";
-    if (end - *unit < 2 || !strchr("kMG", **unit))
-        return 1;
-    memcpy(rest, *unit + 1, (size_t)(end - *unit - 1));
-    if (!env_name_matches(rest, units))
-        return 1;
-    char prefix = *(*unit)++;
-    if (prefix == 'k')
-        return 1e3;
-    return prefix == 'M' ? 1e6 : 1e9;
-}
-
 static void read_clock(const char *at, struct parsed_line *parsed)
 {
     for (uint64_t part = 0; scan_whole(&at, &part); scan_text(&at, ":"))
@@ -99,7 +83,9 @@ static bool read_rate(const char *at, const char *endings, struct parsed_line *p
     const char *unit = at;
     while (isalpha((unsigned char)*at) && at - unit < LONGEST_TAG)
         at++;
-    parsed->value = is_inverse ? 1 / parsed->value : parsed->value * take_multiplier(&unit, at);
+    double multiplier = is_inverse || at - unit < 2 ? 1 : numeral_multiplier(unit);
+    unit += multiplier > 1;
+    parsed->value = is_inverse ? 1 / parsed->value : parsed->value * multiplier;
     memcpy(parsed->tag, unit, (size_t)(at - unit));
     parsed->tag[at - unit] = '\0';
     parsed->format = FORMAT_TQDM;

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/statistics.h"
+#include "bench/logs/steps.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,19 +20,6 @@ struct pass {
     double sampled_time;
 };
 
-static size_t slot_of(const struct sample *sample)
-{
-    return sample->rank == NO_RANK ? 0 : (size_t)sample->rank + 1;
-}
-
-static struct pass *make_passes(const struct series *series)
-{
-    size_t count = 1;
-    for (size_t i = 0; i < series->count; i++)
-        count = max_size(count, slot_of(&series->samples[i]) + 1);
-    return mem_array(count, sizeof(struct pass));
-}
-
 /* Ranks without labels fall a little behind each other, which is no new beginning. Some logs keep
  * only the end of each bar. */
 static bool begins_anew(const struct pass *pass, const struct sample *sample, uint64_t length)
@@ -47,11 +35,11 @@ static bool begins_anew(const struct pass *pass, const struct sample *sample, ui
  * the first of each pass with a length of 1 second. */
 static void drop_repetitions(struct series *series)
 {
-    struct pass *passes = make_passes(series);
+    struct pass *passes = mem_array(steps_count_slots(series), sizeof *passes);
     size_t kept = 0;
     for (size_t i = 0; i < series->count; i++) {
         struct sample sample = series->samples[i];
-        struct pass *pass = &passes[slot_of(&sample)];
+        struct pass *pass = &passes[steps_slot_of(&sample)];
         bool is_first = begins_anew(pass, &sample, series->latest.bar_length);
         if (!is_first && sample.step <= pass->latest.step)
             continue;
@@ -88,11 +76,11 @@ static bool shows_averages(const struct series *series)
 
 static void take_differences(struct series *series)
 {
-    struct pass *passes = make_passes(series);
+    struct pass *passes = mem_array(steps_count_slots(series), sizeof *passes);
     size_t kept = 0;
     for (size_t i = 0; i < series->count; i++) {
         struct sample sample = series->samples[i];
-        struct pass *pass = &passes[slot_of(&sample)];
+        struct pass *pass = &passes[steps_slot_of(&sample)];
         bool is_first = sample.seconds > 0;
         if (is_first)
             *pass = (struct pass){0};

@@ -16,17 +16,16 @@ static bool is_sound(double value)
     return isfinite(value) && value >= 0;
 }
 
-/* Samples without a rank have the first slot. */
-static size_t slot_of(const struct sample *sample)
+size_t steps_slot_of(const struct sample *sample)
 {
     return sample->rank == NO_RANK ? 0 : (size_t)sample->rank + 1;
 }
 
-static size_t count_slots(const struct series *series)
+size_t steps_count_slots(const struct series *series)
 {
     size_t count = 1;
     for (size_t i = 0; i < series->count; i++)
-        count = max_size(count, slot_of(&series->samples[i]) + 1);
+        count = max_size(count, steps_slot_of(&series->samples[i]) + 1);
     return count;
 }
 
@@ -86,11 +85,11 @@ static void unwrap_times(struct series *series)
 size_t steps_arrange(struct series *series)
 {
     struct sample *samples = series->samples;
-    uint64_t *counts = mem_array(count_slots(series), sizeof *counts);
+    uint64_t *counts = mem_array(steps_count_slots(series), sizeof *counts);
     bool is_sorted = true;
     for (size_t i = 0; i < series->count; i++) {
         if (samples[i].step == NO_STEP)
-            samples[i].step = counts[slot_of(&samples[i])]++;
+            samples[i].step = counts[steps_slot_of(&samples[i])]++;
         is_sorted = is_sorted && (i == 0 || samples[i - 1].step <= samples[i].step);
     }
     free(counts);
@@ -123,10 +122,10 @@ size_t steps_find_warm_up(const struct series *series, size_t skipped, bool lowe
 
 size_t steps_count_ranks(const struct series *series)
 {
-    bool *is_seen = mem_array(count_slots(series), sizeof *is_seen);
+    bool *is_seen = mem_array(steps_count_slots(series), sizeof *is_seen);
     size_t count = 0;
     for (size_t i = 0; i < series->count; i++) {
-        size_t slot = slot_of(&series->samples[i]);
+        size_t slot = steps_slot_of(&series->samples[i]);
         count += slot && !is_seen[slot];
         is_seen[slot] = true;
     }
@@ -158,8 +157,8 @@ static struct tally *tally_ranks(const struct series *series, size_t skipped, si
     for (size_t i = 0, step = 0; i < series->count; i++) {
         step += i && samples[i - 1].step != samples[i].step;
         if (step >= skipped && is_sound(samples[i].value)) {
-            tallies[slot_of(&samples[i])].sum += samples[i].value;
-            tallies[slot_of(&samples[i])].count++;
+            tallies[steps_slot_of(&samples[i])].sum += samples[i].value;
+            tallies[steps_slot_of(&samples[i])].count++;
         }
     }
     return tallies;
@@ -168,7 +167,7 @@ static struct tally *tally_ranks(const struct series *series, size_t skipped, si
 struct straggler steps_find_straggler(const struct series *series, size_t skipped,
                                       bool lower_is_better)
 {
-    size_t slots = count_slots(series);
+    size_t slots = steps_count_slots(series);
     struct tally *tallies = tally_ranks(series, skipped, slots);
     double *speeds = mem_array(slots, sizeof *speeds); /* the slowest first */
     size_t count = 0;

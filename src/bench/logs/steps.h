@@ -9,7 +9,11 @@ struct straggler {
     double share;  /* of the other ranks' speed */
 };
 
-/* Whether its steps begin anew, and at another speed, as in a log that was appended to. */
+/* For arrays with an element for each rank. Samples without a rank have the first slot. */
+size_t steps_slot_of(const struct sample *sample);
+size_t steps_count_slots(const struct series *series);
+
+/* Whether the series' steps begin anew, and at another speed, as in a log that was appended to. */
 bool steps_hold_another_run(const struct series *series);
 /* Numbers the samples that have no step, and puts all in order. Returns how many steps there are.
  */

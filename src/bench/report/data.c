@@ -10,11 +10,6 @@
 
 enum { DIGITS = 12 };
 
-static json_t *number(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *count_or_null(uint32_t count)
 {
     return count ? json_integer(count) : json_null();
@@ -22,15 +17,16 @@ static json_t *count_or_null(uint32_t count)
 
 static json_t *describe_interval(struct interval interval)
 {
-    return isnan(interval.low) ? json_null()
-                               : json_pack("[o, o]", number(interval.low), number(interval.high));
+    return isnan(interval.low)
+               ? json_null()
+               : json_pack("[o, o]", json_figure(interval.low), json_figure(interval.high));
 }
 
 static json_t *describe_mlperf(const struct mlperf *mlperf)
 {
     bool is_whole = mlperf->start > 0 && mlperf->stop > 0;
     return json_pack("{s:I, s:o, s:o}", "records", (json_int_t)mlperf->records, "milliseconds",
-                     number(is_whole ? mlperf->stop - mlperf->start : NAN), "status",
+                     json_figure(is_whole ? mlperf->stop - mlperf->start : NAN), "status",
                      json_text(*mlperf->status ? mlperf->status : NULL));
 }
 
@@ -40,15 +36,16 @@ static json_t *describe_run(const struct measured_run *run)
     const struct summary *samples = &metric->samples;
     json_t *object = json_pack(
         "{s:o, s:o, s:o, s:o, s:I, s:I, s:o}", "path", json_text(run->path), "figure",
-        number(metric->value), "problem", json_text(metric->problem), "reader",
+        json_figure(metric->value), "problem", json_text(metric->problem), "reader",
         json_text(metric->reader), "steps", (json_int_t)metric->step_count, "skipped",
         (json_int_t)metric->skipped, "lagging_rank",
         metric->straggler.rank == NO_RANK ? json_null() : json_integer(metric->straggler.rank));
     if (samples->count)
         json_object_set_new(object, "samples",
                             json_pack("{s:I, s:o, s:o, s:o}", "count", (json_int_t)samples->count,
-                                      "min", number(samples->least), "median",
-                                      number(samples->median), "max", number(samples->most)));
+                                      "min", json_figure(samples->least), "median",
+                                      json_figure(samples->median), "max",
+                                      json_figure(samples->most)));
     if (metric->mlperf.records)
         json_object_set_new(object, "mlperf", describe_mlperf(&metric->mlperf));
     return object;
@@ -61,7 +58,7 @@ static json_t *describe_case(const struct report_data_case *own)
     json_t *details = json_array();
     for (const struct measured_run *run = own->runs; run < own->runs + own->run_count; run++) {
         if (!run->metric.problem)
-            json_array_append_new(figures, number(run->metric.value));
+            json_array_append_new(figures, json_figure(run->metric.value));
         json_array_append_new(details, describe_run(run));
     }
     const struct {
@@ -76,15 +73,15 @@ static json_t *describe_case(const struct report_data_case *own)
         {"failed", json_integer((json_int_t)(own->run_count - summary->count))},
         {"pending", json_integer((json_int_t)own->pending)},
         {"resumed", json_boolean(own->is_resumed)},
-        {"median", number(summary->median)},
+        {"median", json_figure(summary->median)},
         {"unit", json_text(own->typical ? own->typical->unit : NULL)},
         {"lower_is_better", json_boolean(own->typical && own->typical->lower_is_better)},
-        {"mean", number(summary->mean)},
-        {"spread", number(summary->spread)},
+        {"mean", json_figure(summary->mean)},
+        {"spread", json_figure(summary->spread)},
         {"base", json_text(own->base ? own->base->name : NULL)},
-        {"speedup", number(own->speedup.ratio)},
+        {"speedup", json_figure(own->speedup.ratio)},
         {"speedup_interval", describe_interval(own->speedup.interval)},
-        {"efficiency", number(own->efficiency)},
+        {"efficiency", json_figure(own->efficiency)},
         {"flags", json_texts(&own->flags)},
         {"method", json_text(own->typical ? own->typical->method : NULL)},
         {"details", details},
@@ -95,8 +92,8 @@ static json_t *describe_case(const struct report_data_case *own)
     if (!isnan(own->change.ratio))
         json_object_set_new(
             object, "baseline",
-            json_pack("{s:o, s:o, s:o, s:b}", "median", number(own->baseline_median), "ratio",
-                      number(own->change.ratio), "interval",
+            json_pack("{s:o, s:o, s:o, s:b}", "median", json_figure(own->baseline_median), "ratio",
+                      json_figure(own->change.ratio), "interval",
                       describe_interval(own->change.interval), "slower", own->is_slower));
     return object;
 }

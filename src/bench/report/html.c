@@ -87,7 +87,7 @@ static void add_sweep(const json_t *sweep, struct buffer *out)
     static const char *const keys[][2] = {
         {"Command", "command"}, {"Started", "started"}, {"rankrun", "version"}};
     buffer_add_text(out, "<h2>What it ran on</h2>\n<dl>\n");
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
         html_add_element(out, "dt", keys[i][0]);
         html_add_element(out, "dd", json_text_at(sweep, keys[i][1]));
     }

@@ -8,7 +8,6 @@
 #include "prepare/remote_ops.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 /* A large environment on a cold network file system takes minutes to look through. */
 #define LISTING_TIMEOUT (30 * MINUTE)
@@ -52,11 +51,11 @@ static void unpack_listings(json_t *packed, const json_t *distinct, json_t *list
     }
 }
 
+/* The record has whole seconds, so this is rounded up. */
 static int64_t read_start(const json_t *record)
 {
-    struct tm utc = {0};
-    strptime(json_text_at(record, "started"), "%Y-%m-%dT%H:%M:%SZ", &utc);
-    return ((int64_t)timegm(&utc) + 1) * NANOSECONDS_PER_SECOND;
+    return ((stored_run_read_time(json_text_at(record, "started")) / SECOND) + 1) *
+           NANOSECONDS_PER_SECOND;
 }
 
 int code_watch_open(struct code_watch *watch, const struct sweep_file *sweep_file, bool has_runs,
@@ -64,7 +63,6 @@ int code_watch_open(struct code_watch *watch, const struct sweep_file *sweep_fil
 {
     *watch = (struct code_watch){
         .sweep_file = sweep_file,
-
         .has_runs = has_runs,
         .comparison = {.roles = json_object(),
                        .moment = CODE_BEFORE_ANY_RUN,

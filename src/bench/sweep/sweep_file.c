@@ -161,8 +161,7 @@ int sweep_file_open(struct sweep_file *sweep_file, const struct job *sweep,
     free(name);
     if (result < 0)
         return fail_within(err, "%s; give --run-dir another", err->text);
-    sweep_file->is_resumed = stored_exists(sweep_file->directory.path, SWEEP_FILE);
-    if (sweep_file->is_resumed)
+    if (stored_exists(sweep_file->directory.path, SWEEP_FILE))
         return load_record(sweep_file, sweep, flags, err);
     static const char *const own_files[] = {SWEEP_FILE, CODE_FILE, REPORT_FILE};
     for (size_t i = 0; i < COUNT_OF(own_files); i++)

@@ -8,7 +8,6 @@
 struct sweep_file {
     struct run_dir directory;
     json_t *record;
-    bool is_resumed;
     bool is_directory_new;
     const struct strv *secrets; /* to be masked wherever they recur */
 };
