@@ -1,4 +1,5 @@
-/* What stands for a secret that a sweep varies: the masked value and a number, as in ***#2. */
+/* An alias stands for a secret that a sweep varies. It is the masked value and a number, as in
+ * ***#2. */
 #pragma once
 
 #include "base/strv.h"
@@ -7,9 +8,9 @@
 
 /* Masks NAME=VALUE, or the whole text of --vary or --case. The caller frees it. */
 NEVER_NULL char *aliases_mask(const char *text);
-/* The same replacement in a whole command line, as a shell would read it. */
+/* Masks each word of a quoted command line. */
 NEVER_NULL char *aliases_mask_command(const char *line);
-/* Adds what is masked in a case's values, to be masked where it recurs. */
+/* Adds the secrets among a case's values, so that they can be masked wherever they recur. */
 void aliases_collect(const struct strv *assignments, struct strv *secrets);
 /* Adds the assignments as they may be shown. The sweep's record remembers each value's number by a
  * salted digest, so that a case keeps its name in whatever order it is asked for. */

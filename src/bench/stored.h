@@ -36,5 +36,6 @@ char *stored_name_directory(size_t number, const char *case_name);
 char *stored_run_directory(const char *sweep, const json_t *sweeps_case, size_t repeat);
 
 json_t *stored_describe_measuring(const struct measuring *measuring);
-/* What is given, and for the rest what the sweep was run with. It borrows from both. */
+/* Fills the options that were not given from those that the sweep has stored. The result borrows
+ * from both. */
 struct measuring stored_merge_measuring(const struct measuring *given, const json_t *described);

@@ -12,10 +12,10 @@ struct clock_offset {
 };
 
 struct clock_exchange {
-    micros asked; /* by our clock */
-    micros heard; /* by the other, like the next */
-    micros answered;
-    micros received; /* by ours */
+    micros asked;    /* by our clock */
+    micros heard;    /* by the other clock */
+    micros answered; /* by the other clock */
+    micros received; /* by our clock */
 };
 
 void clock_offset_update(struct clock_offset *offset, struct clock_exchange exchange);

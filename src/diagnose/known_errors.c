@@ -100,7 +100,7 @@ static const struct known_error known_errors[] = {
      .signs = ANY("Expected to have finished reduction in the prior iteration")},
     {"mpi-abort", ERROR_CLASS_ABORTED, .signs = ANY("application called MPI_Abort", "MPI_ABORT was invoked")},
 
-    /* The rank that prints these has only noticed. */
+    /* The rank that prints these has noticed the fault, and need not have caused it. */
     {KNOWN_ERROR_MISMATCH, PEER, "as the ranks did not call the same collectives",
      "make every rank take the same branches, with the same model and sizes",
      .signs = ANY("Detected mismatch between collectives", "op.preamble.length <= op.nbytes",

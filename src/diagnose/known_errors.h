@@ -19,9 +19,9 @@ struct known_error {
     enum error_class error_class;
     const char *words; /* that follow "exited with status 1", or NULL */
     const char *remedy;
-    const char *const *signs; /* of which the message has one */
-    const char *const
-        *context; /* unless NULL, the message or its innermost frame has one of these too */
+    const char *const *signs; /* the message holds one of these texts */
+    /* Unless NULL, the message or its innermost frame holds one of these texts too. */
+    const char *const *context;
     /* A regular expression whose group holds the ranks that the message blames; or NULL. For a rank
      * that is among them, the entry does not apply. */
     const char *ranks;
@@ -35,6 +35,6 @@ struct known_error {
 /* The first entry after `after` that fits, or NULL. `frame` and `after` may be NULL. */
 const struct known_error *known_errors_find(const char *message, const char *frame,
                                             const struct known_error *after);
-/* An entry travels as its place in the table, from 1. NULL is 0. */
+/* Agents send an entry as its place in the table, counted from 1. NULL is 0. */
 uint32_t known_errors_number(const struct known_error *error);
 const struct known_error *known_errors_get(uint32_t number);

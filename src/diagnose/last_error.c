@@ -28,7 +28,8 @@ enum {
     LONGEST_DECISIVE_LINE = 600
 };
 
-/* What an error means, or a chain of them. */
+/* What an error, or a chain of errors, means. `decisive` is the error that says the most about the
+ * cause, and `last` is the error with which the rank ended. */
 struct reading {
     enum error_class error_class;
     const struct known_error *known;
@@ -80,7 +81,8 @@ static bool is_explained(struct reading reading)
     return reading.known && !reading.known->is_vague;
 }
 
-/* The first exception of a chain tells whether the rank is a victim. Any may tell what happened. */
+/* The first exception of a chain tells whether the rank is a victim. Any exception of the chain may
+ * tell what happened. */
 static struct reading extend_chain(struct reading chain, struct reading next)
 {
     if (chain.last->type && text_ends_with(chain.last->type, "ExceptionGroup"))
@@ -135,7 +137,8 @@ static struct reading read_errors(const struct printed_errors *errors, uint32_t 
         while (i + 1 < errors->count && errors->items[i + 1].is_chained)
             chain = extend_chain(chain, read_error(&errors->items[++i], rank));
         whole = combine(whole, chain);
-        /* A later error replaces a lost peer much sooner than the rank's end forgets one. */
+        /* A lost peer counts for many lines if no error follows. Before another error, the lost
+         * peer counts only as long as a traceback does. */
         size_t after = errors->items[i].lines_after;
         if (was_survived(whole, after) ||
             (i + 1 < errors->count && after > LINES_AFTER_TRACEBACK) || whole.decisive->is_ignored)
@@ -159,8 +162,8 @@ static size_t count_plain_lines(const struct stream_tail *tail, size_t length)
     return count;
 }
 
-/* Programs catch and print errors of their own all the time, and seldom a known one. Status 0
- * suggests that they have. */
+/* Whether the rank went on working after the error. Programs often catch and print their own
+ * errors, but seldom a known error. Status 0 suggests that the error was caught. */
 static bool has_gone_on(const struct rank_evidence *evidence, enum stream stream,
                         struct reading reading)
 {
@@ -265,7 +268,8 @@ static bool was_cut_short(const struct rank_evidence *evidence)
            evidence->exception_state != EXCEPTION_UNCAUGHT;
 }
 
-static uint32_t sign(const char *text)
+/* Digits are left out, so that one error has the same signature in every rank. */
+static uint32_t signature_of(const char *text)
 {
     struct buffer letters = {0};
     for (; *text && letters.length < SIGNED_LETTERS; text++)
@@ -282,12 +286,13 @@ static struct last_error describe(struct reading reading, const struct strv *err
     struct last_error error = {.error_class = reading.error_class,
                                .known_error = known_errors_number(reading.known)};
     if (!reading.last) {
-        error.signature = error_lines->count ? sign(error_lines->items[error_lines->count - 1]) : 0;
+        error.signature =
+            error_lines->count ? signature_of(error_lines->items[error_lines->count - 1]) : 0;
         return error;
     }
     const char *message = reading.decisive->message.data ? reading.decisive->message.data : "";
     error.exception = str_copy_or_null(reading.last->type);
-    error.signature = sign(message);
+    error.signature = signature_of(message);
     const char *origin = strstr(message, " Exception raised from ");
     struct buffer line = {0};
     text_add_printable(

@@ -1,7 +1,8 @@
 /* Tells steady growth of memory from a program that has merely warmed up, or whose use swings.
  *
- * It keeps the lowest use in each of the last few periods, for periods from seconds to hours. So
- * its size is fixed, and a leak shows whether it fills the memory in minutes or in days. */
+ * A trend keeps the lowest use in each of the last few periods, for periods from seconds to hours.
+ * So a trend's size is fixed, and a leak shows whether it fills the memory in minutes or in days.
+ */
 #pragma once
 
 #include "base/duration.h"
@@ -40,7 +41,8 @@ bool training_signs_add(struct training_signs *signs, millis last_progress, mill
 void memory_trend_add(struct memory_trend *trend, millis now, uint64_t bytes);
 /* The rate of steady growth over that scale's periods, or 0. */
 double memory_trend_rate(const struct memory_trend *trend, unsigned scale);
-/* Growth is projected only so far beyond the time for which it has lasted: further if the program
- * `is_training`, and less far while it may be loading its data. */
+/* Says when steady growth will fill `room`. Growth is projected only for a multiple of the time
+ * that it has lasted. The multiple is smaller before training, when the program may be loading its
+ * data. */
 struct growth memory_trend_project(const struct memory_trend *trend, uint64_t room,
                                    bool is_training);

@@ -6,10 +6,10 @@
 struct stream_tail {
     struct buffer bytes;
     millis written;
-    size_t newer_length; /* how many of the bytes came after the other stream's last */
-    size_t later_length; /* and how many came clearly after that, which a race between the pipes
-                            does not explain */
-    size_t much_later_length; /* and more than a second after */
+    /* How many of the bytes came after the other stream's last write: */
+    size_t newer_length;      /* at any time */
+    size_t later_length;      /* too late for a race between the two pipes */
+    size_t much_later_length; /* more than a second later */
 };
 
 /* The streams are kept apart, or a buffered stdout, flushed at exit, would push out the traceback.

@@ -27,7 +27,8 @@ static int compare_fastest_first(const void *left, const void *right, void *cont
     return (a > b) - (a < b);
 }
 
-/* The fastest that is free, else the fastest at all. Two hosts alone meet each other again. */
+/* Returns the fastest unpaired host that `host` has not met, or else the fastest paired one. If
+ * there are only two hosts, they meet again. */
 static size_t find_partner(const struct tested_host *hosts, const struct numbers *order,
                            const bool *is_paired, size_t host)
 {
@@ -100,8 +101,8 @@ static int compare_rates(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-/* Of the products of one model, or with no model of the all-reduces. Of two in the middle it takes
- * the faster, so that one of two hosts can be named. */
+/* The median rate of that model's matrix products, or with NULL of the all-reduces. Of two middle
+ * rates the faster is taken, so that one of only two hosts can be named. */
 static double find_usual_rate(const struct tested_host *hosts, size_t count, const char *model)
 {
     double *rates = mem_array(count, sizeof *rates);

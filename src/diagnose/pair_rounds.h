@@ -14,7 +14,7 @@
 struct tested_host {
     bool takes_part;
     char *model;          /* only hosts of one model are compared for their products */
-    char *error;          /* of its own, or NULL */
+    char *error;          /* of the host alone, or NULL */
     double product_rate;  /* in operations a second; 0 before any */
     char *slowest_device; /* in its latest product, or NULL */
     double reduce_rate;   /* of its best pair, in bytes a second; 0 before any has worked */

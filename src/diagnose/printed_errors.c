@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 // clang-format off
-/* A NUL of a data loader's, PyTorch's label, and the margin of an exception group. */
+/* Before a line: a data loader's NUL, PyTorch's [rank0]:, and an exception group's margin. */
 static const char label[] = "^(?:\\\\x00)*(?:\\[rank\\d+\\]: ?)?(?: +[|+](?: |$))?";
 static const char traceback_opening[] = "Traceback \\(most recent call last\\)";
 static const char python_frame[] = "^[ >]*File \".*\", line \\d+(?:, in |$)";

@@ -123,8 +123,8 @@ bool rank_snapshots_show_waiting(const struct rank_snapshot *snapshots, size_t c
     return waiting && (is_known || waiting < count); /* all ranks may be in a long backward pass */
 }
 
-/* While some wait for their peers, whoever does not is what they wait for. Otherwise only being
- * fewer tells. */
+/* If some ranks wait for their peers, a rank that does not wait is the suspect. Otherwise the
+ * suspect is in the smallest group. */
 static const struct rank_snapshot *find_odd(const struct rank_snapshot_group *groups, size_t count)
 {
     const struct rank_snapshot *odd = NULL;

@@ -68,7 +68,7 @@ static char *describe(const char *words, double share)
     return str_format("%s for %.0f%% of the time", words, 100 * share);
 }
 
-/* A throttled process also waits for a core, and a data loader also does I/O. */
+/* The order matters: a throttled process also waits for a core, and a data loader also does I/O. */
 char *slowness_explain(const struct profile *slow, const struct profile *punctual, double lag_share)
 {
     struct comparison both = {slow, punctual, max_real(EXPLAINED_SHARE * lag_share, LEAST_SHARE)};

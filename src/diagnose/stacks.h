@@ -7,7 +7,7 @@
 void stacks_read_pyspy(const char *text, struct strv *frames);
 void stacks_read_faulthandler(const char *text, struct strv *frames);
 
-/* Whether it is within a library's call that needs the other ranks. */
+/* Whether the innermost frame is in a library's call that needs the other ranks. */
 bool stacks_wait_for_peers(const struct strv *frames);
 /* Likewise for a send, a receive or a wait for one, which Gloo's Flight Recorder leaves out. */
 bool stacks_wait_in_transfer(const struct strv *frames);

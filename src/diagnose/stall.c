@@ -132,7 +132,8 @@ static bool waits_in_another_group(const struct search *search, const struct mem
     return !waits_here && rank_snapshots_waits_in_collective(&search->snapshots[member->rank]);
 }
 
-/* The members whose latest collective is `number`. Those that wait elsewhere count only if all do.
+/* Names the members whose latest collective is `number`. Members that wait in another group are
+ * named only if all of them do.
  */
 static void name_missing(struct search *search, const struct group *group, uint32_t number)
 {

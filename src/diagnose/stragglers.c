@@ -29,11 +29,11 @@ enum {
 struct group {
     const struct timed_arrivals *members;
     size_t size;
-    uint32_t first; /* number */
+    uint32_t first; /* the number of the first such collective */
     size_t count;
     bool has_durations;
     double *times;  /* when each began, in seconds */
-    double *lowers; /* the two medians of the members' arrivals at each */
+    double *lowers; /* the lower and upper median of the arrivals at each */
     double *uppers;
 };
 
@@ -120,7 +120,8 @@ static double find_long_gap(const struct group *group)
     return gap;
 }
 
-/* Against the median of the other members, at the collective where it differs most from them. */
+/* The member's lag behind the others' median, at the burst's collective where the two differ most.
+ */
 static double find_lag(const struct group *group, size_t member, size_t first, size_t end)
 {
     double lag = 0;
@@ -221,8 +222,8 @@ static void judge_window(struct rank_lag *lag, millis now)
     lag->is_straggler = lag->is_straggler && goes_on;
 }
 
-/* Where the ranks take turns at being late, as on shared cores, each is late on average. Only what
- * a rank has beyond the usual one counts. */
+/* Where the ranks take turns at being late, as on shared cores, each is late on average. So only a
+ * rank's lag beyond the median lag counts. */
 static void subtract_usual_lag(const struct group *group, struct rank_lag *lags)
 {
     double *shares = mem_array(2 * group->size, sizeof *shares);

@@ -42,10 +42,10 @@ struct rank_lag {
 /* Takes one round's answers, which it reorders. `lags` has one for each rank of the job. */
 void stragglers_take_round(struct rank_lag *lags, struct timed_arrivals *answers, size_t count,
                            millis now);
-/* Whether it has been late for long enough to be worth a profile. */
+/* Whether the rank has been late for long enough to be worth a profile. */
 bool rank_lag_is_suspect(const struct rank_lag *lag, millis now);
-/* Whether it is to be named. `is_explained` says that its profile shows a reason. */
+/* Whether to warn of the rank. `is_explained` says that the rank's profile shows a reason. */
 bool rank_lag_is_certain(const struct rank_lag *lag, bool is_explained, millis now);
-/* These two are of a suspect. */
+/* Only for a suspect: the mean lag in a burst, and the lag's share of the time. */
 double rank_lag_seconds(const struct rank_lag *lag);
 double rank_lag_share(const struct rank_lag *lag);

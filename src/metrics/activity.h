@@ -4,11 +4,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* How sure it is that a bar is of training. A later one beats an earlier one. */
+/* What shows that a bar is the training's. A later value is stronger evidence. */
 enum evidence {
     EVIDENCE_AGAINST = -1,
     EVIDENCE_NONE,
-    EVIDENCE_COUNTS_EPOCHS, /* a bar within that one is more exact */
+    EVIDENCE_COUNTS_EPOCHS, /* a bar of the epoch's steps would be more exact */
     EVIDENCE_LOSS,          /* which evaluation may show too */
     EVIDENCE_TITLE,
 };

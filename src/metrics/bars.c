@@ -49,8 +49,8 @@ static bool read_keras(const char *at, uint64_t steps, struct parsed_line *parse
         return false;
     double printed = 0;
     double step_time = read_step_time(at, &printed);
-    /* Both are rounded to whole numbers, so the larger is the more exact. Where they disagree, the
-     * seconds include a first step that compiled. */
+    /* Keras rounds the epoch's seconds and the step time to whole numbers, so the larger number is
+     * the more exact. Where the two disagree, the seconds include a first step that compiled. */
     bool has_compiled =
         printed > 0 && (double)seconds > 1 + ((double)steps * step_time * (printed + 1) / printed);
     parsed->value =
@@ -176,7 +176,8 @@ static bool read_counted(const struct line *line, const char *slash, struct pars
     return read_tqdm(after + 2, parsed);
 }
 
-/* A bar without an end has no such slash: "120it [00:10, 12.3it/s]". `slash` is that of its rate.
+/* A bar without an end has no slash between digits: "120it [00:10, 12.3it/s]". `slash` points into
+ * the rate.
  */
 static bool read_endless(const struct line *line, const char *slash, struct parsed_line *parsed)
 {

@@ -9,11 +9,11 @@ enum { KEPT_WORDS = 8, LONGEST_JOINED = 63 };
 
 /* In lower case. CamelCase counts as several words. */
 struct name {
-    struct word words[KEPT_WORDS]; /* a ring of the last */
+    struct word words[KEPT_WORDS]; /* a ring of the last words */
     size_t count;
-    size_t joined_count;             /* of the last words, those with no space between them */
+    size_t joined_count;             /* how many of the last words are joined, as in train_loss */
     char joined[LONGEST_JOINED + 1]; /* those words, between spaces */
-    bool has_per;                    /* that word, or a slash */
+    bool has_per;                    /* the word "per", or a slash */
     bool has_evaluation_word;
     bool has_evaluation_heading; /* such a word stands before the name, as in "Test: loss" */
 };
@@ -32,5 +32,5 @@ struct field {
 
 /* Advances `at` past the next number. Returns false at the line's end. */
 bool field_scan_next(const char *line, const char **at, struct field *field);
-/* Counted back from the last, which is 0. "" if there is none. */
+/* Returns a word, counted back from the last word, which is 0. Returns "" if there is none. */
 const char *name_word(const struct name *name, size_t back);

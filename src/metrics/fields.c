@@ -19,7 +19,7 @@ struct reading {
     double bare_time; /* named just "time", and without a unit */
     bool has_data_time;
     bool has_bad_gradient;
-    bool has_own_time_left; /* which is not just the epoch's */
+    bool has_own_time_left; /* of the whole run, and not of the epoch */
 };
 
 static bool is_among(const struct name *name, size_t back, const char *const *words)
@@ -281,7 +281,8 @@ struct fields fields_read(const char *text)
     struct reading reading = {.text = text};
     struct field field;
     for (const char *at = text; field_scan_next(text, &at, &field);) {
-        /* A name of its own, as val_loss is, leaves the rest of the line to the training. */
+        /* "Validation step 3" makes the whole line an evaluation's. "val_loss" concerns one number
+         * only. */
         bool is_heading = !reading.fields.loss_name && field.name.has_evaluation_word &&
                           !is_among(&field.name, 0, WORDS("loss"));
         reading.is_evaluation = reading.is_evaluation || is_heading ||

@@ -19,7 +19,7 @@ struct line {
     bool may_be_cut;     /* the log ends here, without a line break */
 };
 
-/* The first three fields are filled in, and the others zero. */
+/* The caller fills in the first three fields, and zeroes the others. */
 struct splitter {
     void (*take)(void *context, const struct line *line);
     void *context;
@@ -35,9 +35,9 @@ struct splitter {
  * splitter. */
 struct splitter *splitter_create_for_stream(void (*take)(void *context, const struct line *line),
                                             void *context);
-/* A NUL follows the bytes. A line that is too long is passed over. */
+/* A NUL must follow the bytes. A line over LONGEST_LINE is skipped. */
 void splitter_feed(struct splitter *splitter, const char *bytes, size_t length);
 void splitter_finish(struct splitter *splitter);
-/* Whether the unfinished line is all of a drawing by tqdm, which ends one only as it begins the
- * next. */
+/* Whether the unfinished line is a complete drawing of a tqdm bar. tqdm ends a drawing only when it
+ * begins the next. */
 bool splitter_holds_whole_bar(const struct splitter *splitter);

@@ -83,7 +83,8 @@ double numeral_multiplier(const char *at)
     return *at == 'M' ? 1e6 : 1e3;
 }
 
-/* The last mark decides. It parts thousands only if it could: 0,125 and 1234,567 are fractions. */
+/* The last comma or point decides. That mark separates thousands only if the digits allow it: 0,125
+ * and 1234,567 are fractions. */
 static enum numeral_form find_form(const char *digits)
 {
     const char *comma = strrchr(digits, ',');

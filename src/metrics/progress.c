@@ -147,8 +147,8 @@ static bool take_rate(struct progress_reader *reader, const struct fields *field
     return fields->step_seconds > 0;
 }
 
-/* With a figure beside it, a step is the training's. A line of settings has a learning rate too, so
- * beside that the step must have advanced. */
+/* A step beside a loss or a rate is the training's. A line of settings may have a step and a
+ * learning rate too, so any other step counts only once it has advanced. */
 static bool is_training_step(struct progress_reader *reader, const struct fields *fields,
                              const struct line *line)
 {
@@ -194,7 +194,8 @@ static bool take_fields(struct progress_reader *reader, const struct line *line,
     return is_counted || has_loss || has_rate;
 }
 
-/* As YOLO's "3/100" and torchtune's "1|52|" do. A bar without a title begins with its own figure.
+/* YOLO's bars begin with "3/100", and torchtune's with "1|52|". An untitled bar begins with a
+ * percentage instead.
  */
 static bool begins_with_epoch(const struct line *line)
 {

@@ -8,7 +8,7 @@
 #include "metrics/fields.h"
 #include "metrics/lines.h"
 
-/* A 0 is not known, but for the step and the loss. */
+/* A 0 means unknown. The step and the loss may be 0, so they have flags. */
 struct progress {
     bool has_step;
     bool has_loss;
@@ -28,7 +28,8 @@ struct rank_progress {
     struct progress progress;
 };
 
-/* A job has one set of figures: those of the rank that prints the most, and of such the lowest. */
+/* Whether `own` replaces `leader` as the job's figures. A rank with a loss wins, then a rank with a
+ * step, then the lowest rank. */
 bool rank_progress_leads(const struct rank_progress *own, const struct rank_progress *leader);
 
 struct timed_step {
@@ -43,7 +44,7 @@ struct progress_reader {
     enum step_name step_name;
     enum loss_name loss_name;
     enum rate_name rate_name;
-    struct fields doubtful; /* what one line has shown, which a second may bear out */
+    struct fields doubtful; /* shown by one line, until a second line confirms it */
     struct parsed_line bar; /* of the training, if it has evidence */
     struct parsed_line other_bar;
     bool has_loss_within_other_bar;
@@ -53,5 +54,5 @@ struct progress_reader {
     bool has_marks;
 };
 
-/* Returns whether the line has told of the training. */
+/* Returns whether the line gave a figure of the training. */
 bool progress_reader_take(struct progress_reader *reader, const struct line *line, millis now);

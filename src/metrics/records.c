@@ -99,7 +99,8 @@ static bool is_of_evaluation(const char *text, const char *key)
     return has_loss;
 }
 
-/* The Trainer's rates are of all the time so far. It adds the samples' only at the end. */
+/* The Hugging Face Trainer's rates are averages since the start. Only its last record has
+ * train_samples_per_second. */
 static enum format_id classify(const char *text, const char *key)
 {
     static const char *const averages[] = {"running", "cumul",   "overall", "so_far",

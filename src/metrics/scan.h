@@ -18,7 +18,7 @@ static inline bool scan_text(const char **at, const char *text)
     return is_there;
 }
 
-/* Backwards, and no further than `line`. */
+/* The _back functions read what ends at `at`, and move `at` back, no further than `line`. */
 static inline bool scan_text_back(const char *line, const char **at, const char *text)
 {
     size_t length = strlen(text);

@@ -9,5 +9,6 @@ struct lines_choice {
     char *doubt;           /* why lines were passed over, or NULL. The caller frees it */
 };
 
-/* `reader` is that of --reader, or NULL. It is the user's word that such lines are of training. */
+/* `reader` is the value of --reader, or NULL. The lines of a named reader count as training without
+ * further evidence. */
 struct lines_choice choice_of_lines(const struct log_samples *log_samples, const char *reader);

@@ -63,7 +63,8 @@ static bool has_passes(const struct series *series, uint32_t rank)
     return series->count && series->samples[0].rank == rank && !series->passes.is_irregular;
 }
 
-/* An epoch trains first. So a bar that an earlier one takes turns with may be the evaluation's. */
+/* An epoch trains before it evaluates. So of two bars that take turns, the later bar may be the
+ * evaluation's. */
 static void note_pass(struct log_samples *log_samples, struct series *series,
                       const struct parsed_line *parsed, uint32_t rank)
 {
@@ -190,7 +191,7 @@ static void look_for_heading(struct log_samples *log_samples, const struct line 
     }
 }
 
-/* Only a bar that nothing has explained yet needs this, and the search is slow. */
+/* The search is slow, so it runs only while some unfinished bar lacks evidence of training. */
 static void look_for_loss(struct log_samples *log_samples, const struct line *line)
 {
     for (size_t i = 0; i < log_samples->series_count; i++) {
@@ -228,7 +229,7 @@ static void look_for_record(struct log_samples *log_samples, const struct line *
     add_sample(log_samples, line, &parsed);
 }
 
-/* Any other format would be read first, and this reader is the slowest. */
+/* fields_read is the slowest reader, and every other format is preferred to its lines. */
 static bool may_need_fields(const struct log_samples *log_samples)
 {
     for (const struct series *own = log_samples->series;

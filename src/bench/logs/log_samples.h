@@ -20,8 +20,8 @@ struct passes {
     bool is_irregular;
 };
 
-/* The samples of one format, and one bar or key. Until redrawings_sample, those of tqdm have the
- * bar's count as their step and the bar's clock as their time. */
+/* The samples of one format, and one bar or key. Until redrawings_sample is called, tqdm's samples
+ * have the bar's count as their step and the bar's clock as their time. */
 struct series {
     struct parsed_line latest;
     uint64_t latest_line;
@@ -37,7 +37,7 @@ struct log_samples {
     struct pattern *pattern; /* or NULL */
     bool wants_times;
     /* For each log in turn: */
-    uint32_t rank; /* whose it is, or NO_RANK if its labels are to say */
+    uint32_t rank; /* whose log it is, or NO_RANK to go by the lines' labels */
     bool is_whole; /* the program is known to have finished */
 
     struct series *series;
@@ -54,14 +54,14 @@ struct log_samples {
     uint64_t line_count;
     uint64_t crash_line; /* the last that tells of one */
     const char *crash;
-    uint64_t excused_line;
+    uint64_t excused_line; /* follows "Exception ignored", so its traceback is no crash */
     bool has_weak_labels;
     uint64_t lines_of_rank_0;
     bool has_failed;
     struct error *err;
 };
 
-/* For a splitter, whose context is the reading. */
+/* A splitter's callback. `context` is the struct log_samples. */
 void log_samples_take(void *context, const struct line *given);
 /* Whether the bar is drawn again and again, and one line with a training loss follows each pass. */
 bool log_samples_ends_in_losses(const struct series *series);

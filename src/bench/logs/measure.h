@@ -3,8 +3,8 @@
 
 #include "bench/logs/metric.h"
 
-/* Each returns -1 only for a fault in the options. A log that cannot be read is the figure's
- * problem. */
+/* Each returns -1 only for a fault in the options. For a log that cannot be read, they set the
+ * metric's `problem`. */
 int measure_check(const struct measuring *measuring, struct error *err);
 /* Of a log that rankrun did not write. */
 int measure_log(const char *path, const struct measuring *measuring, struct run_info run,

@@ -12,7 +12,7 @@ enum { LONGEST_CURVE = 300, WARM_UP_SHARE = 10 };
 #define SEVERAL_RUNS                                                                               \
     "it seems to hold several runs, which differ in speed; give each a log of its own"
 #define WIDEST_ESTIMATES 1.5
-/* Keras spends longer than this allows on an empty step. */
+/* Even empty steps of Keras are slower than this, so a faster bar counts samples. */
 #define MOST_KERAS_STEPS_PER_SECOND 3000
 
 struct making {
@@ -70,7 +70,8 @@ static void trace_curve(struct metric *metric, const struct series *series, doub
     }
 }
 
-/* A launcher labels all of rank 0's lines, where a program that numbers its steps has one 0. */
+/* "3: " may be a rank's label or a step's number. A launcher labels many lines with 0, but a
+ * program has only one step 0. */
 static void doubt_labels(const struct making *making, struct series *series)
 {
     const struct log_samples *log_samples = making->log_samples;

@@ -31,8 +31,8 @@ static bool begins_anew(const struct pass *pass, const struct sample *sample, ui
            (sample->step < length ? sample->time < latest->time : pass->redrawings == 1);
 }
 
-/* Keeps the first redrawing at each count: later ones include evaluation, or sum the bar up. Marks
- * the first of each pass with a length of 1 second. */
+/* Keeps the first redrawing at each count: later ones include evaluation, or sum the bar up. Sets
+ * `seconds` to 1 in each pass's first sample, as a mark for take_differences. */
 static void drop_repetitions(struct series *series)
 {
     struct pass *passes = mem_array(steps_count_slots(series), sizeof *passes);
@@ -61,7 +61,7 @@ static double error_of_time(const struct sample *sample)
     return time_by_average(sample) * RATE_ROUNDING / max_real(sample->value - RATE_ROUNDING, 0.001);
 }
 
-/* The bar's clock shows whole seconds. */
+/* A bar shows averages if its count over its rate gives its clock, which has whole seconds. */
 static bool shows_averages(const struct series *series)
 {
     size_t odd = 0;

@@ -1,4 +1,4 @@
-/* Draws a line chart in SVG. It knows nothing of studies. */
+/* Draws a line chart in SVG. It knows nothing of runs or cases. */
 #pragma once
 
 #include "base/buffer.h"
@@ -57,5 +57,5 @@ void chart_add_tick(struct chart *chart, double x, char *text);
 void chart_add_event(struct chart *chart, struct chart_event event);
 
 unsigned chart_height(const struct chart *chart);
-/* Appends it at that place, and frees it. */
+/* Appends the chart at that place, and frees the chart. */
 void chart_draw(struct chart *chart, unsigned x, unsigned y, struct buffer *out);

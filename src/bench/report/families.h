@@ -4,7 +4,7 @@
 #include "bench/report/report_data.h"
 #include "store/stored_run.h"
 
-/* Sets each one's family and its name, which begin with `prefix`. */
+/* Sets each case's `family` and `family_name`. Both hold `prefix`. */
 void families_of_sweep(struct report_data_case *cases, size_t count, const char *prefix);
 /* The caller frees these. */
 char *families_of_run(const struct stored_run *record);

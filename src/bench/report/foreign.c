@@ -76,7 +76,8 @@ static size_t open_case(struct report_data *data, const struct log *log)
     return data->count - 1;
 }
 
-/* Those without a figure come last, to join the case that they would have belonged to. */
+/* Gives each log a case. Logs without a figure come last, so that they join the case of their
+ * repeats. */
 static void deal_out(struct report_data *data, struct log *logs, size_t count, bool are_chosen)
 {
     for (int has_reader = 1; has_reader >= 0; has_reader--) {

@@ -6,7 +6,7 @@
 
 void html_add_page(const struct report_data *data, struct buffer *out);
 
-/* Its parts, for other pages. The title is markup. */
+/* The parts of that page, for other pages. The title is not escaped. */
 void html_begin_page(const char *title, struct buffer *out);
 void html_add_element(struct buffer *out, const char *tag, const char *text);
 void html_add_table(const struct report_data *data, struct buffer *out);

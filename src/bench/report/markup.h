@@ -1,4 +1,4 @@
-/* Appends a text so that it stays text: on one line, and with no meaning to its reader. */
+/* Appends a text on one line, escaped for a terminal or a file format. */
 #pragma once
 
 #include "base/buffer.h"

@@ -43,7 +43,7 @@ static const struct style {
     {"html", ".html", add_html, "<!doctype html>*<title>* report</title>?<style>:root{--paper:*"},
 };
 
-/* By one or the other. */
+/* By the path's ending, or if `path` is NULL by the name. */
 static const struct style *find_style(const char *name, const char *path)
 {
     for (size_t i = 0; i < COUNT_OF(styles); i++)

@@ -181,8 +181,8 @@ static void mask_sweep(json_t *sweep, const char *prefix, struct report_data_cas
     strv_free(&secrets);
 }
 
-/* The run's name is given later. An older sweep shows only by what it set aside that it was
- * resumed. */
+/* mask_case names the case later. An older sweep has no key "resumed", so only a run that was set
+ * aside shows a resumption. */
 static int add_sweeps_case(struct report_data *data, const char *directory, json_t *entry,
                            const struct measuring *measuring, struct error *err)
 {

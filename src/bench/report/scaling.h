@@ -5,7 +5,7 @@
 
 /* Also puts the cases of a family together, the smallest first. */
 void scaling_work_out(struct report_data *data);
-/* Both are worked out. `tolerance` is the share by which a case may be slower. Fails if no case has
- * a namesake. */
+/* Call scaling_work_out on both first. `tolerance` is the share by which a case may be slower.
+ * Fails if no case has a match in the baseline. */
 int scaling_compare(struct report_data *data, const struct report_data *baseline, double tolerance,
                     struct error *err);

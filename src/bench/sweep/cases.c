@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* At commas, but for those in brackets, or in double quotes that open a value. Within these, "" is
+/* Splits at commas, except within brackets or a value in double quotes. Within quotes, "" is
  * a quote. */
 static int split(const char *text, struct strv *pieces, struct error *err)
 {

@@ -9,7 +9,7 @@ struct cases {
     size_t count;
 };
 
-/* What is varied, times each chosen case.  They are to be freed even after a failure. */
+/* Combines each --case with every value of each --vary. Free `cases` even after a failure. */
 int cases_list(const struct job_config *config, const struct strv *varied,
                const struct strv *chosen, struct cases *cases, struct error *err);
 void cases_free(struct cases *cases);

@@ -9,14 +9,14 @@
 enum code_moment {
     CODE_BEFORE_ANY_RUN,     /* nothing can be mixed yet */
     CODE_BETWEEN_RUNS,       /* no run has been going on since the last listing */
-    CODE_AFTER_RUN,          /* one has, and has just ended */
-    CODE_AFTER_STOPPED_RUN,  /* one has, and has just been stopped */
-    CODE_AFTER_INTERRUPTION, /* one has, and ended unseen some time ago */
+    CODE_AFTER_RUN,          /* a run has just ended */
+    CODE_AFTER_STOPPED_RUN,  /* a run has just been stopped */
+    CODE_AFTER_INTERRUPTION, /* a run ended some time ago, with no listing after it */
     CODE_UNRECORDED,         /* there are runs, but no listing: only the files' times tell */
 };
 
 struct code_comparison {
-    json_t *roles; /* for each path, what the runs have been seen to do with it. It is added to */
+    json_t *roles; /* for each path, "read" or "written"; code_changes_find adds to this */
     enum code_moment moment;
     bool has_runs;      /* before the one that has just ended */
     bool is_case_known; /* otherwise `known` is of the other cases, which may need other files */

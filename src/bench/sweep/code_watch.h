@@ -11,10 +11,10 @@ struct code_watch {
     bool has_runs;
     struct code_comparison comparison;
     json_t *listings; /* by case and role, and then by host */
-    json_t *words;    /* likewise, those of listing_remote_op */
+    json_t *words;    /* likewise: the arguments of the remote op "code" */
 };
 
-/* `has_runs` says whether the sweep holds a finished run. It is to be closed even after a failure.
+/* `has_runs` says whether the sweep holds a finished run. Close the watch even after a failure.
  */
 int code_watch_open(struct code_watch *watch, const struct sweep_file *sweep_file, bool has_runs,
                     struct error *err);

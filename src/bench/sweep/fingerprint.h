@@ -9,6 +9,6 @@
 json_t *fingerprint_job(const struct job *job);
 /* The parts that differ, between commas; or NULL. The caller frees it. */
 char *fingerprint_difference(json_t *a, json_t *b);
-/* Of where bench was started, and of what its command line says of the job and the cases. The
- * caller frees it. */
+/* A digest of the working directory, and of the flags that define the job and the cases. The caller
+ * frees the digest. */
 char *fingerprint_command(const struct job *sweep);

@@ -25,7 +25,7 @@ bool repeat_is_done(const char *directory)
     return is_done;
 }
 
-/* What an interrupted run has left is kept, under a name that counts for nothing. */
+/* What an interrupted run has left is kept, under a name that reports do not read. */
 static int set_aside(const char *directory, struct error *err)
 {
     char *place = NULL;

@@ -4,8 +4,8 @@
 #include "bench/sweep/schedule.h"
 #include "bench/sweep/session.h"
 
-/* Whether it ran to an end, good or bad. One that started no rank is tried again if the sweep
- * is resumed, but does not keep it from finishing. */
+/* Whether the run has succeeded or failed. A run that started no rank is not done, so a resumed
+ * sweep tries that run again. The sweep can still finish without it. */
 bool repeat_is_done(const char *directory);
 /* Returns 0 even if the run fails, or the exit status if the sweep is to stop, or -1. */
 int repeat_run(struct sweep_session *session, struct turn turn, const char *directory,

@@ -27,7 +27,7 @@ static bool is_flag(const struct job_config *config, const char *name, const cha
     return false;
 }
 
-/* Flags beat the file, so one that sets a name keeps the file from varying it. */
+/* Flags win over the job file, so the file cannot vary a name that a flag sets. */
 static void list_varied(const struct job *sweep, const struct command_flags *flags,
                         struct strv *varied)
 {

@@ -1,4 +1,4 @@
-/* One sitting of a sweep: what its planning and its runs share. */
+/* What a sweep's planning and runs share, during one bench command. */
 #pragma once
 
 #include "bench/sweep/cases.h"
@@ -22,16 +22,17 @@ struct sweep_session {
     millis deadline;
 };
 
-/* Makes every case's job, and opens the sweep file, but contacts no host. It must not move, and is
- * to be closed even after a failure. */
+/* Makes every case's job, and opens the sweep file, but contacts no host. The session must not
+ * move. Close it even after a failure. */
 int sweep_session_open(struct sweep_session *session, const struct job *sweep,
                        const struct command_flags *flags, const struct strv *words,
                        struct error *err);
 void sweep_session_close(struct sweep_session *session);
 
-/* Of the job as that case of the sweep file makes it now; NULL if the case makes none. */
+/* The fingerprint of the job that a stored case gives now. NULL if the case no longer gives a valid
+ * job. */
 json_t *sweep_session_fingerprint(const struct sweep_session *session, const json_t *entry);
-/* Whether the job is still what that case of the sweep file was begun with. */
+/* Fails if a stored case now gives another job than at the sweep's start. */
 int sweep_session_check_unchanged(const struct sweep_session *session, json_t *entry,
                                   struct error *err);
 
@@ -39,7 +40,8 @@ int sweep_session_check_unchanged(const struct sweep_session *session, json_t *e
 char *sweep_session_code_key(struct sweep_session *session, size_t case_index);
 
 int sweep_session_reserve(struct sweep_session *session, struct error *err);
-/* Within the reservation. The job loses what has gone into that. */
+/* Prepares a run within the reservation. Clears the job's options for Slurm, which the reservation
+ * has used. */
 int sweep_session_prepare(const struct sweep_session *session, struct job *job,
                           struct run_spec *spec, struct error *err);
 

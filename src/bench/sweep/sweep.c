@@ -21,7 +21,6 @@ struct sweep_progress {
     size_t done;
 };
 
-/* Returns the exit status if it is told to stop, also by a signal that came before. */
 static bool on_interrupt(void *context, const struct interrupt *interrupt)
 {
     if (interrupt->kind == INTERRUPT_STOP)
@@ -36,7 +35,8 @@ static bool is_told_to_stop(void *context)
     return *(int *)context != 0;
 }
 
-/* Returns the exit status if it is told to stop, also by a signal that came before. */
+/* Returns 0, or the exit status if the sweep is to stop. A signal from before the pause counts too.
+ */
 static int pause_for(const struct sweep_session *session, millis duration)
 {
     int status = 0;
@@ -228,8 +228,8 @@ int sweep_run(const struct job *sweep, const struct command_flags *flags, const 
     if (status == 0 && progress.done < progress.total) {
         status = take_turns(&session, turns, &progress, err);
     } else if (status == 0) {
-        /* The old figures must not pass for those of new code. That is not worth a place in a
-         * queue. */
+        /* Planning refuses changed code, for which the old figures must not pass. That check alone
+         * is not worth a wait in Slurm's queue. */
         status = run_spec_wants_allocation(&session.widest) ? 0 : plan(&session, err);
         if (status == 0)
             sweep_session_say(&session, "the runs that are asked for are in %s already",

@@ -5,10 +5,10 @@
 #include "control/submission.h"
 #include "job/command_flags.h"
 
-/* `words` are the command line's, after "bench". Returns the exit status or -1, with the error set
- * unless that is 0. */
+/* `words` are the command line's, after "bench". Returns the exit status or -1. The error is set
+ * unless the result is 0. */
 int sweep_run(const struct job *sweep, const struct command_flags *flags, const struct strv *words,
               struct buffer *result, struct error *err);
-/* Takes all steps of a submission. */
+/* Plans the sweep's allocation, and queues it with Slurm. */
 int sweep_submit(struct submission *submission, const struct job *sweep,
                  const struct command_flags *flags, struct strv *words, struct error *err);

@@ -13,7 +13,7 @@ struct sweep_file {
 };
 
 /* Finds this command's unfinished sweep, or makes a place for a new one, and locks it. `words` are
- * the command line's. It is to be closed even after a failure. */
+ * the command line's. Close the sweep file even after a failure. */
 int sweep_file_open(struct sweep_file *sweep_file, const struct job *sweep,
                     const struct command_flags *flags, const struct strv *words,
                     const struct strv *secrets, struct error *err);
