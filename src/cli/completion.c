@@ -33,7 +33,7 @@ static void add_spellings(struct buffer *out, const char *names, bool also_with_
 static void add_foreign_flags(struct buffer *out, const struct dialect *dialect)
 {
     buffer_add_text(out, " --explain");
-    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+    for (const struct launcher_flag *flag = dialect->flags->list; flag->names; flag++)
         if (!flag->refusal)
             add_spellings(out, flag->names, dialect == &dialect_torchrun);
 }

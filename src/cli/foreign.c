@@ -16,9 +16,9 @@
 #include <unistd.h>
 
 /* `flags` may be NULL. */
-static void add_honoured_flags(struct buffer *page, const struct foreign_flag *flags)
+static void add_honoured_flags(struct buffer *page, const struct launcher_flag *flags)
 {
-    for (const struct foreign_flag *flag = flags; flag && flag->names; flag++) {
+    for (const struct launcher_flag *flag = flags; flag && flag->names; flag++) {
         const char *value = flag->takes_pair ? " NAME VALUE" : " VALUE";
         if (!flag->refusal)
             buffer_printf(page, "  %s%s\n", flag->names, flag->fixed ? "" : value);
@@ -32,10 +32,10 @@ static int print_help(const struct foreign_line *line)
     struct buffer page = {0};
     help_add_introduction(&page, command ? command : command_find(dialect->name));
     buffer_add_text(&page, "\nFlags:\n");
-    add_honoured_flags(&page, dialect->flags);
-    add_honoured_flags(&page, dialect->more_flags);
+    add_honoured_flags(&page, dialect->flags->list);
+    add_honoured_flags(&page, dialect->flags->extra);
     buffer_add_text(&page, "\nRefused:\n");
-    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+    for (const struct launcher_flag *flag = dialect->flags->list; flag->names; flag++)
         if (flag->refusal)
             buffer_printf(&page, "  %s\n      %s\n", flag->names, flag->refusal);
     return command_print(&page);

@@ -88,7 +88,7 @@ static void add_foreign_flags(struct buffer *page, const struct dialect *dialect
     add_entry(page, "--explain", "Print the job as a plain rankrun command, and start nothing.");
     add_roff(page, ".PP\nThese have the meaning that they have for ", dialect->name,
              ":\n.PP\n.nf\n");
-    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+    for (const struct launcher_flag *flag = dialect->flags->list; flag->names; flag++)
         if (!flag->refusal)
             add_roff(page, "\\fB", flag->names,
                      flag->fixed        ? "\\fR\n"
@@ -96,7 +96,7 @@ static void add_foreign_flags(struct buffer *page, const struct dialect *dialect
                                         : "\\fR VALUE\n");
     buffer_add_text(page, ".fi\n");
     add_heading(page, "Refused options");
-    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+    for (const struct launcher_flag *flag = dialect->flags->list; flag->names; flag++)
         if (flag->refusal)
             add_entry(page, flag->names, flag->refusal);
 }

@@ -57,8 +57,8 @@ static const char *find_launcher(const char *name)
 {
     for (const struct command *command = commands; command->name; command++) {
         const struct dialect *dialect = dialect_find(command->name);
-        for (const struct foreign_flag *flag = dialect ? dialect->flags : NULL; flag && flag->names;
-             flag++)
+        for (const struct launcher_flag *flag = dialect ? dialect->flags->list : NULL;
+             flag && flag->names; flag++)
             if (is_among(name, flag->names))
                 return command->name;
     }

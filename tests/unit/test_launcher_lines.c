@@ -67,6 +67,26 @@ TEST(a_launchers_flags_become_options)
     assert_offers("rankrun torchrun --nproc_per_node 2 a.py", "--ranks-per-node 2 a.py");
 }
 
+TEST(the_program_is_not_taken_for_a_flags_value)
+{
+    assert_offers("mpirun -np 2 --report-bindings ./a.out b", "-n 2 --mpi ./a.out b");
+    assert_offers("mpiexec -n 2 --env A=1 -genv B 2 ./a b", "-n 2 -e A=1 -e B=2 --mpi ./a b");
+    assert_offers("mpiexec -n2 -genvnone a b", "-n 2 --mpi a b");
+    assert_offers("horovodrun -np 2 --gloo a b", "-n 2 --mpi a b");
+    assert_offers("deepspeed --no_local_rank --no_python --save_pid a b",
+                  "--framework deepspeed a b");
+    assert_offers("srun -n 2 -v a b", "-n 2 a b");
+    assert_offers("srun -n 2 -pgpu a b", "-n 2 --partition gpu a b");
+    assert_offers("srun -n 2 --container c a b", "-n 2 a b");
+    assert_offers("jsrun -n2 --nrs 4 a b", "-n 4 --mpi a b");
+    assert_offers("torchrun --nproc 2 --log-dir python-logs a.py", "--ranks-per-node 2 a.py");
+}
+
+TEST(a_repeated_flag_counts_as_it_does_for_the_launcher)
+{
+    assert_offers("mpirun -H a -H b -np 2 -np 4 ./a", "-H a,b -n 4 --mpi ./a");
+}
+
 TEST(wrappers_stay_in_front)
 {
     assert_offers("env -u B A=1 nice -n 5 time -p torchrun a.py",
@@ -94,6 +114,8 @@ TEST(what_is_right_is_not_refused)
         "accelerate env",
         "mpirun --version",
         "rankrun ps --all",
+        "rankrun top llm",
+        "rankrun attach llm",
         "rankrun --engine local a.py",
         "sh -c 'mpirun --version >log; echo \"; torchrun a.py\" $(srun hostname) # ; srun a'",
         "sh -c '[ $RANK = 0 ] && mpirun -np 2 ./a'",
@@ -184,6 +206,8 @@ TEST(a_copy_that_is_alone_or_starts_the_others_is_not)
 }
 
 RUN_TESTS(cmocka_unit_test(a_launchers_flags_become_options),
+          cmocka_unit_test(the_program_is_not_taken_for_a_flags_value),
+          cmocka_unit_test(a_repeated_flag_counts_as_it_does_for_the_launcher),
           cmocka_unit_test(wrappers_stay_in_front), cmocka_unit_test(what_is_right_is_not_refused),
           cmocka_unit_test(the_offered_line_holds_no_secret),
           cmocka_unit_test(whatever_is_offered_is_not_refused_again),

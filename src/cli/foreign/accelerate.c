@@ -1,5 +1,4 @@
-/* The flags of 'accelerate launch', as of Accelerate 1.13. Most become the variables from which the
- * Accelerator in the program takes its settings. */
+/* Translates a line of 'accelerate launch'. */
 #include "base/env.h"
 #include "base/text.h"
 #include "cli/foreign/accelerate_config.h"
@@ -9,144 +8,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
-
-#define NO_CLOUD "rankrun launches on neither TPUs nor SageMaker; use Accelerate's own launcher"
-#define NO_FILTER "choose the hosts with rankrun's -H or --exclude"
-#define SWITCH(name) {"--" name, .fixed = "True"}
-#define DYNAMO(name, ...)                                                                          \
-    {"--dynamo_" name, .variable = "ACCELERATE_", .needs = "dynamo", __VA_ARGS__}
-#define DEEPSPEED(name, ending)                                                                    \
-    {"--" name, .variable = "ACCELERATE_" ending, .needs = "use_deepspeed"}
-#define FSDP(name, value) {"--fsdp_" name, .variable = "", .needs = "use_fsdp", .preset = (value)}
-#define MEGATRON(name, value)                                                                      \
-    {"--megatron_lm_" name, .variable = "", .needs = "use_megatron_lm", .preset = (value)}
-#define FP8(name, value)                                                                           \
-    {"--fp8_" name, .variable = "ACCELERATE_", .needs = "fp8", .preset = (value)}
-#define PARALLELISM(name, value)                                                                   \
-    {"--parallelism_config_" name, .variable = "", .needs = "use_parallelism_config",              \
-     .preset = (value)}
-
-static const struct foreign_flag flags[] = {
-    {.names = "--config_file"},
-    {.names = "--num_processes"},
-    {.names = "--num_machines"},
-    {.names = "--machine_rank"},
-    {.names = "--main_process_ip"},
-    {.names = "--main_process_port"},
-    {.names = "--num_cpu_threads_per_process"},
-    {.names = "--gpu_ids"},
-    SWITCH("cpu"),
-    SWITCH("multi_gpu"),
-    SWITCH("use_deepspeed"),
-    SWITCH("use_fsdp"),
-    SWITCH("use_megatron_lm"),
-    SWITCH("use_parallelism_config"),
-    SWITCH("same_network"),
-    SWITCH("enable_cpu_affinity"),
-    SWITCH("debug"),
-    {"-q --quiet", .fixed = "True"}, /* it only hides the launcher's own traceback */
-    {"-m --module", .fixed = "True"},
-    {"--no_python", .key = "no-python", .fixed = "True"},
-    {.names = "-t --tee"},
-    {.names = "--role"},
-    {"--log_dir", .key = "log-dir"},
-    {"--rdzv_backend", .key = "rdzv-backend"},
-    {"--rdzv_conf", .key = "rdzv-conf", .may_be_empty = true},
-    {"--max_restarts", .key = "max-restarts"},
-    {"--monitor_interval", .key = "monitor-interval"},
-    {.names = "--mpirun_hostfile"},
-    {.names = "--main_training_function"},
-    {"--mixed_precision", .choices = "no fp16 bf16 fp8", .variable = "ACCELERATE_", .preset = "no"},
-    DYNAMO("backend", .preset = "NO"),
-    DYNAMO("mode", .preset = "default", .choices = "default reduce-overhead max-autotune"),
-    DYNAMO("use_fullgraph", .preset = "False", .fixed = "True"),
-    DYNAMO("use_dynamic", .preset = "False", .fixed = "True"),
-    DYNAMO("use_regional_compilation", .preset = "False", .fixed = "True"),
-    DEEPSPEED("deepspeed_config_file", ""),
-    DEEPSPEED("deepspeed_moe_layer_cls_names", ""),
-    DEEPSPEED("gradient_accumulation_steps", ""),
-    DEEPSPEED("gradient_clipping", ""),
-    DEEPSPEED("zero_stage", "DEEPSPEED_"),
-    DEEPSPEED("offload_optimizer_device", "DEEPSPEED_"),
-    DEEPSPEED("offload_param_device", "DEEPSPEED_"),
-    DEEPSPEED("zero3_init_flag", "DEEPSPEED_ZERO3_INIT"),
-    DEEPSPEED("zero3_save_16bit_model", "DEEPSPEED_"),
-    {.names = "--offload_optimizer_nvme_path"}, /* Accelerate passes on neither path */
-    {.names = "--offload_param_nvme_path"},
-    {.names = "--deepspeed_hostfile"},
-    {.names = "--deepspeed_multinode_launcher"},
-    FSDP("version", "1"),
-    FSDP("sharding_strategy", "FULL_SHARD"),
-    FSDP("reshard_after_forward", "true"),
-    FSDP("offload_params", "false"),
-    FSDP("min_num_params", "100000000"),
-    FSDP("auto_wrap_policy", NULL),
-    {"--fsdp_transformer_layer_cls_to_wrap", .variable = "FSDP_TRANSFORMER_CLS_TO_WRAP",
-     .needs = "use_fsdp"},
-    FSDP("backward_prefetch", NULL),
-    FSDP("state_dict_type", NULL),
-    FSDP("forward_prefetch", "false"),
-    FSDP("use_orig_params", "true"),
-    FSDP("cpu_ram_efficient_loading", "true"),
-    FSDP("sync_module_states", "true"),
-    FSDP("activation_checkpointing", "false"),
-    FSDP("ignored_modules", NULL),
-    PARALLELISM("dp_replicate_size", "1"),
-    PARALLELISM("dp_shard_size", "1"),
-    PARALLELISM("tp_size", "1"),
-    PARALLELISM("cp_size", "1"),
-    PARALLELISM("cp_backend", "torch"),
-    PARALLELISM("cp_comm_strategy", NULL),
-    PARALLELISM("sp_size", "1"),
-    PARALLELISM("sp_backend", "deepspeed"),
-    PARALLELISM("sp_seq_length", NULL),
-    PARALLELISM("sp_seq_length_is_variable", NULL),
-    PARALLELISM("sp_attn_implementation", NULL),
-    MEGATRON("tp_degree", "1"),
-    MEGATRON("pp_degree", "1"),
-    MEGATRON("gradient_clipping", "1.0"),
-    MEGATRON("use_custom_fsdp", "False"),
-    MEGATRON("no_load_optim", "False"),
-    MEGATRON("no_save_optim", "False"),
-    MEGATRON("eod_mask_loss", "False"),
-    MEGATRON("optimizer_cpu_offload", "False"),
-    MEGATRON("overlap_cpu_optimizer_d2h_h2d", "False"),
-    MEGATRON("use_precision_aware_optimizer", "False"),
-    MEGATRON("decoder_last_pipeline_num_layers", NULL),
-    MEGATRON("num_micro_batches", NULL),
-    MEGATRON("sequence_parallelism", NULL),
-    MEGATRON("use_distributed_optimizer", NULL),
-    MEGATRON("recompute_activations", NULL),
-    MEGATRON("recompute_granularity", NULL),
-    MEGATRON("recompute_method", NULL),
-    MEGATRON("recompute_num_layers", NULL),
-    MEGATRON("attention_backend", NULL),
-    MEGATRON("attention_dropout", NULL),
-    MEGATRON("attention_softmax_in_fp32", NULL),
-    MEGATRON("hidden_dropout", NULL),
-    MEGATRON("expert_model_parallel_size", NULL),
-    MEGATRON("expert_tensor_parallel_size", NULL),
-    MEGATRON("context_parallel_size", NULL),
-    MEGATRON("calculate_per_token_loss", NULL),
-    MEGATRON("use_rotary_position_embeddings", NULL),
-    FP8("backend", NULL),
-    {"--fp8_use_autocast_during_eval", .fixed = "True", .variable = "ACCELERATE_", .needs = "fp8",
-     .preset = "False"},
-    FP8("margin", "0"),
-    FP8("interval", "1"),
-    FP8("format", "HYBRID"),
-    FP8("amax_history_len", "1024"),
-    FP8("amax_compute_algo", "most_recent"),
-    FP8("opt_level", "O2"),
-    FP8("enable_fsdp_float8_all_gather", "1"),
-    FP8("pad_inner_dim", "1"),
-    {.names = "--fp8_override_linear_precision"},
-    {"--deepspeed_inclusion_filter", .refusal = NO_FILTER},
-    {"--deepspeed_exclusion_filter", .refusal = NO_FILTER},
-    {"--tpu_cluster --tpu_use_sudo --downcast_bf16 --vm --env --tpu", .refusal = NO_CLOUD},
-    {"--aws_secret_access_key --aws_access_key_id", .refusal = NO_CLOUD},
-    {0},
-};
 
 static bool is_on(const struct translation *translation, const char *key)
 {
@@ -197,7 +58,7 @@ static int check_settings(const struct translation *translation)
     const char *precision = env_text(&translation->settings, "mixed_precision");
     if ((place && !text_equal(place, "LOCAL_MACHINE")) || text_equal(type, "XLA") ||
         text_equal(type, "TPU"))
-        return fail(translation->err, "the config file cannot be honoured: " NO_CLOUD);
+        return fail(translation->err, "the config file cannot be honoured: " ACCELERATE_NO_CLOUD);
     if (*type && !text_starts_with(type, "MULTI_") &&
         !text_is_among(type, (const char *const[]){"NO", "DEEPSPEED", "FSDP", "MEGATRON_LM", NULL}))
         return fail(translation->err,
@@ -211,7 +72,7 @@ static int check_settings(const struct translation *translation)
     if (translation_get(translation, "deepspeed_inclusion_filter") ||
         translation_get(translation, "deepspeed_exclusion_filter"))
         return fail(translation->err,
-                    "the config file's filter of hosts cannot be honoured: " NO_FILTER);
+                    "the config file's filter of hosts cannot be honoured: " ACCELERATE_NO_FILTER);
     return 0;
 }
 
@@ -260,7 +121,7 @@ static void add_variable(struct translation *translation, const char *name, cons
 }
 
 /* The library compares some of these as text, so they are spelt as the launcher spells them. */
-static const char *spell(const struct foreign_flag *flag, const char *value)
+static const char *spell(const struct launcher_flag *flag, const char *value)
 {
     bool is_true = strcasecmp(value, "true") == 0;
     if (!is_true && strcasecmp(value, "false") != 0)
@@ -272,7 +133,7 @@ static const char *spell(const struct foreign_flag *flag, const char *value)
 
 static void add_flag_variables(struct translation *translation)
 {
-    for (const struct foreign_flag *flag = flags; flag->names; flag++) {
+    for (const struct launcher_flag *flag = accelerate_flags.list; flag->names; flag++) {
         const char *stated = translation_get(translation, dialect_flag_key(flag));
         const char *value = stated ? spell(flag, stated) : flag->preset;
         if (!flag->variable || !value || (flag->needs && !is_on(translation, flag->needs)))
@@ -439,5 +300,5 @@ const struct dialect dialect_accelerate = {
     .programs = "accelerate accelerate-launch",
     .modules = "accelerate.commands.launch accelerate.commands.accelerate_cli",
     .subcommand = "launch",
-    .flags = flags,
+    .flags = &accelerate_flags,
     .translate = translate};

@@ -1,4 +1,4 @@
-/* The flags of DeepSpeed's launcher. */
+/* Translates a line of DeepSpeed's launcher. */
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -11,42 +11,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define NOT_ELASTIC "give rankrun's --nodes MIN:MAX and --restarts before the launcher's name"
 #define USUAL_HOSTFILE "/job/hostfile"
 
 enum { LARGEST_ENV_FILE = 1 << 20 };
-
-static const struct foreign_flag flags[] = {
-    {.names = "-H --hostfile"},
-    {"-i --include", .may_be_empty = true},
-    {"-e --exclude", .may_be_empty = true},
-    {.names = "--num_nodes"},
-    {.names = "--num_accelerators --num_gpus"},
-    {"--master_addr", .may_be_empty = true},
-    {.names = "--master_port"},
-    {.names = "--node_rank"},
-    {"--launcher", .choices = "pdsh openmpi mpich impi slurm"},
-    {"--launcher_args", .may_be_empty = true},
-    {.names = "--ssh_port"},
-    {.names = "--venv_script"},
-    {.names = "--enable_each_rank_log"},
-    {"--log_level", .choices = "debug info warning error critical"},
-    {"-q --quiet", .fixed = "1"},
-    {"--module", .fixed = "1"},
-    {"--no_python", .fixed = "1"},
-    {"--no_local_rank", .fixed = "1"},
-    {"--no_ssh", .fixed = "1"},
-    {"--no_ssh_check", .fixed = "1"}, /* rankrun makes no login just to check */
-    {"--force_multi", .fixed = "1"},
-    {"--bind_cores_to_rank", .fixed = "1"},
-    {"--bind_core_list", .refusal = "run rankrun under taskset, with --bind_cores_to_rank"},
-    {"--save_pid", .refusal = "use 'rankrun ps' and 'rankrun stop'"},
-    {"--autotuning", .refusal = "run DeepSpeed's own launcher for that, or use 'rankrun bench'"},
-    {"--elastic_training", .refusal = NOT_ELASTIC},
-    {"--min_elastic_nodes", .refusal = NOT_ELASTIC},
-    {"--max_elastic_nodes", .refusal = NOT_ELASTIC},
-    {0},
-};
 
 static int read_choice(struct translation *translation, struct deepspeed_choice *choice)
 {
@@ -299,5 +266,5 @@ static int translate(struct translation *translation)
 const struct dialect dialect_deepspeed = {.name = "deepspeed",
                                           .programs = "deepspeed",
                                           .modules = "deepspeed.launcher.runner",
-                                          .flags = flags,
+                                          .flags = &deepspeed_flags,
                                           .translate = translate};

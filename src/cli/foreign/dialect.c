@@ -9,8 +9,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const struct foreign_flag common_flags[] = {
+static const struct launcher_flag common_list[] = {
     {"-h --help", .fixed = "1"}, {"--explain", .fixed = "1"}, {0}};
+static const struct launcher_flags common_flags = {.list = common_list};
 
 static const struct dialect *find_named(const char *name, bool is_module)
 {
@@ -49,74 +50,22 @@ struct foreign_line dialect_find_line(char **words)
     return line;
 }
 
-static const char *long_name(const struct foreign_flag *flag)
+static const char *long_name(const struct launcher_flag *flag)
 {
     const char *space = strrchr(flag->names, ' ');
     return space ? space + 1 : flag->names;
 }
 
-const char *dialect_flag_key(const struct foreign_flag *flag)
+const char *dialect_flag_key(const struct launcher_flag *flag)
 {
     return flag->key ? flag->key : long_name(flag) + strspn(long_name(flag), "-");
-}
-
-static bool is_alike(char typed, char named)
-{
-    return (typed == '_' ? '-' : typed) == (named == '_' ? '-' : named);
-}
-
-enum fit { FIT_NONE, FIT_BEGINNING, FIT_WHOLE };
-
-static enum fit measure_fit(const struct foreign_flag *flag, const char *word, size_t length)
-{
-    enum fit best = FIT_NONE;
-    for (const char *name = flag->names; *name; name += strspn(name, " ")) {
-        size_t size = strcspn(name, " ");
-        size_t same = 0;
-        while (same < length && same < size && is_alike(word[same], name[same]))
-            same++;
-        if (same == length && same == size)
-            return FIT_WHOLE;
-        if (same == length && length > 2 && word[1] == '-')
-            best = FIT_BEGINNING;
-        name += size;
-    }
-    return best;
-}
-
-/* The flag that these letters spell or begin. Sets *rival if they begin another too. */
-static const struct foreign_flag *find_flag(const struct dialect *dialect, const char *word,
-                                            size_t length, const struct foreign_flag **rival)
-{
-    const struct foreign_flag *found = NULL;
-    *rival = NULL;
-    for (const struct foreign_flag *flag = common_flags; flag->names; flag++)
-        if (measure_fit(flag, word, length) == FIT_WHOLE)
-            return flag;
-    for (const struct foreign_flag *flag = dialect->more_flags; flag && flag->names; flag++)
-        if (measure_fit(flag, word, length) == FIT_WHOLE)
-            return flag;
-    if (dialect->has_one_dash && word[1] == '-' && length > 2 && word[2] != '-') {
-        word++;
-        length--;
-    }
-    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++) {
-        enum fit fit = measure_fit(flag, word, length);
-        if (fit != FIT_NONE) {
-            *rival = fit == FIT_WHOLE ? NULL : found;
-            found = flag;
-        }
-        if (fit == FIT_WHOLE)
-            break;
-    }
-    return found;
 }
 
 static int refuse_unknown(const struct dialect *dialect, const char *word, struct error *err)
 {
     char *typed = str_slice(word, min_size(env_name_length(word), 80));
     struct suggestion suggestion = {.typed = typed};
-    for (const struct foreign_flag *flag = dialect->flags; flag->names; flag++)
+    for (const struct launcher_flag *flag = dialect->flags->list; flag->names; flag++)
         suggestion_offer(&suggestion, long_name(flag));
     if (suggestion.best)
         error_set(err, "%s has no option %s; did you mean %s?", dialect->name, typed,
@@ -141,7 +90,7 @@ bool dialect_is_choice(const char *value, const char *choices)
     return is_found;
 }
 
-static int store(const struct foreign_flag *flag, const char *source, const char *value,
+static int store(const struct launcher_flag *flag, const char *source, const char *value,
                  struct translation *translation)
 {
     if (flag->refusal)
@@ -164,7 +113,7 @@ static int store(const struct foreign_flag *flag, const char *source, const char
 }
 
 /* The entry is NAME, NAME=VALUE, or for a pair NAME with the VALUE in the next word. */
-static int read_entry(const struct foreign_flag *flag, char *entry, char *const **words,
+static int read_entry(const struct launcher_flag *flag, char *entry, char *const **words,
                       struct translation *translation)
 {
     char *equals = strchr(entry, '=');
@@ -186,17 +135,16 @@ static int read_flag(const struct dialect *dialect, char *const **words,
 {
     char *word = *(*words)++;
     size_t length = env_name_length(word);
-    char *value = word[length] ? word + length + 1 : NULL;
-    const struct foreign_flag *rival = NULL;
-    const struct foreign_flag *flag = find_flag(dialect, word, length, &rival);
-    if (!flag && word[1] != '-' && !dialect->has_one_dash &&
-        (flag = find_flag(dialect, word, 2, &rival))) /* as in -t3 */
-        value = word + 2;
+    bool is_common = launcher_flags_find(common_list, word, length) != NULL;
+    struct flag_match match =
+        launcher_flags_match(is_common ? &common_flags : dialect->flags, word);
+    const struct launcher_flag *flag = match.flag;
+    char *value = match.value_start ? word + match.value_start : NULL;
     if (!flag)
         return refuse_unknown(dialect, word, translation->err);
-    if (rival)
+    if (match.rival)
         return fail(translation->err, "%.*s may be %s or %s; write it out", (int)length, word,
-                    long_name(rival), long_name(flag));
+                    long_name(match.rival), long_name(flag));
     if (flag->refusal || (flag->fixed && !value))
         return store(flag, long_name(flag), flag->fixed, translation);
     if (flag->fixed)
@@ -208,7 +156,7 @@ static int read_flag(const struct dialect *dialect, char *const **words,
                          : store(flag, long_name(flag), value, translation);
 }
 
-char *dialect_name_variable(const char *prefix, const struct foreign_flag *flag)
+char *dialect_name_variable(const char *prefix, const struct launcher_flag *flag)
 {
     char *name = str_format("%s%s", prefix, dialect_flag_key(flag));
     for (char *at = name; *at; at++)
@@ -219,7 +167,8 @@ char *dialect_name_variable(const char *prefix, const struct foreign_flag *flag)
 static int read_variables(const struct dialect *dialect, struct translation *translation)
 {
     int result = 0;
-    for (const struct foreign_flag *flag = dialect->flags; flag->names && result == 0; flag++) {
+    for (const struct launcher_flag *flag = dialect->flags->list; flag->names && result == 0;
+         flag++) {
         char *name = dialect_name_variable(dialect->variable_prefix, flag);
         const char *value = env_text(translation->env, name);
         if (*value && !(flag->fixed && text_equal(value, "0")))

@@ -3,25 +3,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/strv.h"
+#include "job/launchers/flags.h"
 
 #include <stdint.h>
-
-struct foreign_flag {
-    const char *names;   /* between spaces. The last, less its dashes, is its key */
-    const char *refusal; /* why it cannot be honoured, and what to do; or NULL */
-    const char *key;     /* if it sets another flag's */
-    const char *fixed;   /* the value that it sets; NULL if it takes one */
-    const char *choices; /* between spaces, in any case; NULL if it takes any value */
-    /* For a flag that the launcher passes on as a variable: */
-    const char *variable; /* if empty or ending in "_", the key follows in capitals */
-    const char *preset;   /* the value without the flag, or NULL */
-    const char *needs;    /* the setting without which there is no variable, or NULL */
-    bool may_be_empty;
-    bool accumulates; /* repeated values are joined by commas */
-    bool repeats;     /* each value is a setting of its own, and may be secret */
-    bool takes_pair;  /* NAME VALUE, which is kept as NAME=VALUE */
-};
 
 struct translation {
     const struct strv *env; /* the caller's */
@@ -40,13 +24,11 @@ struct translation {
 
 struct dialect {
     const char *name;
-    const char *programs;             /* between spaces, like the next */
-    const char *modules;              /* for "python -m" */
-    const char *subcommand;           /* that follows a name which does not end in it, or NULL */
-    const struct foreign_flag *flags; /* the last has no names */
-    const struct foreign_flag *more_flags; /* likewise, or NULL */
-    const char *variable_prefix;           /* of those that give defaults, or NULL */
-    bool has_one_dash; /* a flag may have a second dash, and cannot be abbreviated */
+    const char *programs;   /* between spaces, like the next */
+    const char *modules;    /* for "python -m" */
+    const char *subcommand; /* that follows a name which does not end in it, or NULL */
+    const struct launcher_flags *flags;
+    const char *variable_prefix; /* of the variables that stand in for flags, or NULL */
     int (*translate)(struct translation *translation);
 };
 
@@ -74,6 +56,6 @@ int dialect_read(const struct dialect *dialect, char *const *words,
                  struct translation *translation);
 /* `choices` stand between spaces, and match in any case. */
 bool dialect_is_choice(const char *value, const char *choices);
-const char *dialect_flag_key(const struct foreign_flag *flag);
+const char *dialect_flag_key(const struct launcher_flag *flag);
 /* The key in capitals after the prefix. The caller frees it. */
-NEVER_NULL char *dialect_name_variable(const char *prefix, const struct foreign_flag *flag);
+NEVER_NULL char *dialect_name_variable(const char *prefix, const struct launcher_flag *flag);

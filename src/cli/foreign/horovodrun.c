@@ -1,4 +1,4 @@
-/* horovodrun's flags, as of Horovod 0.28.1. */
+/* Translates a line of horovodrun. */
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -8,68 +8,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define NOT_ELASTIC                                                                                \
-    "Horovod's ranks cannot change while they run; give -np, and rankrun's --restarts"
-#define ON_AND_OFF(name) {"--" name, .fixed = "1"}, {"--no-" name, .key = (name), .fixed = "0"}
-
 enum { LARGEST_CONFIG = 1 << 20 };
-
-static const struct foreign_flag flags[] = {
-    {.names = "-np --num-proc"},
-    {.names = "-H --hosts"},
-    {.names = "-hostfile --hostfile"},
-    {.names = "-p --ssh-port"},
-    {.names = "-i --ssh-identity-file"},
-    {"--network-interface", .key = "network-interfaces", .accumulates = true},
-    {"--network-interfaces", .accumulates = true},
-    {.names = "--start-timeout"},
-    {"--disable-cache", .fixed = "1"}, /* rankrun keeps none */
-    {"--mpi", .key = "controller", .fixed = "mpi"},
-    {"--gloo", .key = "controller", .fixed = "gloo"},
-    {"--mpi-args", .may_be_empty = true},
-    {"--binding-args", .may_be_empty = true},
-    {.names = "--output-filename"},
-    {"--verbose", .fixed = "1"},
-    {.names = "--config-file"},
-    {.names = "--fusion-threshold-mb"},
-    {.names = "--cycle-time-ms"},
-    {.names = "--cache-capacity"},
-    ON_AND_OFF("hierarchical-allreduce"),
-    ON_AND_OFF("hierarchical-allgather"),
-    ON_AND_OFF("torus-allreduce"),
-    ON_AND_OFF("autotune"),
-    {.names = "--autotune-log-file"},
-    {.names = "--autotune-warmup-samples"},
-    {.names = "--autotune-steps-per-sample"},
-    {.names = "--autotune-bayes-opt-max-samples"},
-    {.names = "--autotune-gaussian-process-noise"},
-    {.names = "--timeline-filename"},
-    ON_AND_OFF("timeline-mark-cycles"),
-    ON_AND_OFF("stall-check"),
-    {.names = "--stall-check-warning-time-seconds"},
-    {.names = "--stall-check-shutdown-time-seconds"},
-    ON_AND_OFF("mpi-threads-disable"),
-    {.names = "--num-nccl-streams"},
-    {.names = "--thread-affinity"},
-    {.names = "--gloo-timeout-seconds"},
-    {"--tcp", .fixed = "1"},
-    {"--log-level", .choices = "TRACE DEBUG INFO WARNING ERROR FATAL"},
-    {"--no-log-hide-timestamp --log-with-timestamp", .fixed = "1"},
-    {"--log-hide-timestamp --log-without-timestamp", .key = "log-with-timestamp", .fixed = "0"},
-    {"--jsrun", .refusal = "rankrun does not launch through jsrun; use --mpi"},
-    {"-prefix-timestamp --prefix-output-with-timestamp", .fixed = "1"},
-    {"-cb --check-build",
-     .refusal = "ask Horovod itself, with 'python -m horovod.runner.launch -cb'"},
-    {"-v --version", .refusal = "ask Horovod itself, or run 'rankrun version'"},
-    {"--host-discovery-script", .refusal = NOT_ELASTIC},
-    {"--min-num-proc --min-np", .refusal = NOT_ELASTIC},
-    {"--max-num-proc --max-np", .refusal = NOT_ELASTIC},
-    {"--slots-per-host", .refusal = NOT_ELASTIC},
-    {"--elastic-timeout", .refusal = NOT_ELASTIC},
-    {"--reset-limit", .refusal = NOT_ELASTIC},
-    {"--blacklist-cooldown-range", .refusal = NOT_ELASTIC},
-    {0},
-};
 
 static const struct knob {
     const char *key;
@@ -227,5 +166,5 @@ static int translate(struct translation *translation)
 const struct dialect dialect_horovodrun = {.name = "horovodrun",
                                            .programs = "horovodrun",
                                            .modules = "horovod.runner.launch",
-                                           .flags = flags,
+                                           .flags = &horovodrun_flags,
                                            .translate = translate};

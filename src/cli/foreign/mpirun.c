@@ -1,4 +1,4 @@
-/* The common flags of Open MPI's mpirun, and of the mpiexec of MPICH, Intel MPI and Cray PALS. */
+/* Translates a line of mpirun and mpiexec. */
 #include "base/env.h"
 #include "base/text.h"
 #include "cli/foreign/translation.h"
@@ -7,54 +7,6 @@
 
 #include <stdlib.h>
 #include <strings.h>
-
-#define SEVERAL_PROGRAMS "for several programs, write a job file with roles"
-#define MOOT(flag_names) {(flag_names), .fixed = "1"}
-
-static const struct foreign_flag flags[] = {
-    {.names = "-c -n -np"},
-    {.names = "-N -npernode -perhost -ppn"},
-    {"-pernode", .key = "ppn", .fixed = "1"},
-    {.names = "-npersocket"},
-    {"-H -hosts -host", .accumulates = true},
-    {.names = "-f -default-hostfile -machinefile -hostfile"},
-    {"-oversubscribe", .fixed = "1"},
-    {.names = "-map-by"},
-    {"-bynode -rr", .key = "map-by", .fixed = "node"},
-    {"-rank-by", .choices = "slot core fill"},
-    {.names = "-cpu-bind -bind-to"},
-    {"-bind-to-core", .key = "bind-to", .fixed = "core"},
-    {"-bind-to-socket", .key = "bind-to", .fixed = "socket"},
-    {.names = "-d -depth -cpus-per-proc -cpus-per-rank"},
-    {"-x", .repeats = true},
-    {"-env -genv", .key = "x", .repeats = true, .takes_pair = true, .may_be_empty = true},
-    {"-envlist -genvlist", .accumulates = true},
-    {"-gmca -mca", .repeats = true, .takes_pair = true, .may_be_empty = true},
-    {"-prtemca", .repeats = true, .takes_pair = true, .may_be_empty = true},
-    {"-pmixmca", .repeats = true, .takes_pair = true, .may_be_empty = true},
-    {.names = "-wd -gwdir -wdir"},
-    {.names = "-prefix"},
-    {.names = "-iface"},
-    {"-bootstrap -launcher", .choices = "ssh fork slurm"},
-    {"-l -prepend-rank -tag-output", .fixed = "1"},
-    {"-timestamp-output", .fixed = "1"},
-    {.names = "-output-filename"},
-    {"-display-map -display-allocation -print-rank-map -report-bindings -v -verbose", .fixed = "1"},
-    {"-q -quiet", .fixed = "1"},
-    MOOT("-allow-run-as-root"),
-    MOOT("-envall -genvall"),
-    MOOT("-use-hwthread-cpus"),
-    MOOT("-nooversubscribe"),
-    MOOT("-byslot"),
-    MOOT("-merge-stderr-to-stdout"),
-    {"-app -configfile", .refusal = SEVERAL_PROGRAMS},
-    {"-rf -rankfile", .refusal = "rankrun places the ranks; give -ppn and -cpus-per-rank"},
-    {"-cpu-list -cpu-set", .refusal = "run rankrun under taskset instead"},
-    {"-timeout", .refusal = "run rankrun under timeout, or give it --hang-timeout"},
-    {"-envnone -genvnone", .refusal = "name the unwanted variables with rankrun's --unset"},
-    {"-V -version", .refusal = "ask the real mpirun, or run 'rankrun version'"},
-    {0},
-};
 
 struct mapping {
     bool is_by_node;
@@ -295,7 +247,8 @@ static int translate(struct translation *translation)
                                   translation_get(translation, "oversubscribe") != NULL};
     uint32_t ranks = 0;
     if (strv_contains(&translation->operands, ":"))
-        return fail(translation->err, "the ':' in the line cannot be honoured: " SEVERAL_PROGRAMS);
+        return fail(translation->err,
+                    "the ':' in the line cannot be honoured: " MPIRUN_SEVERAL_PROGRAMS);
     if (read_mapping(translation, &mapping) < 0 ||
         translation_get_number(translation, "np", 1, &ranks) < 0)
         return -1;
@@ -327,6 +280,5 @@ const struct dialect dialect_mpirun = {
     .programs = "mpirun mpiexec mpiexec.hydra mpirun.openmpi mpiexec.openmpi mpirun.mpich "
                 "mpiexec.mpich orterun",
     .modules = "",
-    .flags = flags,
-    .has_one_dash = true,
+    .flags = &mpirun_flags,
     .translate = translate};

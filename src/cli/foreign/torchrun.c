@@ -1,4 +1,4 @@
-/* The flags of torchrun and of torch.distributed.launch, as of PyTorch 2.13. */
+/* Translates a line of torchrun and torch.distributed.launch. */
 #include "cli/foreign/torchrun.h"
 
 #include "base/address.h"
@@ -14,45 +14,6 @@
 #include <glob.h>
 #include <sched.h>
 #include <stdlib.h>
-
-#define NO_FILTERS "rankrun keeps each rank's whole output, so filter its logs instead"
-
-static const struct foreign_flag flags[] = {
-    {.names = "--nnodes"},
-    {.names = "--nproc-per-node"},
-    {.names = "--node-rank"},
-    {.names = "--master-addr"},
-    {.names = "--master-port"},
-    {.names = "--local-addr"},
-    {.names = "--rdzv-backend"},
-    {"--rdzv-endpoint", .may_be_empty = true},
-    {.names = "--rdzv-id"},
-    {"--rdzv-conf", .may_be_empty = true},
-    {"--standalone", .fixed = "1"},
-    {.names = "--max-restarts"},
-    {.names = "--monitor-interval"}, /* rankrun notices at once */
-    {"--start-method",
-     .choices = "spawn fork forkserver"}, /* torchrun too ignores it for a script */
-    {.names = "--role"},
-    {.names = "--event-log-handler"},
-    {"-m --module", .fixed = "1"},
-    {"--no-python", .fixed = "1"},
-    {"--run-path", .fixed = "1"},
-    {.names = "--log-dir"},
-    {.names = "-r --redirects"},
-    {.names = "-t --tee"},
-    {"--local-ranks-filter", .may_be_empty = true},
-    {.names = "--numa-binding"},
-    {.names = "--signals-to-handle"},
-    {.names = "--shutdown-timeout"},
-    {"--virtual-local-rank", .fixed = "1"},
-    {"--logs-specs", .choices = "default"},
-    {"--log-line-prefix-template", .may_be_empty = true},
-    {.names = "--exit-barrier-timeout"}, /* every host stays until the job has ended */
-    {"--duplicate-stdout-filters", .refusal = NO_FILTERS},
-    {"--duplicate-stderr-filters", .refusal = NO_FILTERS},
-    {0},
-};
 
 static int refuse(const struct translation *translation, const char *key, const char *reason)
 {
@@ -375,16 +336,13 @@ static int translate_launch(struct translation *translation)
 const struct dialect dialect_torchrun = {.name = "torchrun",
                                          .programs = "torchrun",
                                          .modules = "torch.distributed.run",
-                                         .flags = flags,
+                                         .flags = &torchrun_flags,
                                          .variable_prefix = "PET_",
                                          .translate = translate};
-
-static const struct foreign_flag launch_flags[] = {{"--use-env", .fixed = "1"}, {0}};
 
 const struct dialect dialect_torch_launch = {.name = "torchrun",
                                              .programs = "",
                                              .modules = "torch.distributed.launch",
-                                             .flags = flags,
-                                             .more_flags = launch_flags,
+                                             .flags = &torch_launch_flags,
                                              .variable_prefix = "PET_",
                                              .translate = translate_launch};

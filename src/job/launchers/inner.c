@@ -102,7 +102,7 @@ static int refuse(const struct job *job, const struct typed *typed,
                   "%s starts ranks itself, so each of rankrun's would start a separate job; ",
                   replacement->launcher);
     if (strv_contains(&replacement->command, ":") && strv_contains(&replacement->options, "--mpi"))
-        buffer_add_text(&text, "for its several programs, write a job file with roles");
+        buffer_add_text(&text, MPIRUN_SEVERAL_PROGRAMS);
     else if (typed && typed->has_command ? add_line(&text, job, typed, replacement)
                                          : add_keys(&text, job, replacement))
         buffer_add_text(&text, RETYPE_SECRETS_NOTE);

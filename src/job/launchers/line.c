@@ -21,63 +21,37 @@ static bool is_named(const struct launcher_kind *kind, struct command_target tar
     return wrappers_lists(kind->programs, name, strlen(name));
 }
 
-static const struct launcher_flag *find_flag(const struct launcher_flag *flags, const char *name,
-                                             size_t length)
+static void add_setting(const struct launcher_flag *flag, const char *value, struct strv *settings)
 {
-    char *plain = str_slice(name, length);
-    for (char *at = plain; (at = strchr(at, '_'));)
-        *at = '-';
-    while (flags->names && !wrappers_lists(flags->names, plain, length))
-        flags++;
-    free(plain);
-    return flags->names ? flags : NULL;
+    const char *earlier = flag->accumulates ? env_get(settings, flag->means) : NULL;
+    char *entry = flag->fixed ? str_copy(flag->means)
+                  : earlier   ? str_format("%s=%s,%s", flag->means, earlier, value)
+                              : str_format("%s=%s", flag->means, value);
+    if (!flag->repeats) /* a launcher obeys the last of two such flags */
+        env_unset(settings, flag->means);
+    strv_add_owned(settings, entry);
 }
 
-static bool looks_like_program(const struct strv *words, size_t at)
-{
-    const char *word = words->items[at];
-    return at + 1 == words->count || text_ends_with(word, ".py") ||
-           text_starts_with(path_last_name(word), "python") ||
-           (text_starts_with(word, "./") && !strchr(word + 1, '.'));
-}
-
-/* Each of these returns the word after the flag and its values. */
-static size_t read_unknown_flag(const struct strv *words, size_t at, struct strv *settings)
-{
-    const char *word = words->items[at++];
-    strv_printf(settings, KEY_UNKNOWN "=%.*s", (int)env_name_length(word), word);
-    return at + (!strchr(word, '=') && at < words->count && *words->items[at] != '-' &&
-                 !looks_like_program(words, at));
-}
-
-static size_t read_flag(const struct launcher_flag *flags, const struct strv *words, size_t at,
+/* Returns the index after the flag and its values. */
+static size_t read_flag(const struct launcher_flags *flags, const struct strv *words, size_t at,
                         struct strv *settings)
 {
     const char *word = words->items[at];
-    const char *name = word + strspn(word, "-");
-    size_t length = env_name_length(name);
-    const char *attached = name[length] ? name + length + 1 : NULL;
-    const struct launcher_flag *flag = find_flag(flags, name, length);
-    if (!flag && *name && isdigit((unsigned char)name[1]) && (flag = find_flag(flags, name, 1)))
-        attached = name + 1;
-    if (!flag)
-        return read_unknown_flag(words, at, settings);
-    struct strv values = {0};
-    if (attached)
-        strv_add(&values, attached);
-    for (at++; !attached && values.count < flag->values && at < words->count; at++)
-        strv_add(&values, words->items[at]);
-    char *value = strv_join(&values, "=");
-    /* An offered line repeats these flags, as a launcher obeys the last. */
-    if (text_equal(flag->key, KEY_NODES) || text_equal(flag->key, KEY_NODE_RANK))
-        env_unset(settings, flag->key);
-    if (text_equal(flag->key, KEY_UNKNOWN))
-        strv_printf(settings, KEY_UNKNOWN "=%.*s", (int)env_name_length(word), word);
+    struct flag_match match = launcher_flags_match(flags, word);
+    const struct launcher_flag *flag = match.flag;
+    if (!flag || match.rival || (flag->refusal && !flag->fixed))
+        return launcher_flags_skip_unknown(words, at, settings);
+    at++;
+    char *value = str_copy(match.value_start                   ? word + match.value_start
+                           : !flag->fixed && at < words->count ? words->items[at++]
+                                                               : "");
+    if (flag->takes_pair && !strchr(value, '=') && at < words->count)
+        str_replace(&value, str_format("%s=%s", value, words->items[at++]));
+    if (flag->means)
+        add_setting(flag, value, settings);
     else
-        strv_printf(settings, "%s%s%s", flag->key, flag->values ? "=" : "",
-                    flag->values ? value : "");
+        strv_printf(settings, KEY_UNKNOWN "=%.*s", (int)env_name_length(word), word);
     free(value);
-    strv_free(&values);
     return at;
 }
 
@@ -96,7 +70,7 @@ static size_t read_own_flag(const struct strv *words, size_t at, struct strv *se
     while (option->name && !spells(option, word, length))
         option++;
     if (!option->name)
-        return read_unknown_flag(words, at, settings);
+        return launcher_flags_skip_unknown(words, at, settings);
     const char *value = word[length] ? word + length + (word[length] == '=') : NULL;
     if (!value && option->kind != OPTION_FLAG && at + 1 < words->count)
         value = words->items[++at];
@@ -142,8 +116,8 @@ static const struct launcher_kind *find_kind(struct command_target target)
 static bool read_own_verb(const char *verb, struct launcher_line *line)
 {
     static const char others[] =
-        "plan submit trust sync check exec ps logs stop wait rerun prune bench report "
-        "completion schema help version agent";
+        "plan submit trust sync check exec ps top logs attach stop wait rerun prune bench report "
+        "completion schema help version manual-pages agent";
     if (wrappers_lists("torchrun horovodrun deepspeed mpirun mpiexec", verb, strlen(verb)))
         line->kind = find_kind((struct command_target){.kind = TARGET_PROGRAM, .name = verb});
     line->first_flag += line->kind->flags || text_equal(verb, "run");

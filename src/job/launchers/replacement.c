@@ -122,7 +122,7 @@ static void add_options(const struct rewriting *rewriting, const struct launcher
     for (size_t i = 0; i < line->settings.count; i++)
         add_setting(rewriting, line->settings.items[i]);
     add_nodes(rewriting, line);
-    if (*line->kind->option)
+    if (line->kind->option)
         strv_add(options, line->kind->option);
     char *directory = path_directory(line->target.name);
     if (text_equal(line->kind->option, "--mpi") && *directory &&
@@ -167,8 +167,9 @@ static bool is_accelerate(const struct launcher_line *line)
  * Fabric's launcher always tells the program how many devices to use. */
 static bool must_stay(const struct launcher_line *line)
 {
-    return line->kind->meeting && (!is_accelerate(line) || env_get(&line->settings, KEY_UNKNOWN) ||
-                                   has_accelerate_config());
+    return line->kind->peer_flags &&
+           (!is_accelerate(line) || env_get(&line->settings, KEY_UNKNOWN) ||
+            has_accelerate_config());
 }
 
 /* The Python that the launcher would have used. */
@@ -217,7 +218,7 @@ static char *rewrite_text(const char *text, size_t end, const struct shell_comma
     const uint32_t *starts = command->starts.items;
     size_t program = starts[line->program];
     if (must_stay(line))
-        return str_format("%.*s%s %s", (int)program, text, line->kind->meeting, text + program);
+        return str_format("%.*s%s %s", (int)program, text, line->kind->peer_flags, text + program);
     struct strv interpreter = {0};
     struct buffer out = {0};
     add_interpreter(&command->words, line, false, &interpreter);

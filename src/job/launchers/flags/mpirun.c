@@ -1,0 +1,53 @@
+/* The common flags of Open MPI's mpirun, and of the mpiexec of MPICH, Intel MPI and Cray PALS. */
+#include "job/launchers/flags.h"
+
+#define NEEDLESS(flag_names) {(flag_names), .means = KEY_NEEDLESS, .fixed = "1"}
+
+static const struct launcher_flag flags[] = {
+    {"-c -n -np", .means = KEY_RANKS},
+    {"-N -npernode -perhost -ppn", .means = KEY_RANKS_PER_NODE},
+    {"-pernode", .key = "ppn", .fixed = "1"},
+    {.names = "-npersocket"},
+    {"-H -hosts -host", .means = "-H", .accumulates = true},
+    {"-f -default-hostfile -machinefile -hostfile", .means = "--hostfile"},
+    {"-oversubscribe", .means = KEY_NEEDLESS, .fixed = "1"},
+    {.names = "-map-by"},
+    {"-bynode -rr", .key = "map-by", .fixed = "node"},
+    {"-rank-by", .choices = "slot core fill"},
+    {.names = "-cpu-bind -bind-to"},
+    {"-bind-to-core", .key = "bind-to", .fixed = "core"},
+    {"-bind-to-socket", .key = "bind-to", .fixed = "socket"},
+    {.names = "-d -depth -cpus-per-proc -cpus-per-rank"},
+    {"-x", .means = "-e", .repeats = true},
+    {"-env -genv", .means = "-e", .key = "x", .repeats = true, .takes_pair = true,
+     .may_be_empty = true},
+    {"-envlist -genvlist", .accumulates = true},
+    {"-gmca -mca", .means = KEY_MCA, .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {"-prtemca", .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {"-pmixmca", .repeats = true, .takes_pair = true, .may_be_empty = true},
+    {"-wd -gwdir -wdir", .means = "--chdir"},
+    {.names = "-prefix"},
+    {.names = "-iface"},
+    {"-bootstrap -launcher", .choices = "ssh fork slurm"},
+    {"-l -prepend-rank -tag-output", .means = KEY_NEEDLESS, .fixed = "1"},
+    {"-timestamp-output", .fixed = "1"},
+    {.names = "-output-filename"},
+    {"-display-map -display-allocation -print-rank-map -report-bindings -v -verbose", .fixed = "1"},
+    {"-q -quiet", .fixed = "1"},
+    NEEDLESS("-allow-run-as-root"),
+    NEEDLESS("-envall -genvall"),
+    NEEDLESS("-use-hwthread-cpus"),
+    NEEDLESS("-nooversubscribe"),
+    NEEDLESS("-byslot"),
+    NEEDLESS("-merge-stderr-to-stdout"),
+    {"-app -configfile", .refusal = MPIRUN_SEVERAL_PROGRAMS},
+    {"-rf -rankfile", .refusal = "rankrun places the ranks; give -ppn and -cpus-per-rank"},
+    {"-cpu-list -cpu-set", .refusal = "run rankrun under taskset instead"},
+    {"-timeout", .refusal = "run rankrun under timeout, or give it --hang-timeout"},
+    {"-envnone -genvnone", .fixed = "1",
+     .refusal = "name the unwanted variables with rankrun's --unset"},
+    {"-V -version", .refusal = "ask the real mpirun, or run 'rankrun version'"},
+    {0},
+};
+
+const struct launcher_flags mpirun_flags = {flags, .has_one_dash = true};
