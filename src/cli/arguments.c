@@ -1,36 +1,11 @@
 #include "cli/arguments.h"
 
-#include "base/env.h"
 #include "base/text.h"
 #include "cli/option_hints.h"
-#include "job/options.h"
+#include "job/launchers/own_options.h"
 #include "job/secrets.h"
 
-#include <ctype.h>
 #include <stdlib.h>
-
-static bool spells(const char *word, size_t length, const char *name)
-{
-    return name && strlen(name) == length && strncmp(word, name, length) == 0;
-}
-
-/* Sets *attached to the value within the word, as in --ranks=2 and -n2, or to NULL. */
-static const struct option *find_option(char *word, char **attached)
-{
-    size_t length = env_name_length(word);
-    *attached = word[length] ? word + length + 1 : NULL;
-    for (const struct option *option = options; option->name; option++)
-        if ((word[1] == '-' && spells(word + 2, length - 2, option->name)) ||
-            spells(word, length, option->short_name) || spells(word, length, option->alias))
-            return option;
-    /* Only a number may be attached: mpirun's -mca must not become the module "ca". */
-    *attached = word + 2;
-    for (const struct option *option = options; option->name; option++)
-        if (option->kind == OPTION_COUNT && spells(word, 2, option->short_name) &&
-            isdigit((unsigned char)word[2]))
-            return option;
-    return NULL;
-}
 
 /* Keeps the NAME= of a variable, and nothing of shell lines. */
 static void blank_out(const struct option *option, char *value)
@@ -63,9 +38,10 @@ static int parse_option(char ***words, struct arguments *arguments, struct error
 {
     const struct job *job = &arguments->job;
     char *word = *(*words)++;
-    char *value = NULL;
-    const struct option *option = find_option(
-        job->verb == VERB_LOGS && text_equal(word, "-f") ? (char[]){"--follow"} : word, &value);
+    size_t value_start = 0;
+    const struct option *option = own_option_find(
+        job->verb == VERB_LOGS && text_equal(word, "-f") ? "--follow" : word, &value_start);
+    char *value = value_start ? word + value_start : NULL;
     if (option && text_equal(option->group, GROUP_ROLES))
         return fail(err, "%s is a key of a role in a job file; from here, give --set ROLE.%s=VALUE",
                     option->name, option->name);

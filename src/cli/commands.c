@@ -11,8 +11,8 @@
 #include "job/config/compose.h"
 #include "job/config/files.h"
 #include "job/launchers/inner.h"
-#include "job/launchers/line.h"
 #include "job/launchers/outer.h"
+#include "job/launchers/own_options.h"
 #include "output/events.h"
 #include "output/notes.h"
 #include "store/run_dir.h"
@@ -68,7 +68,7 @@ static struct typed read_typed(const struct invocation *invocation)
     bool is_queued_sweep = invocation->is_queued && text_equal(invocation->verb, "bench");
     struct typed typed = {.verb = is_queued_sweep ? "submit bench" : invocation->verb};
     strv_add_array(&words, invocation->words);
-    launcher_line_read_options(&words, 0, &typed.options);
+    own_options_read(&words, 0, &typed.options);
     strv_free(&words);
     return typed;
 }

@@ -8,7 +8,7 @@
 #include "cli/foreign/translation.h"
 #include "cli/help.h"
 #include "job/launchers/inner.h"
-#include "job/launchers/line.h"
+#include "job/launchers/own_options.h"
 #include "job/secrets.h"
 #include "output/notes.h"
 
@@ -117,7 +117,7 @@ static int explain(struct translation *translation, const char *verb)
     struct buffer defaults = {0};
     struct strv settings = {0};
     bool has_secret = leave_out_secrets(&translation->words);
-    launcher_line_read_options(&translation->words, 0, &settings);
+    own_options_read(&translation->words, 0, &settings);
     strv_add_all(&settings, &translation->own);
     buffer_printf(&page, "rankrun %s", verb);
     if (retype_options(&page, &settings) || has_secret)
@@ -222,7 +222,7 @@ static int translate_and_obey(const struct request *request)
     strv_add_array(&env, environ);
     struct translation translation = {
         .env = &env, .chooses_hosts = request->chooses_hosts, .err = &err};
-    launcher_line_read_options(&request->own_words, 0, &translation.own);
+    own_options_read(&request->own_words, 0, &translation.own);
     char *python = name_python(&request->line, &translation);
     translation.python = python;
     int status = obey(request, &translation);
@@ -290,7 +290,7 @@ int foreign_run_command(const struct invocation *invocation,
     struct strv words = {0};
     struct strv settings = {0};
     strv_add_array(&words, invocation->words);
-    size_t count = launcher_line_read_options(&words, 0, &settings);
+    size_t count = own_options_read(&words, 0, &settings);
     char **rest = invocation->words + count;
     struct request request = {*invocation,
                               command,

@@ -3,7 +3,7 @@
 #include "base/env.h"
 #include "base/text.h"
 #include "job/allocation.h"
-#include "job/options.h"
+#include "job/launchers/own_options.h"
 #include "store/run_dir.h"
 
 #include <stdlib.h>
@@ -79,18 +79,10 @@ void translation_add_nodes(struct translation *translation, uint32_t fewest, uin
         strv_printf(&translation->words, "--nodes=%u", most);
 }
 
-static bool is_spelt(const struct option *option, const char *word)
-{
-    return text_equal(word, option->short_name) ||
-           (word[1] == '-' && text_equal(word + 2, option->name));
-}
-
 static int try_option(const char *word, const char *value, struct error *err)
 {
-    const struct option *option = options;
-    while (option->name && !is_spelt(option, word))
-        option++;
-    if (!option->name)
+    const struct option *option = own_option_find(word, &(size_t){0});
+    if (!option)
         return fail(err, "rankrun has no option %s", word);
     struct job job;
     job_init(&job, VERB_RUN, "");

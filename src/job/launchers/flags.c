@@ -71,6 +71,11 @@ struct flag_match launcher_flags_match(const struct launcher_flags *flags, const
     return match;
 }
 
+bool launcher_flags_is_flag(const struct strv *words, size_t at)
+{
+    return at < words->count && *words->items[at] == '-' && !text_equal(words->items[at], "--");
+}
+
 static bool looks_like_program(const struct strv *words, size_t at)
 {
     const char *word = words->items[at];

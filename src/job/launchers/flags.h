@@ -75,6 +75,8 @@ struct flag_match launcher_flags_match(const struct launcher_flags *flags, const
 /* The flag that the first `length` letters of the word spell in full, or NULL. */
 const struct launcher_flag *launcher_flags_find(const struct launcher_flag *list, const char *word,
                                                 size_t length);
+/* Whether there is a word at that index, and it begins with a dash and is not "--". */
+bool launcher_flags_is_flag(const struct strv *words, size_t at);
 /* Adds a KEY_UNKNOWN setting for the flag at `at`, and guesses whether a value follows. Returns the
  * index of the next flag or of the program. */
 size_t launcher_flags_skip_unknown(const struct strv *words, size_t at, struct strv *settings);

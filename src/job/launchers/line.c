@@ -3,9 +3,8 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "job/options.h"
+#include "job/launchers/own_options.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 static bool is_named(const struct launcher_kind *kind, struct command_target target)
@@ -55,51 +54,12 @@ static size_t read_flag(const struct launcher_flags *flags, const struct strv *w
     return at;
 }
 
-static bool spells(const struct option *option, const char *word, size_t length)
-{
-    return (word[1] == '-' && wrappers_lists(option->name, word + 2, length - 2)) ||
-           (option->short_name && wrappers_lists(option->short_name, word, length)) ||
-           (option->alias && wrappers_lists(option->alias, word, length));
-}
-
-static size_t read_own_flag(const struct strv *words, size_t at, struct strv *settings)
-{
-    const char *word = words->items[at];
-    size_t length = word[1] && isdigit((unsigned char)word[2]) ? 2 : env_name_length(word);
-    const struct option *option = options;
-    while (option->name && !spells(option, word, length))
-        option++;
-    if (!option->name)
-        return launcher_flags_skip_unknown(words, at, settings);
-    const char *value = word[length] ? word + length + (word[length] == '=') : NULL;
-    if (!value && option->kind != OPTION_FLAG && at + 1 < words->count)
-        value = words->items[++at];
-    strv_printf(settings, "%s%s%s%s", option->short_name ? "" : "--",
-                option->short_name ? option->short_name : option->name, value ? "=" : "",
-                value ? value : "");
-    return at + 1;
-}
-
-static bool is_flag(const struct strv *words, size_t at)
-{
-    return at < words->count && *words->items[at] == '-' && !text_equal(words->items[at], "--");
-}
-
-size_t launcher_line_read_options(const struct strv *words, size_t first, struct strv *settings)
-{
-    size_t at = first;
-    while (is_flag(words, at) &&
-           !wrappers_lists("-m --module", words->items[at], env_name_length(words->items[at])))
-        at = read_own_flag(words, at, settings);
-    return at;
-}
-
 static void read_flags(const struct strv *words, struct launcher_line *line)
 {
     size_t at = line->first_flag;
     if (!line->kind->flags)
-        at = launcher_line_read_options(words, at, &line->settings);
-    while (line->kind->flags && is_flag(words, at))
+        at = own_options_read(words, at, &line->settings);
+    while (line->kind->flags && launcher_flags_is_flag(words, at))
         at = read_flag(line->kind->flags, words, at, &line->settings);
     line->program = at + (at < words->count && text_equal(words->items[at], "--"));
 }

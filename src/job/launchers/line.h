@@ -16,9 +16,6 @@ struct launcher_line {
 /* Returns false if the words run no launcher, or give it nothing to start, as with --version.
  * Otherwise the caller frees the line. */
 bool launcher_line_read(const struct strv *words, struct launcher_line *line);
-/* Reads rankrun's own options as settings, each under its shortest name. Returns the first word
- * after them. */
-size_t launcher_line_read_options(const struct strv *words, size_t first, struct strv *settings);
 /* The most hosts that its flags name; 1 if they name none. */
 unsigned long launcher_line_nodes(const struct launcher_line *line);
 void launcher_line_free(struct launcher_line *line);

@@ -5,7 +5,7 @@
 
 struct replacement {
     struct strv command;
-    struct strv options;   /* as launcher_line_read_options gives them */
+    struct strv options;   /* as own_options_read gives them */
     struct strv left_out;  /* the launchers' flags that have no part in either */
     char *launcher;        /* the first that was found; NULL if there was none */
     bool keeps_launcher;   /* once on each host, as its flags say more than options can */

@@ -6,7 +6,7 @@
 
 struct typed {
     const char *verb;    /* as in "run", or "submit bench" */
-    struct strv options; /* as launcher_line_read_options gives them */
+    struct strv options; /* as own_options_read gives them */
     bool has_command;    /* rather than leaving it to a job file */
 };
 
