@@ -1,10 +1,12 @@
 /* rankrun rerun */
+#include "base/env.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "control/git_state.h"
 #include "job/identity.h"
+#include "job/launchers/own_options.h"
 #include "job/secrets.h"
 #include "output/events.h"
 #include "prepare/code/record.h"
@@ -52,19 +54,15 @@ static void tell_of_differences(const struct known_run *run)
     json_decref(now);
 }
 
-/* The earlier run keeps its directory. A program's own --run-dir names another. */
-static void drop_run_directory(struct strv *words, const char *directory)
+/* The earlier run keeps its directory. A --run-dir among the program's arguments stays. */
+static void drop_run_directory(struct strv *words)
 {
-    for (size_t i = 0; i < words->count; i++) {
-        bool is_attached = text_starts_with(words->items[i], "--run-dir=");
-        if (!is_attached && !(text_equal(words->items[i], "--run-dir") && i + 1 < words->count))
-            continue;
-        char *named =
-            realpath(is_attached ? strchr(words->items[i], '=') + 1 : words->items[i + 1], NULL);
-        for (int left = text_equal(named, directory) ? 1 + !is_attached : 0; left; left--)
-            strv_remove(words, i);
-        free(named);
-        return;
+    struct strv settings = {0};
+    size_t at = 2; /* after "rankrun run" or "rankrun submit" */
+    for (size_t next = 0; (next = own_option_read(words, at, &settings)) > at; at = next) {
+        while (env_get(&settings, "--run-dir") && next > at)
+            strv_remove(words, --next);
+        strv_free(&settings);
     }
 }
 
@@ -97,7 +95,7 @@ static int read_words(const struct known_run *run, struct strv *words, struct er
         return fail(err, "cannot enter %s, where that run was started: %s; restore the directory",
                     directory, strerror(errno));
     setenv("PWD", directory, 1);
-    drop_run_directory(words, run->directory);
+    drop_run_directory(words);
     char *shown = text_command_line(words);
     int result = has_secret ? fail(err,
                                    "the record does not keep secrets; in %s, type this with their "

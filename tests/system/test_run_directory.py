@@ -84,3 +84,11 @@ def test_records_are_private_whatever_the_umask(here):
     command(here, "stop")
     command(here, "--run-dir", "mine", "--log", "mine/old.log", "true", wrapper=loose)
     assert [mode_of(mine / name) for name in (".", "old.log", "run.json")] == [0o755, 0o644, 0o600]
+
+
+def test_rerun_drops_each_run_dir_of_rankruns_and_none_of_the_programs(here):
+    here.write("job.yaml", "run-dir: first\ncommand: echo\n")
+    here.run("-f", "job.yaml", "--", "--run-dir", "first")
+    assert "-f job.yaml -- --run-dir first\n" in here.run("rerun", "--dry-run", "first").err
+    here.run("--run-dir", "second", "torchrun", "--log-dir", "logs", "--no-python", "true")
+    assert "--run-dir" not in here.run("rerun", "second").err
