@@ -2,12 +2,12 @@
 #include "cli/foreign.h"
 
 #include "base/env.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/foreign/translation.h"
 #include "cli/help.h"
 #include "job/launchers/inner.h"
+#include "job/launchers/installation.h"
 #include "job/launchers/own_options.h"
 #include "job/secrets.h"
 #include "output/notes.h"
@@ -156,13 +156,8 @@ static char *name_python(const struct foreign_line *line, const struct translati
     /* These options bring files that this machine does not show. */
     bool is_elsewhere =
         env_get(&translation->own, "--container") || env_get(&translation->own, "--setup");
-    char *python = str_copy_or_null(line->python);
-    if (line->path && strchr(line->path, '/')) {
-        python = path_directory(line->path);
-        str_replace(&python, str_format("%spython", python));
-        if (!path_exists(python) && path_exists(line->path) && !is_elsewhere)
-            str_replace(&python, NULL);
-    }
+    char *python = line->path ? installation_name_python(line->path, is_elsewhere)
+                              : str_copy_or_null(line->python);
     char *named = text_equal(python, "python") && !is_elsewhere
                       ? env_find_program(translation->env, python)
                       : NULL;
@@ -172,15 +167,6 @@ static char *name_python(const struct foreign_line *line, const struct translati
     free(named);
     free(usual);
     return python;
-}
-
-/* A path to mpirun says which MPI is meant. */
-static void add_mpi_directory(const struct foreign_line *line, struct translation *translation)
-{
-    char *directory = path_directory(line->path ? line->path : "");
-    if (line->dialect == &dialect_mpirun && *directory && !text_equal(directory, "/usr/bin/"))
-        strv_printf(&translation->words, "--prepend=PATH=%s", directory);
-    free(directory);
 }
 
 /* Of two options of one name the later counts, so rankrun's own come last. */
@@ -194,7 +180,8 @@ static int obey(const struct request *request, struct translation *translation)
         return print_help(&request->line);
     if (dialect->translate(translation) < 0 || translation->has_bad_value)
         return command_refuse(translation->err);
-    add_mpi_directory(&request->line, translation);
+    if (dialect == &dialect_mpirun)
+        installation_add_mpi_path(request->line.path, &translation->words);
     struct strv words = {0};
     strv_add_all(&words, &translation->defaults);
     strv_add_all(&words, &translation->words);

@@ -41,6 +41,8 @@ TEST(a_launchers_flags_become_options)
                   "--ranks-per-node 8 a.py -n 1");
     assert_offers("torchrun --nproc-per-node gpu --tee 3 -m a.b --module c", "-m a.b --module c");
     assert_offers("torchrun --no-python ./a", "./a");
+    assert_offers("/on/the/hosts/bin/torchrun a.py", "/on/the/hosts/bin/python -u a.py");
+    assert_offers("sh -c '$VENV/bin/torchrun a.py'", "sh -c 'python3 -u a.py'");
     assert_offers("torchrun --nnodes 2 --node_rank 1 --master_addr h --master_port 5 a.py",
                   "-N 2 --engine join --link-addr h --link-port 5 --node-rank 1 a.py");
     assert_offers("python3.11 -um torch.distributed.run a.py", "python3.11 -u a.py");

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/foreign/translation.h"
 #include "job/config/tree.h"
-#include "job/launchers/replacement.h"
+#include "job/launchers/installation.h"
 
 #include <stdlib.h>
 
@@ -125,7 +125,7 @@ int accelerate_config_parse(const char *path, const struct buffer *text,
 int accelerate_config_read(struct translation *translation)
 {
     const char *stated = translation_get(translation, "config_file");
-    char *path = stated ? str_copy(stated) : replacement_name_accelerate_config(translation->env);
+    char *path = stated ? str_copy(stated) : installation_name_accelerate_config(translation->env);
     struct buffer text = {0};
     int result = 0;
     if (stated || (path_is_file(path) && !translation_get(translation, "cpu")))

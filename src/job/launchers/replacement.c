@@ -4,6 +4,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "job/launchers/installation.h"
 #include "job/launchers/line.h"
 #include "job/launchers/retype.h"
 #include "job/launchers/shell_words.h"
@@ -124,11 +125,8 @@ static void add_options(const struct rewriting *rewriting, const struct launcher
     add_nodes(rewriting, line);
     if (line->kind->option)
         strv_add(options, line->kind->option);
-    char *directory = path_directory(line->target.name);
-    if (text_equal(line->kind->option, "--mpi") && *directory &&
-        !text_equal(directory, "/usr/bin/"))
-        strv_printf(options, "--prepend=PATH=%s", directory);
-    free(directory);
+    if (text_equal(line->kind->option, "--mpi"))
+        installation_add_mpi_path(line->target.name, options);
 }
 
 static bool passes_local_rank(const struct launcher_line *line)
@@ -136,22 +134,11 @@ static bool passes_local_rank(const struct launcher_line *line)
     return line->kind->local_rank_flag && !strv_contains(&line->settings, KEY_NO_LOCAL_RANK);
 }
 
-char *replacement_name_accelerate_config(const struct strv *env)
-{
-    const char *cache = env_get(env, "XDG_CACHE_HOME");
-    char *path = cache ? str_format("%s/huggingface", cache)
-                       : str_format("%s/.cache/huggingface", env_text(env, "HOME"));
-    if (env_get(env, "HF_HOME"))
-        str_replace(&path, str_copy(env_get(env, "HF_HOME")));
-    str_replace(&path, path_join(path, "accelerate/default_config.yaml"));
-    return path;
-}
-
 static bool has_accelerate_config(void)
 {
     struct strv env = {0};
     strv_add_array(&env, environ);
-    char *path = replacement_name_accelerate_config(&env);
+    char *path = installation_name_accelerate_config(&env);
     bool has = path_is_file(path);
     free(path);
     strv_free(&env);
@@ -177,11 +164,9 @@ static char *name_python(const struct strv *words, struct command_target target)
 {
     if (target.at > target.start && *words->items[target.start] != '-')
         return str_copy(words->items[target.start]);
-    char *python = path_directory(target.name);
-    str_replace(&python, str_format("%spython", python));
-    if (!strchr(python, '/') || !path_exists(python))
-        str_replace(&python, str_copy("python3"));
-    return python;
+    /* In shell text the directory may be a variable, which the offered line would quote. */
+    char *python = strpbrk(target.name, "$~") ? NULL : installation_name_python(target.name, false);
+    return python ? python : str_copy("python3");
 }
 
 /* `is_first` if rankrun itself would run these words, and so would supply a Python. */

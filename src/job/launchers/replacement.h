@@ -15,6 +15,3 @@ struct replacement {
 /* `has_hosts` if options or an allocation give the job its hosts. */
 void replacement_make(struct replacement *replacement, const struct job *job, bool has_hosts);
 void replacement_free(struct replacement *replacement);
-/* The file that "accelerate config" writes, and "accelerate launch" reads unasked. The caller frees
- * the path. */
-NEVER_NULL char *replacement_name_accelerate_config(const struct strv *env);
