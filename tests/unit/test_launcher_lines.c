@@ -139,6 +139,17 @@ TEST(the_offered_line_holds_no_secret)
                   "sh -c 'HF_TOKEN=*** python3 -u a.py --password ***'");
 }
 
+TEST(a_line_that_is_cut_short_says_so)
+{
+    struct job job = make_job("torchrun a.py");
+    struct error err = {0};
+    for (unsigned i = 0; i < 1000; i++)
+        strv_printf(&job.command, "--flag%u=value", i);
+    inner_launcher_check(&job, &(struct typed){"run", .has_command = true}, false, &err);
+    assert_non_null(strstr(err.text, "=value\nThat line is cut short; add the rest"));
+    job_free(&job);
+}
+
 TEST(whatever_is_offered_is_not_refused_again)
 {
     struct strv pieces = {0};
@@ -212,6 +223,7 @@ RUN_TESTS(cmocka_unit_test(a_launchers_flags_become_options),
           cmocka_unit_test(a_repeated_flag_counts_as_it_does_for_the_launcher),
           cmocka_unit_test(wrappers_stay_in_front), cmocka_unit_test(what_is_right_is_not_refused),
           cmocka_unit_test(the_offered_line_holds_no_secret),
+          cmocka_unit_test(a_line_that_is_cut_short_says_so),
           cmocka_unit_test(whatever_is_offered_is_not_refused_again),
           cmocka_unit_test(one_of_several_copies_is_refused),
           cmocka_unit_test(a_copy_that_is_alone_or_starts_the_others_is_not))

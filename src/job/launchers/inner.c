@@ -115,7 +115,7 @@ static int refuse(const struct job *job, const struct typed *typed,
     if (*left_out)
         buffer_printf(&text, "\nThese are left out; 'rankrun help run' lists what may serve: %s",
                       left_out);
-    error_set(err, "%s", buffer_text(&text));
+    retype_fail(err, buffer_text(&text));
     free(left_out);
     buffer_free(&text);
     return -1;

@@ -182,8 +182,9 @@ int outer_launcher_check(const struct job *job, const struct typed *typed, const
     } else {
         return 0;
     }
-    error_set(err, "%s%s\nIf each is meant to be a job of its own, give --engine local.",
-              buffer_text(&text), has_secret ? RETYPE_SECRETS_NOTE : "");
+    buffer_add_text(&text, has_secret ? RETYPE_SECRETS_NOTE : "");
+    buffer_add_text(&text, "\nIf each is meant to be a job of its own, give --engine local.");
+    retype_fail(err, buffer_text(&text));
     buffer_free(&text);
     return -1;
 }

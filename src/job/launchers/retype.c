@@ -84,3 +84,13 @@ bool retype_command(struct buffer *line, const struct strv *words)
     strv_free(&masked);
     return has_secret;
 }
+
+int retype_fail(struct error *err, const char *text)
+{
+    static const char notice[] =
+        "\nThat line is cut short; add the rest of the program's arguments.";
+    if (strlen(text) < sizeof err->text)
+        return fail(err, "%s", text);
+    const char *end = memrchr(text, ' ', sizeof err->text - sizeof notice);
+    return fail(err, "%.*s%s", end ? (int)(end - text) : 0, text, notice);
+}

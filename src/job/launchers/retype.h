@@ -16,6 +16,9 @@ void retype_add_command(const struct job *job, struct strv *words);
  * secret. */
 bool retype_options(struct buffer *line, const struct strv *settings);
 bool retype_command(struct buffer *line, const struct strv *words);
+/* Makes the text the error, and returns -1. A text that is too long for an error ends with a
+ * notice, so that nobody runs half a line. */
+int retype_fail(struct error *err, const char *text);
 
 #define RETYPE_SECRETS_NOTE                                                                        \
     "\nSecrets are left out: export each variable that -e only names, and fill in any ***."
