@@ -46,7 +46,7 @@ static void add_dialects(struct buffer *out, const char *opening, const char *mi
         const struct dialect *dialect = dialect_find(command->name);
         if (!dialect)
             continue;
-        buffer_printf(out, "%s%s%s", opening, dialect->name, middle);
+        buffer_printf(out, "%s%s%s", opening, command->name, middle);
         add_foreign_flags(out, dialect);
         buffer_add_text(out, closing);
     }
@@ -131,13 +131,16 @@ static void add_fish(struct buffer *out)
                           command->name, summary);
         free(summary);
     }
+    buffer_add_text(out, "function __rankrun_is_foreign\n    __rankrun_takes");
+    for (const struct command *command = commands; command->name; command++)
+        if (dialect_find(command->name))
+            buffer_printf(out, " %s", command->name);
+    buffer_add_text(out, "\nend\n");
     for (const struct option *option = options; option->name; option++) {
         if (!is_flag(option))
             continue;
         char *summary = summarise(option->help);
-        buffer_printf(out,
-                      "complete -c rankrun -n 'not __rankrun_takes torchrun horovodrun deepspeed' "
-                      "-l %s -d '%s'",
+        buffer_printf(out, "complete -c rankrun -n 'not __rankrun_is_foreign' -l %s -d '%s'",
                       option->name, summary);
         free(summary);
         if (option->kind == OPTION_CHOICE) {

@@ -40,6 +40,8 @@ def test_install_brings_the_manual_and_the_licences(here):
         ("--engine sl", "slurm"),
         ("torchr", "torchrun"),
         ("torchrun --nproc_", "--nproc_per_node"),
+        ("mpiexec -pern", "-pernode"),
+        ("accelerate launch --no", "--no_python"),
     ],
 )
 @pytest.mark.parametrize("shell", [["bash", "-c", BASH, "-"], ["fish", "-c", FISH, "--"]])
