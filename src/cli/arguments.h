@@ -6,9 +6,9 @@
 #include "job/job.h"
 
 struct arguments {
-    struct job job; /* initialised first; it gets what the flags alone say */
+    struct job job; /* the caller initialises it; it gets what the flags alone say */
     struct command_flags flags;
-    struct job_config config; /* the same, for when files have their say too */
+    struct job_config config; /* the same flags as settings, to be merged with a job file */
     bool has_dashes;          /* the operands follow "--" or a module */
 };
 

@@ -11,7 +11,7 @@
 struct invocation {
     const char *verb; /* the command's name */
     char **words;     /* after the command's name; they are the process's own, and end with NULL */
-    bool is_queued;   /* it follows "submit" */
+    bool is_queued;   /* the line began with "submit" */
 };
 
 /* Where the first screen of help names a command. */
@@ -40,7 +40,7 @@ extern const struct command commands[];
 /* NULL if there is no such command, or only an internal one. */
 const struct command *command_find(const char *name);
 
-/* For a line that names no command. Its first word may be a mistaken name of one. */
+/* For a line that names no command. The first word may then be a misspelt command. */
 int command_run(const struct invocation *invocation);
 int command_named_run(const struct invocation *invocation);
 int command_plan(const struct invocation *invocation);
@@ -81,7 +81,7 @@ int command_queue_job(struct submission *submission, const struct job *job, stru
 /* If this run repeats another, says whether the job differs. */
 void command_compare_with_rerun(const struct job *job);
 
-/* Each returns the exit status that goes with it. */
+/* These print the error or the text, and return the exit status. */
 int command_refuse(const struct error *err);
 int command_print(struct buffer *owned);
 /* Prints the result, and then the error if that is set. Returns as a job_fn does. */

@@ -69,7 +69,7 @@ static void free_arguments(struct arguments *arguments)
     job_config_free(&arguments->config);
 }
 
-/* A command that would be refused explains nothing. */
+/* --explain must not print a line that rankrun would refuse. */
 static int check_words(const struct strv *words, const char *verb, struct error *err)
 {
     struct arguments arguments = {0};
@@ -79,7 +79,8 @@ static int check_words(const struct strv *words, const char *verb, struct error 
     return result;
 }
 
-/* A variable may be from a file, and not have been typed. Returns whether any was secret. */
+/* A secret variable may come from a file such as .deepspeed_env, and must not be printed. Returns
+ * whether any variable was secret. */
 static bool leave_out_secrets(struct strv *words)
 {
     bool has_secret = false;
@@ -95,8 +96,8 @@ static bool leave_out_secrets(struct strv *words)
     return has_secret;
 }
 
-/* The line is to be run, so a plain word such as that of --sort-key stays. Returns whether any
- * operand was secret. */
+/* The user will run the printed line, so a plain word, as in --sort-key length, is not masked.
+ * Returns whether any operand was secret. */
 static bool mask_operands(struct translation *translation)
 {
     struct strv secrets = {0};
@@ -150,7 +151,8 @@ struct request {
     bool chooses_hosts;
 };
 
-/* The line's Python, unless that is the one that rankrun would choose. The caller frees it. */
+/* The Python that the launcher would use; NULL if rankrun would choose the same one. The caller
+ * frees the name. */
 static char *name_python(const struct foreign_line *line, const struct translation *translation)
 {
     /* These options bring files that this machine does not show. */
@@ -187,7 +189,7 @@ static int obey(const struct request *request, struct translation *translation)
     strv_add_all(&words, &translation->words);
     strv_add_all(&words, &request->own_words);
     strv_add_all(&words, &translation->program);
-    /* submit hides all its words while it waits for Slurm, and is about to get only a copy. */
+    /* submit blanks out its words so that ps shows no secret. It gets only a copy of these. */
     for (char **word = invocation.words; invocation.is_queued && *word; word++)
         memset(*word, '*', strlen(*word));
     invocation.words = words.items;
@@ -240,8 +242,9 @@ int command_foreign(const struct invocation *invocation)
     return translate_and_obey(&request);
 }
 
-/* With a size of rankrun's own, or with a job file, the launcher is the program of each rank. That
- * is right where the launchers are told of each other, and is refused elsewhere. */
+/* With a job file or with rankrun's own number of ranks, the launcher is each rank's program, and
+ * is not translated. Nor is a launcher that inner_launcher_check accepts after rankrun's options.
+ * Also sets request->chooses_hosts. */
 static bool is_for_translation(struct request *request)
 {
     struct arguments arguments = {0};
@@ -263,7 +266,7 @@ static bool is_for_translation(struct request *request)
     return is_meant;
 }
 
-/* The command that follows reads a copy, and would leave these for ps to show. */
+/* The command will read only a copy of the words, so ps would go on showing the secrets. */
 static void blank_out_own_secrets(const struct invocation *invocation)
 {
     struct arguments arguments = {0};

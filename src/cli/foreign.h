@@ -3,6 +3,6 @@
 
 #include "cli/commands.h"
 
-/* Gives `command` the translation of such a line, and any other line as it is. */
+/* Calls `command`. If the program is another launcher, the words are translated first. */
 int foreign_run_command(const struct invocation *invocation,
                         int (*command)(const struct invocation *invocation));

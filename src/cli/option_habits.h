@@ -3,7 +3,7 @@
 
 struct option_habit {
     const char *names;    /* between spaces, without dashes; a final * stands for any ending */
-    const char *option;   /* what serves instead, or NULL. The habit holds for its commands */
+    const char *option;   /* what serves instead, or NULL. Only its commands give the hint */
     const char *advice;   /* NULL if that option takes the same value, or passes the flag on */
     const char *launcher; /* the words after "rankrun" that take the whole line; or NULL */
 };

@@ -17,7 +17,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Of the run that this process repeats, or NULL. The job is known only once its files are read. */
+/* The job digest of the run that this process repeats, or NULL. It is compared later, once the new
+ * job's files have been read. */
 static char *earlier_digest;
 
 void command_compare_with_rerun(const struct job *job)

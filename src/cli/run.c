@@ -85,7 +85,7 @@ static int use_snapshot(struct job *job, const struct slurm_run *slurm_run, stru
     return result;
 }
 
-/* prune finds only runs that have a record. */
+/* prune finds only runs that have a record, so it would never delete this snapshot. */
 static void remove_unused_snapshot(const struct job *job)
 {
     char *directory = job->run_dir ? str_copy(job->run_dir) : run_dir_usual_place(job->run_id);
@@ -130,7 +130,7 @@ static bool is_in_allocation(void)
     return is_inside;
 }
 
-/* Under ssh the hosts are reached with this machine's keys. */
+/* A job under ssh needs this machine's keys, so it cannot become a batch job. */
 static bool is_for_batch_job(const struct job *job)
 {
     return !is_in_allocation() && run_spec_wants_allocation(job) && !job_is_joined(job) &&
@@ -184,7 +184,8 @@ static bool is_program_here(const char *name)
     return is_found;
 }
 
-/* No option precedes the program, so only an allocation can bring hosts with other programs. */
+/* The first word may be a mistaken command. No option names other hosts, so a program that is
+ * missing here can exist only on the nodes of an allocation. */
 static int run_first_word(struct job *job, const struct command_flags *flags, void *context,
                           struct error *err)
 {

@@ -32,7 +32,7 @@ static int print_submission(const struct submission *submission, bool as_json)
     return command_print(&out);
 }
 
-/* The nodes may have what this machine lacks, but more likely the wait would be for nothing. */
+/* The nodes may have a file that this machine lacks. More likely, the job would wait and fail. */
 static void warn_if_missing(const struct job *job)
 {
     const char *program = job->module || job->role_count ? "" : job->command.items[0];

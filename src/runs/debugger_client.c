@@ -64,7 +64,8 @@ bool debugger_client_serve(struct debugger_client *client, struct known_run *run
     json_t *answer = is_last && is_terminal ? NULL : ask(client, run, length);
     bool is_prompting = json_is_true(json_object_get(answer, "is_prompting"));
     bool is_stopped = json_is_true(json_object_get(answer, "is_stopped"));
-    /* A script's commands wait for the breakpoint. A person's would come as a surprise later. */
+    /* Piped commands wait for the next breakpoint. A line typed at a terminal is dropped instead,
+     * because running it later would surprise the user. */
     bool is_dropped = length && (is_terminal ? !is_stopped : !answer && registry_is_running(run));
     if (is_dropped)
         note_print(LEVEL_WARNING,

@@ -38,7 +38,7 @@ static void add_number(struct strv *cells, const json_t *object, const char *key
         strv_add(cells, "-");
 }
 
-/* The one that runs, or else the next to; NULL if none is known. */
+/* The run's Slurm job that is running, or else the next to run; NULL if none is known. */
 static const char *find_job_id(const struct known_run *run)
 {
     const struct run_jobs *jobs = &run->jobs;

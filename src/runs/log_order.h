@@ -11,7 +11,7 @@ struct log_stretch {
     millis time;
     uint64_t start;
     uint64_t end;
-    uint64_t earlier_size; /* of the log when that allocation began */
+    uint64_t earlier_size; /* the log's size when the allocation began */
     uint32_t rank;
     uint32_t attempt;
     uint32_t line; /* of the index */
@@ -29,12 +29,12 @@ struct log_order {
 
 /* Where a log lacks its middle. */
 struct log_gap {
-    uint64_t position; /* of its line in the file */
-    uint64_t length;   /* likewise */
+    uint64_t position; /* in the file, of the line that marks the gap */
+    uint64_t length;   /* of that line */
     uint64_t left_out;
 };
 
-/* Lines of ranks beyond that count are passed over. */
+/* Raises the number of ranks. The index's lines for higher ranks are ignored. */
 void log_order_grow(struct log_order *order, size_t rank_count);
 void log_order_add(struct log_order *order, const char *bytes, size_t length);
 /* Sorts the stretches that have been added, and gives each its end. */

@@ -59,9 +59,9 @@ static const char *find_last_gap(const struct buffer *text)
     return found ? memrchr(text->data, *LOG_GAP_START, (size_t)(found - text->data)) : NULL;
 }
 
-/* After a cut, what was read last has moved up to behind the gap's line, or has been left out. In
- * the second case the reader goes on from that line. A cut may still be under way, so it looks
- * again later before it believes that. Returns whether it has a place again. */
+/* After a cut, the bytes that were read last either follow the gap's line or have been left out. If
+ * they are left out, the reader goes on from that line. A cut may still be under way, so the reader
+ * concludes that only after CUTTING_TIME. Returns whether the reader has an offset again. */
 static bool find_place(struct log_reader *reader, int fd, const struct log_reading *reading)
 {
     struct buffer *last = &reader->last_read;

@@ -24,9 +24,9 @@ struct log_reading {
 
 /* Goes to where the last so many lines begin. */
 void log_reader_seek_tail(struct log_reader *reader, size_t lines);
-/* Passes on what is new, until `take` returns false. It reads only as far as the log reaches now,
- * or a rank that prints without end would keep the others from being read. */
+/* Passes on what is new, until `take` returns false. Stops at the size that the log has now.
+ * Otherwise a rank that prints without end would keep the others from being read. */
 void log_reader_read(struct log_reader *reader, struct log_reading reading);
-/* Reads the whole log for that. The caller frees them. */
+/* Reads the whole log. The caller frees the gaps. */
 struct log_gap *log_reader_list_gaps(const struct log_reader *reader, size_t *count);
 void log_reader_free(struct log_reader *reader);

@@ -48,7 +48,7 @@ struct playback {
     struct log_reader index;
     struct log_order order;
     char *attempt_line; /* to stand before the next output; or NULL */
-    millis round_began; /* of the round before, since 1970; 0 in the first */
+    millis round_began; /* when the previous round began, since 1970; 0 in the first round */
     struct screen screen;
     struct debugger_client *client; /* only for attach */
     struct track *prompting;        /* whose prompt has the cursor; or NULL */
@@ -92,7 +92,7 @@ static void prepare_tracks(struct playback *playback, size_t tail)
     playback->screen.is_raw = is_alone && !has_timestamps;
 }
 
-/* Of a size that the latest plan does not have. A job that is resized has no roles. */
+/* A rank that only an attempt of another size has. A job that is resized has no roles. */
 static struct stored_rank name_further_rank(uint32_t number)
 {
     return (struct stored_rank){.number = number, .role = "", .host = ""};
@@ -179,7 +179,7 @@ static bool take_rank_bytes(void *context, const char *bytes, size_t length)
     return !playback->write_error;
 }
 
-static bool take_own_words(void *context, const char *bytes, size_t length)
+static bool take_own_messages(void *context, const char *bytes, size_t length)
 {
     struct playback *playback = context;
     if (playback->screen.preview_rows)
@@ -188,7 +188,8 @@ static bool take_own_words(void *context, const char *bytes, size_t length)
     return fd_write_all(STDERR_FILENO, bytes, length) == length;
 }
 
-/* A submitted run's own words go to Slurm's file, which may be anywhere. Its end is told later. */
+/* In a submitted run, rankrun's messages go to Slurm's output file, which may be anywhere. So
+ * attach prints the events' messages instead. tell_of_end reports the end. */
 static bool take_events(void *context, const char *bytes, size_t length)
 {
     struct playback *playback = context;
@@ -200,7 +201,7 @@ static bool take_events(void *context, const char *bytes, size_t length)
         if (*json_text_at(event, "message") && !text_equal(json_text_at(event, "event"), "ended")) {
             char *note = note_format(LEVEL_NEWS, json_text_at(event, "message"),
                                      fd_wants_colour(STDERR_FILENO));
-            take_own_words(playback, note, strlen(note));
+            take_own_messages(playback, note, strlen(note));
             free(note);
         }
         json_decref(event);
@@ -208,12 +209,12 @@ static bool take_events(void *context, const char *bytes, size_t length)
     return true;
 }
 
-static void play_own_words(struct playback *playback, bool is_last)
+static void play_own_messages(struct playback *playback, bool is_last)
 {
     if (!playback->own.path || playback->write_error)
         return;
     log_reader_read(&playback->own,
-                    (struct log_reading){LOG_TO_ITS_END, is_last, take_own_words, playback});
+                    (struct log_reading){LOG_TO_ITS_END, is_last, take_own_messages, playback});
     if (playback->events.path)
         log_reader_read(&playback->events,
                         (struct log_reading){LOG_TO_ITS_END, is_last, take_events, playback});
@@ -248,7 +249,7 @@ static void note_attempt(struct playback *playback, const struct log_stretch *st
     free(text);
 }
 
-/* A mark beyond the log's end shows that the log has been cut. */
+/* A position in the index that lies beyond the log's end shows that the log has been cut. */
 static void find_gaps(struct playback *playback)
 {
     const struct log_order *order = &playback->order;
@@ -319,13 +320,14 @@ static void choose_prompt(struct playback *playback)
         playback->client->rank = playback->prompting ? own->number : NO_RANK;
 }
 
-/* What the index does not cover comes rank by rank: the latest moment, and runs that have none. */
+/* What the index does not cover is printed rank by rank: the newest output, and all output of a run
+ * without an index. */
 static void play_all(struct playback *playback, bool is_last)
 {
     millis began = clock_wall();
     add_tracks_after_growth(playback);
     if (playback->client && !playback->round_began)
-        play_own_words(playback, is_last); /* a prompt is to come last */
+        play_own_messages(playback, is_last); /* a prompt is to come last */
     play_in_order(playback);
     if (playback->round_began)
         screen_set_time(&playback->screen, began);
@@ -336,7 +338,7 @@ static void play_all(struct playback *playback, bool is_last)
         if (is_last)
             screen_flush(&playback->screen);
     }
-    play_own_words(playback, is_last);
+    play_own_messages(playback, is_last);
     if (playback->client)
         choose_prompt(playback);
     if (!is_last && playback->screen.waiting_count)

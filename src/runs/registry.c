@@ -79,8 +79,8 @@ static bool is_same_state(const struct stored_run *a, const struct stored_run *b
            a->failure_count == b->failure_count && a->ended == b->ended;
 }
 
-/* The lock is tried first: a run that ends in between has then written its last record. One whose
- * directory has been deleted keeps the record that was read last. */
+/* The lock is tried before the record is read. So a run that ends in between shows its last record,
+ * and is not taken for dead. A run whose directory has been deleted keeps the record read last. */
 static bool read_run(struct known_run *run)
 {
     bool is_held = run_dir_is_held(run->directory);
@@ -88,8 +88,8 @@ static bool read_run(struct known_run *run)
     bool is_read = record && *record->run_id;
     if (is_read && run->record && !is_same_state(record, run->record)) {
         run_jobs_free(&run->jobs);
-        run->is_known_by_asking =
-            true; /* only a live rankrun writes a record that says "running" */
+        /* Only a live rankrun writes a record that says "running". */
+        run->is_known_by_asking = true;
     }
     stored_run_destroy(is_read ? run->record : record);
     run->record = is_read ? record : run->record;
@@ -123,7 +123,7 @@ static void ask_slurm(struct known_run *runs, size_t count)
 }
 
 /* A lock may not show on another host, nor on a file system without locks. */
-static void ask_the_doubtful(struct known_run *runs, size_t count)
+static void ask_doubtful_runs(struct known_run *runs, size_t count)
 {
     struct control_request *requests = mem_array(count, sizeof *requests);
     struct known_run **asked = mem_array(count, sizeof(struct known_run *));
@@ -152,7 +152,7 @@ void registry_refresh(struct known_run *run, bool may_ask)
     run->is_known_by_asking = run->is_known_by_asking && !may_ask;
     read_run(run);
     if (may_ask)
-        ask_the_doubtful(run, 1);
+        ask_doubtful_runs(run, 1);
 }
 
 void registry_exchange(struct known_run *run, struct control_request *request, millis patience)
@@ -208,7 +208,8 @@ bool registry_has_ended(const struct known_run *run)
 static bool add_run(struct known_runs *runs, const char *directory)
 {
     struct known_run run = {.directory = realpath(directory, NULL)};
-    /* A run that is just taking its lock has no record yet, and must not find ours. */
+    /* A starting run has no record yet. Trying its lock now could make it fail to take that lock.
+     */
     char *record = run.directory ? run_dir_record_path(run.directory) : NULL;
     bool is_run = record && path_is_file(record) && read_run(&run);
     free(record);
@@ -262,10 +263,10 @@ void registry_list(struct known_runs *runs)
 {
     *runs = (struct known_runs){0};
     list_runs(runs, NULL);
-    ask_the_doubtful(runs->items, runs->count);
+    ask_doubtful_runs(runs->items, runs->count);
 }
 
-/* Failing any, the latest run if it is dead: its ranks may still be saving. */
+/* If no run is live, keeps the latest run if that is dead: its ranks may still be saving. */
 static void keep_live(struct known_runs *runs)
 {
     size_t kept = 0;
@@ -387,7 +388,7 @@ int registry_find(const struct strv *operands, bool must_be_sure, struct known_r
     if (runs->count == 0)
         list_runs(runs, wants_latest ? NULL : word);
     keep_one(runs, wants_latest ? runs->count - 1 : find_exactly(runs, word));
-    ask_the_doubtful(runs->items, runs->count);
+    ask_doubtful_runs(runs->items, runs->count);
     if (!word && must_be_sure)
         keep_live(runs);
     if (is_named)

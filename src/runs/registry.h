@@ -15,12 +15,13 @@
 struct known_run {
     char *directory;
     struct stored_run *record; /* without its plan */
-    /* The record's; but one that says "running" may be dead, or on another host silent. */
+    /* The record's status, corrected by the lock and by Slurm. A run that is recorded as running
+     * may be dead, or silent if its controller is on another host. */
     const char *status;
     const char *host; /* of its controller; borrowed from the record */
     pid_t pid;
-    bool is_known_by_asking; /* and not by its lock */
-    struct run_jobs jobs;    /* as Slurm last said, while the record has stayed as it was then */
+    bool is_known_by_asking; /* the controller is known to live, though not by its lock */
+    struct run_jobs jobs;    /* Slurm's last answer; emptied when the record's state changes */
 };
 
 struct known_runs {
@@ -28,20 +29,21 @@ struct known_runs {
     size_t count;
 };
 
-/* Those in the usual place, or linked from there. */
+/* Lists the runs that are in the state directory, or are linked from there. */
 void registry_list(struct known_runs *runs);
-/* By the operands: a directory, an id or an end of one, a name, a Slurm job's id, or else the
- * latest. With `must_be_sure`, none named means the only live one, or else the latest if that is
- * dead. The list has then that one alone, and is to be freed in any case. */
+/* Finds the one run that the operands name: by its directory, its id or either end of that, its
+ * name, or its Slurm job's id. No operand means the latest run. With `must_be_sure`, no operand
+ * means the only live run, or else the latest run if that is dead. The caller frees `runs` in any
+ * case. */
 int registry_find(const struct strv *operands, bool must_be_sure, struct known_runs *runs,
                   struct error *err);
 void registry_free(struct known_runs *runs);
 
-/* Whether its rankrun is at work. */
+/* Whether the run's controller is at work. */
 bool registry_is_running(const struct known_run *run);
-/* Likewise, or a Slurm job of the run's is still to start one. */
+/* Whether the run is running, or has a Slurm job that may still start a controller. */
 bool registry_is_live(const struct known_run *run);
-/* Whether its record says so. */
+/* Whether the run's record has an end. */
 bool registry_has_ended(const struct known_run *run);
 /* Reads its record again. Only with `may_ask` are Slurm and a run on another host asked whether the
  * run lives. */

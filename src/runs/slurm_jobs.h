@@ -6,8 +6,8 @@
 
 /* Zeroed, it stands for a run of which Slurm was not asked. */
 struct run_jobs {
-    bool is_known;       /* Slurm has answered, and is that of the run's cluster */
-    char *problem;       /* why it has not answered, or NULL */
+    bool is_known;       /* the Slurm of the run's own cluster has answered */
+    char *problem;       /* why Slurm has not answered, or NULL */
     struct strv waiting; /* as scancel takes them */
     struct strv running;
     bool is_completing;

@@ -27,7 +27,7 @@ enum {
     LONGEST_SLURM_PAUSE_MS = 8000
 };
 
-/* The number in the record is trusted only for a process that has the run's directory open. */
+/* A process id may have been reused, so the process must have the run's directory open. */
 static bool signal_here(const struct known_run *run)
 {
     enum { LOWEST_FDS = 64 };
@@ -45,7 +45,7 @@ static int ask_to_stop(struct known_run *run, struct error *err)
 {
     struct control_request request = control_request_create(run->directory, ASK_STOP);
     registry_exchange(run, &request, ANSWER_PATIENCE);
-    /* On a full disk it takes the request, but cannot answer. */
+    /* On a full disk the controller takes the request, but cannot answer. */
     char *path = path_join(request.box, request.name);
     bool was_taken = request.state == CONTROL_REQUEST_ANSWERED ||
                      (request.state == CONTROL_REQUEST_SENT && !path_exists(path));
@@ -80,8 +80,8 @@ static bool owns_jobs(const struct known_run *run)
     return json_is_true(json_object_get(run->record->slurm, "is_own"));
 }
 
-/* A job that the user has made may have other work to do, so it is cancelled only while it waits to
- * run this again. */
+/* A Slurm job that the user has submitted may have other work to do. So such a job is cancelled
+ * only while it waits after a requeue. */
 static int cancel_jobs(const struct known_run *run, bool with_running, struct error *err)
 {
     struct strv env = {0};

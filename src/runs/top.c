@@ -94,8 +94,7 @@ static int print_snapshot(const struct top *top, struct error *err)
     return result;
 }
 
-/* Each row is cleared before it is written: after a full row, that would take its last character.
- */
+/* Each row is cleared first. Clearing after a full row would erase the row's last character. */
 static void draw(struct top *top)
 {
     struct strv lines = {0};

@@ -25,8 +25,8 @@ enum {
     LONGEST_LOG = 1 << 20
 };
 
-/* Ranks that are told to stop may save and exit with 0. What waits for the run must not take it for
- * done. */
+/* Ranks that are told to stop may save and exit with 0. A script that waits for the run must not
+ * conclude that the training is done. */
 int waiting_status(const struct known_run *run, struct error *err)
 {
     if (text_equal(run->status, "stopped") && run->record->exit_code <= 0) {
@@ -74,8 +74,8 @@ static bool keep_interrupt(void *context, const struct interrupt *interrupt)
     return true;
 }
 
-/* Returns whether there was any. */
-static bool pass_on_words(const char *directory)
+/* Copies the controller's log to standard error. Returns whether the log had any text. */
+static bool print_own_log(const char *directory)
 {
     struct buffer words = {0};
     char *path = path_join(directory, RUN_DIR_OWN_LOG);
@@ -120,7 +120,7 @@ int waiting_await_start(const char *directory, struct error *err)
                 : fail_stopped(stop_signal, err, "stopped by %s while waiting for an allocation",
                                signal_name(stop_signal).text);
     } else if (status == 0) {
-        bool has_spoken = pass_on_words(directory);
+        bool has_spoken = print_own_log(directory);
         status = runs.items->record->attempts ? 0 : waiting_status(runs.items, err);
         if (status > 0 && !has_spoken)
             note(LEVEL_ERROR, "%s", err->text);

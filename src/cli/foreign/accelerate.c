@@ -186,7 +186,8 @@ static void add_variables(struct translation *translation)
     translation_add(translation, "--prepend", "PYTHONPATH=.");
 }
 
-/* Accelerate logs in to the hosts of these files itself. It is started on each host otherwise. */
+/* With such a hostfile, Accelerate starts all hosts itself. Otherwise the user starts it on each.
+ */
 static const char *find_hostfile(const struct translation *translation, bool has_mode,
                                  uint32_t machines)
 {

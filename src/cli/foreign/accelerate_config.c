@@ -11,7 +11,8 @@
 
 enum { LARGEST_CONFIG = 1 << 20 };
 
-/* The second name is the setting's. Accelerate's launcher reads no value of those without one. */
+/* Each key of the file, and the setting that it gives. A key without a setting is accepted and
+ * ignored, as by Accelerate's launcher. */
 static const char *const top_keys[][2] = {
     {"compute_environment", "compute_environment"},
     {"distributed_type", "distributed_type"},

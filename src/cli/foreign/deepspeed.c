@@ -177,7 +177,7 @@ static int add_cluster(struct translation *translation, const struct strv *entri
     bool is_multi = entries->count > 1 || translation_get(translation, "force_multi");
     if (is_multi && translation_get(translation, "no_ssh"))
         return add_joining(translation, entries);
-    if (!is_multi) { /* as DeepSpeed does, whatever its name */
+    if (!is_multi) { /* DeepSpeed too runs a lone host's ranks here, whatever the host's name */
         strv_printf(&translation->words, "--hosts=localhost%s", strrchr(entries->items[0], ':'));
         return 0;
     }

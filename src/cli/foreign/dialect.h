@@ -10,23 +10,23 @@
 struct translation {
     const struct strv *env; /* the caller's */
     struct strv own;        /* rankrun's options before the launcher, as OPTION=VALUE */
-    const char *python;     /* that the line names, or NULL */
-    bool chooses_hosts;     /* rankrun does, so the line is not started once on each host */
+    const char *python;     /* the Python that the line names, or NULL */
+    bool chooses_hosts;     /* rankrun starts all hosts, so the line is run only once */
     struct strv settings;   /* KEY=VALUE */
     struct strv operands;
     struct strv words;    /* rankrun's options for what the line asks */
-    struct strv defaults; /* OPTION=VALUE for what the launcher does unasked, unlike rankrun */
+    struct strv defaults; /* OPTION=VALUE for each default that differs from rankrun's */
     struct strv program;  /* "--" or "-m", and what follows */
     struct error *err;
     bool names_run_directory;
-    bool has_bad_value; /* that one of rankrun's options refuses; the error says which */
+    bool has_bad_value; /* an option of rankrun has refused a value; see `err` */
 };
 
 struct dialect {
     const char *name;
     const char *programs;   /* between spaces, like the next */
     const char *modules;    /* for "python -m" */
-    const char *subcommand; /* that follows a name which does not end in it, or NULL */
+    const char *subcommand; /* must follow the name, unless the name ends in it; or NULL */
     const struct launcher_flags *flags;
     const char *variable_prefix; /* of the variables that stand in for flags, or NULL */
     int (*translate)(struct translation *translation);

@@ -17,7 +17,7 @@ struct mapping {
  * neighbouring ranks together. */
 static int read_mapping(struct translation *translation, struct mapping *mapping)
 {
-    static const char moot[] =
+    static const char needless[] =
         "slot core hwthread l3cache socket package numa nooversubscribe hwtcpus span";
     struct strv parts = {0};
     strv_add_split(&parts, env_text(&translation->settings, "map-by"), ':');
@@ -38,7 +38,7 @@ static int read_mapping(struct translation *translation, struct mapping *mapping
         else if (strcasecmp(part, "oversubscribe") == 0)
             mapping->oversubscribes = true;
         else
-            is_valid = !*part || dialect_is_choice(part, moot);
+            is_valid = !*part || dialect_is_choice(part, needless);
     }
     strv_free(&parts);
     return is_valid ? 0
@@ -199,8 +199,8 @@ static int add_ssh_arguments(struct translation *translation, const char *line)
     return result;
 }
 
-/* The library reads its parameters from a rank's variables, on every engine. The others are for
- * mpirun's daemons, which rankrun starts and connects in its own way. */
+/* The MPI library reads its parameters from a rank's variables, on every engine. mpirun's daemons
+ * get none, because rankrun starts and connects the daemons in its own way. */
 static int add_parameters(struct translation *translation, const char *key, const char *prefix)
 {
     static const char *const of_ssh[] = {"plm_rsh_args", "plm_ssh_args", NULL};

@@ -27,7 +27,7 @@ static bool is_absent_or(const struct translation *translation, const char *key,
     return !value || text_equal(value, usual);
 }
 
-/* The static backend always waits for the most. */
+/* Given MIN:MAX, the static backend always waits for MAX nodes. */
 static int count_nodes(const struct translation *translation, bool is_static, uint32_t *fewest,
                        uint32_t *nodes)
 {
@@ -128,9 +128,9 @@ static int add_lost_timeout(struct translation *translation, const char *interva
 static int add_rendezvous_settings(struct translation *translation, const char *address,
                                    bool is_joined)
 {
-    /* These tune a rendezvous that polls. Quotes that no shell has removed do torchrun no harm. */
-    static const char *const moot[] = {"read_timeout", "close_timeout", "heartbeat_timeout", "",
-                                       NULL};
+    /* These tune torchrun's polling, which rankrun does not do. torchrun tolerates stray quotes. */
+    static const char *const needless[] = {"read_timeout", "close_timeout", "heartbeat_timeout", "",
+                                           NULL};
     struct strv pairs = {0};
     strv_add_split(&pairs, env_text(&translation->settings, "rdzv-conf"), ',');
     const char *timeout = "10m";
@@ -155,7 +155,7 @@ static int add_rendezvous_settings(struct translation *translation, const char *
             translation_derive(translation, "rdzv-conf", "--node-wait", is_joined ? value : NULL);
         else if (text_starts_with(pair, "is_host=") && text_to_truth(value, &leads))
             result = add_lead(translation, address, leads);
-        else if (!env_name_matches(pair, moot))
+        else if (!env_name_matches(pair, needless))
             result = fail(translation->err,
                           "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
                           "takes only timeouts and is_host",
@@ -171,7 +171,7 @@ static int add_rendezvous_settings(struct translation *translation, const char *
 }
 
 /* The nodes meet at the endpoint. With the static backend, rank 0 then listens there too. */
-static int add_meeting_place(struct translation *translation, bool is_static, bool is_joined)
+static int add_endpoint(struct translation *translation, bool is_static, bool is_joined)
 {
     const char *endpoint = translation_get(translation, "rdzv-endpoint");
     const char *stated =
@@ -238,7 +238,7 @@ static int add_nodes(struct translation *translation)
         strv_printf(&translation->words, "--node-rank=%u", node_rank);
     const char *id = translation_get(translation, "rdzv-id");
     (id ? translation_add : translation_add_default)(translation, "--job-id", id ? id : "none");
-    return add_meeting_place(translation, is_static, nodes > 1);
+    return add_endpoint(translation, is_static, nodes > 1);
 }
 
 static int add_supervision(struct translation *translation)

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* Where the ranks are not counted yet, so many are looked at. */
+/* If the number of ranks is not known yet, the first MOST_RANKS are examined. */
 enum { BOTH_STREAMS = 3, MOST_RANKS = 1024 };
 
 /* The value is one number for all ranks, or a list such as 0:3,7:1. A stream is a bit. */

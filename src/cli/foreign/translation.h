@@ -16,20 +16,21 @@ void translation_add_default(struct translation *translation, const char *option
                              const char *value);
 /* Whether rankrun's own options say how many hosts there are, or which. */
 bool translation_chooses_nodes(const struct translation *translation);
-/* Then the launcher's own hosts do not count. */
+/* Whether rankrun's own options name the hosts. The launcher's hosts then do not count. */
 bool translation_names_hosts(const struct translation *translation);
 bool translation_is_allocated(const struct translation *translation);
-/* Where rankrun chooses the hosts: asks for so many, unless its own options say otherwise. */
+/* For a line whose hosts rankrun chooses. Adds --nodes, unless rankrun's own options settle the
+ * number. `fewest` is 0 if the number is no range. */
 void translation_add_nodes(struct translation *translation, uint32_t fewest, uint32_t most);
-/* As translation_add, with a value that comes of a setting. If the option refuses it, the error
- * names that. */
+/* As translation_add, with a value that is derived from the setting `key`. If the option refuses
+ * the value, the error names the launcher's flag. */
 void translation_derive(struct translation *translation, const char *key, const char *option,
                         const char *value);
 /* The same with the setting's own value. */
 void translation_pass(struct translation *translation, const char *key, const char *option);
 /* Adds each word of a setting as an --engine-arg. */
 int translation_pass_words(struct translation *translation, const char *key);
-/* Makes the run's directory a new one within the setting's. */
+/* Adds a --run-dir: a new directory inside the one that the setting names. */
 void translation_pass_log_directory(struct translation *translation, const char *key);
 /* Makes the operands the program, as a Python script or module or as they are. */
 int translation_add_program(struct translation *translation, bool is_module, bool is_python);

@@ -7,5 +7,6 @@
  * case. */
 int inner_launcher_check(const struct job *job, const struct typed *typed, bool in_allocation,
                          struct error *err);
-/* For a launcher that a rank has started: what to run in its place. The caller frees it. */
+/* `words` are those of a launcher that a rank has started. Returns advice on what to run instead,
+ * which the caller frees. */
 char *inner_launcher_advise(const struct strv *words);

@@ -13,7 +13,7 @@ static const struct platform {
     const char *count;
     const char *index;   /* of this host */
     const char *address; /* of the first host, as shell text for --link-addr */
-    const char *sign;    /* that must be set for that text to hold */
+    const char *marker;  /* the variable that must be set for that text to work */
     const char *port;
 } platforms[] = {
     {"PET_NNODES", "PET_NODE_RANK", "$PET_MASTER_ADDR", "PET_MASTER_ADDR", "PET_MASTER_PORT"},
@@ -36,10 +36,10 @@ static const struct platform {
     {"WORLD_SIZE", "JOB_COMPLETION_INDEX", "$MASTER_ADDR", "MASTER_ADDR", "MASTER_PORT"},
 };
 
-/* A launcher that starts a process for each rank. srun and MPI's are the allocation's to know. */
+/* Launchers that start a process for each rank. job/allocation.c detects srun and mpirun. */
 static const struct {
     const char *name;
-    const char *sign;
+    const char *marker;
     const char *count;
 } launchers[] = {
     {"another rankrun", "RANKRUN_RUN_ID", "WORLD_SIZE"},
@@ -67,8 +67,7 @@ static bool is_set(const struct strv *env, const char *name)
     return *name && *env_text(env, name);
 }
 
-/* A script for one host exports such variables too. Beside NODE_RANK, its WORLD_SIZE counts ranks.
- */
+/* A script for one host exports such variables too. There WORLD_SIZE counts ranks, not hosts. */
 static bool describes_one_host(const struct strv *env, const struct platform *platform)
 {
     static const char *const loopback[] = {"localhost", "127.0.0.1", NULL};
@@ -84,14 +83,15 @@ static const struct platform *find_platform(const struct strv *env)
 {
     for (const struct platform *each = platforms; each < platforms + COUNT_OF(platforms); each++) {
         bool needs_index = !text_starts_with(each->count, "PET_") && *each->index;
-        if (read_count(env, each->count) > 1 && is_set(env, each->sign) &&
+        if (read_count(env, each->count) > 1 && is_set(env, each->marker) &&
             (!needs_index || is_set(env, each->index)) && !describes_one_host(env, each))
             return each;
     }
     return NULL;
 }
 
-/* As a batch script does, which exports such variables for the launcher that it once ran. */
+/* Whether this is the first host, and rankrun starts the other hosts. A batch script may still
+ * export a platform's variables for the launcher that rankrun has replaced. */
 static bool starts_the_others(const struct job *job, const struct strv *env,
                               const struct platform *platform)
 {
@@ -112,7 +112,8 @@ static bool add_rest(struct buffer *out, const struct job *job, const struct typ
     return has_secret;
 }
 
-static void add_meeting(struct buffer *out, const struct strv *env, const struct platform *platform)
+static void add_rendezvous(struct buffer *out, const struct strv *env,
+                           const struct platform *platform)
 {
     const char *count = env_text(env, platform->count);
     if (count[strspn(count, "0123456789")])
@@ -142,7 +143,7 @@ static bool add_joining(struct buffer *out, const struct job *job, const struct 
     else if (isdigit((unsigned char)*offered) && !job->ranks_per_node && !job->ranks_per_socket)
         strv_printf(&settings, KEY_RANKS_PER_NODE "=%s", offered);
     buffer_add_text(out, "to join the others, run this on each:\n  rankrun run --engine join");
-    add_meeting(out, env, platform);
+    add_rendezvous(out, env, platform);
     bool has_secret = add_rest(out, job, typed, &settings);
     if (!platform->address)
         buffer_add_text(out, "\nSet FIRST_HOST to the name or address of the first host.");
@@ -157,7 +158,7 @@ int outer_launcher_check(const struct job *job, const struct typed *typed, const
     if (job_is_joined(job) || job->engine == ENGINE_LOCAL || job->topology)
         return 0;
     size_t launcher = 0;
-    while (launcher < COUNT_OF(launchers) && !(is_set(env, launchers[launcher].sign) &&
+    while (launcher < COUNT_OF(launchers) && !(is_set(env, launchers[launcher].marker) &&
                                                read_count(env, launchers[launcher].count) > 1))
         launcher++;
     const struct platform *platform = find_platform(env);

@@ -25,8 +25,8 @@ static bool expands(const struct launcher_line *line, const char *key)
     return strchr(env_text(&line->settings, key), '$') != NULL;
 }
 
-/* One launcher on each host, all told of each other, do make one world. Whether they are told
- * rightly shows only when they run. */
+/* Launchers that run once on each host and know of each other do make one world. Whether their
+ * flags are right shows only when they run. */
 static bool is_deliberate(const struct launcher_line *line, const struct job *job)
 {
     const char *address = env_text(&line->settings, KEY_ADDRESS);
@@ -47,7 +47,7 @@ static bool is_size(const char *entry)
     return wrappers_lists(KEY_RANKS " " KEY_RANKS_PER_NODE, entry, env_name_length(entry));
 }
 
-/* Only one host's GPUs can be said with --devices. */
+/* --devices can replace an --include only if that names this machine alone. */
 static void add_included(struct replacement *replacement, const char *value)
 {
     const char *devices = strchr(value, ':');
@@ -81,7 +81,7 @@ static void add_setting(const struct rewriting *rewriting, const char *entry)
         strv_add(&replacement->options, entry);
 }
 
-/* The user starts this line on each host, and so is to start rankrun there. */
+/* The user starts this line on each host, so the replacement runs on each host too. */
 static void add_joining(const struct launcher_line *line, struct strv *options)
 {
     char *endpoint = str_copy(env_text(&line->settings, KEY_ADDRESS));
@@ -169,7 +169,7 @@ static char *name_python(const struct strv *words, struct command_target target)
     return python ? python : str_copy("python3");
 }
 
-/* `is_first` if rankrun itself would run these words, and so would supply a Python. */
+/* `is_first` if no wrapper or shell precedes the program. rankrun then supplies a Python itself. */
 static void add_interpreter(const struct strv *words, const struct launcher_line *line,
                             bool is_first, struct strv *command)
 {
@@ -255,10 +255,10 @@ static bool runs_python_too(const char *text)
     return runs;
 }
 
-/* Text that asks for its rank may well run the launcher on one rank alone. Where a Python script
- * runs beside the launcher, either may be what the ranks are for, and no offered line would be sure
- * to do the same. Such text is judged as a script is: once it runs. */
-static bool shows_its_ranks(const char *text)
+/* Whether each rank surely runs the launcher as its main work. Shell text that reads the rank's
+ * number may run the launcher on one rank alone. In text that also runs a Python script, that
+ * script may be the main work. The agent judges such text once it runs. */
+static bool is_main_work_of_each_rank(const char *text)
 {
     static const char *const identity[] = {"$RANK",  "${RANK",       "_RANK",        "${rank",
                                            "_rank}", "SLURM_PROCID", "SLURM_NODEID", NULL};
@@ -273,7 +273,7 @@ static bool replace_in_text(const struct rewriting *rewriting, char **text)
         struct launcher_line line;
         if (launcher_line_read(&command.words, &line)) {
             was_replaced = !is_deliberate(&line, rewriting->job) &&
-                           (rewriting->replacement->launcher || shows_its_ranks(*text));
+                           (rewriting->replacement->launcher || is_main_work_of_each_rank(*text));
             if (was_replaced) {
                 note_launcher(rewriting, &line);
                 str_replace(text, rewrite_text(*text, end, &command, &line));
@@ -285,7 +285,7 @@ static bool replace_in_text(const struct rewriting *rewriting, char **text)
     return was_replaced;
 }
 
-/* The option puts its flag after the first word, which must then be the script. */
+/* --local-rank-arg puts its argument after the first word, which must then be the script. */
 static bool suits_local_rank_arg(const struct strv *words, const struct launcher_line *line)
 {
     struct strv interpreter = {0};

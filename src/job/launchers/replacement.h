@@ -6,10 +6,10 @@
 struct replacement {
     struct strv command;
     struct strv options;   /* as own_options_read gives them */
-    struct strv left_out;  /* the launchers' flags that have no part in either */
+    struct strv left_out;  /* the launchers' flags that no option replaces */
     char *launcher;        /* the first that was found; NULL if there was none */
-    bool keeps_launcher;   /* once on each host, as its flags say more than options can */
-    bool counts_all_hosts; /* the size in the kept launcher's flags does */
+    bool keeps_launcher;   /* the launcher stays, and runs once on each host */
+    bool counts_all_hosts; /* the kept launcher's size counts the ranks of all hosts */
 };
 
 /* `has_hosts` if options or an allocation give the job its hosts. */

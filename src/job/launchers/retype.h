@@ -7,7 +7,7 @@
 struct typed {
     const char *verb;    /* as in "run", or "submit bench" */
     struct strv options; /* as own_options_read gives them */
-    bool has_command;    /* rather than leaving it to a job file */
+    bool has_command;    /* the program was typed, and is not from a job file */
 };
 
 /* Adds the job's program or "-m MODULE", and the arguments. */

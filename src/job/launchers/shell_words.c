@@ -30,7 +30,7 @@ static const char *read_word(const char *at, struct buffer *word)
         } else if (quote != '\'' && text_starts_with(at, "$(")) {
             at = copy_substitution(at, word);
         } else if (quote ? *at == quote : strchr("'\"`", *at) != NULL) {
-            buffer_add(word, "$", !quote && *at == '`'); /* so that it is seen to expand */
+            buffer_add(word, "$", !quote && *at == '`'); /* callers know an expansion by its $ */
             quote = (char)(quote ? '\0' : *at);
             at++;
         } else {
