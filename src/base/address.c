@@ -51,7 +51,8 @@ char *address_split_endpoint(char *text, const char **port)
 {
     char *close = *text == '[' ? strchr(text, ']') : NULL;
     if (close && (!close[1] || close[1] == ':')) {
-        *port = close[1] ? close + 2 : NULL;
+        if (close[1])
+            *port = close + 2;
         *close = '\0';
         return text + 1;
     }

@@ -1,6 +1,7 @@
-/* Errors, the decoding of saved text, and the spool. */
+/* Errors, endpoints, the decoding of saved text, and the spool. */
 #include "unit.h"
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/spool.h"
 #include "base/text_decode.h"
@@ -19,6 +20,22 @@ TEST(an_error_keeps_its_fields_when_it_is_extended)
     assert_int_equal(error_exit_status(&err), 127);
     error_set(&err, "%s", err.text);
     assert_true(error_exit_status(&err) == 125 && !*err.remedy && !err.origin.file);
+}
+
+TEST(an_endpoint_without_a_port_keeps_the_port_that_was_given_apart)
+{
+    static const char *const cases[][3] = {
+        {"a", "a", "1"},       {"a:2", "a", "2"},       {"fd00::1", "fd00::1", "1"},
+        {"[::1]", "::1", "1"}, {"[::1]:2", "::1", "2"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *endpoint = str_copy(cases[i][0]);
+        const char *port = "1";
+        assert_string_equal(address_split_endpoint(endpoint, &port), cases[i][1]);
+        assert_non_null(port);
+        assert_string_equal(port, cases[i][2]);
+        free(endpoint);
+    }
 }
 
 TEST(utf16_reads_alike_wherever_it_is_cut)
@@ -74,6 +91,7 @@ TEST(property_a_spool_keeps_the_order_also_on_a_full_disk)
 }
 
 RUN_TESTS(cmocka_unit_test(an_error_keeps_its_fields_when_it_is_extended),
+          cmocka_unit_test(an_endpoint_without_a_port_keeps_the_port_that_was_given_apart),
           cmocka_unit_test(utf16_reads_alike_wherever_it_is_cut),
           cmocka_unit_test(the_marks_of_joined_files_are_dropped),
           cmocka_unit_test(property_a_spool_keeps_the_order_also_on_a_full_disk))
