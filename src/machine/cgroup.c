@@ -20,6 +20,8 @@ static bool lists(const char *controllers, const char *controller)
 static bool climb(const char *root, const char *mount, char *group, cgroup_visit_fn *visit,
                   void *context)
 {
+    if (strcmp(group, "/") == 0) /* as in a container; the loop would visit the top twice */
+        *group = '\0';
     bool goes_on = true;
     for (char *slash = group + strlen(group); slash && goes_on; slash = strrchr(group, '/')) {
         *slash = '\0';

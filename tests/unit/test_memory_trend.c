@@ -111,6 +111,16 @@ TEST(the_tightest_limit_counts_and_the_page_cache_does_not)
     nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
+TEST(the_cgroup_of_a_container_counts_once)
+{
+    char root[] = "/tmp/rankrun-test-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    write_file(root, "proc/self/cgroup", "0::/\n");
+    write_file(root, "sys/fs/cgroup/cpu.stat", "nr_throttled 3\nthrottled_usec 250000\n");
+    assert_int_equal(cgroup_throttled_time(root), 250);
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 TEST(a_barrier_at_the_start_is_no_training)
 {
     struct training_signs signs = {0};
@@ -121,7 +131,8 @@ TEST(a_barrier_at_the_start_is_no_training)
     assert_false(training_signs_add(&signs, 39 * SECOND, HOUR));
 }
 
-RUN_TESTS(cmocka_unit_test(a_barrier_at_the_start_is_no_training),
+RUN_TESTS(cmocka_unit_test(the_cgroup_of_a_container_counts_once),
+          cmocka_unit_test(a_barrier_at_the_start_is_no_training),
           cmocka_unit_test(a_fast_leak_is_seen_within_a_minute),
           cmocka_unit_test(loading_data_gets_the_benefit_of_the_doubt),
           cmocka_unit_test(a_slow_leak_is_seen_days_ahead),
