@@ -13,9 +13,19 @@
 
 enum { MOST_KEPT = 200, MOST_WARNINGS = 5, LONGEST_EVIDENCE = 400 };
 
+static millis time_of(const json_t *entry)
+{
+    return stored_run_read_time(json_text_at(entry, "time"));
+}
+
 static millis age_of(const json_t *entry)
 {
-    return max_millis(clock_wall() - stored_run_read_time(json_text_at(entry, "time")), 0);
+    return max_millis(clock_wall() - time_of(entry), 0);
+}
+
+static bool have_same_host(const json_t *a, const json_t *b)
+{
+    return text_equal(json_text_at(a, "host"), json_text_at(b, "host"));
 }
 
 /* Takes over the entry. Returns how many faults the list had of that host. */
@@ -24,7 +34,7 @@ static json_int_t put(json_t *list, json_t *entry)
     json_int_t count = 0;
     for (size_t i = json_array_size(list); i > 0; i--) {
         const json_t *old = json_array_get(list, i - 1);
-        bool is_same = text_equal(json_text_at(old, "host"), json_text_at(entry, "host"));
+        bool is_same = have_same_host(old, entry);
         count = is_same ? json_integer_at(old, "count") : count;
         if (is_same || age_of(old) > BAD_HOSTS_MEMORY)
             json_array_remove(list, i - 1);
@@ -85,12 +95,23 @@ static json_t *load(const char *path)
     return list;
 }
 
+static bool has_later_fault(const json_t *list, const json_t *entry)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *other = json_array_get(list, i);
+        if (have_same_host(other, entry) && time_of(other) > time_of(entry))
+            return true;
+    }
+    return false;
+}
+
 int bad_hosts_store(const char *path, struct buffer *list)
 {
     json_t *all = load(path);
     json_t *own = json_loads(buffer_text(list), 0, NULL);
     for (size_t i = 0; i < json_array_size(own); i++)
-        put(all, json_incref(json_array_get(own, i)));
+        if (!has_later_fault(all, json_array_get(own, i)))
+            put(all, json_incref(json_array_get(own, i)));
     struct buffer text = {0};
     json_append(&text, json_pack("{s:i, s:o}", "format", JSON_FORMAT, "bad_hosts", all));
     int result = path_make_parent(path, PRIVATE_DIRECTORY) < 0

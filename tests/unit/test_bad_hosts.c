@@ -1,10 +1,15 @@
 #include "unit.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "diagnose/pair_rounds.h"
 #include "engine/join/introduction.h"
 #include "plan/health.h"
+#include "store/bad_hosts.h"
+#include "store/run_record.h"
 #include "supervise/recovery.h"
+
+#include <unistd.h>
 
 static double rate_of(char letter, char slow)
 {
@@ -145,7 +150,33 @@ TEST(a_caller_of_another_release_or_size_does_not_fit)
     free(own);
 }
 
+static void store_fault(const char *path, const char *run_id, millis time)
+{
+    struct buffer list = {0};
+    json_append(&list, json_pack("[{s:s, s:s, s:o}]", "host", "a", "run_id", run_id, "time",
+                                 run_record_time_at(time)));
+    assert_int_equal(bad_hosts_store(path, &list), 0);
+    buffer_free(&list);
+}
+
+TEST(a_long_run_does_not_replace_a_later_fault_that_another_run_has_met)
+{
+    char path[] = "/tmp/rankrun-test-XXXXXX";
+    close(mkstemp(path));
+    millis now = clock_wall();
+    store_fault(path, "long", now - (6 * DAY));
+    store_fault(path, "short", now);
+    store_fault(path, "long", now - (6 * DAY)); /* a run stores its whole list each time */
+    json_t *file = json_load_file(path, 0, NULL);
+    unlink(path);
+    const json_t *list = json_object_get(file, "bad_hosts");
+    assert_int_equal(json_array_size(list), 1);
+    assert_string_equal(json_text_at(json_array_get(list, 0), "run_id"), "short");
+    json_decref(file);
+}
+
 RUN_TESTS(
+    cmocka_unit_test(a_long_run_does_not_replace_a_later_fault_that_another_run_has_met),
     cmocka_unit_test(one_bad_host_is_named_wherever_it_stands_among_any_number),
     cmocka_unit_test(few_hosts_other_models_and_two_bad_ones_mislead_nobody),
     cmocka_unit_test(a_lost_gpu_and_a_port_that_went_down_fail_the_gate),
