@@ -2,9 +2,9 @@
 
 #include "base/mem.h"
 
+#include <libgen.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/statfs.h>
 
 static const struct {
@@ -31,10 +31,11 @@ static const struct {
 enum storage storage_of(const char *path)
 {
     struct statfs info = {0};
-    char *nearest = str_copy(path);
-    for (char *slash; statfs(nearest, &info) < 0 && (slash = strrchr(nearest, '/'));)
-        *slash = '\0';
-    free(nearest);
+    char *copy = str_copy(path);
+    char *nearest = copy;
+    while (statfs(nearest, &info) < 0 && *nearest == '/' && nearest[1])
+        nearest = dirname(nearest);
+    free(copy);
     for (size_t i = 0; i < COUNT_OF(file_systems); i++)
         if ((uint32_t)info.f_type == file_systems[i].type)
             return file_systems[i].storage;
