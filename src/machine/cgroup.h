@@ -13,3 +13,6 @@ typedef bool cgroup_visit_fn(void *context, const char *directory, bool is_versi
 void cgroup_walk(const char *root, const char *controller, cgroup_visit_fn *visit, void *context);
 /* For how long limits on CPU time have held the process's groups back, since they were made. */
 millis cgroup_throttled_time(const char *root);
+/* The CPU time that the process's groups allow, as under "docker run --cpus" or Kubernetes. It is
+ * in whole CPUs and at least 1, or 0 for no limit. */
+uint32_t cgroup_cpu_quota(const char *root);
