@@ -50,10 +50,10 @@ static void add_network(const struct launcher_input *input, const struct install
         callback_network.interface ? callback_network.interface : plan->input.network->interfaces.items[0];
     if (!is_all_here(plan) && *interface &&
         !job_find_argument(&job->engine_args, "--network-interfaces"))
-        launcher_offer(plan, call, "--network-interface ", interface);
+        launcher_offer(plan, call, "--network-interface", interface);
     if (mpi->family == MPI_MPICH && callback_network.address) {
         char *arguments = str_format("-localhost %s", callback_network.address);
-        launcher_offer(plan, call, "--mpi-args", arguments);
+        launcher_offer_joined(plan, call, "--mpi-args", arguments);
         free(arguments);
     }
     /* horovodrun would hand MPICH the port in a flag that only Intel's Hydra has. The hosts have
@@ -85,7 +85,7 @@ static int compose(const struct launcher_input *input, struct launcher_call *cal
     str_replace(
         &text,
         str_format("%lld", (long long)((plan->input.job->start_timeout + SECOND - 1) / SECOND)));
-    launcher_offer(plan, call, "--start-timeout ", text);
+    launcher_offer(plan, call, "--start-timeout", text);
     add_network(input, &mpi, call);
     env_drop(&call->env, is_not_needed);
     env_prepend(&call->env, "PATH",

@@ -19,9 +19,9 @@ const char *mpi_family_name(enum mpi_family family)
 
 static bool has_neighbour(const char *path, const char *name)
 {
-    char *neighbour = str_format("%.*s%s", (int)(path_last_name(path) - path), path, name);
-    bool exists = path_exists(neighbour);
-    free(neighbour);
+    char *directory = path_directory(path);
+    bool exists = path_exists_in(directory, name);
+    free(directory);
     return exists;
 }
 

@@ -85,13 +85,13 @@ char *launcher_list_slots(const struct plan *plan, const struct launcher_call *c
 void launcher_offer(const struct plan *plan, struct launcher_call *call, const char *flag,
                     const char *value)
 {
-    char *name = text_trimmed(flag);
-    bool is_open = value && !job_find_argument(&plan->input.job->engine_args, name);
-    if (is_open && text_ends_with(flag, " ")) {
-        strv_add(&call->argv, name);
-        strv_add(&call->argv, value);
-    } else if (is_open) {
-        strv_printf(&call->argv, "%s=%s", name, value);
-    }
-    free(name);
+    if (value && !job_find_argument(&plan->input.job->engine_args, flag))
+        strv_add_each(&call->argv, flag, value);
+}
+
+void launcher_offer_joined(const struct plan *plan, struct launcher_call *call, const char *flag,
+                           const char *value)
+{
+    if (value && !job_find_argument(&plan->input.job->engine_args, flag))
+        strv_printf(&call->argv, "%s=%s", flag, value);
 }

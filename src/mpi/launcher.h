@@ -55,7 +55,9 @@ int launcher_add_program(const struct launcher_input *input, struct launcher_cal
                          const char *program, const char *remedy, struct error *err);
 /* "a:2,b:1". The caller frees it. */
 char *launcher_list_slots(const struct plan *plan, const struct launcher_call *call);
-/* Adds `flag=value`, or two words if `flag` ends with a space, unless --engine-arg has that flag.
- */
+/* These add a flag, unless `value` is NULL or --engine-arg has that flag. The first adds two words,
+ * and the second adds `flag=value`. */
 void launcher_offer(const struct plan *plan, struct launcher_call *call, const char *flag,
                     const char *value);
+void launcher_offer_joined(const struct plan *plan, struct launcher_call *call, const char *flag,
+                           const char *value);

@@ -21,8 +21,8 @@ static void add_openmpi(const struct plan *plan, const struct callback_network *
     strv_add(&call->argv, "-n");
     strv_printf(&call->argv, "%u", plan->world_size);
     strv_add_each(&call->argv, "--host", slots);
-    launcher_offer(plan, call, "--map-by ", "slot");
-    launcher_offer(plan, call, "--bind-to ", "none");
+    launcher_offer(plan, call, "--map-by", "slot");
+    launcher_offer(plan, call, "--bind-to", "none");
     if (geteuid() == 0)
         strv_add(&call->argv, "--allow-run-as-root");
     /* PMI stubs have nothing to save. */
@@ -59,7 +59,7 @@ static void add_hydra(const struct launcher_input *input, bool is_intel,
         strv_add_each(&call->argv, "-hosts", slots);
     strv_add(&call->argv, "-genvnone");
     if (!job_find_argument(&plan->input.job->engine_args, "-iface"))
-        launcher_offer(plan, call, "-localhost ", callback_network->address);
+        launcher_offer(plan, call, "-localhost", callback_network->address);
     strv_add(&call->argv, "-n");
     strv_printf(&call->argv, "%u", plan->world_size);
     env_offer(&call->env, "I_MPI_PIN", "off");

@@ -37,10 +37,12 @@ static int check_arithmetic(const struct plan *plan, struct error *err)
 static int check_partition(const struct plan *plan, const struct ipu_place *place,
                            struct error *err)
 {
-    static const char *const refusals[] = {"no", "0", "false", NULL};
     const char *update = job_find_argument(&plan->input.job->engine_args, "--update-partition");
     uint64_t needed = (uint64_t)count_replicas(plan) * ipus_per_replica(plan);
-    if (!update || !env_name_matches(update, refusals) || !place->size || needed <= place->size)
+    bool may_update = true;
+    if (update)
+        text_to_truth(update, &may_update);
+    if (may_update || !place->size || needed <= place->size)
         return 0;
     return fail(err,
                 "%u replicas of %u IPUs need %llu, but partition %s has %u and may not be updated; "
@@ -53,7 +55,7 @@ static void offer_number(const struct plan *plan, struct launcher_call *call, co
                          uint32_t number)
 {
     char *text = str_format("%u", number);
-    launcher_offer(plan, call, flag, number ? text : NULL);
+    launcher_offer(plan, call, flag, text);
     free(text);
 }
 
@@ -63,17 +65,19 @@ static void add_partition(const struct plan *plan, const struct ipu_place *place
 {
     /* The other hosts must reach the controller too. */
     bool is_loopback = text_equal(place->host, "localhost") || text_equal(place->host, "127.0.0.1");
-    launcher_offer(plan, call, "--vipu-server-host",
-                   is_loopback && callback_network->address ? callback_network->address
-                                                            : place->host);
-    offer_number(plan, call, "--vipu-server-port", place->port);
-    launcher_offer(plan, call, "--vipu-partition", place->partition);
+    launcher_offer_joined(plan, call, "--vipu-server-host",
+                          is_loopback && callback_network->address ? callback_network->address
+                                                                   : place->host);
+    char *port = place->port ? str_format("%u", place->port) : NULL;
+    launcher_offer_joined(plan, call, "--vipu-server-port", port);
+    free(port);
+    launcher_offer_joined(plan, call, "--vipu-partition", place->partition);
     if (!job_find_argument(&plan->input.job->engine_args, "--vipu-cluster"))
-        launcher_offer(plan, call, "--vipu-allocation", place->allocation);
+        launcher_offer_joined(plan, call, "--vipu-allocation", place->allocation);
     /* By default poprun resets a partition, and will not reshape one to fit. */
-    launcher_offer(plan, call, "--update-partition", "yes");
-    launcher_offer(plan, call, "--reset-partition", "no");
-    launcher_offer(plan, call, "--remove-partition", "no");
+    launcher_offer_joined(plan, call, "--update-partition", "yes");
+    launcher_offer_joined(plan, call, "--reset-partition", "no");
+    launcher_offer_joined(plan, call, "--remove-partition", "no");
 }
 
 static void add_mpi_arguments(const struct callback_network *callback_network,
@@ -119,9 +123,9 @@ static void add_arguments(const struct launcher_input *input, const struct ipu_p
     struct callback_network callback_network = callback_network_find(plan);
     char *hosts = strv_join(&call->host_names, ",");
     strv_add_each(&call->argv, "--host", hosts);
-    offer_number(plan, call, "--num-instances ", plan->world_size);
-    offer_number(plan, call, "--num-replicas ", count_replicas(plan));
-    offer_number(plan, call, "--ipus-per-replica ", ipus_per_replica(plan));
+    offer_number(plan, call, "--num-instances", plan->world_size);
+    offer_number(plan, call, "--num-replicas", count_replicas(plan));
+    offer_number(plan, call, "--ipus-per-replica", ipus_per_replica(plan));
     add_partition(plan, place, &callback_network, call);
     add_mpi_arguments(&callback_network, call);
     if (!job_find_argument(&plan->input.job->engine_args, "--executable-cache-path")) {

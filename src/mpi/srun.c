@@ -26,7 +26,7 @@ static void add_mode(const struct launcher_input *input, struct launcher_call *c
     enum mpi_family family = family_at_hand(input);
     const char *stated = job_find_argument(&input->plan->input.job->engine_args, "--mpi");
     const char *mode = stated ? stated : modes[family];
-    launcher_offer(input->plan, call, "--mpi", mode);
+    launcher_offer_joined(input->plan, call, "--mpi", mode);
     if (stated)
         call->remark = str_format("and with %s from --engine-arg", stated);
     else

@@ -129,9 +129,12 @@ static int choose(const struct table *table, struct ipu_place *place, struct err
 {
     const struct row *found = NULL;
     size_t matches = 0;
-    for (size_t i = 0; i < table->count; i++)
-        if (fits(&table->rows[i], place) && ++matches)
+    for (size_t i = 0; i < table->count; i++) {
+        if (fits(&table->rows[i], place)) {
             found = &table->rows[i];
+            matches++;
+        }
+    }
     if (!found && place->partition && place->allocation)
         return 0;
     if (matches != 1)
@@ -154,13 +157,17 @@ int vipu_read_partitions(const char *text, struct ipu_place *place, struct error
     return result;
 }
 
+static char *find_vipu(const struct strv *env)
+{
+    return path_search(env_get(env, "PATH"), (const char *const[]){"vipu", "vipu-admin", NULL});
+}
+
 typedef int vipu_reader(const char *text, struct ipu_place *place, struct error *err);
 
 static int ask(const struct strv *env, struct capture_cache *answers, const char *question,
                vipu_reader *reader, struct ipu_place *place, struct error *err)
 {
-    char *program =
-        path_search(env_get(env, "PATH"), (const char *const[]){"vipu", "vipu-admin", NULL});
+    char *program = find_vipu(env);
     if (!program)
         return fail(err, "neither vipu nor vipu-admin is on PATH; bring one in with --setup, or "
                          "give --ipu-controller and --ipu-partition");
@@ -204,8 +211,7 @@ int vipu_find(const struct job *job, const struct strv *env, struct capture_cach
         text_to_number(port, 1, MAX_PORT, &place->port);
     if (controller && read_endpoint(controller, place, err) < 0)
         return -1;
-    char *program =
-        path_search(env_get(env, "PATH"), (const char *const[]){"vipu", "vipu-admin", NULL});
+    char *program = find_vipu(env);
     bool needs_no_answer = controller && partition && (!program || job->ipu_allocation);
     free(program);
     if (!may_ask || needs_no_answer)
