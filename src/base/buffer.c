@@ -52,7 +52,7 @@ void buffer_add_tail(struct buffer *buffer, const char *bytes, size_t length, si
     size_t kept = min_size(length, limit);
     if (buffer->length + kept > limit)
         buffer_drop_front(buffer, buffer->length + kept - limit);
-    /* There may be one for each rank, so it does not grow past its limit and a terminator. */
+    /* Each rank may have such a buffer, so the capacity stays within `limit` and a terminator. */
     size_t needed = buffer->length + kept;
     if (buffer->capacity <= needed) {
         buffer->capacity = (needed < SMALLEST_CAPACITY ? SMALLEST_CAPACITY : limit) + 1;

@@ -116,7 +116,7 @@ static void start_those_due(struct capture_batch *batch)
         timer_start(batch->done_timer, 0);
 }
 
-/* The handle is cleared first, as `done` may start another batch under it. */
+/* The handle is cleared first, because `done` may start another batch with the same handle. */
 static void on_done(EVENT_ARGS)
 {
     struct capture_batch *batch = context;

@@ -14,8 +14,8 @@ struct capture {
 };
 
 struct captured {
-    char *failure;   /* with the program's own words; NULL if it exited with 0 in time */
-    int wait_status; /* 0 unless it has ended by itself */
+    char *failure;   /* NULL after status 0 in time; else why, with the program's last lines */
+    int wait_status; /* 0 unless the command has ended by itself */
     struct buffer out;
     struct buffer err; /* only the end */
 };
@@ -23,23 +23,25 @@ struct captured {
 struct capture_batch;
 
 /* Runs up to `width` commands at once. Each `env` and `input` must last until its command starts.
- * `done` is called from the loop with one result for each command, which it borrows. *handle is
- * set until then. */
+ * The loop calls `done` with one result for each command, and frees the results afterwards. *handle
+ * is set until `done` is called. */
 void capture_start(struct capture_batch **handle, const struct capture *captures, size_t count,
                    size_t width, void (*done)(void *context, struct captured *results),
                    void *context);
 /* Kills the commands, if *handle is set. */
 void capture_cancel(struct capture_batch **handle);
 
-/* These two wait, so they are not for callbacks. A request to stop ends the commands. */
+/* These two run the loop, so no callback may call them. A stopping signal kills the commands. */
 int capture_run(struct capture capture, struct buffer *out, struct error *err);
-/* Returns one result for each. */
+/* Returns one result for each command. */
 struct captured *capture_all(const struct capture *captures, size_t count, size_t width);
 void captured_free(struct captured *results, size_t count);
 
-/* Lets a function in a callback ask commands as if it could wait. A question with no answer yet
- * starts its command and fails. The caller then sees that the cache is waiting, discards what the
- * function has made, and calls the function again once `answered` is called. */
+/* Lets code that runs in a callback use the output of commands, although it cannot wait.
+ *
+ * For a command whose output is not cached yet, capture_ask starts the command and fails. The
+ * caller sees that `running` is set, and discards its work so far. When `answered` is called, the
+ * caller repeats that work, and capture_ask then returns the cached output. */
 struct capture_cache {
     void (*answered)(void *context);
     void *context;

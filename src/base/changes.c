@@ -10,7 +10,7 @@
 static struct changes read_tree(const char *path, size_t most, bool counts_directories,
                                 bool (*is_left_out)(const char *path))
 {
-    /* Opening it makes NFS ask its server, where stat may answer from a cache. */
+    /* Opening the path makes NFS ask its server, whereas stat may answer from a cache. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     fd_close(&fd);
     struct changes changes = {0};

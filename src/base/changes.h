@@ -7,12 +7,12 @@
 
 struct changes {
     uint64_t token; /* differs after a change */
-    time_t latest;  /* 0 if there is nothing */
+    time_t latest;  /* the newest time of change; 0 if there is no file */
 };
 
 /* Looks at no more than `most` files. */
 struct changes changes_read(const char *path, size_t most);
-/* The same without the times of directories, and without what `is_left_out` is true of, unless that
- * is NULL. */
+/* The same, but ignores the times of directories, and the paths for which `is_left_out` returns
+ * true. `is_left_out` may be NULL. */
 struct changes changes_read_files(const char *path, size_t most,
                                   bool (*is_left_out)(const char *path));

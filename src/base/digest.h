@@ -5,6 +5,6 @@
 #include <stdint.h>
 
 uint64_t digest_bytes(const void *bytes, size_t length);
-/* Of all of a file up to `most` bytes, else of its two ends. Returns NULL with errno set, or its
- * size and fingerprint as a text that the caller frees. */
+/* Returns a file's size and fingerprint as a text that the caller frees, or NULL with errno set. Of
+ * a file larger than `most` bytes, only the start and the end are read. */
 char *digest_file(const char *path, size_t most);

@@ -1,4 +1,4 @@
-/* Time is counted in milliseconds, but for the times of files. */
+/* Durations and clocks. Times are in milliseconds, unless a type or a name says otherwise. */
 #pragma once
 
 #include <stdbool.h>
@@ -28,7 +28,7 @@ struct duration_text duration_round(millis duration);
 /* The monotonic clock. */
 millis clock_now(void);
 
-/* For the little that must be finer. */
+/* For the few measurements that milliseconds are too coarse for. */
 typedef int64_t micros;
 #define MICROS_PER_SECOND ((micros)1000 * 1000)
 /* The monotonic clock, and the CPU time of the calling thread. */
@@ -40,7 +40,7 @@ millis clock_wall(void);
 #define NANOSECONDS_PER_SECOND ((int64_t)1000 * 1000 * 1000)
 /* A time beyond the year 2262 wraps around. */
 int64_t nanoseconds_of(struct timespec time);
-/* The wall clock, which gives files their times. */
+/* The wall clock, for comparing with the times of files. */
 int64_t nanoseconds_now(void);
 
 static inline millis min_millis(millis a, millis b)

@@ -48,7 +48,7 @@ double env_number(const struct strv *env, const char *name)
 
 void env_list(const struct strv *env, const char *name, struct strv *values)
 {
-    size_t length = strlen(name);
+    size_t length = env_name_length(name);
     for (size_t i = 0; i < env->count; i++)
         if (strncmp(env->items[i], name, length) == 0 && env->items[i][length] == '=')
             strv_add(values, env->items[i] + length + 1);

@@ -23,11 +23,11 @@ void env_prepend(struct strv *env, const char *name, const char *directory);
 void env_select(const struct strv *env, const struct strv *names, struct strv *selected);
 /* Whether the name is one of `patterns`, which ends with NULL. A final * matches any ending. */
 bool env_name_matches(const char *name, const char *const *patterns);
-/* Removes the variables that `unwanted` is true of. */
+/* Removes the variables for which `unwanted` returns true. */
 void env_drop(struct strv *env, bool (*unwanted)(const char *entry));
-/* Sets the variable unless it is set. */
+/* Sets the variable, unless it is set already. */
 void env_offer(struct strv *env, const char *name, const char *value);
 /* The path of a program on the environment's PATH, or NULL. The caller frees it. */
 char *env_find_program(const struct strv *env, const char *name);
-/* Makes it this process's own, whole. */
+/* Replaces this process's whole environment with `env`. */
 void env_install(const struct strv *env);

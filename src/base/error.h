@@ -1,11 +1,13 @@
-/* Modules explain a failure here and return -1; only the command prints it.
- * A message gives the place and the cause, then a remedy after a semicolon. Code that needs to know
- * more than the words reads the other fields, and never the text. */
+/* A module describes a failure in a `struct error` and returns -1. Only the command prints the
+ * error.
+ *
+ * A message gives the place and the cause, then a remedy after a semicolon. Code that acts on an
+ * error reads the other fields, and never parses the text. */
 #pragma once
 
 #include "base/mem.h"
 
-/* A place in a file of the user's. With no file, it is the command line. */
+/* A place in one of the user's files. If `file` is NULL, the place is the command line. */
 struct origin {
     const char *file;
     unsigned line;
@@ -21,9 +23,9 @@ struct error {
     int status; /* the exit status that goes with the error; 0 for STATUS_OWN_FAILURE */
     struct origin origin;
     const char *options; /* the names of the options at fault, between spaces; or NULL */
-    char hosts[1024];    /* those at fault, as a host list; or "" */
+    char hosts[1024];    /* the hosts at fault, as a host list; or "" */
     char text[8192];     /* the whole message */
-    char remedy[256];    /* a part of that text, or "" */
+    char remedy[256];    /* a part of `text`, or "" */
 };
 
 /* Starts a new error. The remedy is what follows the last "; " of the format. */
@@ -36,6 +38,8 @@ void error_locate(struct error *err, struct origin origin);
 void error_mark_stopped(struct error *err, int signal_number);
 int error_exit_status(const struct error *err);
 
+/* Each of these sets the error and gives -1. fail_within rewords the current error. fail_over also
+ * names the options at fault. */
 #define fail(err, ...) (error_set(err, __VA_ARGS__), -1)
 #define fail_within(err, ...) (error_extend(err, __VA_ARGS__), -1)
 #define fail_at(place, err, ...) (error_set(err, __VA_ARGS__), error_locate(err, place), -1)

@@ -105,7 +105,8 @@ size_t fd_write_all(int fd, const char *bytes, size_t length)
     return done;
 }
 
-/* Closes the descriptor, which may be -1. A draft that fails is deleted. */
+/* Writes the draft, closes `fd` and renames the draft. `fd` may be -1. On failure the draft is
+ * deleted. */
 static int finish_draft(int fd, const char *draft, const char *path, const char *bytes,
                         size_t length)
 {

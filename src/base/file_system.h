@@ -4,8 +4,8 @@
 enum storage {
     STORAGE_DISK, /* or unknown */
     STORAGE_MEMORY,
-    STORAGE_CLUSTER, /* a cluster mounts it on all of its nodes */
-    STORAGE_REMOTE,  /* on a server too, or behind FUSE, but perhaps for this host alone */
+    STORAGE_CLUSTER, /* a kind that clusters mount on all their nodes */
+    STORAGE_REMOTE,  /* on a server or behind FUSE, but perhaps mounted only here */
 };
 
 /* An absolute path that does not exist has the storage of the nearest directory that does. */

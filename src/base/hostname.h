@@ -4,7 +4,8 @@
 #include <stdbool.h>
 
 const char *hostname_own(void);
-/* Whether it is that name, its short form, or one for loopback. It asks no resolver. */
+/* Whether `name` is this machine's name, its short form, or a name for loopback. No resolver is
+ * asked. */
 bool hostname_is_own(const char *name);
-/* Whether they differ only in case, or one is the other's short form. */
+/* Whether the names differ only in case, or one is the other's short form. */
 bool hostname_is_same(const char *a, const char *b);

@@ -9,8 +9,9 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* timeout(1) and some wrappers signal a process and then its group. The repetition would count as
- * a second Ctrl-C, and cost the ranks their checkpoint. So the first SIGINT waits for it. */
+/* timeout(1) and some wrappers signal a process and then its group. The repeated signal would count
+ * as a second Ctrl-C, and cost the ranks their checkpoint. So the first SIGINT is held for this
+ * long, and merged with a repetition. */
 #define REPETITION_TIME ((millis)20)
 
 static struct {

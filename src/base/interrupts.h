@@ -1,7 +1,7 @@
-/* What signals mean to rankrun's commands, which is the same for all of them.
+/* What signals mean to rankrun. The meaning is the same in every command.
  *
- * Until the first listener comes, nothing has been started, and a signal has its default effect.
- * From then on a request to stop that no listener takes is kept for the next listener. */
+ * Before the first listener is added, no process has been started, so a signal has its default
+ * effect. From then on, a request to stop that no listener takes is kept for the next listener. */
 #pragma once
 
 #include "base/duration.h"
@@ -25,7 +25,7 @@ struct interrupt {
 typedef bool interrupt_fn(void *context, const struct interrupt *interrupt);
 
 struct interrupt_listener {
-    interrupt_fn *handler; /* NULL unless it is listening */
+    interrupt_fn *handler; /* NULL while not listening */
     void *context;
     LIST_ENTRY(interrupt_listener) others;
 };

@@ -1,4 +1,4 @@
-/* What the JSON that rankrun writes has in common. */
+/* Helpers for jansson, shared by all of rankrun's JSON. */
 #pragma once
 
 #include "base/buffer.h"
@@ -19,13 +19,13 @@ double json_figure_value(const json_t *value);
 const char *json_text_at(const json_t *object, const char *key);
 /* 0 where the object has no such integer. */
 json_int_t json_integer_at(const json_t *object, const char *key);
-/* Adds the array's texts, and passes over its other values. The array may be NULL. */
+/* Adds the array's texts, and skips its other values. The array may be NULL. */
 void json_list_texts(const json_t *array, struct strv *texts);
 void json_list_numbers(const json_t *array, struct numbers *numbers);
 /* Appends what json_text would give. */
 void json_append_text(struct buffer *out, const char *text);
 /* Appends the value and releases it. */
 void json_append(struct buffer *out, json_t *value);
-/* The same for an object, which is left open after "key": so that a value too large to build as
- * a tree can follow. The caller closes it. */
+/* The same for an object, but ends with `"key": ` in place of the closing brace. The caller appends
+ * a value that is too large to build as a tree, and then the brace. */
 void json_append_open(struct buffer *out, json_t *object, const char *key);

@@ -6,7 +6,7 @@
 #include <event2/listener.h>
 #include <stdlib.h>
 
-/* A caller that cannot be accepted stays in the queue, and would wake the loop without end. */
+/* A connection that cannot be accepted stays in the queue, and would wake the loop without end. */
 #define PAUSE_AFTER_ERROR ((millis)20)
 
 struct listener {

@@ -9,14 +9,14 @@
 enum {
     PARTS_OF_ROOM = 4,
     MEASUREMENTS_WHILE_FILLING = 16,
-    LEAST_SURE_SIZE = 256,
+    LEAST_GUARANTEED_SIZE = 256,
     MINOR_PARTS = 16,
-    MOST_SURE_SIZE = 64 << 10,
+    MOST_GUARANTEED_SIZE = 64 << 10,
     /* Smaller logs are not what has used up a quota. */
     WORTH_GIVING_BACK = 256 << 10,
 };
 #define MEASURING_INTERVAL SECOND
-/* The user may have made room by then. */
+/* After this time the quota is forgotten, because the user may have made room. */
 #define QUOTA_MEMORY HOUR
 
 struct disk {
@@ -116,7 +116,7 @@ void log_budget_note_quota(struct log_budget *budget, dev_t device, millis now)
     pthread_mutex_unlock(&budget->lock);
 }
 
-static uint64_t less(uint64_t amount, uint64_t taken)
+static uint64_t subtract_to_zero(uint64_t amount, uint64_t taken)
 {
     return amount - min_size(amount, taken);
 }
@@ -129,11 +129,11 @@ static void resize(struct log_budget *budget, struct disk *disk, struct log_shar
     share->size = size;
 }
 
-/* The sure parts together are at most half of what the logs may have. */
-static uint64_t choose_sure_size(const struct log_budget *budget, uint64_t allowance)
+/* The guaranteed sizes together are at most half of what the logs may have. */
+static uint64_t choose_guaranteed_size(const struct log_budget *budget, uint64_t allowance)
 {
     uint64_t even = allowance / 2 / max_size(budget->logs_expected, 1);
-    return max_size(min_size(even, MOST_SURE_SIZE), LEAST_SURE_SIZE);
+    return max_size(min_size(even, MOST_GUARANTEED_SIZE), LEAST_GUARANTEED_SIZE);
 }
 
 int log_budget_claim(struct log_budget *budget, struct log_share *share, uint64_t wanted)
@@ -141,22 +141,25 @@ int log_budget_claim(struct log_budget *budget, struct log_share *share, uint64_
     struct disk *disk = lock_disk(budget, share->device);
     bool quota_counts = disk->is_at_quota && disk->quota_allowance < disk->allowance;
     uint64_t allowance = quota_counts ? disk->quota_allowance : disk->allowance;
-    uint64_t sure_size = choose_sure_size(budget, min_size(allowance, budget->limit));
-    if (!share->sure_size) {
-        share->sure_size = share->is_minor ? sure_size / MINOR_PARTS : sure_size;
+    uint64_t guaranteed_size = choose_guaranteed_size(budget, min_size(allowance, budget->limit));
+    if (!share->guaranteed_size) {
+        share->guaranteed_size = share->is_minor ? guaranteed_size / MINOR_PARTS : guaranteed_size;
         budget->logs_begun += !share->is_minor;
-        resize(budget, disk, share, share->sure_size);
+        resize(budget, disk, share, share->guaranteed_size);
     }
     if (share->quota_hits != disk->quota_hits && disk->is_at_quota)
-        resize(budget, disk, share,
-               max_size(share->size / PARTS_OF_ROOM, min_size(share->size, share->sure_size)));
+        resize(
+            budget, disk, share,
+            max_size(share->size / PARTS_OF_ROOM, min_size(share->size, share->guaranteed_size)));
     share->quota_hits = disk->quota_hits;
 
-    uint64_t promised = less(budget->logs_expected, budget->logs_begun) * sure_size;
-    uint64_t by_limit = less(budget->limit, budget->used + promised);
-    uint64_t by_disk = less(allowance, disk->used + promised);
+    uint64_t promised =
+        subtract_to_zero(budget->logs_expected, budget->logs_begun) * guaranteed_size;
+    uint64_t by_limit = subtract_to_zero(budget->limit, budget->used + promised);
+    uint64_t by_disk = subtract_to_zero(allowance, disk->used + promised);
     resize(budget, disk, share,
-           share->size + min_size(less(wanted, share->size), min_size(by_limit, by_disk)));
+           share->size +
+               min_size(subtract_to_zero(wanted, share->size), min_size(by_limit, by_disk)));
     pthread_mutex_unlock(&budget->lock);
     if (share->size >= wanted)
         return 0;
@@ -168,6 +171,6 @@ int log_budget_claim(struct log_budget *budget, struct log_share *share, uint64_
 void log_budget_give_back(struct log_budget *budget, struct log_share *share, uint64_t size_kept)
 {
     struct disk *disk = lock_disk(budget, share->device);
-    resize(budget, disk, share, min_size(share->size, max_size(size_kept, share->sure_size)));
+    resize(budget, disk, share, min_size(share->size, max_size(size_kept, share->guaranteed_size)));
     pthread_mutex_unlock(&budget->lock);
 }

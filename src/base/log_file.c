@@ -19,12 +19,13 @@ enum {
 };
 
 struct gap {
-    uint64_t offset; /* of its line */
-    size_t length;   /* likewise */
+    uint64_t offset; /* of the gap line */
+    size_t length;   /* of the gap line */
     uint64_t left_out;
 };
 
-/* The log is `size` bytes of the file from `base` on, and then `waiting`. Offsets count in that. */
+/* The log is `size` bytes of the file from `base` on, followed by `waiting`. All offsets are
+ * relative to that sequence. */
 struct log_file {
     struct log_budget *budget;
     struct log_share share;
@@ -101,7 +102,8 @@ static int claim(struct log_file *log, int fd, uint64_t wanted)
     return log_budget_claim(log->budget, &log->share, wanted);
 }
 
-/* Returns how much the budget and the disk have taken. If that is not all, it sets the reason. */
+/* Returns how many bytes were written. If the budget or the disk has refused the rest, sets
+ * *reason. */
 static size_t append(struct log_file *log, int fd, const char *bytes, size_t length, int *reason)
 {
     int refusal = claim(log, fd, log->size + length);
@@ -166,7 +168,8 @@ static struct cut plan_cut(const struct log_file *log, uint64_t capacity, bool m
     return (struct cut){start, (capacity - min_size(capacity, start + LONGEST_GAP_LINE)) / 2};
 }
 
-/* Appends that part of the log. Whatever cannot be read back goes, with all before it. */
+/* Appends the range of the log to `out`. If the part in the file cannot be read, only the waiting
+ * part is appended. */
 static void read_back(const struct log_file *log, int fd, uint64_t from, uint64_t to,
                       struct buffer *out)
 {
@@ -185,7 +188,8 @@ static void read_back(const struct log_file *log, int fd, uint64_t from, uint64_
         buffer_add(out, log->waiting.data + (from - log->size), to - from);
 }
 
-/* Moves the offset back to the start of its line, if that is near. Returns whether it is at one. */
+/* Moves the offset back to the start of its line, if that start is near. Returns whether the offset
+ * is now at the start of a line. */
 static bool align_to_line(const struct log_file *log, int fd, uint64_t *offset)
 {
     struct buffer before = {0};
@@ -246,14 +250,14 @@ static bool make_cut(struct log_file *log, int fd, struct cut cut, int reason)
     return is_cut;
 }
 
-/* Where the file has no room for the log's end, the end waits in memory until it has. */
+/* If the file has no room for the log's end, that end waits in memory. */
 static bool cut_to_fit(struct log_file *log, int fd, int reason)
 {
     bool is_last = log->stops_waiting;
     bool is_too_large = log->size > log->share.size;
     struct cut cut = plan_cut(log, min_size(log->size, log->share.size), is_last || is_too_large);
     if (log->has_other_writers)
-        cut.end_size = max_size(cut.end_size, log->share.sure_size / 2);
+        cut.end_size = max_size(cut.end_size, log->share.guaranteed_size / 2);
     else if (reason > 0 && !is_last && !is_too_large)
         cut.end_size = max_size(cut.end_size, MOST_WAITING / 2);
     return make_cut(log, fd, cut, reason);
@@ -274,7 +278,7 @@ static void make_room(struct log_file *log, int fd, int *reason)
     }
     if (!log->has_other_writers) {
         append_waiting(log, fd, reason);
-    } else if (log->stops_waiting) { /* nothing can be cut for the end, so it comes on top */
+    } else if (log->stops_waiting) { /* nothing may be cut, so the end exceeds the budget */
         size_t written = fd_write_all(fd, log->waiting.data, log->waiting.length);
         log->size += written;
         forget_waiting(log, written);

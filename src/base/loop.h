@@ -1,8 +1,8 @@
 /* The process's one event loop: libevent, and signals as events.
  *
- * No callback may block or wait. Work that takes time is a child (subprocess.h), or is done on a
- * thread (worker.h, sink.h). A command that goes step by step waits between its steps, with
- * loop_run. The loop is made at its first use, so a process that forks does so before that. */
+ * No callback may block or wait. Work that takes time runs in a child (subprocess.h) or on a thread
+ * (worker.h, sink.h). A command that goes step by step waits between its steps with loop_run. The
+ * loop is made at its first use, so a process that forks must fork before that use. */
 #pragma once
 
 #include "base/duration.h"
@@ -32,8 +32,8 @@ void loop_watch_signals(const int *numbers, signal_fn *handler, void *context);
 /* Events start idle: event_add or timer_start arms them. Watchers persist, timers fire once. */
 struct event *loop_watcher(int fd, short what, event_callback_fn ready, void *context);
 struct event *loop_timer(event_callback_fn fired, void *context);
-/* Buffers a descriptor, which it makes non-blocking. If it owns the descriptor, that is closed in
- * the loop's turn after bufferevent_free. */
+/* Buffers a descriptor, and makes it non-blocking. With `owns_fd`, the descriptor is closed in the
+ * loop's next turn after bufferevent_free. */
 struct bufferevent *loop_stream(int fd, bool owns_fd);
 /* A delay of NEVER stops the timer. */
 void timer_start(struct event *timer, millis delay);

@@ -1,5 +1,5 @@
-/* Allocation that cannot fail. With no memory left the process exits, which is safe: whatever
- * process it is, another one notices and ends the ranks. */
+/* Allocation that cannot fail. With no memory left the process exits. That is safe in each of
+ * rankrun's processes, because another of them notices and ends the ranks. */
 #pragma once
 
 #include <stddef.h>

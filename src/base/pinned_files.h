@@ -1,5 +1,6 @@
-/* Texts that stand for files that the user has named. A job may wait in a queue for days, and its
- * files be changed meanwhile, or be on the submitting machine alone. */
+/* Saved contents of files that the user has named, which file_read_named returns in place of the
+ * files. While a job waits in a queue, its files may change. They may also exist only on the
+ * submitting machine. */
 #pragma once
 
 #include "base/strv.h"

@@ -23,7 +23,7 @@
 
 enum { CHILD_STACK_SIZE = 64 << 10 };
 
-/* Children get this back: select() in older programs breaks on high descriptors. */
+/* Children get this limit back, because select() breaks on high descriptors. */
 static struct rlimit original_file_limit;
 static bool hangup_ignored;
 
@@ -55,7 +55,7 @@ static void exit_as_if_killed(int number)
 }
 
 /* The first process of a container gets no signal that it neither handles nor blocks. */
-static void be_mortal_as_init(void)
+static void exit_on_signals_if_init(void)
 {
     static const int fatal[] = {SIGINT, SIGTERM, SIGQUIT};
     for (size_t i = 0; getpid() == 1 && i < COUNT_OF(fatal); i++)
@@ -75,7 +75,8 @@ void process_start_clean(void)
     rlim_t most = original_file_limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
 
-    /* Blocked, these turn into an error from the call that caused them. */
+    /* A blocked SIGPIPE, SIGXFSZ or SIGTTIN becomes an error of the call that caused it. A blocked
+     * SIGTTOU lets a write from the background go on. SIGHUP waits for the event loop. */
     sigset_t unwanted;
     sigemptyset(&unwanted);
     static const int blocked[] = {SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU, SIGHUP};
@@ -90,7 +91,7 @@ void process_start_clean(void)
         hangup_ignored = hangup_ignored || number == SIGHUP;
         signal(number, SIG_DFL);
     }
-    be_mortal_as_init();
+    exit_on_signals_if_init();
 }
 
 bool process_ignores_hangup(void)
@@ -135,8 +136,8 @@ static void apply_limits(const struct process_limits *limits)
     umask(limits->file_mask);
 }
 
-/* Cores that have been taken from us since the plan was made are no reason not to start, and many
- * containers forbid a memory policy, so neither call's failure counts. */
+/* Failures are ignored. The child should start even if it has lost cores since the plan was made,
+ * and many containers forbid a memory policy. */
 static void apply_placement(const struct spawn *spawn)
 {
     enum { MOST_CPUS = 8192, WORD_BITS = sizeof(unsigned long) * CHAR_BIT };
@@ -191,7 +192,7 @@ pid_t process_spawn(const struct spawn *spawn)
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (spawn->as_sibling ? CLONE_PARENT : 0);
     pid_t pid = clone(start_child, stack + sizeof stack, flags, &child_start);
 #ifdef __SANITIZE_ADDRESS__
-    /* The child's frames never returned, so their guards are still up. */
+    /* The child's frames never returned, so their part of the stack is still poisoned. */
     __asan_unpoison_memory_region(stack, sizeof stack);
 #endif
     if (pid < 0 || !child_start.failure)

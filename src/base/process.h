@@ -1,7 +1,8 @@
-/* This process's own state, and how a child is made. Only subprocess.c makes children.
+/* This process's own state, and how a child is made. Children are started through subprocess.h.
  *
- * rankrun ignores no signal, and but for process 1 installs no handler: it blocks them and reads
- * them from its event loop. A child therefore needs only an empty mask to start clean. */
+ * rankrun ignores no signal, and installs no handler unless it is process 1. It blocks signals and
+ * reads them from its event loop. A child therefore needs only an empty signal mask to start
+ * clean. */
 #pragma once
 
 #include "base/duration.h"
@@ -27,10 +28,10 @@ struct spawn {
     int fd_count;
     const int *kept_fds; /* stay open under their own numbers */
     size_t kept_fd_count;
-    int death_signal;     /* sent to it when we die, or 0 */
-    bool as_sibling;      /* it becomes our parent's child, and no descendant of ours */
-    bool may_be_traced;   /* by our other children, where only ancestors may otherwise */
-    const uint32_t *cpus; /* to bind it to, if `cpu_count` is not 0 */
+    int death_signal;     /* sent to the child when this process dies, or 0 */
+    bool as_sibling;      /* the child's parent is this process's parent */
+    bool may_be_traced;   /* by its siblings, where Yama would allow only ancestors */
+    const uint32_t *cpus; /* to bind the child to, if `cpu_count` is not 0 */
     size_t cpu_count;
     const uint32_t *memory_node;         /* to prefer, or NULL */
     const struct process_limits *limits; /* NULL: those that rankrun started with */

@@ -70,14 +70,14 @@ const char *regex_skip(const char *pattern, const char *text)
 }
 
 enum { MATCH_LIMIT = 200000, BYTES_BETWEEN_CHECKS = 4096, SLOWEST_MICROS_PER_BYTE = 2 };
-#define PATIENCE (3 * MICROS_PER_SECOND)
+#define MOST_EXCESS_TIME (3 * MICROS_PER_SECOND)
 
 struct user_regex {
     pcre2_code *code;
     pcre2_match_context *limits;
     pcre2_match_data *match;
-    int groups;   /* of the last match */
-    micros spent; /* beyond what the bytes so far have allowed */
+    int groups;         /* of the last match */
+    micros excess_time; /* search time in excess of SLOWEST_MICROS_PER_BYTE */
     size_t bytes;
     size_t checked_bytes;
 };
@@ -116,7 +116,7 @@ void user_regex_destroy(struct user_regex *regex)
 /* PCRE2's limit holds for each place in each line, so a slow pattern could still take days. */
 enum regex_result user_regex_find(struct user_regex *regex, const char *text, size_t length)
 {
-    if (regex->spent > PATIENCE)
+    if (regex->excess_time > MOST_EXCESS_TIME)
         return REGEX_TOO_SLOW;
     bool is_timed = regex->bytes - regex->checked_bytes + length >= BYTES_BETWEEN_CHECKS;
     micros began = is_timed ? clock_thread_micros() : 0;
@@ -124,11 +124,13 @@ enum regex_result user_regex_find(struct user_regex *regex, const char *text, si
         pcre2_match(regex->code, (PCRE2_SPTR)text, length, 0, 0, regex->match, regex->limits);
     regex->bytes += length + 1;
     if (is_timed) {
-        /* Reading the clock costs more than a search, so one line stands for those since the last.
-         */
+        /* Reading the clock costs more than a search, so one timed line stands for all lines since
+         * the last timed one. */
         size_t stretch = regex->bytes - regex->checked_bytes;
-        regex->spent += (clock_thread_micros() - began) * (micros)stretch / (micros)(length + 1);
-        regex->spent = max_micros(regex->spent - (SLOWEST_MICROS_PER_BYTE * (micros)stretch), 0);
+        regex->excess_time +=
+            (clock_thread_micros() - began) * (micros)stretch / (micros)(length + 1);
+        regex->excess_time =
+            max_micros(regex->excess_time - (SLOWEST_MICROS_PER_BYTE * (micros)stretch), 0);
         regex->checked_bytes = regex->bytes;
     }
     if (regex->groups < PCRE2_ERROR_NOMATCH)

@@ -1,7 +1,7 @@
 /* Searches with PCRE2 patterns, on the main thread.
  *
- * A pattern of rankrun's own must be a string literal, as its compiled form is kept by its address.
- */
+ * A pattern of rankrun's own must be a string literal, because compiled patterns are cached by the
+ * pattern's address. */
 #pragma once
 
 #include "base/error.h"
@@ -15,8 +15,8 @@ struct regex_match {
     size_t length;
 };
 
-/* Searches from match->end on, so a zeroed match finds the first, and each further call the next.
- */
+/* Searches from match->end on. A zeroed match finds the first match, and each further call finds
+ * the next. */
 bool regex_next(const char *pattern, const char *text, struct regex_match *match);
 bool regex_matches(const char *pattern, const char *text);
 /* The first match's group, or NULL. The caller frees it. */

@@ -4,7 +4,8 @@
 #include <signal.h>
 #include <stdint.h>
 
-/* Slurm sends this one, which harms nobody, when the time limit is near. */
+/* Slurm is asked to send this signal when the time limit is near. Processes ignore it by
+ * default. */
 #define SIGNAL_TIME_IS_SHORT SIGURG
 
 /* Each of these stops a job in good order. So does SIGHUP, unless it was ignored at the start. */

@@ -15,7 +15,6 @@
 enum {
     CONGESTED_BYTES = 256 << 10,
     KEPT_CAPACITY = 2 << 20,
-
 };
 
 /* A queue is a run of these, each followed by its bytes. */
@@ -31,17 +30,16 @@ struct replacement {
 };
 
 struct sink {
-
     pthread_mutex_t lock;
     pthread_cond_t work_arrived;
     struct buffer queue;
     struct replacement replacement;
-    size_t last_entry;  /* its offset, while the queue is not empty */
+    size_t last_entry;  /* an offset in the queue, if that is not empty */
     size_t in_progress; /* bytes that the thread has taken and not finished */
     bool loop_is_waiting;
     bool closing;
 
-    /* The loop's alone. */
+    /* Only the main thread uses these. */
     pthread_t thread;
     bool has_thread;
     struct event *wake_up;
@@ -83,7 +81,6 @@ static int append(const struct sink *sink, struct target *target, const char *by
 
 static void note_result(const struct sink *sink, struct target *target, int error)
 {
-
     if (error && !target->error) {
         target->error = error;
         eventfd_write(sink->wake_up_fd, 1);
@@ -171,7 +168,7 @@ static void wake_thread(struct sink *sink)
         sink->has_thread = thread_start(&sink->thread, work, sink);
     if (sink->has_thread) {
         pthread_cond_signal(&sink->work_arrived);
-    } else { /* out of processes: blocking is better than silence about it */
+    } else { /* no thread can be started, and blocking is better than losing the bytes */
         write_batch(sink, &sink->queue);
         replace(sink, &sink->replacement);
     }
@@ -179,7 +176,6 @@ static void wake_thread(struct sink *sink)
 
 void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length)
 {
-
     pthread_mutex_lock(&sink->lock);
     enqueue(sink, target, bytes, length);
     pthread_mutex_unlock(&sink->lock);
@@ -249,10 +245,9 @@ struct sink *sink_create(void (*changed)(void *context), void *context)
     getrlimit(RLIMIT_NOFILE, &files);
     sink->highest_kept_fd = files.rlim_cur / 4 * 3;
     sink->changed = changed;
-
     sink->context = context;
     sink->wake_up_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    /* With no descriptor left to be woken by, the loop looks at intervals. */
+    /* If no descriptor is left for the eventfd, the loop polls. */
     bool can_wake = sink->wake_up_fd >= 0;
     sink->wake_up = loop_watcher(sink->wake_up_fd, can_wake ? EV_READ : 0, on_wake_up, sink);
     event_add(sink->wake_up, can_wake ? NULL : &(struct timeval){.tv_usec = 10000});

@@ -8,11 +8,11 @@
 
 #include <stdatomic.h>
 
-/* A place to write to. It must outlive the sink, and only the sink touches `fd`. */
+/* A place to write to. A target must outlive the sink, and only the sink touches `fd`. */
 struct target {
     char *path; /* opened for appending on first use; NULL for a descriptor that is given */
     int fd;
-    bool needs_directory;         /* which is made before the first write */
+    bool needs_directory;         /* the path's directory is made before the first write */
     struct log_file *_Atomic log; /* keeps a regular file within a budget; or NULL */
 
     /* The first errno, or the log's first reason. Later writes are still tried: a disk may empty
@@ -21,13 +21,14 @@ struct target {
     atomic_size_t lost_bytes; /* besides those that the log counts */
 };
 
-/* How many of the bytes that the sink has dealt with are not in their place. */
+/* How many bytes the sink has taken from its queue and could not write to the target. */
 uint64_t target_missing(const struct target *target);
 
 struct sink;
 
-/* `changed` is called from the loop after congestion clears, the queue empties (if that was
- * asked about), or a target has its first error. It may be NULL. */
+/* The loop calls `changed` when a target has its first error. It also calls `changed` after the
+ * next batch of writes, once sink_is_congested or sink_is_empty has found bytes waiting. `changed`
+ * may be NULL. */
 struct sink *sink_create(void (*changed)(void *context), void *context);
 /* Returns false if bytes are still waiting. The thread then keeps the sink and its targets,
  * which must not be freed. */
@@ -35,14 +36,15 @@ bool sink_destroy(struct sink *sink);
 
 /* Writing nothing creates the file. */
 void sink_write(struct sink *sink, struct target *target, const char *bytes, size_t length);
-/* Has the target's log, if any, make room for the bytes that a full disk has kept waiting. */
+/* If a full disk has kept the end of the target's log waiting, cuts the log to make room for it. */
 void sink_finish_log(struct sink *sink, struct target *target);
 /* Runs on the sink's thread, with the target's path. Returns -1 with errno set. */
 typedef int sink_store_fn(const char *path, struct buffer *contents);
-/* Has the contents stored, in place of any that still wait. It takes the buffer. */
+/* Queues a call of `store`, and takes over the buffer. An earlier replacement that still waits is
+ * dropped, whatever its target. */
 void sink_replace(struct sink *sink, struct target *target, struct buffer *contents,
                   sink_store_fn *store);
 bool sink_is_congested(struct sink *sink);
 bool sink_is_empty(struct sink *sink);
-/* Blocks until it is empty, for at most this long. */
+/* Blocks until the sink is empty, for at most `longest`. */
 void sink_wait(struct sink *sink, millis longest);

@@ -13,7 +13,7 @@ bool process_is_slurms(pid_t pid)
 {
     char *path = str_format("/proc/%d/comm", pid);
     struct buffer name = {0};
-    /* Where /proc hides other users' processes, a sender that cannot be seen is taken for it. */
+    /* Where /proc hides other users' processes, a hidden process in a job counts as slurmstepd. */
     bool is_slurms = file_read(path, NAME_MAX, &name) == 0
                          ? strncmp(buffer_text(&name), "slurmstepd", strlen("slurmstepd")) == 0
                          : pid > 0 && getenv("SLURM_JOB_ID") && kill(pid, 0) < 0 && errno == EPERM;
@@ -22,7 +22,7 @@ bool process_is_slurms(pid_t pid)
     return is_slurms;
 }
 
-/* Leaves it empty if the process cannot be seen. */
+/* The text is empty if the process cannot be seen. */
 static char *read_proc_file(long pid, const char *name, struct buffer *text)
 {
     char *path = str_format("/proc/%ld/%s", pid, name);

@@ -119,45 +119,46 @@ int socket_connect_to(const char *path)
     return fd;
 }
 
-struct parcel {
+/* A message of one byte, with room for descriptors. */
+struct carrier {
     char byte;
     struct iovec vector;
     struct msghdr message;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(SOCKET_MOST_FDS * sizeof(int))];
 };
 
-static void parcel_init(struct parcel *parcel, size_t fd_count)
+static void carrier_init(struct carrier *carrier, size_t fd_count)
 {
-    *parcel = (struct parcel){
-        .vector = {&parcel->byte, 1},
-        .message = {.msg_iov = &parcel->vector,
+    *carrier = (struct carrier){
+        .vector = {&carrier->byte, 1},
+        .message = {.msg_iov = &carrier->vector,
                     .msg_iovlen = 1,
-                    .msg_control = parcel->control,
+                    .msg_control = carrier->control,
                     .msg_controllen = fd_count ? CMSG_SPACE(fd_count * sizeof(int)) : 0},
     };
 }
 
 int socket_send_fds(int socket_fd, const int *fds, size_t count)
 {
-    struct parcel parcel;
-    parcel_init(&parcel, count);
-    struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    struct carrier carrier;
+    carrier_init(&carrier, count);
+    struct cmsghdr *header = CMSG_FIRSTHDR(&carrier.message);
     if (header) {
         header->cmsg_len = CMSG_LEN(count * sizeof *fds);
         header->cmsg_level = SOL_SOCKET;
         header->cmsg_type = SCM_RIGHTS;
         memcpy(CMSG_DATA(header), fds, count * sizeof *fds);
     }
-    return sendmsg(socket_fd, &parcel.message, 0) == 1 ? 0 : -1;
+    return sendmsg(socket_fd, &carrier.message, 0) == 1 ? 0 : -1;
 }
 
 int socket_receive_fds(int socket_fd, int *fds)
 {
-    struct parcel parcel;
-    parcel_init(&parcel, SOCKET_MOST_FDS);
-    if (recvmsg(socket_fd, &parcel.message, MSG_CMSG_CLOEXEC) != 1)
+    struct carrier carrier;
+    carrier_init(&carrier, SOCKET_MOST_FDS);
+    if (recvmsg(socket_fd, &carrier.message, MSG_CMSG_CLOEXEC) != 1)
         return -1;
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&carrier.message);
     size_t length = header ? header->cmsg_len - CMSG_LEN(0) : 0;
     if (length)
         memcpy(fds, CMSG_DATA(header), length);

@@ -13,8 +13,8 @@ enum { SOCKET_MOST_FDS = 4 };
 /* A non-blocking TCP socket on every address. Port 0 is any. */
 int socket_bind_everywhere(uint32_t port, bool reuse);
 uint32_t socket_port(int fd);
-/* Begins a non-blocking connection. Sets *problem on failure. A name whose lookup fails is looked
- * up again for a moment. */
+/* Begins a non-blocking connection. Sets *problem on failure. A name is looked up with a blocking
+ * call, which is repeated for a moment if it fails. */
 int socket_start_connecting(const char *address, uint32_t port, const char **problem);
 void socket_send_promptly(int fd);
 /* Has the kernel close an idle connection whose other host has not answered for so long. A
@@ -29,11 +29,12 @@ bool socket_resolve(const char *name, struct strv *addresses);
 /* Whether the name or address leads to this machine. */
 bool socket_is_own_address(const char *address);
 
-/* Holds a name, in no file system, for as long as the descriptor is open. */
+/* Binds an abstract socket, which serves as a lock on the name until the descriptor is closed. */
 int socket_claim_name(const char *name);
 int socket_listen_at(const char *path);
 /* This call blocks. */
 int socket_connect_to(const char *path);
-/* One byte carries up to SOCKET_MOST_FDS descriptors. Receiving returns how many came. */
+/* Passes up to SOCKET_MOST_FDS descriptors, with one byte of data. socket_receive_fds returns how
+ * many descriptors came. */
 int socket_send_fds(int socket_fd, const int *fds, size_t count);
 int socket_receive_fds(int socket_fd, int *fds);

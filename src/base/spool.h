@@ -1,9 +1,9 @@
 /* A queue of bytes on this machine's own disk, for output whose reader is not reading.
  *
- * The file has no name, so it goes with the process. It is never in $TMPDIR or the run directory,
- * which may be on a file server that would block the loop. All spools of a process share one room:
- * 1 GiB, or a quarter of the disk's free space if that is less. Bytes beyond the room wait in
- * memory, and the caller is to add no more while the spool is full. */
+ * The file is unlinked, so it disappears with the process. It is never in $TMPDIR or the run
+ * directory, which may be on a file server that would block the loop. All spools of a process share
+ * one limit: 1 GiB, or a quarter of the disk's free space if that is less. Bytes beyond the limit
+ * wait in memory, and the caller must add no more while the spool is full. */
 #pragma once
 
 #include "base/buffer.h"
@@ -16,7 +16,7 @@ struct spool {
     int fd; /* 0 while there is no file */
     uint64_t read_at;
     uint64_t write_at;
-    uint64_t freed; /* of the bytes that were read */
+    uint64_t freed; /* bytes whose blocks were given back to the disk */
     struct buffer overflow;
 };
 

@@ -19,7 +19,7 @@ struct interval {
     double high;
 };
 
-/* Both pass over a NAN, as fmin and fmax do. Those two would load libm at every start. */
+/* Both ignore a NAN, as fmin and fmax do. Calling fmin or fmax would load libm at every start. */
 static inline double min_real(double a, double b)
 {
     return a < b || isnan(b) ? a : b;
@@ -34,5 +34,6 @@ static inline double max_real(double a, double b)
 double statistics_median(double *values, size_t count);
 struct summary statistics_summarise(double *values, size_t count);
 
-/* Where the ratio of two figures lies, with 95% confidence. It takes two values of each. */
+/* Where the ratio of two figures lies, with 95% confidence. Each summary needs at least two
+ * values. */
 struct interval statistics_ratio_interval(const struct summary *top, const struct summary *bottom);

@@ -9,7 +9,7 @@ enum {
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
     STATUS_SIGNAL_BASE = 128,
-    STATUS_SSH_FAILED = 255, /* and not its command; also given by what stands in for ssh */
+    STATUS_SSH_FAILED = 255, /* ssh itself has failed; the ssh shim gives this too */
 };
 
 /* What a shell would make of a status from waitpid. */

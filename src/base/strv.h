@@ -20,8 +20,8 @@ void strv_add_array(struct strv *list, char *const *more);
 void strv_add_split(struct strv *list, const char *text, char separator);
 /* Adds the words of `text`, which white space separates. */
 void strv_add_words(struct strv *list, const char *text);
-/* Between processes, words travel packed: each ends with a zero byte. So must `bytes`, at the
- * latest just after its `length`. */
+/* Adds packed words, the form in which words travel between processes: each word ends with a zero
+ * byte. The last zero byte may be bytes[length]. */
 void strv_add_packed(struct strv *list, const char *bytes, size_t length);
 #define strv_add_each(list, ...)                                                                   \
     strv_add_array(list, (char *const *)(const char *const[]){__VA_ARGS__, NULL})

@@ -1,5 +1,5 @@
-/* Owns every child: starts it, reaps it, and calls back when it has ended. A child that nobody
- * follows, such as an orphan that has fallen to this process, is reaped in silence. */
+/* Starts children, reaps them, and calls back when one has ended. A child without a `struct
+ * subprocess`, such as an orphan that this process has inherited, is reaped without a callback. */
 #pragma once
 
 #include "base/process.h"
@@ -17,12 +17,12 @@ struct subprocess {
     LIST_ENTRY(subprocess) neighbours;
 };
 
-/* `ended` may be NULL, and so may `child` if the end is of no interest. Returns -1 with errno set.
- */
+/* `ended` may be NULL. `child` may be NULL if the child's end is of no interest. Returns -1 with
+ * errno set. */
 int subprocess_start(struct subprocess *child, const struct spawn *spawn,
                      void (*ended)(void *context), void *context);
-/* Follows a child that another process has forked for this one. Returns false if `pid` is not its
- * child. */
+/* Follows a child that another process has forked for this one. Returns false if `pid` is not this
+ * process's child. */
 bool subprocess_adopt(struct subprocess *child, pid_t pid, void (*ended)(void *context),
                       void *context);
 /* The child runs on, and its callback is never called. */

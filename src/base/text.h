@@ -9,7 +9,7 @@
 bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
-/* Whether it equals one of `words`, which ends with NULL. */
+/* Whether the text equals one of `words`, which ends with NULL. */
 bool text_is_among(const char *text, const char *const *words);
 /* Whether the text holds any of `needles`, which ends with NULL. */
 bool text_holds_any(const char *text, const char *const *needles);
@@ -31,15 +31,17 @@ bool text_to_number(const char *text, uint32_t low, uint32_t high, uint32_t *num
 /* true, yes, on or 1, and their opposites, in any case. */
 bool text_to_truth(const char *text, bool *truth);
 
-/* Finds the likeliest intended word. Zero it, set `typed`, and offer every candidate. */
+/* Finds the word that the user most likely meant. Zero the structure, set `typed`, and offer every
+ * candidate. */
 struct suggestion {
     const char *typed;
     const char *best; /* NULL while nothing is near */
     size_t distance;
 };
 void suggestion_offer(struct suggestion *suggestion, const char *candidate);
-/* The best candidate if the typed word is its beginning or a slip of one key; else NULL. A long
- * word may have two slips. Use this where the word may be right for another program. */
+/* The best candidate, if the typed word is its beginning or is one typo away; else NULL. A long
+ * word may have two typos. Use this stricter test where the word may be right for another
+ * program. */
 const char *suggestion_if_close(const struct suggestion *suggestion);
 
 /* Appends a word that a POSIX shell reads back unchanged. */
@@ -49,7 +51,7 @@ NEVER_NULL char *text_command_line(const struct strv *words);
 void text_add_printable(struct buffer *out, const char *bytes, size_t length);
 /* Appends valid UTF-8, with control characters kept: other bytes become \xNN. */
 void text_add_utf8(struct buffer *out, const char *text);
-/* Adds the lines of a file that a person has saved, trimmed, whatever ends them. */
+/* Adds the lines of a file, trimmed. Lines may end with LF, CRLF or CR. */
 void text_add_saved_lines(const char *text, struct strv *lines);
 /* Adds the last non-blank lines as a terminal would have left them: redrawn text and colour
  * codes are gone. */

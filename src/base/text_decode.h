@@ -13,6 +13,6 @@ struct text_decoding {
     size_t unfinished_length;
 };
 
-/* A byte order mark tells UTF-16. The marks are dropped, also those within files that were joined.
- * `decoding` is NULL for a whole text. */
+/* Recognises UTF-16 by its byte order mark. Drops all such marks, also those in the middle of files
+ * that were concatenated. `decoding` is NULL for a text that comes whole. */
 void text_decode(struct buffer *text, struct text_decoding *decoding);

@@ -3,6 +3,6 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* With a small stack, and with every signal blocked: a signal must not stop or end the process
- * through it. */
+/* Starts a thread with a small stack. Every signal is blocked in the thread, so that signals reach
+ * only the event loop. */
 bool thread_start(pthread_t *thread, void *(*work)(void *context), void *context);

@@ -5,20 +5,20 @@
 #include "base/loop.h"
 #include "base/strv.h"
 
-/* On the thread. It has only its words, and adds what it has to say. */
+/* Runs on the thread, so it must use no data but `words`. Appends its answer to `result`. */
 typedef void worker_work_fn(const struct strv *words, struct buffer *result);
 
-/* The first two fields are filled in, and the others zero. */
+/* The owner sets the first two fields, and zeroes the others. The loop calls `done`. */
 struct worker {
     void (*done)(void *context, const char *result);
     void *context;
-    struct event *readable; /* NULL unless it is at work */
+    struct event *readable; /* NULL unless work is running */
     struct buffer result;
 };
 
-/* Does nothing if it is at work still. `words` ends with NULL, and is copied. */
+/* Does nothing while earlier work is still running. `words` ends with NULL, and is copied. */
 void worker_start(struct worker *worker, worker_work_fn *work, char *const *words);
-/* The work may go on, but nothing will be heard of it. */
+/* The thread may run on, but `done` is not called. */
 void worker_forget(struct worker *worker);
-/* For work that nobody waits for. */
+/* Starts work whose result nobody waits for. */
 void worker_leave(worker_work_fn *work, char *const *words);

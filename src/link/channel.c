@@ -17,7 +17,7 @@ struct channel {
     struct event *writable;
     struct event *beat;
     millis beat_interval;
-    /* Beats are counted, not seconds: time for which this process was suspended is no silence. */
+    /* Beats are counted and not seconds, so that time under Ctrl-Z does not count as silence. */
     int64_t silent_beats;
     struct buffer partial;
     struct buffer out;
@@ -94,7 +94,6 @@ static void forget_sent(struct channel *channel)
 {
     if (channel->sent == channel->out.length)
         give_back(&channel->out);
-
     else if (channel->sent >= channel->out.length / 2)
         buffer_drop_front(&channel->out, channel->sent);
     else
@@ -108,7 +107,7 @@ void channel_flush(struct channel *channel)
         return;
     ssize_t wrote = write(channel->write_fd, channel->out.data + channel->sent,
                           channel->out.length - channel->sent);
-    /* The peer's last words may still be unread, so it is reading that reports the end. */
+    /* The peer's last messages may still be unread, so only a read reports the end. */
     channel->write_failed = wrote < 0 && errno != EAGAIN && errno != EINTR;
     if (channel->write_failed)
         channel->sent = channel->out.length;
@@ -161,7 +160,7 @@ static void on_beat(EVENT_ARGS)
     timer_start(channel->beat, channel->beat_interval);
     if (channel->out.length == 0 && !channel->is_quiet)
         channel_send(channel, &(struct message){.type = MSG_HEARTBEAT});
-    /* The last word may have come just before the first of these beats. */
+    /* The last message may have come just before the first silent beat. */
     millis silence = channel->silent_beats++ * channel->beat_interval;
     if (silence > 0)
         channel->handlers.silent(channel->handlers.context, silence);

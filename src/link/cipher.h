@@ -47,7 +47,8 @@ struct cipher_claim {
     uint8_t proof[CIPHER_PROOF_SIZE];
 };
 
-/* Each side fills in what it hears, and the functions below what it says. */
+/* The handshake. The caller fills in the parts that it receives, and the functions below fill in
+ * the parts to send. */
 struct greeting {
     struct cipher_hello hello;
     struct cipher_answer answer;
@@ -57,7 +58,7 @@ struct greeting {
 struct cipher;
 
 void cipher_make_hello(struct greeting *greeting);
-/* False if the hello is a stranger's. */
+/* Returns false if the hello lacks rankrun's mark. */
 bool cipher_make_answer(struct greeting *greeting, const uint8_t *key);
 /* These two return NULL if the other side has not proved that it knows the key. */
 struct cipher *cipher_make_claim(struct greeting *greeting, const uint8_t *key, const char *name);

@@ -4,5 +4,5 @@
 #include "link/wire.h"
 #include "plan/facts.h"
 
-/* When read, facts that planning could not safely use break the message. */
+/* In reading, marks the wire as broken if planning could not safely use the facts. */
 void wire_facts(struct wire *wire, struct host_facts *facts);

@@ -19,7 +19,7 @@ struct frame {
     size_t length;
 };
 
-/* Append the payload between these two. frame_begin returns what frame_end needs. */
+/* Append the payload between these two calls. frame_begin returns the `start` for frame_end. */
 size_t frame_begin(struct buffer *out, uint8_t type);
 void frame_end(struct buffer *out, size_t start);
 

@@ -36,7 +36,6 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_flag(wire, &config->inherits_cpus);
     wire_number(wire, &config->master_port);
     wire_number(wire, &config->further_ports);
-
     wire_millis(wire, &config->grace);
     wire_millis(wire, &config->lost_timeout);
     wire_flag(wire, &config->link_can_be_cut);

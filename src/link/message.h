@@ -1,5 +1,5 @@
-/* What a controller and an agent say to each other, in the order of a run. Changing a layout
- * means raising LINK_VERSION. */
+/* What a controller and an agent say to each other, in the order of a run. Each comment starts with
+ * the sender. Changing a layout means raising LINK_VERSION. */
 #pragma once
 
 #include "job/bounds.h"
@@ -17,22 +17,22 @@ enum message_type {
     MSG_PROBE,        /* controller: try to reach this address */
     MSG_PROBED,       /* agent */
     MSG_LAUNCHING,    /* controller: MPI's launcher starts, with these variables */
-    MSG_SHIM_COMMAND, /* controller: run this command for it; also from the ssh shim */
-    MSG_SHIM_COMMAND_DONE,    /* agent; also to that shim */
-    MSG_PMI_HANDOFF,          /* a PMI stub, to its agent: this is what the launcher gave me */
-    MSG_PMI_READY,            /* agent: I have a rank's PMI variables */
-    MSG_START,                /* controller: start one rank */
-    MSG_WARNING,              /* agent: the user should know this */
-    MSG_FETCHING,             /* agent: the image is still being fetched or unpacked */
-    MSG_OUTPUT,               /* agent: bytes from a rank, paid for with credit */
-    MSG_CREDIT,               /* controller: this many more bytes may come from that stream */
-    MSG_INPUT,                /* controller: bytes for rank 0; none means end of file */
-    MSG_INPUT_TAKEN,          /* agent: so many bytes have been passed on */
-    MSG_RECLAIM_INPUT,        /* controller: a debugger wants a line that rank 0 has not read */
-    MSG_INPUT_RECLAIMED,      /* agent: that line, or no bytes */
-    MSG_SIGNAL,               /* controller: pass this signal on; a joined host: I have got it */
-    MSG_AWAY,                 /* controller: I am being suspended, so my silence means nothing */
-    MSG_PROGRESS,             /* agent: the progress file has changed */
+    MSG_SHIM_COMMAND, /* ssh shim, then controller: run this command for the launcher */
+    MSG_SHIM_COMMAND_DONE, /* agent, then controller to the ssh shim */
+    MSG_PMI_HANDOFF,       /* a PMI stub, to its agent: this is what the launcher gave me */
+    MSG_PMI_READY,         /* agent: I have a rank's PMI variables */
+    MSG_START,             /* controller: start one rank */
+    MSG_WARNING,           /* agent: the user should know this */
+    MSG_FETCHING,          /* agent: the image is still being fetched or unpacked */
+    MSG_OUTPUT,            /* agent: bytes from a rank, within the stream's credit */
+    MSG_CREDIT,            /* controller: this many more bytes may come from that stream */
+    MSG_INPUT,             /* controller: bytes for rank 0; none means end of file */
+    MSG_INPUT_TAKEN,       /* agent: so many bytes have been passed on */
+    MSG_RECLAIM_INPUT,     /* controller: a debugger wants a line that rank 0 has not read */
+    MSG_INPUT_RECLAIMED,   /* agent: that line, or no bytes */
+    MSG_SIGNAL,            /* controller: pass this signal on; a joined host: I got this signal */
+    MSG_AWAY,              /* controller: I am being suspended, so my silence means nothing */
+    MSG_PROGRESS,          /* agent: the progress file has changed */
     MSG_COLLECTIVES_ADVANCED, /* agent: a rank has entered another collective */
     MSG_INSPECT,              /* controller: look at your ranks */
     MSG_INSPECTED,            /* agent */
@@ -40,7 +40,7 @@ enum message_type {
     MSG_MATCHED,              /* agent: a rank's line matches --fail-on */
     MSG_SAMPLE,               /* controller: say what your ranks use */
     MSG_SAMPLED,              /* agent */
-    MSG_ARRIVALS,             /* agent, for each rank where the sample has asked for them */
+    MSG_ARRIVALS,             /* agent: for each rank, if MSG_SAMPLE has asked for arrivals */
     MSG_DEBUGGER,       /* agent: a rank's debugger has stopped it, prompts, or lets it go on */
     MSG_DEBUGGER_INPUT, /* controller: a line for that debugger */
     MSG_RAISED,         /* agent: that rank has an uncaught exception */
@@ -48,7 +48,7 @@ enum message_type {
     MSG_ENDED,          /* agent: a rank has ended, and what it wrote has been sent */
     MSG_RELEASE,        /* controller: let that rank's PMI stub exit */
     MSG_LEFT_MPI, /* agent: that rank may not have called MPI_Finalize; passed on to all agents */
-    MSG_STRANDED, /* agent: and ranks of mine are still using MPI */
+    MSG_STRANDED, /* agent, after MSG_LEFT_MPI: my ranks are still using MPI */
     MSG_INNER_WORLD,  /* agent: a rank runs a launcher that makes a world of its own */
     MSG_SCHEDULED,    /* agent: Slurm has sent this signal */
     MSG_LEAVING,      /* agent: I am stopping my ranks without being asked */
@@ -57,9 +57,9 @@ enum message_type {
     MSG_STOPPED,      /* agent: no process is left, but for those named */
     MSG_ATTACH,       /* controller, to a joined host: start an agent, and call back */
     MSG_STOP_REQUEST, /* a joined host: "rankrun stop" has asked me */
-    MSG_JOB_NEWS,     /* controller, to a joined host: the job has come so far */
-    MSG_NO_ROOM,      /* likewise: call again later, as another host has that place */
-    MSG_JOB_END,      /* likewise: the job has ended so, or does not admit that host */
+    MSG_JOB_NEWS,     /* controller, to a joined host: how far the job has come */
+    MSG_NO_ROOM,      /* controller, to a joined host: your place is taken, so call again later */
+    MSG_JOB_END,      /* controller, to a joined host: the job has ended, or refuses you */
     MSG_TYPE_COUNT,
 };
 
@@ -78,7 +78,7 @@ struct host_config {
     struct strv env;
     struct strv prepend;
     char *program;
-    struct strv arguments; /* only to be looked at; a rank gets its own with its start */
+    struct strv arguments; /* only for inspection; MSG_START has each rank's own */
     char *module;
     struct strv preload; /* modules */
     char *container;
@@ -89,19 +89,19 @@ struct host_config {
     struct strv watched; /* the variables to report */
     char *iface;
     char *probe_token;     /* what to answer probes with; NULL in a job of one host */
-    bool wants_devices;    /* and network cards; finding them takes a few milliseconds */
-    bool wants_interfaces; /* though it is not probed */
+    bool wants_devices;    /* network cards too; finding both takes a few milliseconds */
+    bool wants_interfaces; /* even if the host is not probed */
     bool holds_master;
     bool has_python_hook;
     bool moves_compile_caches;
-    bool expects_one_world;     /* so ranks that form worlds of their own are reported */
-    bool expects_mpi_world;     /* likewise for ranks that use MPI without its launcher */
-    bool keeps_steps_variables; /* srun has passed the caller's on, so a value that differs is the
-                                   step's own */
-    bool reports_env;           /* MPI's launcher is to be looked up in it */
-    bool inherits_cpus;         /* an unbound rank gets those that the launcher gave its PMI stub */
-    uint32_t master_port;       /* 0: choose one */
-    uint32_t further_ports;     /* that must be free after the host's own */
+    bool expects_one_world; /* so ranks that form worlds of their own are reported */
+    bool expects_mpi_world; /* likewise for ranks that use MPI without its launcher */
+    /* srun has passed on the caller's variables, so a value that differs is the step's own. */
+    bool keeps_steps_variables;
+    bool reports_env;       /* in MSG_READY, so that MPI's launcher can be looked up */
+    bool inherits_cpus;     /* an unbound rank gets the CPUs of its PMI stub */
+    uint32_t master_port;   /* 0: choose one */
+    uint32_t further_ports; /* how many ports after the host's own must be free too */
     millis grace;
     millis lost_timeout;
     bool link_can_be_cut; /* if not, the controller's silence is never a reason to stop */
@@ -114,8 +114,8 @@ struct host_config {
     struct strv health_checks;
     char *first_health; /* as the host reported it for its first attempt */
     char *label;
-    char *attempt_lock; /* a name that the agent of only one attempt may hold; NULL without restarts
-                         */
+    /* A name that only one attempt's agent may hold at a time; NULL without restarts. */
+    char *attempt_lock;
 };
 
 struct ready {
@@ -164,7 +164,7 @@ struct pmi_handoff {
 
 struct pmi_ready {
     uint32_t rank; /* NO_RANK if the launcher did not say */
-    uint32_t size; /* 0 likewise */
+    uint32_t size; /* 0 if the launcher did not say */
     bool has_pmi;  /* there is a way for MPI_Init to find the others */
 };
 
@@ -177,7 +177,7 @@ struct signalling {
 struct log_place {
     char *path; /* NULL, like the other texts, if the run has no logs */
     char *record;
-    char *run_id;   /* which that record must hold */
+    char *run_id;   /* which that record must have, or nothing is written */
     char *mark;     /* see agent/ranks/grace_logs.h */
     uint32_t limit; /* in bytes, or 0 */
 };
@@ -191,7 +191,7 @@ struct start {
     char *hcl_config;     /* may be NULL */
     uint32_t credit;      /* for each of its streams */
     bool gets_input;
-    bool only_preloads; /* a spare is to have a parent ready for such a rank, and starts none */
+    bool only_preloads; /* for a spare: prepare a fork server for the rank, and start no rank */
     bool names_program; /* argv starts with a path, which is run in place of the job's program */
     struct log_place log;
 };
@@ -223,9 +223,8 @@ struct inspect {
  * the number 0. */
 struct collective {
     char *group;
-    uint32_t
-        size; /* of the group, whose members are first, first + stride and so on; 0 if unknown */
-    uint32_t first;
+    uint32_t size;   /* of the group; 0 if unknown */
+    uint32_t first;  /* the members are first, first + stride, and so on */
     uint32_t stride; /* 0 if the members are not known */
     uint32_t number; /* counted in the group, from 1 */
     char *name;
@@ -249,14 +248,14 @@ struct rank_view {
     uint32_t memory_mb;
     char *program;
     struct strv frames; /* of its main thread, as "FILE:LINE in FUNCTION", the innermost first */
-    char *lack;         /* why a Python has none */
-    char *exception;    /* the type and first line of one that is uncaught, or is being handled */
+    char *lack;         /* why a Python process has no frames */
+    char *exception;    /* type and first line, if one is uncaught or is being handled */
     struct collectives collectives;
 };
 
 /* The process that NCCL's RAS port points to. */
 struct ras_suspect {
-    char *words;   /* that follow "rank 2"; NULL if there is none */
+    char *words;   /* the finding, to follow "rank 2"; NULL without a suspect */
     uint32_t rank; /* in its communicator */
     uint32_t pid;
 };
@@ -274,9 +273,9 @@ struct last_error {
     uint32_t known_error;       /* its place in the table, from 1; or 0 */
     uint32_t signature;         /* the same for errors that differ only in their numbers; or 0 */
     char *exception;            /* its type */
-    bool is_uncaught;           /* the hook saw that before the rank was asked to stop */
-    struct numbers named_ranks; /* that it waited for, or that have failed */
-    char *peer_address;         /* at which it lost a peer */
+    bool is_uncaught;           /* the hook saw the exception before any request to stop */
+    struct numbers named_ranks; /* that the rank waited for, or that have failed */
+    char *peer_address;         /* of a peer that the rank has lost */
     struct strv lines;          /* for the last screen */
     char *decisive_line; /* the start of the error's message; set with every class but NONE */
 };
@@ -284,19 +283,19 @@ struct last_error {
 struct ended {
     uint32_t rank;
     uint32_t wait_status;
-    bool was_asked;    /* it had been told to stop */
-    bool was_forced;   /* and was killed for not stopping */
-    char *start_error; /* NULL if it ran */
-    char *memory_kill; /* what shows that the kernel was killing for memory just then, or NULL */
-    bool is_own_kill;  /* and that it was among this job's processes */
+    bool was_asked;    /* the rank had been told to stop */
+    bool was_forced;   /* the rank was killed for not stopping */
+    char *start_error; /* NULL if the rank has started */
+    char *memory_kill; /* the evidence of an OOM kill at that time, or NULL */
+    bool is_own_kill;  /* that OOM kill was in this job's cgroup */
     uint32_t peak_mb;  /* of its largest process */
     struct last_error last_error;
-    struct collectives collectives; /* if it had raised or stood still */
+    struct collectives collectives; /* only if the rank had raised an exception or stalled */
 };
 
 enum departure {
     DEPARTURE_UNSEEN,        /* PMIx does not pass through the agent */
-    DEPARTURE_UNINITIALIZED, /* it never called MPI_Init */
+    DEPARTURE_UNINITIALIZED, /* the rank never called MPI_Init */
     DEPARTURE_UNFINALIZED,
 };
 
@@ -341,7 +340,7 @@ struct job_news {
 
 struct no_room {
     char *reason;
-    bool is_holder_silent; /* so that it will soon count as lost */
+    bool is_holder_silent; /* the host that holds the place will soon count as lost */
 };
 
 struct message {

@@ -12,10 +12,10 @@ struct matched {
 
 struct sample_request {
     uint32_t round; /* of arrivals */
-    uint32_t
-        most_arrivals; /* for each rank; 0 asks for none, and leaves the profiles as they are */
+    /* For each rank. 0 asks for no arrivals, and leaves the profiles as they are. */
+    uint32_t most_arrivals;
     struct numbers profiled; /* ranks whose profiles are to run */
-    struct strv devices;     /* the UUID of each one's GPU, or "" */
+    struct strv devices;     /* the UUID of each profiled rank's GPU, or "" */
 };
 
 /* Of a living rank, since the last sample. */
@@ -37,12 +37,12 @@ struct memory_growth {
 };
 
 struct sampled {
-    micros heard; /* by the agent's monotonic clock, like the next */
+    micros heard; /* when the request came, by the agent's monotonic clock */
     micros answered;
     struct rank_usage *usages;
     size_t count;
     struct memory_growth growth;
-    bool ranks_end_at_once; /* at SIGTERM, for which none has a handler */
+    bool ranks_end_at_once; /* no rank has a handler for SIGTERM */
 };
 
 /* When a rank has entered its latest collectives in one process group. */
@@ -52,9 +52,9 @@ struct arrivals {
     uint64_t group;           /* a digest, which is the same on all members */
     uint32_t first;           /* the number of the first collective; the others follow on */
     micros now;               /* by the agent's monotonic clock */
-    struct numbers ages;      /* in microseconds before that, like the next two */
-    struct numbers durations; /* on the GPU; none unless PyTorch times its collectives */
-    uint32_t cost;            /* of reading all this */
+    struct numbers ages;      /* in microseconds before `now` */
+    struct numbers durations; /* in microseconds on the GPU, if PyTorch times its collectives */
+    uint32_t cost;            /* the microseconds that reading these figures took */
 };
 
 /* How a rank's main thread has spent its time. Zeroed unless it is being profiled. */
@@ -62,7 +62,7 @@ struct profile {
     uint32_t span_ms;
     uint32_t core_wait_ms;
     uint32_t throttled_ms;
-    uint32_t collecting_ms; /* garbage */
+    uint32_t collecting_ms; /* in garbage collection */
     uint32_t samples;
     uint32_t loader_samples;
     uint32_t io_samples;

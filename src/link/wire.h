@@ -27,9 +27,9 @@ void wire_real(struct wire *wire, double *number);
 void wire_flag(struct wire *wire, bool *flag);
 void wire_millis(struct wire *wire, millis *duration);
 void wire_micros(struct wire *wire, micros *time);
-/* When read, it points into the payload. */
+/* After reading, `bytes` points into the payload. */
 void wire_bytes(struct wire *wire, struct bytes *bytes);
-/* Never NULL when read. */
+/* NULL is written as "". After reading, *text is never NULL. */
 void wire_text(struct wire *wire, char **text);
 void wire_optional_text(struct wire *wire, char **text);
 void wire_list(struct wire *wire, struct strv *list);

@@ -23,14 +23,15 @@ struct found_devices {
     uint32_t unusable; /* further GPUs that the driver lists, and that have no device file */
 };
 
-/* What the drivers have, less what this process may not open: the vendors' tools and runtimes
- * do not count those either. `root` goes before every path. */
+/* Lists the drivers' devices, but not those that this process may not open. The vendors' tools and
+ * runtimes do not count such devices either. `root` goes before every path. */
 void accelerators_ask_drivers(const char *root, struct found_devices *found_devices);
-/* For a machine that is only described. */
+/* For a machine of which there is only hwloc's description. */
 void accelerators_find_on_bus(hwloc_topology_t topology, struct found_devices *found_devices);
 
 void found_devices_add(struct found_devices *found_devices, struct found_device found);
-/* Numbers by bus order the kinds that lack numbers, and sorts by kind and number. */
+/* If any device of a kind lacks a number, numbers all of that kind in bus order. Sorts by kind and
+ * number. */
 void found_devices_number(struct found_devices *found_devices);
 void found_devices_free(struct found_devices *found_devices);
 /* Reads "0000:3b:00.0". */

@@ -1,5 +1,5 @@
-/* Recognises accelerators among PCI devices. Going by those counts each once, whatever number of
- * names (cuda0, nvml0, opencl0d0) it has. */
+/* Recognises accelerators among PCI devices. An accelerator is one PCI device, however many names
+ * (cuda0, nvml0, opencl0d0) hwloc has for it. */
 #include "machine/accelerators.h"
 
 #include "base/text.h"

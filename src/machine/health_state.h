@@ -1,4 +1,4 @@
-/* Reads what a host's drivers say of their devices' health. It runs nothing on a device. */
+/* Reads what a host's drivers say of their devices' health. Nothing is run on a device. */
 #pragma once
 
 #include "base/buffer.h"

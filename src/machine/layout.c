@@ -54,7 +54,7 @@ static void list_cores(hwloc_topology_t topology, struct hardware *hardware)
     hwloc_bitmap_free(allowed);
 }
 
-/* With no object, it could be anywhere. */
+/* A NULL object counts as near to the whole machine. */
 static struct locality locate(hwloc_topology_t topology, const struct hardware *hardware,
                               hwloc_obj_t object)
 {
@@ -129,7 +129,8 @@ static enum grade grade_card(hwloc_obj_t device, bool is_this_machine)
     return is_fabric(device) ? FABRIC : ORDINARY;
 }
 
-/* A management port is never the nearest card of a host that has a fabric. Returns how many. */
+/* Lists only the cards of the best grade, so that a management port is never the nearest card of a
+ * host that has a fabric. Returns how many cards there are. */
 static size_t find_best_cards(hwloc_topology_t topology, bool is_this_machine, hwloc_obj_t **cards)
 {
     size_t count = 0;
@@ -193,7 +194,6 @@ void layout_describe(hwloc_topology_t topology, const struct found_devices *foun
     hardware->card_count = find_best_cards(topology, hardware->can_bind, &cards);
     hardware->cards = mem_array(hardware->card_count, sizeof *hardware->cards);
     for (size_t i = 0; i < hardware->card_count; i++) {
-
         hardware->cards[i] =
             (struct card){str_copy(cards[i]->name), locate(topology, hardware, cards[i])};
     }

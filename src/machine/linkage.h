@@ -5,5 +5,5 @@
 
 /* Adds nothing for a file that is no 64-bit ELF, or is damaged. */
 void linkage_list(const char *path, struct strv *libraries);
-/* Whether it imports or exports one of the symbols, which end with NULL. */
+/* Whether the file imports or exports one of `symbols`, which ends with NULL. */
 bool linkage_names_any(const char *path, const char *const *symbols);

@@ -29,7 +29,7 @@ enum depth { PROCESSORS, CARDS, BUS };
 
 static hwloc_topology_t begin(enum depth depth)
 {
-    /* Plug-ins take 4 ms to load, and the one for GL knocks on X displays. */
+    /* Plug-ins take 4 ms to load, and the one for GL connects to X displays. */
     setenv("HWLOC_PLUGINS_PATH", "/dev/null", true);
     setenv("HWLOC_HIDE_ERRORS", "2", true);
     hwloc_topology_t topology = NULL;
@@ -138,7 +138,8 @@ static bool load_buffer(hwloc_topology_t topology, const char *text)
            hwloc_topology_load(topology) == 0;
 }
 
-/* hwloc crashes on some damage, such as a missing complete_cpuset, so a child goes first. */
+/* hwloc crashes on some damage, such as a missing complete_cpuset, so a child tries the text
+ * first. */
 static bool would_crash(hwloc_topology_t topology, const char *text)
 {
     pid_t pid = fork();

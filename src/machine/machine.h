@@ -1,5 +1,5 @@
-/* Reads a host's hardware: hwloc for the layout, the drivers' own files for accelerators.
- * hwloc is steered through HWLOC_ variables, so both calls change this process's own. */
+/* Reads a host's hardware: hwloc for the layout, the drivers' own files for accelerators. hwloc is
+ * configured through HWLOC_ variables, so both calls change this process's environment. */
 #pragma once
 
 #include "base/error.h"

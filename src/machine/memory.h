@@ -1,4 +1,4 @@
-/* What the kernel says of the room for memory, and of its killing for memory. */
+/* What the kernel says of free memory, and of OOM kills. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,12 +6,12 @@
 
 struct memory_record {
     uint64_t kills;
-    bool is_own;    /* they were in our cgroup; otherwise anywhere on the host */
+    bool is_own;    /* the kills were in our cgroup; otherwise anywhere on the host */
     uint64_t peak;  /* of the cgroup with the tightest limit; 0 if unknown */
     uint64_t limit; /* 0 if there is none */
 };
 
-/* `root` is "", but in tests. The limit costs more to read. */
+/* `root` is "" except in tests. `wants_limit` also reads `limit` and `peak`, which takes longer. */
 struct memory_record memory_read(const char *root, bool wants_limit);
 
 /* The page cache counts as room, as the kernel drops that first. */

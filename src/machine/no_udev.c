@@ -1,5 +1,5 @@
-/* hwloc asks libudev only for the models of disks, and does without when it gets no context.
- * Answering here keeps a static build free of every shared library but libc. */
+/* hwloc asks libudev only for the models of disks, and does without them if udev_new fails. With
+ * these stubs, a static build needs no shared library but libc. */
 #include <stddef.h>
 
 #define ANSWERS_NULL(name)                                                                         \

@@ -1,4 +1,5 @@
-/* The few calls of NVIDIA's management library that rankrun makes. It is loaded only on need. */
+/* The few calls of NVIDIA's management library that rankrun makes. The library is loaded only when
+ * needed. */
 #pragma once
 
 #include "base/buffer.h"

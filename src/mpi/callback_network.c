@@ -26,7 +26,8 @@ static char *list_subnets(const struct plan *plan)
     return list;
 }
 
-/* An address that the host has too, as with lo and docker0, leads nowhere. */
+/* Finds an interface of this machine in one of the other host's subnets. An address that both have,
+ * as with lo and docker0, is skipped. */
 static const struct interface *find_neighbour(const struct interfaces *own,
                                               const struct interfaces *theirs)
 {

@@ -39,7 +39,7 @@ static bool is_all_here(const struct plan *plan)
     return plan->hosts_used == 1 && hostname_is_own(plan->input.hosts->items[0].name);
 }
 
-/* Without an interface it starts a Python on every host to look for one. */
+/* Without an interface, horovodrun starts a Python on every host to look for one. */
 static void add_network(const struct launcher_input *input, const struct installed_mpi *mpi,
                         struct launcher_call *call)
 {
@@ -88,8 +88,8 @@ static int compose(const struct launcher_input *input, struct launcher_call *cal
     launcher_offer(plan, call, "--start-timeout", text);
     add_network(input, &mpi, call);
     env_drop(&call->env, is_not_needed);
-    env_prepend(&call->env, "PATH",
-                input->ssh_shim_socket_dir); /* it has no setting for its own ssh */
+    /* horovodrun has no setting for its own ssh. */
+    env_prepend(&call->env, "PATH", input->ssh_shim_socket_dir);
     env_offer(&call->env, "I_MPI_PIN", "off");
     free(text);
     return 0;

@@ -1,4 +1,4 @@
-/* Finds the MPI at hand. */
+/* Finds an installed MPI, and tells its family. */
 #pragma once
 
 #include "base/capture.h"
@@ -10,10 +10,10 @@ struct installed_mpi {
     bool is_intel;
 };
 
-/* The first on PATH that is of the family, or of any for MPI_UNUSED and MPI_UNKNOWN. */
+/* The first MPI of that family on PATH. MPI_UNUSED and MPI_UNKNOWN stand for any family. */
 struct installed_mpi installed_mpi_find(const struct strv *env, struct capture_cache *answers,
                                         enum mpi_family wanted);
-/* The Open MPI that this library belongs to. It may be NULL. */
+/* The Open MPI that this library belongs to. `library` may be NULL. */
 struct installed_mpi installed_mpi_around(const char *library, const struct strv *env,
                                           struct capture_cache *answers);
 const char *mpi_family_name(enum mpi_family family);

@@ -10,8 +10,9 @@
 
 #include <stdlib.h>
 
-/* A launcher that sees a scheduler takes its hosts from that, and starts its daemons through it.
- * And what it is given it may send unencrypted, or put in arguments. */
+/* A launcher that sees a scheduler's variables takes its hosts from the scheduler, and starts its
+ * daemons through it. Secrets are withheld, because a launcher may send variables unencrypted, or
+ * put them in arguments. */
 static bool is_not_for_launcher(const char *entry)
 {
     static const char *const schedulers[] = {
@@ -20,7 +21,8 @@ static bool is_not_for_launcher(const char *entry)
            secrets_found_in_entry(entry);
 }
 
-/* A name that ssh needs a port or a user to tell from another's may lead the launcher elsewhere. */
+/* Hosts that differ only in ssh's port or user share a name. The launcher is told the address of
+ * such a host. */
 static void name_hosts(const struct plan *plan, struct strv *names)
 {
     for (size_t i = 0; i < plan->hosts_used; i++) {

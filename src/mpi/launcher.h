@@ -13,7 +13,7 @@ struct launcher_input {
     const struct plan *plan;
     const struct strv *env;        /* the job's, on this machine */
     const struct strv *engine_env; /* in which srun is found */
-    const char *socket_dir;        /* the hosts' */
+    const char *socket_dir;        /* on each host, where PMI stubs find the agent */
     const char *ssh_shim_socket_dir;
     struct capture_cache *answers; /* of mpirun and vipu; NULL where the caller may wait */
 };
@@ -26,12 +26,13 @@ struct launcher_call {
     struct strv pmi;         /* variables that are to reach the ranks too */
     struct strv host_names;  /* as the launcher is told them */
     struct strv directories; /* to be made first */
-    char *host_file; /* the contents of one to be put in the ssh shim's socket directory, or NULL */
+    char *host_file; /* contents for LAUNCHER_HOST_FILE in the ssh shim's directory, or NULL */
 };
 
 struct launcher {
     const char *name;
-    /* Fills in the call, short of the PMI stub's words. The environment and names are prepared. */
+    /* Fills in the call, except for the PMI stub's words. `env` and `host_names` are set
+     * already. */
     int (*compose)(const struct launcher_input *input, struct launcher_call *call,
                    struct error *err);
 };
@@ -50,7 +51,7 @@ void launcher_call_free(struct launcher_call *call);
 
 /* For the launchers' own files: */
 
-/* Starts the call with the program. In a preview, one that is missing here is only named. */
+/* Adds the program's path as the first word. In a preview, a missing program is added by name. */
 int launcher_add_program(const struct launcher_input *input, struct launcher_call *call,
                          const char *program, const char *remedy, struct error *err);
 /* "a:2,b:1". The caller frees it. */

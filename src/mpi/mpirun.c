@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Open MPI refuses to start with both of its lists set. */
+/* Open MPI refuses to start if interfaces are both included and excluded. */
 static bool excludes_interfaces(const struct strv *env)
 {
     return env_get(env, "OMPI_MCA_oob_tcp_if_exclude") || env_get(env, "PRTE_MCA_prte_if_exclude");
@@ -27,7 +27,7 @@ static void add_openmpi(const struct plan *plan, const struct callback_network *
         strv_add(&call->argv, "--allow-run-as-root");
     /* PMI stubs have nothing to save. */
     env_offer(&call->env, "OMPI_MCA_odls_base_sigkill_timeout", "0");
-    /* A daemon that has detached itself fails unheard, and mpirun waits for ever. */
+    /* If a daemon detaches itself and then fails, mpirun is not told, and waits for ever. */
     strv_add(&call->argv, "--leave-session-attached");
     if (callback_network->is_proven && !excludes_interfaces(&call->env) &&
         !excludes_interfaces(&plan->input.facts[0].variables)) {

@@ -77,8 +77,8 @@ static int deliver(int fd, struct shim_command shim_command)
 {
     struct buffer bytes = {0};
     struct buffer partial = {0};
-    /* With no result, the controller has died. A failure would make the launcher take MPI from
-     * ranks that are saving their work. */
+    /* If no result comes, the controller has died. The status is then 0, because after a failure
+     * the launcher would shut down MPI under ranks that are saving their work. */
     int status = 0;
     message_encode(&(struct message){.type = MSG_SHIM_COMMAND, .shim_command = shim_command},
                    &bytes);

@@ -29,7 +29,7 @@ static void list_names(const char *path, struct strv *names)
         closedir(box);
 }
 
-/* The directory may be the user's own, with files that are no requests. */
+/* The directory may be the user's own, and hold files that are not requests. */
 static bool is_control_request(const char *name)
 {
     static const char *const questions[] = {ASK_PING, ASK_RANKS,    ASK_STACKS, ASK_STOP,

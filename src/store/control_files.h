@@ -1,7 +1,7 @@
-/* How ps, top, attach and stop reach a run: through files in its directory.
+/* How ps, top, attach and stop reach a run: through files in the run's directory.
  *
  * That needs no port and no process id, and works from any host that shares the directory, as a
- * login node does with a submitted job. Only the run's own user is heard. */
+ * login node does with a submitted job. Only the run's own user can write requests. */
 #pragma once
 
 #include "base/worker.h"
@@ -12,10 +12,11 @@
 #define ASK_STACKS "stacks"
 #define ASK_STOP "stop"
 #define ASK_TOP "top"
-/* Its body has `rank`, which may be null, and maybe a `line` for that rank's debugger. */
+/* The body of this request has `rank`, which may be null, and maybe a `line` for that rank's
+ * debugger. */
 #define ASK_DEBUGGER "debugger"
 
-/* The controller's side. The first two fields are filled in, and the others zero. */
+/* The controller's side. The owner sets the first two fields, and zeroes the others. */
 struct control_files {
     /* A request's name starts with what it asks. Its body is "", or one line of JSON. */
     void (*received)(void *context, const char *request, const char *body);
@@ -43,12 +44,12 @@ struct control_request {
         CONTROL_REQUEST_ANSWERED,
         CONTROL_REQUEST_REFUSED
     } state;
-    int error; /* why it was refused */
+    int error; /* the errno, if the request was refused */
     struct buffer answer;
 };
 
 struct control_request control_request_create(const char *run_directory, const char *question);
-/* Sends them, and waits until each is answered or refused, or the time is up. */
+/* Sends the requests, and blocks until each is answered or refused, or the time is up. */
 void control_requests_exchange(struct control_request *requests, size_t count, millis patience);
-/* Withdraws it, if it has not been taken. */
+/* Also withdraws the request, if the controller has not taken it. */
 void control_request_free(struct control_request *request);

@@ -13,10 +13,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A quick command gets the events in their order, and a slow one delays no later event for long. */
+/* The next command starts when a command ends, or after this long. So a quick command gets the
+ * events in their order, and a slow one delays no later event for long. */
 #define HEAD_START SECOND
 #define LONGEST_COMMAND MINUTE
-/* At the end: first for the events that wait, and then for the last command. */
+/* At the run's end this is waited twice: for the queued events, and then for the last command. */
 #define LAST_WAIT (3 * SECOND)
 enum { MOST_RUNNING = 8, MOST_WAITING = 1000, MOST_COMPLAINTS = 3, KEPT_OUTPUT = 1000 };
 
@@ -91,7 +92,7 @@ static void on_overdue(EVENT_ARGS)
     start_due(command->runner);
 }
 
-/* For the oldest that waits. */
+/* Starts the command for the oldest queued event. */
 static void start(struct event_command *runner, struct running_command *command)
 {
     const char *name = *runner->waiting_names.items;

@@ -1,5 +1,5 @@
-/* The file in which a run keeps its figures, their curves and its time while it goes on. run.json
- * has the plan too, and may be too large to be written so often. */
+/* The file in which a running job keeps its metrics, their curves and its account of time. run.json
+ * holds the plan too, and may be too large to be written so often. */
 #pragma once
 
 #include "metrics/curve.h"
@@ -16,15 +16,15 @@ struct metrics_file {
     struct time_shares time_after_fault; /* from which a later allocation goes on */
 };
 
-/* Takes over the object, which has those three keys. The curve may be NULL. */
+/* Takes over the object, which has `metrics`, `time` and `peak_memory`. The curve may be NULL. */
 struct buffer metrics_file_compose(json_t *object, const struct curve *curve,
                                    struct time_shares time_after_fault);
 int metrics_file_store(const char *path, struct buffer *contents);
 /* NULL if the run has no such file, or if that cannot be read. */
 struct metrics_file *metrics_file_load(const char *directory);
 void metrics_file_destroy(struct metrics_file *file);
-/* An object with those three keys and `curve`, from this file, or without it from the record. The
- * values are null where the run has stored none. */
+/* An object with `metrics`, `time`, `peak_memory` and `curve`. The values come from this file, or
+ * from the record if there is no such file. They are null where the run has stored none. */
 json_t *metrics_file_load_state(const char *directory, const struct stored_run *record);
 
 json_t *metrics_file_describe_time(struct time_shares shares);

@@ -10,7 +10,8 @@
 
 #define DRAFT_NAME RUN_DIR_OWN_PREFIX "draft"
 #define RESERVE_NAME RUN_DIR_OWN_PREFIX "reserve"
-/* For the cause of the end, and for a detached run's last screen. */
+/* The reserve is larger than the record by ROOM_BESIDES: for the cause of the end, and for a
+ * detached run's last screen. */
 enum { ROOM_BESIDES = 32 << 10, SMALL_RECORD = ROOM_BESIDES / 4 };
 
 /* Returns 0 or an errno. */
@@ -54,7 +55,7 @@ static int store_by(const char *draft_name, const char *directory, const struct 
     return result;
 }
 
-/* A plan may be larger than all the room there is, and how the run stands matters more. */
+/* A plan may be larger than the free room, and the run's status matters more. */
 static void leave_out_plan(struct buffer *text)
 {
     text->length = (size_t)(strstr(buffer_text(text), RUN_FILE_PLAN_SIGN) - text->data);

@@ -5,8 +5,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* Takes the first of that room. */
+/* Creates the reserve file, with room for a small record. */
 int record_file_reserve(const char *directory, struct error *err);
-/* These two return -1 with errno set. The last record gives the room back. */
+/* These two return -1 with errno set. record_file_store_last also removes the reserve file. */
 int record_file_store(const char *directory, struct buffer *text);
 int record_file_store_last(const char *directory, struct buffer *text);

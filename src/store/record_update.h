@@ -11,8 +11,8 @@ struct record_end {
     const char *cause_kind; /* NULL for a run that is stopped */
     const char *message;
     int exit_code;
-    const struct job *job; /* whose --on-event is to be told; or NULL */
+    const struct job *job; /* whose --on-event gets the event; or NULL */
 };
 
-/* Also adds the event. Does nothing if the record has an end already. */
+/* Ends the record, and appends the "ended" event. Does nothing if the record has an end already. */
 void record_update_end(const char *directory, struct record_end end);

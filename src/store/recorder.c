@@ -124,7 +124,7 @@ static void note_start(struct run_record *record, const struct run_event *event)
     plan_json_append(&record->plan, event->plans, event->plan_count, NULL);
 }
 
-/* The logs of a size's further ranks stay when the job shrinks. */
+/* When the job shrinks, the logs of the higher ranks stay. So readers need the largest size. */
 static void note_resize(struct run_record *record, const struct run_event *event)
 {
     size_t largest = max_size(max_size(record->world_size, event->plans->plan->world_size),

@@ -1,5 +1,5 @@
-/* Follows a run's events, and keeps run.json and events.jsonl up to date, and tells --on-event.
- * Files are written in the background, so that a hung file server holds up no heartbeat. */
+/* Follows a run's events, keeps run.json and events.jsonl up to date, and runs --on-event. Files
+ * are written in the background, so that a hung file server holds up no heartbeat. */
 #pragma once
 
 #include "store/run_record.h"
@@ -14,25 +14,27 @@ struct recorder_request {
     const struct stored_run *earlier; /* with its plan: the record that this one continues */
     uint32_t earlier_attempts;        /* which may be more than that record has */
     json_t *slurm;
-    void (*describe)(void *context, json_t *details); /* adds what changes all the time */
+    void (*describe)(void *context, json_t *details); /* called before each save */
     void *context;
-    bool tells_of_events; /* so recorder_await_command is to be called at the end */
+    bool tells_of_events; /* runs --on-event; call recorder_await_command at the end */
     bool is_queued;
-    bool defers_end; /* the run may go on in another allocation, so recorder_end or recorder_queue
-                        is to follow EVENT_ENDED */
+    /* The run may go on in another allocation. So EVENT_ENDED is not saved until the owner calls
+     * recorder_end or recorder_queue. */
+    bool defers_end;
 };
 
 struct recorder *recorder_create(const struct job *job, struct recorder_request request);
 /* Takes over the value. */
 void recorder_add_detail(struct recorder *recorder, const char *key, json_t *value);
+/* With `defers_end`, one of these two follows EVENT_ENDED. */
 void recorder_end(struct recorder *recorder);
-/* These two are for a joined host, which only hears how the run fares. `failure` is that of the
- * latest attempt, or NULL. */
+void recorder_queue(struct recorder *recorder, const char *why);
+/* These two are for a joined host, which gets news of the run in place of events. `failure` is that
+ * of the latest attempt, or NULL. */
 void recorder_copy_progress(struct recorder *recorder, uint32_t attempts, uint32_t world_size,
                             const struct exit_report *failure);
 void recorder_end_with(struct recorder *recorder, const struct exit_report *report);
-void recorder_queue(struct recorder *recorder, const char *why);
-/* These two wait, so they are not for callbacks. */
+/* These two run the loop, so no callback may call them. */
 void recorder_await_saving(struct recorder *recorder);
 void recorder_await_command(struct recorder *recorder);
 void recorder_destroy(struct recorder *recorder);

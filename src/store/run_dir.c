@@ -108,7 +108,7 @@ static char *find_obstacle(const char *path)
     return found;
 }
 
-/* A run that was refused started no rank, and its record is worth nothing to keep. */
+/* A run that was refused started no rank, so its record may be replaced. */
 static int check_vacant(const char *path, struct error *err)
 {
     char *record = path_join(path, RUN_FILE);
@@ -152,8 +152,8 @@ int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_
     return -1;
 }
 
-/* A file server may keep the lock of a node that has crashed. Slurm has said that the earlier job
- * is over. */
+/* The lock may be held, because a file server can keep the lock of a node that has crashed. That is
+ * safe to ignore, as Slurm has said that the earlier job is over. */
 int run_dir_reopen(struct run_dir *directory, const char *path, struct error *err)
 {
     *directory = (struct run_dir){str_copy(path), -1};

@@ -9,7 +9,7 @@
 #define RUN_FILE "run.json"
 /* Where the record goes once the job has written a run.json of its own. */
 #define RUN_FILE_ASIDE "run.rankrun.json"
-/* rankrun's working files in a run directory all start so. */
+/* The names of rankrun's working files in a run directory start with this. */
 #define RUN_DIR_OWN_PREFIX ".rankrun-"
 /* The batch script. Slurm shows its path, by which the run's jobs are known. */
 #define RUN_DIR_SCRIPT RUN_DIR_OWN_PREFIX "batch-script"
@@ -23,14 +23,14 @@
  * written there. */
 enum { RUN_DIR_SNAPSHOT_TIME = 1000000000 };
 #define RUN_DIR_CODE RUN_DIR_OWN_PREFIX "code"
-/* In a record the plan comes last, after this. */
+/* In a record the plan comes last, after this text. */
 #define RUN_FILE_PLAN_SIGN ", \"plan\": "
-/* What rankrun itself says, once it has detached. */
+/* rankrun's own messages, after --detach or in a submitted job. */
 #define RUN_DIR_OWN_LOG "rankrun.log"
 #define RUN_EVENTS_FILE "events.jsonl"
 /* Where the events go if the directory has a file of that name which is not rankrun's. */
 #define RUN_EVENTS_FILE_ASIDE "events.rankrun.jsonl"
-/* Within it, each role has a directory for its logs. */
+/* In this directory, each role has a directory for its logs. */
 #define RUN_DIR_ROLES "roles"
 
 struct run_dir {
@@ -38,12 +38,13 @@ struct run_dir {
     int lock_fd; /* locked for as long as the controller lives */
 };
 
-/* The caller frees it: the time in UTC, then a random part. */
+/* The time in UTC, then a random part. The caller frees the id. */
 char *run_id_create(void);
-/* NULL if there is no home for it. The caller frees it. */
+/* The run's place in the state directory, or NULL without XDG_STATE_HOME and HOME. The caller frees
+ * it. */
 char *run_dir_usual_place(const char *run_id);
-/* `wanted` is --run-dir, or NULL for a new directory in the usual place. It is refused if it holds
- * a run, or another file that a run would write to. */
+/* `wanted` is --run-dir, or NULL for a new directory in the usual place. A directory is refused if
+ * it holds a run, or another file that a run would write to. */
 int run_dir_open(struct run_dir *directory, const char *wanted, const char *run_id,
                  struct error *err);
 /* For a run that goes on in its own directory. */
@@ -58,19 +59,20 @@ bool run_dir_is_foreign_record(const char *path);
 bool run_dir_is_foreign_events(const char *path);
 /* Whether the name is rank-N.log. */
 bool run_dir_is_rank_log(const char *name);
-/* What an agent calls its mark, before the ending. `rank` counts through all roles. The caller
- * frees it. */
+/* The name of an agent's mark file (agent/ranks/grace_logs.h), without the ending. `rank` counts
+ * through all roles. The caller frees the name. */
 char *run_dir_name_mark(uint32_t attempt, uint32_t rank);
-/* Puts a link to it in the usual place, so that ps finds it. Returns whether ps will. */
+/* Links to the directory from the usual place. Returns whether ps will find the run. */
 bool run_dir_register(const struct run_dir *directory, const char *run_id);
 void run_dir_unregister(const char *run_id);
-/* Whether a controller on this machine holds it. */
+/* Whether a controller on this machine holds the directory's lock. */
 bool run_dir_is_held(const char *path);
 
 /* The script of "rankrun submit" gives the run its id with this. */
 #define SUBMITTED_VARIABLE "RANKRUN_SUBMITTED"
 
-/* For the run that a submission starts, these give each task of an array an id and a directory of
- * its own. Any other run gets no id. The caller frees them. */
+/* The id and the directory of the run that a submission starts. Each task of an array gets its own.
+ * For any other run, the id is NULL and the directory is a copy of `run_dir`. The caller frees
+ * both. */
 char *run_id_of_submission(void);
 char *run_dir_of_submission(const char *run_dir);

@@ -13,7 +13,7 @@ struct run_record {
     const char *controller_host;
     const char *directory;  /* may be NULL */
     const char *allocation; /* likewise */
-    char *command;          /* fit to be shown */
+    char *command;          /* with secrets masked */
     uint32_t world_size;    /* 0 until there is a plan */
     json_t *history;        /* why the latest attempts failed, or NULL */
     struct timespec started;
@@ -23,7 +23,7 @@ struct run_record {
     json_t *details; /* further keys: the name, the command line, git, slurm and their like */
     size_t lost_log_bytes;
     struct buffer plan;               /* as JSON; empty until there is one */
-    const struct exit_report *report; /* NULL while it runs */
+    const struct exit_report *report; /* NULL until the run has ended */
 };
 
 /* Adds an attempt that the run has gone on from. */
@@ -39,5 +39,5 @@ json_t *run_record_event(const char *run_id, const char *name, uint32_t attempt)
 /* The time, as records have it. */
 json_t *run_record_time_now(void);
 json_t *run_record_time_at(millis time);
-/* A straggler's, only as exact as it is known. */
+/* A straggler's lag, rounded to a tenth of a millisecond. */
 json_t *run_record_lag(double milliseconds);

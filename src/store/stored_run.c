@@ -31,7 +31,7 @@ json_t *stored_json_parse(const char *path, const char *text, struct error *err)
     return NULL;
 }
 
-/* The plan comes last, so without it the reading ends there. */
+/* The plan comes last, so without `with_plan` the reading stops there. */
 static int read_text(const char *path, bool with_plan, struct buffer *text)
 {
     static const char sign[] = RUN_FILE_PLAN_SIGN;

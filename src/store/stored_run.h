@@ -1,4 +1,5 @@
-/* Reads run.json, as any release has written it. run_record.h is the one writer. */
+/* Reads run.json, as any release has written it. run_record.h and record_update.h write the
+ * file. */
 #pragma once
 
 #include "base/duration.h"
@@ -46,8 +47,8 @@ struct stored_run {
     const char *command;
     const char *job_digest;
     const char *name;
-    json_t *slurm; /* NULL unless the run has had a Slurm job, or waits for one; docs/output.md has
-                      the keys */
+    /* NULL unless the run has had a Slurm job, or waits for one. docs/output.md has the keys. */
+    json_t *slurm;
     const char *cause;
     const char *controller_host;
     pid_t controller_pid;
@@ -62,8 +63,8 @@ struct stored_run {
     size_t rank_count;
 };
 
-/* The plan may be a thousand times the rest. Returns NULL with the error set, also for a format
- * that is newer than ours. */
+/* The plan is read only on request, because it may be a thousand times as large as the rest.
+ * Returns NULL with the error set, also for a format that is newer than ours. */
 struct stored_run *stored_run_load(const char *directory, bool with_plan, struct error *err);
 bool stored_run_has_ended(const struct stored_run *run);
 void stored_run_destroy(struct stored_run *run);
