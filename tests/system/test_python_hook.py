@@ -94,6 +94,19 @@ def test_a_python_whose_failure_a_script_tolerates_is_no_cause(here):
     assert here.run("sh", "-c", probe).err == ""
 
 
+def test_an_exception_that_is_raised_out_of_its_group_ends_the_rank(here):
+    program = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+        try:
+            raise ExceptionGroup("tasks", [ValueError("bad batch")])
+        except ExceptionGroup as group:
+            raise group.exceptions[0]
+    """
+    here.write("train.py", program)
+    assert here.run("train.py", status=1).record["cause"]["exception"] == "ValueError"
+
+
 def test_a_secret_in_a_stack_is_masked(here):
     here.write("abcdefgh12345678/train.py", "import time; print('up'); time.sleep(600)")
     options = ["--run-dir", "run", "-e", "HF_TOKEN=abcdefgh12345678"]

@@ -99,9 +99,12 @@ def describe_exception(error: BaseException) -> dict[str, object]:
 def describe_chain(error: BaseException | None) -> list[dict[str, object]] | None:
     """The oldest exception comes first. A group is represented by its first member."""
     chain: list[BaseException] = []
-    while error is not None and not any(error is each for each in chain):
+    while error is not None:
         while type(error).__name__.endswith("ExceptionGroup"):
             error = getattr(error, "exceptions")[0]  # noqa: B009
+        # A member that is raised again has its own group as its context.
+        if any(error is each for each in chain):
+            break
         chain.insert(0, error)
         context = None if error.__suppress_context__ else error.__context__
         error = context if error.__cause__ is None else error.__cause__
