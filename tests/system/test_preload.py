@@ -1,5 +1,6 @@
 """--preload. The promises are checked under it by the engines "preload" and "preload-slurm"."""
 
+import ast
 import gzip
 import json
 import os
@@ -168,6 +169,12 @@ def test_where_forking_is_unsafe_it_says_so_and_starts_plainly(here, module, fla
     (warning,) = (line for line in job.err.splitlines() if "ranks start plainly" in line)
     assert reason in warning
     job.assert_nothing_left()
+
+
+def test_python_3_6_gets_as_far_as_saying_that_it_is_too_old():
+    starter = (REPO / "src/agent/python/starter.py").read_text()
+    ast.parse(starter, feature_version=(3, 6))
+    assert "__future__" not in starter
 
 
 def test_an_open_device_is_named(here):

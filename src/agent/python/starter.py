@@ -2,9 +2,8 @@
 
 The hook is the zip file on descriptor 3. Only a running Python can tell whether it would be obeyed,
 and knows the PYTHONPATH inside a container. To exit with a message means to start plainly.
+Python 3.6 must be able to run this file, to say that it is too old.
 """
-
-from __future__ import annotations
 
 import os
 import sys
@@ -13,7 +12,7 @@ import zipimport
 HOOK = "/proc/self/fd/3"
 
 
-def list_switches(words: list[str]) -> str:
+def list_switches(words: "list[str]") -> str:
     """The letters of the interpreter's own options."""
     letters = ""
     rest = iter(words)
@@ -31,7 +30,7 @@ def list_switches(words: list[str]) -> str:
     return letters
 
 
-def read_own(name: str) -> list[bytes]:
+def read_own(name: str) -> "list[bytes]":
     with open(f"/proc/self/{name}", "rb") as file:
         return file.read().split(b"\0")[:-1]
 
@@ -39,8 +38,8 @@ def read_own(name: str) -> list[bytes]:
 def main() -> None:
     if sys.hexversion < 0x03080000:
         sys.exit("it takes Python 3.8 or later")
-    deaf = sys.flags.ignore_environment or sys.flags.no_site
-    if deaf or set(list_switches(sys.argv[1:])) & set("EIS"):
+    ignores_hook = sys.flags.ignore_environment or sys.flags.no_site
+    if ignores_hook or set(list_switches(sys.argv[1:])) & set("EIS"):
         sys.exit("with -E, -I or -S, Python runs no hook at start-up")
     zipimport.zipimporter(HOOK).get_source("sitecustomize")
     words = read_own("cmdline")
