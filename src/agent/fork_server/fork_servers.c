@@ -1,6 +1,7 @@
 #include "agent/fork_server/fork_servers.h"
 
 #include "agent/fork_server/fork_server.h"
+#include "agent/warning.h"
 #include "base/status.h"
 
 #include <stdlib.h>
@@ -38,13 +39,6 @@ static struct start_key start_key_of(const struct pending_rank *pending)
     return (struct start_key){&start->argv, &pending->env, &start->cpus};
 }
 
-/* Frees the text. */
-static void warn(const struct fork_servers *servers, char *text)
-{
-    channel_send(servers->channel, &(struct message){.type = MSG_WARNING, .reason = text});
-    free(text);
-}
-
 static bool suits(const struct fork_server *server, const struct pending_rank *pending)
 {
     return server->state != FORK_SERVER_GONE && server->state != FORK_SERVER_TOO_FAR &&
@@ -75,10 +69,9 @@ static void name_obstacle(struct fork_servers *servers, const struct pending_ran
                                                     start_key_of(pending));
         servers->has_named_obstacle = entry != NULL;
         if (entry)
-            warn(
-                servers,
-                str_format("--preload imports again for each value of %.*s, which the imports keep",
-                           (int)strcspn(entry, "="), entry));
+            warning_send(servers->channel,
+                         "--preload imports again for each value of %.*s, which the imports keep",
+                         (int)strcspn(entry, "="), entry);
     }
 }
 
@@ -103,11 +96,10 @@ static void announce(const struct fork_servers *servers, struct server_slot *slo
     if (slot->is_announced || !slot->server->problem)
         return;
     slot->is_announced = true;
-    warn(servers, str_format("--preload %s: %s",
-                             slot->server->state == FORK_SERVER_READY
-                                 ? "leaves some imports to each rank"
-                                 : "is not used, and ranks start plainly",
-                             slot->server->problem));
+    warning_send(servers->channel, "--preload %s: %s",
+                 slot->server->state == FORK_SERVER_READY ? "leaves some imports to each rank"
+                                                          : "is not used, and ranks start plainly",
+                 slot->server->problem);
 }
 
 static void settle_as_failed(struct spawn_request *request, const char *problem)

@@ -1,5 +1,6 @@
 #include "agent/host/health_gate.h"
 
+#include "agent/warning.h"
 #include "base/env.h"
 #include "base/signals.h"
 #include "base/status.h"
@@ -18,13 +19,6 @@ enum { LINES_SHOWN = 3 };
 static millis find_patience(const struct health_gate *gate)
 {
     return gate->config->start_timeout / 4;
-}
-
-/* Frees the text. */
-static void warn(const struct health_gate *gate, char *text)
-{
-    channel_send(gate->channel, &(struct message){.type = MSG_WARNING, .reason = text});
-    free(text);
 }
 
 static void stop_reading_state(struct health_gate *gate)
@@ -106,9 +100,10 @@ static void on_state_overdue(EVENT_ARGS)
 {
     struct health_gate *gate = context;
     if (!gate->state)
-        warn(gate, str_format("the drivers have not told their devices' health within %s; the host "
-                              "is used all the same",
-                              duration_format(find_patience(gate)).text));
+        warning_send(gate->channel,
+                     "the drivers have not told their devices' health within %s; the host "
+                     "is used all the same",
+                     duration_format(find_patience(gate)).text);
     stop_reading_state(gate);
     pass_if_all_is_read(gate);
 }
@@ -158,16 +153,18 @@ static char *judge_command(const struct health_gate *gate, struct captured *resu
     if (!result->failure)
         return NULL;
     if (result->wait_status == 0) {
-        warn(gate, str_format("--health-check was ended, as it had not finished within %s (a "
-                              "quarter of --start-timeout); the host is used all the same",
-                              duration_format(find_patience(gate)).text));
+        warning_send(gate->channel,
+                     "--health-check was ended, as it had not finished within %s (a "
+                     "quarter of --start-timeout); the host is used all the same",
+                     duration_format(find_patience(gate)).text);
         return NULL;
     }
     char *text = describe_end(gate, result);
     int status = status_of_end(result->wait_status);
     if (status != STATUS_CANNOT_EXECUTE && status != STATUS_NOT_FOUND)
         return text;
-    warn(gate, str_format("%s; the check could not run, so the host is used all the same", text));
+    warning_send(gate->channel, "%s; the check could not run, so the host is used all the same",
+                 text);
     free(text);
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "agent/monitor/fail_on.h"
 #include "agent/monitor/metrics_reader.h"
 #include "agent/ranks/proc_tree.h"
+#include "agent/warning.h"
 #include "base/file.h"
 #include "diagnose/printed_collective.h"
 #include "plan/container.h"
@@ -118,9 +119,9 @@ static void on_spool_changed(void *context)
                    spool_is_full(&rank->outputs[STREAM_ERR].spool);
     if (is_full && !ranks->has_told_of_full_spool) {
         ranks->has_told_of_full_spool = true;
-        char text[] = "ranks have had to wait for rankrun, which was suspended or cut off until "
-                      "the room for their output was used up";
-        channel_send(ranks->channel, &(struct message){.type = MSG_WARNING, .reason = text});
+        warning_send(ranks->channel,
+                     "ranks have had to wait for rankrun, which was suspended or cut off until "
+                     "the room for their output was used up");
     }
     send_end_if_due(rank);
     if (!ranks_have_spooled_output(ranks))
