@@ -41,6 +41,19 @@ def test_only_a_default_on_the_network_is_moved(own):
     assert not moved(own.run("-H", "node2", *network[2:], *SHOW))[NAMES[0]].startswith(private)
 
 
+def test_a_home_that_hangs_does_not_stop_the_agent(own):
+    own.write("served/.keep", "")
+    mount = f"bindfs -f --force-user=trainer {own.directory}/served /run/net </dev/null &>/dev/null"
+    wait = "until mountpoint -q /run/net; do sleep 0.05; done"
+    server = own.lab.sh("node1", f"mkdir /run/net; {mount} & {wait}; kill -STOP $!; echo $!")
+    try:
+        job = own.run("-H", "node1", "-e", "HOME=/run/net", "--start-timeout", 8, *SHOW)
+    finally:
+        own.lab.sh("node1", f"kill -CONT {server}")
+    assert "has not answered for 2s, so the compile caches are not moved" in job.err
+    assert moved(job) == {}
+
+
 def test_a_restart_a_spare_and_the_next_job_find_what_was_compiled(own):
     program = """
         import os, pathlib, time

@@ -28,6 +28,7 @@ void host_setup_init(struct host_setup *host_setup, struct channel *channel)
     *host_setup = (struct host_setup){
         .channel = channel,
         .gate = {.channel = channel, .config = &host_setup->config, .context = host_setup},
+        .compile_caches = {.channel = channel},
         .container = {.step_ended = on_container_step_ended,
                       .context = host_setup,
                       .channel = channel},
@@ -184,7 +185,7 @@ static void on_health_checked(void *context, const char *fault)
     if (host_setup->config.moves_compile_caches)
         compile_caches_open(&host_setup->compile_caches, &host_setup->exec_env, find_program,
                             host_setup);
-    if (!host_setup->compile_caches.copying)
+    else
         find_program(host_setup);
 }
 
@@ -262,8 +263,7 @@ void host_setup_abandon(struct host_setup *host_setup)
     setup_abandon(&host_setup->setup);
     capture_cache_free(&host_setup->loader_answers);
     container_forget_step(&host_setup->container);
-    if (!host_setup->compile_caches.is_saving)
-        capture_cancel(&host_setup->compile_caches.copying);
+    compile_caches_abandon(&host_setup->compile_caches);
 }
 
 void host_setup_stop_listening(struct host_setup *host_setup)
