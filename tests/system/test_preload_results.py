@@ -216,6 +216,17 @@ def test_a_copy_of_the_variables_may_be_read_by_compiled_code(here, copy):
     assert run(here, "--preload", "auto").lines == ["[0] 0", "[1] 1"]
 
 
+def test_a_module_that_is_edited_during_the_imports_is_imported_again(here):
+    library = "import os\nif os.path.exists('edited'): os.rename('edited', 'heavy.py')"
+    files = {
+        "heavy.py": "value = 'old'",
+        "edited": "value = 'newer'",
+        f"{SITE}/library.py": library,
+    }
+    write(here, files | {"train.py": "import heavy, library; print(heavy.value)"})
+    assert run(here, "--preload", "auto").lines == ["[0] newer", "[1] newer"]
+
+
 def test_a_module_that_reads_the_arguments_gets_its_ranks(here):
     write(here, {"heavy.py": "import sys; value = sys.argv[1]", "train.py": SHOW})
     here.write("job.yaml", "preload: heavy\ncommand: train.py a${rank}")

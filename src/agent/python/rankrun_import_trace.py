@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import ctypes
 import gc
+import importlib.machinery
 import io
 import os
 import random
@@ -22,7 +23,7 @@ from typing import Any, NoReturn
 
 from rankrun_generators import Generators
 from rankrun_known_packages import HARMLESS_IDS, RENEWALS
-from rankrun_sources import is_own, is_standard
+from rankrun_sources import is_own, is_standard, read_signature
 from rankrun_wrapping import attributes_of, unwrap_module_attributes, wrapping
 
 ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
@@ -149,6 +150,7 @@ class ImportTrace:
         self.effects = Effects()
         self.generators = Generators()
         self.paths_read: set[str] = set()  # by the user's modules
+        self.source_signatures: dict[str, object] = {}  # of those modules, before they were read
         self.temporary_paths: list[str] = []
         self.may_write = True
         self.own_directories: list[str] = []
@@ -263,6 +265,12 @@ class ImportTrace:
             self.paths_read.add(name)
         return call()
 
+    def on_source(self, call: Callable[[], object], _: object, path: str) -> object:
+        """The user may edit a module while the later imports are still running."""
+        if is_own(path):
+            self.source_signatures.setdefault(path, read_signature(path))
+        return call()
+
     def on_temporary(self, call: Callable[[], Any], *_: object) -> object:
         made, frame = call(), find_unknown_caller()
         path = made[1] if isinstance(made, tuple) else made
@@ -323,6 +331,7 @@ class ImportTrace:
             (os, "listdir", self.on_path),
             (os, "scandir", self.on_path),
             (os, "stat", self.on_path),
+            (importlib.machinery.SourceFileLoader, "path_stats", self.on_source),
             (os, "mkdir", self.on_mkdir),
             (os, "open", self.on_descriptor),
             *((os, name, self.on_change) for name in FILE_CHANGERS),

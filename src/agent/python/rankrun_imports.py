@@ -18,7 +18,15 @@ from rankrun_hazards import find_hazards, list_open_files
 from rankrun_import_plan import Change, Planner, Step, find_kept_value
 from rankrun_import_trace import Effects, ImportTrace
 from rankrun_known_packages import LATE_IMPORTS, PYTHON_VARIABLES
-from rankrun_sources import find_own, find_program, find_spec, is_own, is_standard, read_source
+from rankrun_sources import (
+    find_own,
+    find_program,
+    find_spec,
+    is_own,
+    is_standard,
+    read_signature,
+    read_source,
+)
 from rankrun_wrapping import attributes_of
 
 NO_LIMIT = 1 << 30
@@ -88,13 +96,6 @@ def find_conflict(outcome: Outcome) -> str | None:
             what = "seeds a generator" if outcome.has_seeded else "sets variables"
             return f"{change.place} would see that {later} {what}"
     return predict_conflict(outcome.step, outcome.has_own_code)
-
-
-def read_signature(path: str) -> tuple[int, ...] | None:
-    with contextlib.suppress(OSError, ValueError):
-        status = os.stat(path)
-        return (status.st_ino, status.st_size, status.st_mtime_ns)
-    return None
 
 
 @contextlib.contextmanager
@@ -280,6 +281,7 @@ class Imports:
         self.signatures = {
             path: read_signature(path) for path in [*self.sources, *self.trace.paths_read]
         }
+        self.signatures.update(self.trace.source_signatures)
 
     def is_outdated(self) -> bool:
         return any(read_signature(path) != known for path, known in self.signatures.items())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.machinery
 import importlib.util
@@ -24,6 +25,13 @@ def is_standard(path: str) -> bool:
 
 def is_own(path: str) -> bool:
     return not is_standard(path) and not is_installed(path)
+
+
+def read_signature(path: str) -> tuple[int, ...] | None:
+    with contextlib.suppress(OSError, ValueError):
+        status = os.stat(path)
+        return (status.st_ino, status.st_size, status.st_mtime_ns)
+    return None
 
 
 def read_source(package: str, path: str) -> Source | None:
