@@ -227,6 +227,12 @@ def test_a_module_that_is_edited_during_the_imports_is_imported_again(here):
     assert run(here, "--preload", "auto").lines == ["[0] newer", "[1] newer"]
 
 
+def test_a_file_that_is_made_with_named_flags_is_left_to_the_ranks(here):
+    module = "import os; os.close(os.open('made', flags=os.O_CREAT | os.O_WRONLY)); value = 1"
+    write(here, {"heavy.py": module, "train.py": SHOW})
+    assert "heavy.py:2 changes a file" in run(here, "--preload", "auto").err
+
+
 def test_a_module_that_reads_the_arguments_gets_its_ranks(here):
     write(here, {"heavy.py": "import sys; value = sys.argv[1]", "train.py": SHOW})
     here.write("job.yaml", "preload: heavy\ncommand: train.py a${rank}")

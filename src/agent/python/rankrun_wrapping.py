@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 # Handlers take these arguments by position, however the caller has given them.
-KEYWORDS = ("a", "state", "file", "path", "mode")
+KEYWORDS = ("a", "state", "file", "path", "flags", "mode")
 
 
 class Wrapper:
