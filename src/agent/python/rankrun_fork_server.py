@@ -206,7 +206,7 @@ def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     files, directory = list_open_files(), os.getcwd()
     limits = Limits(int(found_out[0]), int(found_out[1]), found_out[2]) if found_out else Limits()
     atexit.register(exit_at_once_after_failure)  # the first to be registered runs last
-    imports = Imports(modules.split(), limits, identity.split().__contains__)
+    imports = Imports(modules.split(), limits, identity.split())
     imports.run(add_programs_directory if has_directory else lambda: None)
     effects = [outcome.effects for outcome in imports.outcomes]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 
 from rankrun_generators import Generators
 from rankrun_known_packages import HARMLESS_IDS, RENEWALS
-from rankrun_sources import is_own, is_standard, read_signature
+from rankrun_sources import find_variables_in_library, is_own, is_standard, read_signature
 from rankrun_wrapping import attributes_of, unwrap_module_attributes, wrapping
 
 ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
@@ -144,8 +144,8 @@ class Effects:
 
 
 class ImportTrace:
-    def __init__(self, is_identity: Callable[[str], bool]) -> None:
-        self.is_identity = is_identity
+    def __init__(self, identity_names: list[str]) -> None:
+        self.identity_names = identity_names  # of the variables that differ between ranks
         self.is_watching = False
         self.effects = Effects()
         self.generators = Generators()
@@ -183,7 +183,7 @@ class ImportTrace:
             effects.names_read.add(name)
         value = call()
         self.note_collected_values()
-        frame = find_unknown_caller() if self.is_identity(name) else None
+        frame = find_unknown_caller() if name in self.identity_names else None
         if not frame or any(each.f_code.co_name == "__contains__" for each in list_frames(4)):
             return value
         own_module = find_own_module()
@@ -285,8 +285,16 @@ class ImportTrace:
             self.stop_before(frame, "would have started a process or a connection")
         return call()
 
-    def on_library(self, call: Callable[[], object], *_: object) -> object:
+    def note_own_library(self, path: str) -> None:
+        for name in find_variables_in_library(path, self.identity_names):
+            self.effects.rank_values_kept[name] = os.path.basename(path)
+
+    def on_library(
+        self, call: Callable[[], object], _: object, path: object = None, *__: object
+    ) -> object:
         self.effects.has_loaded_library |= bool(find_caller())
+        if find_own_caller() and "/" in str(path) and is_own(str(path)):
+            self.note_own_library(str(path))
         return call()
 
     def on_seed(self, call: Callable[[], None], seed: object = None, *_: object) -> None:

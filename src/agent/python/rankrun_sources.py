@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib.machinery
 import importlib.util
+import mmap
 import os
 import re
 import sys
@@ -69,6 +70,15 @@ def find_own(module: str) -> Source | None:
     if spec and spec.origin and spec.origin.endswith(".py") and is_own(spec.origin):
         return read_source(spec.parent or "", spec.origin)
     return None
+
+
+def find_variables_in_library(path: str, names: list[str]) -> list[str]:
+    """No trace sees compiled code read a variable, so a name among the library's strings counts."""
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(b"getenv\0") >= 0:
+                return [name for name in names if content.find(f"{name}\0".encode()) >= 0]
+    return []
 
 
 def read_proc_words(name: str) -> list[str]:
