@@ -24,8 +24,8 @@ from rankrun_sources import (
     find_spec,
     is_own,
     is_standard,
+    read_imported_source,
     read_signature,
-    read_source,
 )
 from rankrun_wrapping import attributes_of
 
@@ -192,7 +192,7 @@ class Imports:
             if path.endswith(".so"):
                 self.trace.note_own_library(path)
                 continue
-            source = read_source("", path)
+            source = read_imported_source(path)
             if source and (reason := find_kept_value(source)):
                 yield reason
             self.reads_arguments |= bool(source and source.mentions(ARGUMENT_READERS))

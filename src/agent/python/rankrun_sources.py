@@ -14,6 +14,7 @@ import sys
 from rankrun_import_plan import Source
 
 STANDARD_PLACES = (os.path.dirname(os.__file__) + "/", "<", "/proc/self/fd/")
+planned_sources: dict[str, Source | None] = {}  # by path, so that no file is parsed again
 
 
 def is_installed(path: str) -> bool:
@@ -68,8 +69,13 @@ def find_spec(module: str) -> importlib.machinery.ModuleSpec | None:
 def find_own(module: str) -> Source | None:
     spec = find_spec(module)
     if spec and spec.origin and spec.origin.endswith(".py") and is_own(spec.origin):
-        return read_source(spec.parent or "", spec.origin)
+        planned_sources[spec.origin] = read_source(spec.parent or "", spec.origin)
+        return planned_sources[spec.origin]
     return None
+
+
+def read_imported_source(path: str) -> Source | None:
+    return planned_sources.get(path) or read_source("", path)
 
 
 def find_variables_in_library(path: str, names: list[str]) -> list[str]:
