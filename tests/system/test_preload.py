@@ -252,13 +252,14 @@ def test_a_file_that_a_module_holds_is_flushed_at_exit(here):
 def test_what_an_import_prints_is_seen_at_once_and_a_notice_is_kept(here):
     module = (
         "import signal, time\nsignal.signal(signal.SIGUSR1, lambda *_: print('noticed'))\n"
+        "signal.signal(signal.SIGUSR2, lambda *_: os.write(1, b'noticed\\n'))\n"
         "print('importing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
     )
     program = "import time; print('up'); time.sleep(600)"
     job = here.start("-n", 2, "--bind", "none", *preloading(here, module, program), "train.py")
-    job.wait_for_output("importing").signal(signal.SIGUSR1)
+    job.wait_for_output("importing").signal(signal.SIGUSR1).signal(signal.SIGUSR2)
     here.write("go", "")
-    job.wait_for_output("noticed", 2).signal(signal.SIGTERM).wait(143)
+    job.wait_for_output("noticed", 4).signal(signal.SIGTERM).wait(143)
 
 
 @pytest.mark.parametrize(

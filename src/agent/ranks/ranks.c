@@ -27,7 +27,8 @@ struct rank {
     uint32_t window;
     struct ended end;
     bool has_unsent_end; /* which follows the output that is in the spools */
-    int kept_user_signal;
+    bool is_owed_usr1;   /* these came while the rank waited for a fork server */
+    bool is_owed_usr2;
     bool was_asked;
     struct rank_output outputs[STREAM_COUNT];
     struct output_tails tails;
@@ -238,9 +239,10 @@ static void settle(struct spawn_request *request, struct spawn_result result)
         rank->hook.printed = on_debugger_printed;
         rank->hook.take_figures = take_figures;
         rank->hook.owner = rank;
-        if (rank->kept_user_signal)
-            kill(request->child.pid, rank->kept_user_signal);
-
+        if (rank->is_owed_usr1)
+            kill(request->child.pid, SIGUSR1);
+        if (rank->is_owed_usr2)
+            kill(request->child.pid, SIGUSR2);
         return;
     }
     struct ended ended = {.rank = rank->number,
@@ -517,9 +519,11 @@ bool ranks_all_succeeded(const struct ranks *ranks)
 
 void ranks_keep_user_signal(struct ranks *ranks, int number)
 {
-    for (size_t i = 0; i < ranks->count; i++)
-        if (ranks->items[i]->request.is_pending)
-            ranks->items[i]->kept_user_signal = number;
+    for (size_t i = 0; i < ranks->count; i++) {
+        struct rank *rank = ranks->items[i];
+        rank->is_owed_usr1 |= rank->request.is_pending && number == SIGUSR1;
+        rank->is_owed_usr2 |= rank->request.is_pending && number == SIGUSR2;
+    }
 }
 
 void ranks_list_alive(const struct ranks *ranks, struct pids *pids)
