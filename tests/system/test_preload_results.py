@@ -257,6 +257,16 @@ def test_compiled_code_of_the_users_that_keeps_the_rank_is_not_shared(here, load
     assert run(here, "--preload", names).lines == ["[0] 0", "[1] 1"]
 
 
+def test_a_module_that_a_package_writes_and_removes_leaves_the_parent_current(here):
+    module = (
+        "import sys, tempfile\nwith tempfile.TemporaryDirectory() as made:\n"
+        "    with open(made + '/generated.py', 'w'): sys.path.append(made)\n"
+        "    import generated\nvalue = 1"
+    )
+    write(here, {f"{SITE}/heavy.py": module, "train.py": SHOW})
+    assert (run(here, "--preload", "auto").lines, count_imports(here)) == (["[0] 1", "[1] 1"], 1)
+
+
 def test_a_module_that_reads_the_arguments_gets_its_ranks(here):
     write(here, {"heavy.py": "import sys; value = sys.argv[1]", "train.py": SHOW})
     here.write("job.yaml", "preload: heavy\ncommand: train.py a${rank}")

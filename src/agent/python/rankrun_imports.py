@@ -282,7 +282,9 @@ class Imports:
         self.signatures = {
             path: read_signature(path) for path in [*self.sources, *self.trace.paths_read]
         }
-        self.signatures.update(self.trace.source_signatures)
+        for path, signature in self.trace.source_signatures.items():
+            if self.signatures.get(path):  # a module in a temporary directory is gone by now
+                self.signatures[path] = signature
 
     def is_outdated(self) -> bool:
         return any(read_signature(path) != known for path, known in self.signatures.items())
