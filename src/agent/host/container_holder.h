@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/ranks/proc_tree.h"
-#include "agent/ranks/signal_routing.h"
 #include "base/buffer.h"
 #include "base/loop.h"
 #include "base/strv.h"

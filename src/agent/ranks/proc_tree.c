@@ -41,6 +41,26 @@ enum { FLAG_EXITING = 4 };
 /* A process has one family, so there is one such list. */
 static struct numbers spared_sessions;
 
+void pids_add(struct pids *pids, pid_t pid)
+{
+    pids->items = mem_grow(pids->items, pids->count, sizeof *pids->items);
+    pids->items[pids->count++] = pid;
+}
+
+bool pids_contain(const struct pids *pids, pid_t pid)
+{
+    for (size_t i = 0; i < pids->count; i++)
+        if (pids->items[i] == pid)
+            return true;
+    return false;
+}
+
+void pids_free(struct pids *pids)
+{
+    free(pids->items);
+    *pids = (struct pids){0};
+}
+
 static bool parse_stat(char *text, struct proc_info *process)
 {
     const char *name = strchr(text, '(');

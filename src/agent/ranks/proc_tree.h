@@ -36,6 +36,15 @@ struct proc_memory {
     uint64_t anonymous; /* of the resident */
 };
 
+struct pids {
+    pid_t *items;
+    size_t count;
+};
+
+void pids_add(struct pids *pids, pid_t pid);
+bool pids_contain(const struct pids *pids, pid_t pid);
+void pids_free(struct pids *pids);
+
 void proc_tree_scan(struct proc_tree *tree);
 /* Of all the host's processes. */
 void proc_tree_list_ids(struct numbers *ids);

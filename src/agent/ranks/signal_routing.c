@@ -1,31 +1,9 @@
 #include "agent/ranks/signal_routing.h"
 
 #include "base/env.h"
-#include "base/mem.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
-
-void pids_add(struct pids *pids, pid_t pid)
-{
-    pids->items = mem_grow(pids->items, pids->count, sizeof *pids->items);
-    pids->items[pids->count++] = pid;
-}
-
-bool pids_contain(const struct pids *pids, pid_t pid)
-{
-    for (size_t i = 0; i < pids->count; i++)
-        if (pids->items[i] == pid)
-            return true;
-    return false;
-}
-
-void pids_free(struct pids *pids)
-{
-    free(pids->items);
-    *pids = (struct pids){0};
-}
 
 /* As the tee of "train.py | tee log". It ends by itself once its writer has, and if it went first
  * the writer would die of its next print. */

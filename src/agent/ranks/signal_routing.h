@@ -7,15 +7,6 @@
 
 #include "agent/ranks/proc_tree.h"
 
-struct pids {
-    pid_t *items;
-    size_t count;
-};
-
-void pids_add(struct pids *pids, pid_t pid);
-bool pids_contain(const struct pids *pids, pid_t pid);
-void pids_free(struct pids *pids);
-
 /* Asks these unreaped children to stop. Adds each process that was signalled to `told`, and
  * skips those already in it. */
 void deliver_stop(const struct pids *children, int number, struct pids *told);
