@@ -22,8 +22,8 @@
 #include <unistd.h>
 
 #define HOST_CONFIG_TIMEOUT (5 * MINUTE)
-/* A scheduler signals every process of a job. If the controller got it too, this is a plain stop.
- */
+/* A scheduler signals every process of a job. If the controller has got the same SIGTERM, its
+ * MSG_STOP comes within this time, and the host does not count as leaving. */
 #define WAIT_FOR_CONTROLLER ((millis)300)
 
 /* Each is less than the CLEARING_TIME for which the controller waits. */
@@ -98,7 +98,7 @@ static void accept_host_config(struct agent *agent, struct host_config *config)
         channel_close(agent->channel);
     } else if (agent->stopped) {
         end_attempt(agent);
-        env_install(&agent->login_env); /* hwloc has been steered through it */
+        env_install(&agent->login_env); /* the last attempt has set variables for hwloc */
         begin_attempt(agent);
     }
     if (agent->configured || teardown_has_begun(agent->teardown))
@@ -141,7 +141,6 @@ static void deliver(void *context, int number)
     ranks_list_alive(agent->ranks, &alive);
     deliver_user_signal(&alive, number);
     ranks_keep_user_signal(agent->ranks, number);
-
     pids_free(&alive);
 }
 
@@ -286,7 +285,7 @@ static void on_signal(void *context, int number, struct signal_origin origin)
         timer_start(agent->leaving_timer, WAIT_FOR_CONTROLLER);
 }
 
-/* Slurm may come to the ranks before it comes to us, and their deaths would pass for failures. */
+/* Slurm may signal the ranks before the agent, and their deaths would then pass for failures. */
 static void await_slurms_signal(struct agent *agent, int wait_status)
 {
     if (status_of_end(wait_status) != STATUS_SIGNAL_BASE + SIGTERM || !agent->in_slurm_job ||

@@ -3,6 +3,6 @@
 
 #include "link/cipher.h"
 
-/* Takes over the link's cipher, if it has one. Returns the exit status.
+/* Takes over `cipher`, which is NULL for an unencrypted link. Returns the exit status.
  * `step_input` is what srun has given as standard input, or -1. */
 int agent_run(struct cipher *cipher, int step_input);

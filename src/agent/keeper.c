@@ -58,7 +58,7 @@ static int wait_for_agent(pid_t agent, const sigset_t *signals)
             pass_on(agent, &info);
         if (watched[1].revents)
             watched[1].fd = -1;
-        if (watched[1].fd < 0 && is_stopped(agent)) /* it has to see that its link has closed */
+        if (watched[1].fd < 0 && is_stopped(agent)) /* the agent must see its link close */
             kill(agent, SIGCONT);
     }
     return status;
@@ -91,7 +91,7 @@ int keeper_split(void)
         return -1;
     if (agent > 0)
         keep(agent, &signals);
-    setsid(); /* like a rank, it must be missed by a signal to the keeper's process group */
+    setsid(); /* a signal to the keeper's process group must miss the agent, as it misses ranks */
     prctl(PR_SET_NAME, "rankrun");
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     return prctl(PR_SET_CHILD_SUBREAPER, 1);

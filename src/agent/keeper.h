@@ -1,12 +1,12 @@
-/* The keeper is the agent's parent. It exists to outlive a killed agent: the ranks' descendants
- * then fall to it, and it kills them. */
+/* The keeper is the agent's parent. If the agent is killed, the keeper becomes the parent of the
+ * agent's descendants, and kills them. */
 #pragma once
 
 #include "base/signals.h"
 
 #include <signal.h>
 
-/* The keeper tells the agent of a signal from Slurm with this one, whose value is that signal. */
+/* Tells the agent that Slurm has signalled the keeper. The value is Slurm's signal. */
 #define SIGNAL_FROM_KEEPER SIGRTMIN
 #define SCHEDULER_SIGNALS SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGNAL_TIME_IS_SHORT
 

@@ -126,7 +126,6 @@ static int spawn_python(struct fork_server *server, const struct spawn_request *
     int result = spawn_request_start_as(request, &spawn, &server->python, on_python_ended, server);
     fd_close(&ends[1]);
     fd_close(&hook_fd);
-
     strv_free(&argv);
     return result;
 }
@@ -166,7 +165,7 @@ static void send_request(const struct fork_server *server, const struct start *s
 {
     struct strv words = {0};
     struct buffer cpus = {0};
-    /* On the parent's own CPUs, it keeps what binding an import has done. */
+    /* A rank with the server's own CPUs is sent none, and so keeps any binding by an import. */
     bool stays = start_key_has_same_cpus(fork_server_start_key(server),
                                          (struct start_key){.cpus = &start->cpus});
     for (size_t i = 0; !stays && i < start->cpus.count; i++)
@@ -303,7 +302,6 @@ void fork_server_destroy(struct fork_server *server)
     proc_tree_spare_session(server->python.pid, false);
     subprocess_forget(&server->python);
     fd_close(&server->early_output_fd);
-
     strv_free(&server->argv);
     strv_free(&server->env);
     strv_free(&server->limits);

@@ -47,8 +47,8 @@ static bool suits(const struct fork_server *server, const struct pending_rank *p
                              start_key_of(pending));
 }
 
-/* What one parent's imports have read, another's will. So ranks that it tells apart need not wait
- * for each other's parents to find that out again. */
+/* A server that is still importing will keep the same variables as one that is ready. So a rank
+ * that differs in one of those variables need not wait for the importing server. */
 static bool may_turn_out_suitable(const struct fork_servers *servers,
                                   const struct fork_server *server,
                                   const struct pending_rank *pending)
@@ -83,7 +83,7 @@ static struct server_slot *find_fork_server(struct fork_servers *servers,
         if (suits(slot->server, pending) && may_turn_out_suitable(servers, slot->server, pending))
             return slot;
     name_obstacle(servers, pending);
-    /* A new parent stops short of the import that this rank's last parent should not have made. */
+    /* A new server stops short of the import that this rank's last server should not have made. */
     const struct strv *limits = pending->server ? &pending->server->limits : &(struct strv){0};
     servers->slots = mem_grow(servers->slots, servers->server_slot_count, sizeof *servers->slots);
     servers->slots[servers->server_slot_count] = (struct server_slot){

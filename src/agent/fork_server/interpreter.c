@@ -24,7 +24,7 @@ static void read_first_line(const char *path, struct strv *words)
     fd_close(&fd);
 }
 
-/* The kernel would pass on more than two words as two. */
+/* The kernel passes all that follows the interpreter as one argument, so two words are the most. */
 static bool is_python_line(const struct strv *words)
 {
     if (words->count == 2 && text_equal(path_last_name(words->items[0]), "env"))

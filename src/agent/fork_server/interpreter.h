@@ -3,8 +3,8 @@
 
 #include "agent/host/exec_env.h"
 
-/* Sets the context's `python_position`, and for a script with a #! line its `interpreter`. The
- * first `wrapper_length` words of its argv_start are a container's. Fails if the program is not
+/* Sets `python_position` in `exec_env`, and for a script with a #! line `interpreter`. The
+ * first `wrapper_length` words of argv_start are a container's. Fails if the program is not
  * Python. */
 int interpreter_find(struct exec_env *exec_env, size_t wrapper_length, struct error *err);
 /* Adds `argv`, with "-c code" right after the Python. Returns the path to execute, borrowed. */

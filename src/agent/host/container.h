@@ -21,8 +21,8 @@ struct container {
     char *last_output;
     struct subprocess probe;
     int output_fd;
-    size_t way;          /* of entering it, that is being tried */
-    char *first_failure; /* which says the most */
+    size_t way;          /* which of the runtime's ways to start a container is being tried */
+    char *first_failure; /* the runtime's complaint; Apptainer's first one says the most */
     char *image;
     char *local_image; /* the unpacked directory, or the file in Apptainer's cache, or NULL */
     struct strv mounts;
@@ -31,8 +31,8 @@ struct container {
     char *mpi_library; /* that the program is linked with, or NULL */
 };
 
-/* After these two have succeeded, either a step is running,
- * or else the program and argv_start are filled in. */
+/* After either has succeeded, a step is running, or else the program and argv_start of `exec_env`
+ * are filled in. */
 int container_begin(struct container *container, struct exec_env *exec_env, struct error *err);
 int container_advance(struct container *container, struct exec_env *exec_env, struct error *err);
 bool container_is_busy(const struct container *container);

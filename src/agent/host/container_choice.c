@@ -9,8 +9,7 @@
 
 enum { LARGEST_PLUGSTACK = 64 << 10 };
 
-/* Every host in a Slurm job has srun, so pyxis is chosen unasked only where Slurm has the plugin.
- */
+/* Every host in a Slurm job has srun, so srun alone does not show that pyxis is installed. */
 static bool has_pyxis(const struct strv *env)
 {
     const char *slurm_conf = env_get(env, "SLURM_CONF");

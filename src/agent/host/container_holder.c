@@ -10,7 +10,7 @@
 #define READING_PAUSE ((millis)20)
 enum { KEPT_OUTPUT = 16 << 10 };
 
-/* podman's own processes leave their parent, so they are known only by their age. */
+/* podman's own processes leave their parent, so they are known only by being new. */
 static void note_processes(struct container_holder *holder)
 {
     struct proc_tree tree = {0};

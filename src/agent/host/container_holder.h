@@ -11,13 +11,13 @@ struct container_holder {
     void (*settled)(void *context); /* the holder is ready, or its runtime has ended without one */
     void *context;
     struct subprocess runtime;
-    pid_t pid;             /* inside the container; 0 until the holder is ready */
-    struct pids processes; /* all that the runtime has started until then */
-    bool has_image;
-    struct buffer output; /* the end of what the runtime has printed */
-    struct proc_tree earlier;
-    struct event *timer; /* NULL unless the holder is starting */
-    bool is_open;        /* and so are these two */
+    pid_t pid;                /* inside the container; 0 until the holder is ready */
+    struct pids processes;    /* all that the runtime has started until then */
+    bool has_image;           /* the runtime has finished fetching the image */
+    struct buffer output;     /* the end of what the runtime has printed */
+    struct proc_tree earlier; /* the agent's descendants before the runtime started */
+    struct event *timer;      /* NULL unless the holder is starting */
+    bool is_open;             /* whether the next two descriptors are open */
     int input_fd;
     int output_fd;
 };

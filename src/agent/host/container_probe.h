@@ -19,12 +19,12 @@ struct container_probe {
     const char *program;    /* which of the names was found */
     const char *library;    /* the MPI that it is linked with, or NULL */
     const char *image_file; /* that Apptainer has run, or NULL */
-    bool cannot_mount;      /* says Apptainer's complaint */
+    bool cannot_mount;      /* Apptainer has said that it cannot mount the image */
     bool has_user_namespace;
     struct strv env; /* inside */
 };
 
-/* The names that the program may have are to follow. `script` and `venv` may be NULL. */
+/* The caller then adds the names that the program may have. `script` and `venv` may be NULL. */
 void container_probe_add_command(struct strv *argv, const char *script, const char *venv);
 /* The caller frees `env`, into which the other strings point. */
 struct container_probe container_probe_read(const char *output);

@@ -15,7 +15,7 @@
 #define COMMAND_VARIABLE "RANKRUN_HEALTH_CHECK"
 enum { LINES_SHOWN = 3 };
 
-/* The checks come one after the other, and together must leave time for the rest of the start. */
+/* The readings and then the commands must together leave time for the rest of the start. */
 static millis find_patience(const struct health_gate *gate)
 {
     return gate->config->start_timeout / 4;

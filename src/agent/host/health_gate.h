@@ -1,6 +1,5 @@
-/* The agent's part of the health gate: it tries the job's directory, reads the devices' state for
- * the controller to judge, and runs --health-check. A check that cannot be made is only warned of.
- */
+/* The agent's part of the health gate. It tries the job's directory, reads the devices' state for
+ * the controller to judge, and runs --health-check. A check that cannot be made gives a warning. */
 #pragma once
 
 #include "agent/host/exec_env.h"

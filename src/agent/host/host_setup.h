@@ -1,5 +1,5 @@
-/* Takes a host from the host config to "ready" or "refused", and answers probes until ranks start.
- */
+/* Prepares this host for an attempt, and answers with MSG_READY or MSG_REFUSED. Then answers other
+ * hosts' probes until ranks start. */
 #pragma once
 
 #include "agent/host/compile_caches.h"
@@ -29,8 +29,7 @@ struct host_setup {
 };
 
 void host_setup_init(struct host_setup *host_setup, struct channel *channel);
-/* Takes over the host config's contents. The answer goes to the channel, now or later.
- */
+/* Takes over the host config's contents. The answer goes to the channel, now or later. */
 void host_setup_begin(struct host_setup *host_setup, struct host_config *config);
 /* Gives the setup up. The exits of its processes are then not reported. */
 void host_setup_abandon(struct host_setup *host_setup);

@@ -36,7 +36,7 @@ static enum mpi_family family_of(const char *library)
     return family;
 }
 
-/* The one that tells most of the family, or NULL. Cray's may stand beside a plain libmpi.so.12. */
+/* The library that best shows the family, or NULL. Cray's may stand beside a plain libmpi.so.12. */
 static const char *pick_library(const struct strv *libraries)
 {
     const char *best = NULL;
@@ -92,7 +92,7 @@ static void locate_library(const struct exec_env *exec_env, struct capture_cache
     strv_free(&loaded);
 }
 
-/* Asking the loader takes as long as the rest of a start, so shells and Pythons are spared it. */
+/* Running ldd takes as long as the rest of a start, so it is not run for shells and Pythons. */
 static bool may_lead_to_mpi(const struct strv *libraries)
 {
     static const char *const usual[] = {
@@ -224,7 +224,7 @@ static void examine_script(const struct exec_env *exec_env, struct capture_cache
     buffer_free(&source);
 }
 
-/* `file` is the first word's, or NULL if the PATH that it will be looked up on is unknown. */
+/* `file` is the program's path, or NULL if the PATH on which it will be looked up is unknown. */
 static void examine(const struct exec_env *exec_env, struct capture_cache *answers,
                     const struct strv *words, struct command_target target, const char *file,
                     struct host_facts *facts)

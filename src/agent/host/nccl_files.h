@@ -1,4 +1,5 @@
-/* NCCL's and RCCL's files of settings. A variable beats them, so a derived one must give way. */
+/* NCCL's and RCCL's files of settings. A variable overrides those files, so rankrun must not set
+ * a variable for which a file has a value. */
 #pragma once
 
 #include "agent/host/exec_env.h"

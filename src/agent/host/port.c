@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Below 20000 live the services people know by number; 29400 to 29599 are torchrun's habit. */
+/* Well-known services use ports below 20000, and torchrun's users 29400 to 29599. */
 enum { LOWEST_PORT = 20000, HIGHEST_PORT = 29399, FEWEST_CHOICES = 1000, MOST_TRIES = 200 };
 
 static int claim(uint32_t number)
@@ -69,7 +69,7 @@ int port_reserve(struct port *port, uint32_t wanted, uint32_t further, struct er
     if (end < LOWEST_PORT + FEWEST_CHOICES)
         end = HIGHEST_PORT + 1;
     for (int i = 0; i < MOST_TRIES; i++) {
-        /* On a grid, two such runs cannot overlap. */
+        /* Blocks of ports start at multiples of their size, so two runs' blocks cannot overlap. */
         uint32_t number =
             LOWEST_PORT + (random_below((end - LOWEST_PORT) / (further + 1)) * (further + 1));
         if (are_free_after(number, further, false) && try_port(port, number, false))

@@ -1,7 +1,7 @@
 /* Finds a free TCP port, and keeps it free for the seconds until rank 0 listens on it.
  *
- * It lies outside the range that the kernel gives to outgoing connections, and other runs are
- * kept off it by an abstract socket named after it, which vanishes with the agent. */
+ * The port lies outside the range that the kernel gives to outgoing connections. An abstract socket
+ * that is named after the port keeps other runs away, and vanishes with the agent. */
 #pragma once
 
 #include "base/error.h"
@@ -14,5 +14,5 @@ struct port {
     int claim_fd;
 };
 
-/* `wanted` is 0 for any. So many `further` ports after it are free too, if only for now. */
+/* `wanted` is 0 for any port. The next `further` ports must be free too, but are not reserved. */
 int port_reserve(struct port *port, uint32_t wanted, uint32_t further, struct error *err);

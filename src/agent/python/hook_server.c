@@ -393,7 +393,7 @@ const json_t *rank_hook_exception(const struct rank_hook *hook)
     return clock_now() < hook->exception_expires ? hook->exception : NULL;
 }
 
-/* The newest that runs a framework, or else the newest. */
+/* The newest connection whose Python runs a framework, or else the newest connection. */
 static const struct hook_connection *find_main(const struct rank_hook *hook)
 {
     for (const struct hook_connection *at = LIST_FIRST(&hook->connections); at;

@@ -1,7 +1,8 @@
 /* The agent's end of the Python hook.
  *
- * Each Python that loads the hook connects to one Unix socket, and writes lines of JSON. Their
- * keys: thread        the id of the hook's thread, which only a program with a framework gets
+ * Each Python that loads the hook connects to one Unix socket, and writes lines of JSON.
+ * The keys are:
+ *   thread        the id of the hook's thread, which only a program with a framework gets
  *   progress      the rank has entered a collective
  *   uncaught      a chain of exceptions, the oldest first, each with type, message and frames
  *   collectives   objects with the fields of struct collective
@@ -29,7 +30,7 @@
 
 struct hook_server;
 
-/* What the hook has said of one rank. Others only read it, but for the callbacks. */
+/* What the hook has said of one rank. Other files only read it, and set its callbacks. */
 struct rank_hook {
     uint32_t rank;
     pid_t root; /* the process that the agent has started; 0 unless attached */
@@ -76,13 +77,13 @@ void rank_hook_attach(struct rank_hook *hook, struct hook_server *server, uint32
                       pid_t root);
 /* Takes all that the rank has written so far. */
 void rank_hook_drain(struct rank_hook *hook);
-/* For when the rank is asked to stop, or has exited with 0. A script that is still there then has
- * tolerated its Pythons' failures. */
+/* Called when the rank is asked to stop, or has exited with 0. If a script has outlived a failed
+ * Python until then, that Python's exception is forgotten. */
 void rank_hook_note_stop(struct rank_hook *hook);
 /* Accepts a hook that was never attached. */
 void rank_hook_free(struct rank_hook *hook);
 
-/* The exception that still tells of the rank, or NULL. */
+/* The rank's latest exception, or NULL if there is none or it has expired. */
 const json_t *rank_hook_exception(const struct rank_hook *hook);
 /* The Python that stands for the rank, or 0. */
 pid_t rank_hook_process(const struct rank_hook *hook);

@@ -84,7 +84,7 @@ class Generators:
         """What an import has seeded is alike in all ranks anyway. Other generators must differ."""
         steps: list[Callable[[], object]] = [each[0].seed for each in self.unseeded.values()]
         state = random.getstate()
-        if self.is_random_seeded:  # this one a fork reseeds
+        if self.is_random_seeded:  # Python reseeds `random` at every fork
             steps.append(lambda: random.setstate(state))
         numpy = sys.modules.get("numpy.random")
         if numpy and not is_numpy_seeded(numpy):

@@ -54,7 +54,7 @@ def has_threads() -> bool:
 
 
 def find_hazards(files_before: dict[int, str]) -> Iterator[str]:
-    """Each completes "the imports"."""
+    """Each text continues a sentence that begins "the imports of MODULE"."""
     files = list_open_files()
     for path in files.values():
         if path.startswith(DEVICES):

@@ -160,7 +160,7 @@ class ImportTrace:
         self.listed_values: list[weakref.ref[ListedValue]] = []
 
     def on_listing(self, call: Callable[[], Iterator[object]], _: object) -> Iterator[object]:
-        """A lookup with one of these very strings belongs to the loop."""
+        """Remembers the name objects, so that a lookup with one counts as part of the loop."""
         frame = find_caller()
         if frame:
             package = module_of(frame).partition(".")[0].upper()
@@ -170,7 +170,7 @@ class ImportTrace:
         return iter(names)
 
     def note_collected_values(self) -> None:
-        """A loop that only looks has let go of a value two turns later."""
+        """A value that is still referenced two reads later has been collected, not just seen."""
         self.read_count += 1
         while self.own_listed_values and self.own_listed_values[0][1] < self.read_count - 2:
             if (value := self.own_listed_values.pop(0)[0]()) is not None:

@@ -64,4 +64,4 @@ class Profile:
         }
 
 
-take_sample = Profile.take_sample
+take_sample = Profile.take_sample  # Hook.call takes the name of a module's attribute

@@ -38,7 +38,7 @@ enum {
 
 enum { FLAG_EXITING = 4 };
 
-/* A process has one family, so there is one such list. */
+/* Every scan is of this process's own descendants, so one list serves all scans. */
 static struct numbers spared_sessions;
 
 void pids_add(struct pids *pids, pid_t pid)

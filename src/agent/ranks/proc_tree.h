@@ -1,4 +1,4 @@
-/* A snapshot of this process's descendants. Nothing that is not in one is ever signalled. */
+/* A snapshot of this process's descendants. Only processes in a snapshot are ever signalled. */
 #pragma once
 
 #include "base/duration.h"
@@ -46,7 +46,7 @@ bool pids_contain(const struct pids *pids, pid_t pid);
 void pids_free(struct pids *pids);
 
 void proc_tree_scan(struct proc_tree *tree);
-/* Of all the host's processes. */
+/* Lists all of the host's processes, not only the descendants. */
 void proc_tree_list_ids(struct numbers *ids);
 const struct proc_info *proc_tree_find(const struct proc_tree *tree, pid_t pid);
 /* Returns false if the process is gone. */

@@ -21,7 +21,7 @@ enum { EXTRA_WINDOWS_AT_STOP = 8 };
 #define PROGRESS_REPORTING_TIME SECOND
 
 struct rank {
-    struct spawn_request request; /* first, as it leads back to the rank */
+    struct spawn_request request; /* first, so that a pointer to it is one to the rank */
     struct ranks *ranks;
     uint32_t number;
     uint32_t window;
@@ -362,7 +362,7 @@ void ranks_note_asked(struct ranks *ranks)
     give_up_pending(ranks);
     for (size_t i = 0; i < ranks->count && !ranks->asked; i++) {
         struct rank *rank = ranks->items[i];
-        /* One that is dying already does so of its own accord. */
+        /* A rank that is already exiting was not ended by this stop. */
         rank->was_asked = rank->request.child.pid && !process_is_exiting(rank->request.child.pid);
         if (rank->was_asked)
             rank_hook_note_stop(&rank->hook);

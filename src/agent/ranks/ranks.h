@@ -18,7 +18,7 @@ void ranks_destroy(struct ranks *ranks);
 /* A rank that cannot start is reported as ended. Takes over `start` and `pmi`. */
 void ranks_start(struct ranks *ranks, const struct exec_env *exec_env, struct start *start,
                  struct pmi_fds pmi);
-/* Has a parent import for such a rank, and starts no rank. Takes over `start`. */
+/* Starts a fork server for such a rank, but not the rank. Takes over `start`. */
 void ranks_preload(struct ranks *ranks, const struct exec_env *exec_env, struct start *start);
 /* These mark the living ranks, so that their ends are not taken for failures of their own. */
 void ranks_note_asked(struct ranks *ranks);
@@ -28,8 +28,8 @@ void ranks_grant(struct ranks *ranks, const struct credit *credit);
 void ranks_input(struct ranks *ranks, struct bytes bytes);
 void ranks_reclaim_input(const struct ranks *ranks);
 void ranks_debugger_input(const struct ranks *ranks, const struct debugger_input *input);
-/* With the controller gone, all output goes to `divert`, so that no checkpoint blocks on a print.
- */
+/* Once the controller is gone, all output goes to `divert`. A rank that is saving a checkpoint then
+ * does not block on a print. */
 void ranks_divert_output(struct ranks *ranks, output_fn *divert, void *context);
 /* Sends what is left in the pipes, and closes them. */
 void ranks_close_streams(struct ranks *ranks);
@@ -40,11 +40,12 @@ bool ranks_have_spooled_output(const struct ranks *ranks);
 void ranks_cut_spools(struct ranks *ranks);
 
 bool ranks_include(const struct ranks *ranks, pid_t pid);
-/* Adds each living rank and its process. One that waits to be forked has its fork server's. */
+/* Adds each living rank and its process. For a rank that waits to be forked, the process is its
+ * fork server. */
 void ranks_list_visible(const struct ranks *ranks, struct numbers *numbers, struct pids *pids);
-/* Of a rank that is there. It lasts as long as the ranks do. */
+/* The rank must be one of these. The hook is borrowed until ranks_destroy. */
 struct rank_hook *ranks_hook(const struct ranks *ranks, uint32_t number);
-/* The ranks that were to start, in that order. */
+/* These two cover every rank given to ranks_start, in that order, even one that has ended. */
 size_t ranks_count(const struct ranks *ranks);
 struct rank_hook *ranks_hook_at(const struct ranks *ranks, size_t index);
 /* When a rank last showed a step or entered a collective, or 0. */

@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <stdlib.h>
 
-/* The keeper is signalled in the same sweep as the agent, the controller in another node's. */
+/* Slurm signals a node's keeper and agent together, but the controller may be on another node. */
 #define WAIT_AFTER_KEEPER ((millis)200)
 #define WAIT_AFTER_CONTROLLER SECOND
 #define LONGEST_PENDING_SIGNAL (3 * SECOND)
 
-/* All that is heard of one sending. */
+/* The reports of one signal that Slurm has sent. */
 struct pending_signal {
     struct signal_dedup *dedup;
     struct event *timer; /* runs while the ranks are owed the signal */
@@ -22,7 +22,7 @@ struct pending_signal {
 struct signal_dedup {
     void (*deliver)(void *context, int number);
     void *context;
-    struct pending_signal episodes[NSIG];
+    struct pending_signal by_number[NSIG];
 };
 
 static void deliver(struct pending_signal *pending)
@@ -40,7 +40,7 @@ void signal_dedup_hear(struct signal_dedup *dedup, int number, enum signal_path 
 {
     if (number <= 0 || number >= NSIG)
         return;
-    struct pending_signal *pending = &dedup->episodes[number];
+    struct pending_signal *pending = &dedup->by_number[number];
     if (!pending->timer)
         *pending =
             (struct pending_signal){dedup, loop_timer(on_no_direct_signal, pending), number, 0, 0};
@@ -71,7 +71,7 @@ struct signal_dedup *signal_dedup_create(void (*deliver_signal)(void *context, i
 
 void signal_dedup_destroy(struct signal_dedup *dedup)
 {
-    for (size_t i = 0; i < COUNT_OF(dedup->episodes); i++)
-        event_release(&dedup->episodes[i].timer);
+    for (size_t i = 0; i < COUNT_OF(dedup->by_number); i++)
+        event_release(&dedup->by_number[i].timer);
     free(dedup);
 }

@@ -2,8 +2,8 @@
  *
  * Depending on the site, Slurm signals only a step's tasks, which are our keepers, or all their
  * descendants. It may signal the controller as well. The agent is a descendant like the ranks, so
- * they have the signal if and only if it was sent to the agent itself. Word from the keeper or the
- * controller is therefore acted on only when that has not happened after a moment. */
+ * the ranks have got the signal exactly if the agent has. When the keeper or the controller reports
+ * a signal, the agent therefore waits a moment, and delivers it only if none has come directly. */
 #pragma once
 
 #include "base/loop.h"

@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* As the tee of "train.py | tee log". It ends by itself once its writer has, and if it went first
- * the writer would die of its next print. */
+/* An example is the tee of "train.py | tee log". A filter ends by itself after its writer. If the
+ * filter ended first, the writer would die at its next print. */
 static bool filters_anothers_output(const struct proc_info *member, const struct proc_tree *tree)
 {
     static const char *const filters[] = {"tee",    "cat",  "grep", "sed", "awk",  "gawk",
@@ -42,7 +42,7 @@ static void find_recipients(pid_t shell, int number, const struct proc_tree *tre
     pids_free(&shells);
 }
 
-/* `family` is scanned on first need: the usual rank is no shell, and a scan takes milliseconds. */
+/* `tree` is scanned on first need: the usual rank is no shell, and a scan takes milliseconds. */
 static void stop_child(pid_t child, int number, struct proc_tree *tree, struct pids *told)
 {
     struct proc_tree recipients = {0};

@@ -1,11 +1,11 @@
-/* All that it takes to start one rank, from the controller's word until its process is there. */
+/* All that it takes to start one rank, from MSG_START until the rank's process exists. */
 #pragma once
 
 #include "agent/mpi/pmi_stubs.h"
 #include "agent/python/hook_server.h"
 #include "base/subprocess.h"
 
-/* How a rank has ended that never ran. */
+/* The end that is reported for a rank that never ran. */
 struct spawn_result {
     int wait_status;
     const char *start_error; /* may be NULL */
@@ -20,14 +20,15 @@ struct spawn_request {
     struct subprocess child;
     void (*child_ended)(void *request);
     bool is_pending;
-    /* Called once, and is to call spawn_request_release. The result counts unless `child` runs. */
+    /* Called once, when the rank has started or never will. It must call spawn_request_release. The
+     * result counts only if `child` is not running. */
     void (*settle)(struct spawn_request *request, struct spawn_result result);
 };
 
-/* Both settle it. The second takes an errno value. */
+/* Both call `settle`. `reason` is an errno value. */
 void spawn_request_start_plainly(struct spawn_request *request);
 void spawn_request_fail(struct spawn_request *request, int reason);
-/* Starts another command, which has its descriptors, in the rank's environment and place. */
+/* Starts the command and descriptors of `spawn` with the rank's variables, binding and limits. */
 int spawn_request_start_as(const struct spawn_request *request, struct spawn *spawn,
                            struct subprocess *child, void (*ended)(void *context), void *context);
 /* The host's variables and the rank's. The caller frees the array, whose strings are borrowed. */

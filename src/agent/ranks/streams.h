@@ -7,8 +7,8 @@
 typedef void output_fn(void *context, const struct output *output);
 
 /* Carries one output stream to the controller, as far as its credit goes. Without credit the
- * stream is not read, so the rank waits. That is left to the controller to decide: while the
- * controller is away, the output waits on disk instead. */
+ * stream is not read, so the rank waits. While the controller is suspended or cut off, the output
+ * goes to a spool on disk instead. */
 struct rank_output {
     struct channel *channel;
     uint32_t rank;
@@ -41,8 +41,8 @@ void rank_output_close(struct rank_output *output);
 struct rank_stdin {
     struct channel *channel;
     struct bufferevent *pipe; /* NULL once closed */
-    uint32_t unreceipted;
-    int unread_fd; /* the pipe's other end, which outlasts the rank; or -1 */
+    uint32_t unreceipted;     /* bytes for which no MSG_INPUT_TAKEN has been sent yet */
+    int unread_fd;            /* the pipe's other end, which outlasts the rank; or -1 */
 };
 
 /* The first field is filled in, and the last is -1. Takes over the end for writing. */

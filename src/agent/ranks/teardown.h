@@ -14,9 +14,9 @@ struct teardown *teardown_create(struct ranks *ranks, struct container_holder *h
                                  teardown_done_fn *done, void *context);
 void teardown_destroy(struct teardown *teardown);
 /* Does nothing the second time. The ranks get SIGINT for SIGINT, and SIGTERM for any other signal.
- * With no signal, the ranks may be getting one from elsewhere. */
+ * With 0 no signal is sent, because Slurm may have signalled the ranks already. */
 void teardown_begin(struct teardown *teardown, int number, millis grace);
-/* For when, after all, they have not. */
+/* Sends the signal that teardown_begin left out, once it is clear that Slurm has sent none. */
 void teardown_signal_now(struct teardown *teardown, int number);
 void teardown_kill_now(struct teardown *teardown);
 /* To be called whenever children have been reaped. */
