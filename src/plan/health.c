@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "plan/devices.h"
+#include "plan/assignment.h"
 
 #include <stdlib.h>
 
@@ -125,7 +125,9 @@ struct health_verdict health_judge(const struct job *job, const struct host_fact
     json_t *now = parse(facts->health);
     json_t *before = parse(first);
     struct job_devices devices;
-    devices_list(job, facts, &devices, &(struct error){0}); /* the plan tells of an error */
+    struct error ignored; /* the plan reports the same error later */
+    if (devices_list(job, facts, &devices, &ignored) == 0 && ranks)
+        devices_assign(job, &facts->hardware, (uint32_t)ranks, &devices, &ignored);
     struct job_devices used = devices;
     used.count = ranks ? min_size(ranks * devices_per_rank(job), devices.count) : devices.count;
     struct health_verdict verdict = {.fault = find_port_fault(now, before)};

@@ -1,6 +1,8 @@
 /* Seeded properties of placement, over random machines with random cores withheld. */
 #include "unit.h"
 
+#include "base/text.h"
+#include "plan/health.h"
 #include "plan/placement.h"
 
 enum { ROUNDS = 20000, MOST_RANKS = 40, MOST_CORES = 256 };
@@ -224,7 +226,25 @@ TEST(several_devices_and_stated_cores_per_rank_stay_disjoint)
     }
 }
 
+TEST(the_health_gate_judges_the_gpu_that_the_plan_will_choose)
+{
+    /* The job's only core is near GPU 1, so a lone rank gets that GPU. */
+    struct device gpus[] = {{DEVICE_CUDA, 0, 0, .locality = {.numa = 0, .package = 0}},
+                            {DEVICE_CUDA, 1, 1, .locality = {0, 1, .numa = 1, .package = 1}}};
+    for (int lost = 0; lost <= 1; lost++) {
+        struct host_facts facts = {
+            .hardware = {&(struct core){.package = 1, .numa = 1}, 1, .devices = gpus,
+                         .device_count = 2},
+            .health = str_format("{\"gpus\": [{\"number\": %d, \"is_lost\": true}]}", lost)};
+        struct health_verdict verdict = health_judge(&(struct job){0}, &facts, NULL, 1);
+        assert_int_equal(verdict.fault != NULL, lost == 1);
+        free(verdict.fault);
+        free(facts.health);
+    }
+}
+
 RUN_TESTS(cmocka_unit_test(cpu_ranks_get_disjoint_cores_along_the_borders),
           cmocka_unit_test(ranks_with_devices_sit_beside_them),
           cmocka_unit_test(a_device_without_allowed_cores_is_the_last_resort),
-          cmocka_unit_test(several_devices_and_stated_cores_per_rank_stay_disjoint))
+          cmocka_unit_test(several_devices_and_stated_cores_per_rank_stay_disjoint),
+          cmocka_unit_test(the_health_gate_judges_the_gpu_that_the_plan_will_choose))
