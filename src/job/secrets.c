@@ -281,16 +281,39 @@ void secrets_mask_assignments(struct buffer *text)
     buffer_free(&masked);
 }
 
-void secrets_mask_values(char **text, const struct strv *secrets)
+/* One flag for each character of the text, or NULL if no secret occurs. The caller frees the flags.
+ */
+static bool *mark_secrets(const char *text, const struct strv *secrets)
 {
     enum { SHORTEST_SECRET = 6 };
+    bool *is_secret = NULL;
     for (size_t i = 0; i < secrets->count; i++) {
         size_t length = strlen(secrets->items[i]);
-        for (const char *at = NULL;
-             length >= SHORTEST_SECRET && (at = strstr(*text, secrets->items[i]));)
-            str_replace(
-                text, str_format("%.*s" MASKED_VALUE "%s", (int)(at - *text), *text, at + length));
+        for (const char *at = text;
+             length >= SHORTEST_SECRET && (at = strstr(at, secrets->items[i])); at += length) {
+            if (!is_secret)
+                is_secret = mem_array(strlen(text), sizeof *is_secret);
+            memset(is_secret + (at - text), true, length);
+        }
     }
+    return is_secret;
+}
+
+/* All secrets are found before any is masked, because one secret may hold another. */
+void secrets_mask_values(char **text, const struct strv *secrets)
+{
+    bool *is_secret = mark_secrets(*text, secrets);
+    if (!is_secret)
+        return;
+    struct buffer masked = {0};
+    for (size_t i = 0; (*text)[i]; i++) {
+        if (!is_secret[i])
+            buffer_add(&masked, *text + i, 1);
+        else if (i == 0 || !is_secret[i - 1])
+            buffer_add_text(&masked, MASKED_VALUE);
+    }
+    str_replace(text, buffer_take(&masked));
+    free(is_secret);
 }
 
 void secrets_mask_prose(char **text, const struct strv *secrets)

@@ -127,9 +127,20 @@ TEST(arguments_are_masked_by_flag_and_by_shape)
     strv_free(&secrets);
 }
 
+TEST(secrets_that_overlap_are_masked_whole)
+{
+    struct strv secrets = {0};
+    strv_add_each(&secrets, "hunter22", "hunter22-Zq81", "Zq81-tail", "short");
+    char *text = str_copy("a hunter22-Zq81 b hunter22-Zq81-tail short hunter22");
+    secrets_mask_values(&text, &secrets);
+    assert_text(text, "a *** b *** short ***");
+    strv_free(&secrets);
+}
+
 RUN_TESTS(cmocka_unit_test(secrets_are_told_by_the_words_of_their_names),
           cmocka_unit_test(secrets_are_told_by_their_shape),
           cmocka_unit_test(everyday_values_stay_readable),
           cmocka_unit_test(the_tokens_and_keys_of_a_model_are_no_secrets),
           cmocka_unit_test(a_script_in_one_argument_is_masked_word_by_word),
-          cmocka_unit_test(arguments_are_masked_by_flag_and_by_shape))
+          cmocka_unit_test(arguments_are_masked_by_flag_and_by_shape),
+          cmocka_unit_test(secrets_that_overlap_are_masked_whole))
