@@ -160,7 +160,14 @@ static bool is_archive(const char *image)
            text_starts_with(image, "oci:");
 }
 
-/* As Docker has it, a registry's name holds a dot or a port. Returns its length, or 0. */
+static bool is_squashfs(const char *image)
+{
+    return text_ends_with(image, ".sqsh") || text_ends_with(image, ".sqfs") ||
+           text_ends_with(image, ".squashfs");
+}
+
+/* The length of the registry's name at the start of an image's name, or 0. By Docker's rule, a
+ * registry's name holds a dot or a port. */
 static size_t measure_registry(const char *name)
 {
     size_t length = strcspn(name, "/#");
@@ -171,18 +178,14 @@ bool image_is_named(const char *image)
 {
     if (strstr(image, "://") || is_archive(image))
         return true;
-    return !strchr("./~", *image) && !text_ends_with(image, ".sif") &&
-           !text_ends_with(image, ".sqsh") &&
+    return !strchr("./~", *image) && !text_ends_with(image, ".sif") && !is_squashfs(image) &&
            (strchr(image, ':') || measure_registry(image) || text_starts_with(image, "localhost/"));
 }
 
 enum image_kind image_kind_of(const char *image, bool is_file)
 {
     if (is_file)
-        return text_ends_with(image, ".sqsh") || text_ends_with(image, ".sqfs") ||
-                       text_ends_with(image, ".squashfs")
-                   ? IMAGE_SQUASHFS
-                   : IMAGE_SIF;
+        return is_squashfs(image) ? IMAGE_SQUASHFS : IMAGE_SIF;
     if (is_archive(image))
         return IMAGE_ARCHIVE;
     if (text_starts_with(image, "localhost/"))

@@ -4,8 +4,8 @@
 
 TEST(a_mistaken_path_is_not_looked_up_in_a_registry)
 {
-    static const char *const paths[] = {"image",  "images/a",  "./a:1",
-                                        "/a/b:1", "a.b/c.sif", "a:1.sqsh"};
+    static const char *const paths[] = {"image",     "images/a", "./a:1",      "/a/b:1",
+                                        "a.b/c.sif", "a:1.sqsh", "a.b/c.sqfs", "a.b/c.squashfs"};
     static const char *const names[] = {
         "a:1", "docker://a", "example.org/a", "example.org#a/b", "localhost/a", "oci:a"};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
