@@ -93,9 +93,9 @@ static int check_launch(const struct job *job, struct error *err)
             "--ipus-per-replica %u is no power of two; IPUs come in groups of 1, 2, 4, 8 and so on",
             job->ipus_per_replica);
     if (job->container && env_get(&job->env, "HOME"))
-        return fail_over(
-            "env container-arg home", err,
-            "a container's runtime ignores --env HOME; give --container-arg=--home=DIR");
+        return fail_over("env container-arg home", err,
+                         "--env cannot set HOME in a container; drop it, or under Apptainer give "
+                         "--container-arg=--home=DIR");
     if (!job->container && (job->mounts.count || job->container_args.count))
         return fail_over("container mount container-arg", err,
                          "%s has no use without --container; name an image, or drop it",
