@@ -107,7 +107,8 @@ static char *not_per_socket(const struct plan *plan, size_t host)
 static char *other_device_order(const struct plan *plan, size_t host)
 {
     const char *order = env_get(&plan->input.facts[host].variables, "CUDA_DEVICE_ORDER");
-    if (plan->hosts[host].devices.kind != DEVICE_CUDA || !order || text_equal(order, "PCI_BUS_ID"))
+    if (plan->hosts[host].devices.kind != DEVICE_CUDA || !order || !*order ||
+        text_equal(order, "PCI_BUS_ID"))
         return NULL;
     return str_format("CUDA_DEVICE_ORDER=%s gives way to PCI_BUS_ID, which the plan counts by; "
                       "choose an order with --devices",
@@ -126,10 +127,12 @@ static char *missing_interface(const struct plan *plan, size_t host)
 {
     const struct host_facts *facts = &plan->input.facts[host];
     const char *name = env_get(&facts->variables, "GLOO_SOCKET_IFNAME");
-    if (!name || plan->input.job->iface || plan->hosts_used == 1 || facts->interfaces.count == 0 ||
-        strchr(name, ',') || (interfaces_find(&facts->interfaces, name) && !text_equal(name, "lo")))
+    if (!name || !*name || plan->input.job->iface || plan->hosts_used == 1 ||
+        facts->interfaces.count == 0 || strchr(name, ',') ||
+        (interfaces_find(&facts->interfaces, name) && !text_equal(name, "lo")))
         return NULL;
-    return str_format("your GLOO_SOCKET_IFNAME=%s leads to no other host", name);
+    return str_format(
+        "your GLOO_SOCKET_IFNAME=%s leads to no other host; unset it, or give --iface", name);
 }
 
 static void add_once(const struct plan *plan, warning_fn *check, struct strv *warnings)

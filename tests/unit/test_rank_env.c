@@ -63,7 +63,20 @@ TEST(a_framework_gets_its_own_variables_only_when_it_is_named)
     }
 }
 
+TEST(an_empty_interface_variable_is_filled_in_without_a_warning)
+{
+    struct two_hosts *site = two_hosts_create(2);
+    site->facts[0].interfaces =
+        (struct interfaces){&(struct interface){.name = "eth1", .address = "10.0.0.1"}, 1, {0}};
+    strv_add(&site->facts[0].variables, "GLOO_SOCKET_IFNAME=");
+    two_hosts_plan(site, 0);
+    assert_values(site, 0, "GLOO_SOCKET_IFNAME", "eth1");
+    assert_int_equal(site->plan->warnings.count, 0);
+    two_hosts_destroy(site);
+}
+
 RUN_TESTS(cmocka_unit_test(ranks_know_their_places_also_on_uneven_hosts),
           cmocka_unit_test(a_restart_is_counted_as_torchrun_counts_it),
           cmocka_unit_test(a_derived_variable_gives_way_to_the_hosts_own),
-          cmocka_unit_test(a_framework_gets_its_own_variables_only_when_it_is_named))
+          cmocka_unit_test(a_framework_gets_its_own_variables_only_when_it_is_named),
+          cmocka_unit_test(an_empty_interface_variable_is_filled_in_without_a_warning))
