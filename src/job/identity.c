@@ -35,16 +35,24 @@ void identity_add(struct strv *parts, const char *name, const char *text)
     free(both);
 }
 
-/* A default is left out, so that a later release may add options. So is a token, which gets
- * renewed. */
+/* A default is left out, so that a later release may add options. A token is left out because
+ * tokens get renewed. job_finish has copied --qos, which does not count, into --slurm-arg. */
+static bool counts_value(const struct option *option, const struct job *job, const char *value)
+{
+    if (text_equal(option->name, "env"))
+        return !name_is_surely_secret(value);
+    if (text_equal(option->name, "slurm-arg") && text_starts_with(value, "--qos="))
+        return !text_equal(value + strlen("--qos="), job->qos);
+    return !text_equal(value, option->preset);
+}
+
 static void add_option(struct strv *parts, const struct option *option, const struct job *job)
 {
     struct strv values = {0};
     if (identity_counts_option(option))
         option_list_values(option, job, &values);
     for (size_t i = 0; i < values.count; i++)
-        if (!text_equal(values.items[i], option->preset) &&
-            !(text_equal(option->name, "env") && name_is_surely_secret(values.items[i])))
+        if (counts_value(option, job, values.items[i]))
             identity_add(parts, option->name, values.items[i]);
     strv_free(&values);
 }
