@@ -218,13 +218,29 @@ static void list_roles(const struct job_config *config, struct job *job)
     }
 }
 
-/* A port that the top of the file gives is the first role's, and the others count on from it. */
+static bool any_role_has_port(const struct job *job, uint32_t port)
+{
+    for (size_t i = 0; i < job->role_count; i++)
+        if (job->roles[i].master_port == port)
+            return true;
+    return false;
+}
+
+/* The first role that inherits the top-level port keeps that port. Each later one gets the next
+ * port that no role has. */
 static void separate_ports(struct job *job)
 {
-    uint32_t next = job->master_port;
-    for (size_t i = 0; job->master_port && i < job->role_count; i++)
-        if (job->roles[i].master_port == job->master_port && next <= MAX_PORT)
-            job->roles[i].master_port = next++;
+    bool is_first = true;
+    for (size_t i = 0; job->master_port && i < job->role_count; i++) {
+        if (job->roles[i].master_port != job->master_port)
+            continue;
+        uint32_t port = job->master_port;
+        while (!is_first && any_role_has_port(job, port))
+            port++;
+        if (port <= MAX_PORT)
+            job->roles[i].master_port = port;
+        is_first = false;
+    }
 }
 
 int compose_job(const struct job_config *config, const struct strv *operands, bool follow_dashes,
