@@ -3,6 +3,7 @@
 
 #include "job/config/compose.h"
 #include "job/config/keys.h"
+#include "job/identity.h"
 
 static struct job_config config;
 static struct job job;
@@ -109,6 +110,61 @@ TEST(each_list_of_words_ends_with_its_enum)
     assert_string_equal(choice_word(LABEL_WORDS, LABEL_NONE - 1).text, "none");
 }
 
+TEST(an_inherited_port_passes_over_the_port_that_a_role_states)
+{
+    static const char file[] =
+        "master-port: 4000\ncommand: x\nroles: {a: {}, b: {}, c: {master-port: 4001}}";
+    assert_int_equal(compose(VERB_RUN, "{}", file, NULL), 0);
+    assert_int_equal(job.roles[0].master_port, 4000);
+    assert_int_equal(job.roles[1].master_port, 4002);
+    assert_int_equal(job.roles[2].master_port, 4001);
+    forget();
+}
+
+TEST(an_unknown_name_gets_only_advice_that_would_work)
+{
+    static const char *const cases[][3] = {
+        {"command: x", "world_size=4", "'world_size'; the name is reserved"},
+        {"command: x", "command=y", "'command'; the name is reserved"},
+        {"command: x", "rank=4", "did you mean ranks?"},
+        {"command: x", "env.A=1", "write --env NAME=VALUE"},
+        {"command: x ${wrld_size}", NULL, "did you mean world_size?"},
+        {"command: x ${stacks}", NULL, "'stacks'; declare it"},
+        {"when: [{if: {mpi: true}, params: {time: 3}}]", NULL, "'time'; declare it"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(compose(VERB_RUN, "{}", cases[i][0], cases[i][1]), -1);
+        assert_holds(err.text, cases[i][2]);
+        forget();
+    }
+}
+
+TEST(a_condition_may_test_that_a_choice_is_not_given)
+{
+    static const char file[] = "command: x\nparams: {size: {choices: [s, l]}}\nwhen: [{if: "
+                               "{framework: '', size: ''}, restarts: 5}]";
+    assert_int_equal(compose(VERB_RUN, "{}", file, NULL), 0);
+    assert_int_equal(job.restarts, 5);
+    forget();
+    assert_int_equal(compose(VERB_RUN, "{}", "command: x\nwhen: [{if: {bind: ''}}]", NULL), -1);
+    assert_holds(err.text, "bind is never ''");
+    forget();
+}
+
+TEST(another_quality_of_service_makes_no_other_job)
+{
+    static const char *const assignments[] = {NULL, "qos=long", "mem=1G"};
+    char *digests[COUNT_OF(assignments)];
+    for (size_t i = 0; i < COUNT_OF(assignments); i++) {
+        assert_int_equal(compose(VERB_RUN, "{}", "command: x", assignments[i]), 0);
+        digests[i] = identity_digest(&job);
+        forget();
+    }
+    assert_string_not_equal(digests[2], digests[0]);
+    assert_text(digests[1], digests[0]);
+    free(digests[0]);
+    free(digests[2]);
+}
+
 RUN_TESTS(
     cmocka_unit_test(flags_beat_the_file_and_the_file_beats_the_site),
     cmocka_unit_test(parameters_fill_formulas_and_choose_conditions),
@@ -116,4 +172,8 @@ RUN_TESTS(
     cmocka_unit_test(a_commands_own_key_is_accepted_everywhere_and_counts_only_for_that_command),
     cmocka_unit_test(a_contradiction_names_the_place_of_each_option),
     cmocka_unit_test(a_bad_value_has_its_origin),
-    cmocka_unit_test(each_list_of_words_ends_with_its_enum))
+    cmocka_unit_test(each_list_of_words_ends_with_its_enum),
+    cmocka_unit_test(an_inherited_port_passes_over_the_port_that_a_role_states),
+    cmocka_unit_test(an_unknown_name_gets_only_advice_that_would_work),
+    cmocka_unit_test(a_condition_may_test_that_a_choice_is_not_given),
+    cmocka_unit_test(another_quality_of_service_makes_no_other_job))

@@ -19,7 +19,14 @@ static void list_choices(const struct job_config *config, const char *name, stru
         strv_add_all(choices, &parameter->choices);
 }
 
-/* A site serves many jobs, so it may test a parameter that this one lacks. */
+/* A test for the empty value asks whether the name is unset. */
+static bool may_be_unset(const struct job_config *config, const char *name)
+{
+    const struct option *option = job_config_resolve_option(config, name);
+    return !option || (option->kind != OPTION_FLAG && !option->preset);
+}
+
+/* A site serves many jobs, so a site may test a parameter that this job lacks. */
 static int check_test(const struct job_config *config, const struct test *test, struct error *err)
 {
     bool is_sites = test->origin.file == config->files[LAYER_SITE];
@@ -29,7 +36,7 @@ static int check_test(const struct job_config *config, const struct test *test, 
                        test->name);
     if (!job_config_find_option(test->name) && !job_config_find_parameter(config, test->name) &&
         !is_sites) {
-        job_config_refuse_name(config, "there is no parameter or option", test->name, err);
+        job_config_refuse_name(config, NAMES_OF_OPTIONS, test->name, err);
         return fail_at(test->origin, err, "%s", err->text);
     }
     struct strv choices = {0};
@@ -38,7 +45,8 @@ static int check_test(const struct job_config *config, const struct test *test, 
     int result = 0;
     for (size_t i = 0; choices.count && !is_sites && i < test->values.count; i++)
         if (!strv_contains(&choices, test->values.items[i]) &&
-            !template_has_formula(test->values.items[i]))
+            !template_has_formula(test->values.items[i]) &&
+            (*test->values.items[i] || !may_be_unset(config, test->name)))
             result = fail_at(test->origin, err, "%s is never '%.80s'; choose from %.500s",
                              test->name, test->values.items[i], list);
     free(list);

@@ -62,8 +62,15 @@ static int assign(struct job_config *config, const char *role, char *name, char 
                                                 0,
                                                 {0}});
     else
-        return job_config_refuse_name(config, "there is no parameter or option", name, err);
+        return job_config_refuse_name(config, NAMES_OF_OPTIONS, name, err);
     return 0;
+}
+
+static int refuse_role(const char *name, struct error *err)
+{
+    return fail(err, "the job has no role '%.80s'; %s", name,
+                text_equal(name, "env") ? "for a variable, write --env NAME=VALUE"
+                                        : "'rankrun -f JOB --help' lists the roles");
 }
 
 int job_config_add_assignment(struct job_config *config, const char *assignment, struct error *err)
@@ -75,10 +82,8 @@ int job_config_add_assignment(struct job_config *config, const char *assignment,
     if (dot)
         *dot = '\0';
     const char *role = dot ? job_config_find_role(config, copy) : NULL;
-    int result =
-        dot && !role
-            ? fail(err, "the job has no role '%.80s'; 'rankrun -f JOB --help' lists them", copy)
-            : assign(config, role, dot ? dot + 1 : copy, copy + length + 1, err);
+    int result = dot && !role ? refuse_role(copy, err)
+                              : assign(config, role, dot ? dot + 1 : copy, copy + length + 1, err);
     free(copy);
     return result < 0 ? fail_within(err, "--set %.*s: %s", (int)min_size(length, 80), assignment,
                                     err->text)
@@ -132,26 +137,39 @@ static char *respell(const char *name, char old, char new)
     return copy;
 }
 
-int job_config_refuse_name(const struct job_config *config, const char *what, const char *name,
-                           struct error *err)
+static void list_names(const struct job_config *config, enum allowed_names allowed,
+                       struct strv *names)
 {
-    struct strv known = {0};
     for (size_t i = 0; i < config->parameter_count; i++)
-        strv_add(&known, config->parameters[i].name);
-    for (const char *const *planned = planned_names; *planned; planned++)
-        strv_add(&known, *planned);
-    for (const struct option *option = options; option->name; option++)
-        if (!option->is_of_bench)
-            strv_add_owned(&known, respell(option->name, '-', '_'));
+        strv_add(names, config->parameters[i].name);
+    for (const char *const *planned = planned_names; allowed == NAMES_OF_FORMULAS && *planned;
+         planned++)
+        strv_add(names, *planned);
+    for (const struct option *option = options; allowed >= NAMES_OF_OPTIONS && option->name;
+         option++)
+        if (job_config_find_option(option->name))
+            strv_add_owned(names, respell(option->name, '-', '_'));
+}
+
+int job_config_refuse_name(const struct job_config *config, enum allowed_names allowed,
+                           const char *name, struct error *err)
+{
+    const char *what = allowed == NAMES_OF_PARAMETERS ? "there is no parameter"
+                                                      : "there is no parameter or option";
+    struct strv known = {0};
+    list_names(config, allowed, &known);
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < known.count; i++)
         suggestion_offer(&suggestion, known.items[i]);
     if (suggestion.best)
         error_set(err, "%s '%.80s'; did you mean %s?", what, name, suggestion.best);
-    else if (getenv(name))
+    else if (job_config_is_reserved_name(name))
+        error_set(err, "%s '%.80s'; the name is reserved, so use another", what, name);
+    else if (allowed == NAMES_OF_FORMULAS && getenv(name))
         error_set(err, "%s '%.80s'; for the variable, write ${env.%s}", what, name, name);
     else
-        error_set(err, "%s '%.80s'; declare it under params: in the job file", what, name);
+        error_set(err, "%s '%.80s'; declare it under params: at the top of the job file", what,
+                  name);
     strv_free(&known);
     return -1;
 }
@@ -177,6 +195,13 @@ const struct option *job_config_resolve_option(const struct job_config *config, 
 bool job_config_is_planned_name(const char *name)
 {
     return text_is_among(name, planned_names);
+}
+
+bool job_config_is_reserved_name(const char *name)
+{
+    static const char *const reserved[] = {"env",  "site", "job_dir", "command",
+                                           "args", "min",  "max",     NULL};
+    return job_config_is_planned_name(name) || text_is_among(name, reserved);
 }
 
 bool job_config_is_run_wide(const struct option *option)

@@ -82,9 +82,13 @@ void job_config_free(struct job_config *config);
 const char *job_config_find_role(const struct job_config *config, const char *name);
 const struct parameter *job_config_find_parameter(const struct job_config *config,
                                                   const char *name);
-/* Fails with the nearest parameter or option, after "`what` 'NAME'". */
-int job_config_refuse_name(const struct job_config *config, const char *what, const char *name,
-                           struct error *err);
+
+/* Which names may stand at a place in a file or a flag. Each value allows those before it too. */
+enum allowed_names { NAMES_OF_PARAMETERS, NAMES_OF_OPTIONS, NAMES_OF_FORMULAS };
+
+/* Fails because the name is unknown, and suggests the nearest allowed name. */
+int job_config_refuse_name(const struct job_config *config, enum allowed_names allowed,
+                           const char *name, struct error *err);
 /* The option of this name, which may have _ for -. NULL unless it is a key of a job. */
 const struct option *job_config_find_option(const char *name);
 /* The option that the name means in ${...}, "if" and --set. A parameter of that name hides the
@@ -92,6 +96,9 @@ const struct option *job_config_find_option(const char *name);
 const struct option *job_config_resolve_option(const struct job_config *config, const char *name);
 /* The name of its settings. The caller frees it. */
 char *job_config_name_option(const struct option *option);
+/* Whether the plan gives the name its value in ${...}. */
 bool job_config_is_planned_name(const char *name);
+/* Whether no parameter may have the name. */
+bool job_config_is_reserved_name(const char *name);
 /* Whether the option holds for the whole run, so that a role cannot have its own. */
 bool job_config_is_run_wide(const struct option *option);

@@ -170,7 +170,7 @@ static int look_up(void *context, const char *name, char **value, struct error *
     struct lookup *lookup = context;
     const struct job_config *config = lookup->view->config;
     if (!is_known(config, name))
-        return job_config_refuse_name(config, "there is no parameter or option", name, err);
+        return job_config_refuse_name(config, NAMES_OF_FORMULAS, name, err);
     if (text_starts_with(name, "env."))
         return read_variable(lookup, name + strlen("env."), value, err);
     if (text_equal(name, "run_id") || text_equal(name, "job_dir")) {
@@ -213,9 +213,8 @@ static int check_name(void *context, const char *name, char **value, struct erro
 {
     (void)value;
     const struct job_config *config = *(const struct job_config **)context;
-    return is_known(config, name)
-               ? FORMULA_LATER
-               : job_config_refuse_name(config, "there is no parameter or option", name, err);
+    return is_known(config, name) ? FORMULA_LATER
+                                  : job_config_refuse_name(config, NAMES_OF_FORMULAS, name, err);
 }
 
 int lookup_check(const struct job_config *config, const struct setting *setting, struct error *err)

@@ -1,6 +1,5 @@
 #include "job/config/section.h"
 
-#include "base/env.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -55,10 +54,7 @@ void section_add(struct section section, struct setting setting, const struct no
 
 static int check_name(struct section section, const struct node *key)
 {
-    static const char *const reserved[] = {"env",  "site", "job_dir", "command",
-                                           "args", "min",  "max",     NULL};
-    bool is_reserved =
-        job_config_is_planned_name(key->text) || env_name_matches(key->text, reserved);
+    bool is_reserved = job_config_is_reserved_name(key->text);
     if (is_reserved && job_config_find_option(key->text))
         return fail_at(key->origin, section.err,
                        "%s is an option, which ${...} and --set know already; make it a key "
@@ -74,7 +70,7 @@ static int check_name(struct section section, const struct node *key)
                        key->text);
     if (section.is_case && section.layer == LAYER_JOB &&
         !job_config_find_parameter(section.config, key->text)) {
-        job_config_refuse_name(section.config, "there is no parameter", key->text, section.err);
+        job_config_refuse_name(section.config, NAMES_OF_PARAMETERS, key->text, section.err);
         return fail_at(key->origin, section.err, "%s", section.err->text);
     }
     return 0;
