@@ -74,11 +74,11 @@ static int read_slurm(const struct strv *env, struct hosts *hosts, struct error 
     uint32_t *cpus = mem_array(hosts->count, sizeof *cpus);
     uint32_t *tasks = mem_array(hosts->count, sizeof *tasks);
     bool has_cpus = read_counts(env_get(env, "SLURM_JOB_CPUS_PER_NODE"), cpus, hosts->count);
-    /* In a step on some of the nodes, the list of tasks is the step's, and says nothing of the job.
-     */
+    /* In a step on only some nodes, the list of tasks describes the step and not the job. */
     bool has_tasks = has_asked_for_tasks(env) &&
                      read_counts(env_get(env, "SLURM_TASKS_PER_NODE"), tasks, hosts->count);
-    /* A batch job inherits the total of the job that it was queued from. */
+    /* A total that differs from the list is stale: a batch job inherits SLURM_NTASKS from the job
+     * that queued it. */
     unsigned long total = 0;
     for (size_t i = 0; i < hosts->count; i++)
         total += tasks[i];
@@ -183,12 +183,12 @@ uint32_t allocation_step_tasks(const struct strv *env, bool in_batch_step, bool 
 
 int allocation_check_alone(const struct strv *env, uint32_t step_tasks, struct error *err)
 {
-    bool is_pmi_sruns = is_set(env, "SLURM_STEP_NUM_TASKS") && !is_set(env, "MPI_LOCALNRANKS");
+    bool is_pmi_from_srun = is_set(env, "SLURM_STEP_NUM_TASKS") && !is_set(env, "MPI_LOCALNRANKS");
     const struct {
         const char *launcher;
         uint32_t size;
     } signs[] = {{"mpirun", read_size(env, "OMPI_COMM_WORLD_SIZE")},
-                 {"mpiexec", is_pmi_sruns ? 0 : read_size(env, "PMI_SIZE")},
+                 {"mpiexec", is_pmi_from_srun ? 0 : read_size(env, "PMI_SIZE")},
                  {"srun", step_tasks}};
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (signs[i].size > 1)

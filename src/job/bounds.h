@@ -4,7 +4,7 @@
 #include "base/duration.h"
 
 #define NO_RANK UINT32_MAX
-/* How long after the grace period an agent may take to be rid of its ranks. It gives up on an
+/* How long after the grace period an agent may take to end its ranks. The agent gives up on an
  * unkillable process a little sooner. */
 #define CLEARING_TIME (10 * SECOND)
 

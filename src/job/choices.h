@@ -1,5 +1,6 @@
-/* The values that options with a fixed set of words come to. Each list of words is in the order of
- * its enum. An option without a default has one more value, the first, for not being given. */
+/* The enums of the options that take one of a fixed set of words. Each list of words is in the
+ * order of its enum. If the option has no default, the enum starts with an extra value for "not
+ * given". */
 #pragma once
 
 #include <stdbool.h>
@@ -71,7 +72,6 @@ enum framework {
 
 #define RUNTIME_WORDS "auto|apptainer|enroot|pyxis|podman"
 enum container_runtime {
-
     RUNTIME_AUTO,
     RUNTIME_APPTAINER,
     RUNTIME_ENROOT,

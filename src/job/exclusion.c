@@ -15,7 +15,8 @@ struct search {
     bool any_resolves;
 };
 
-/* As node9 is to node1, but not node01. */
+/* Whether two names differ only in the values of their numbers, as node9 and node1 do. node01 and
+ * node1 are not siblings. */
 static bool is_sibling(const char *a, const char *b)
 {
     bool differs = false;
@@ -46,7 +47,8 @@ static bool differs_in_padding(const char *a, const char *b)
     }
 }
 
-/* Such a name is another node of the cluster, and a long range of them needs no lookups. */
+/* Whether the name is numbered like a host of the job. Such a name is another node of the cluster
+ * and no alias, so a long range of such names needs no DNS lookups. */
 static bool is_of_the_series(const struct hosts *hosts, const char *name)
 {
     struct subnet numeric;
@@ -82,7 +84,7 @@ static void look_up_hosts(struct search *search)
     }
 }
 
-static bool strike_by_name(const struct search *search, const char *name)
+static bool drop_by_name(const struct search *search, const char *name)
 {
     bool found = false;
     for (size_t i = 0; i < search->hosts->count; i++) {
@@ -94,7 +96,7 @@ static bool strike_by_name(const struct search *search, const char *name)
     return found;
 }
 
-static bool strike_by_address(struct search *search, const char *name, struct strv *misspelt)
+static bool drop_by_address(struct search *search, const char *name, struct strv *misspelt)
 {
     struct strv addresses = {0};
     bool found = false;
@@ -128,8 +130,8 @@ void exclusion_apply(struct hosts *hosts, const struct hosts *unwanted, struct s
         const struct host *entry = host_index_find(&index, name);
         bool is_one_login = entry->user || entry->port;
         if (is_one_login ||
-            !(strike_by_name(&search, name) ||
-              (!is_of_the_series(hosts, name) && strike_by_address(&search, name, misspelt))))
+            !(drop_by_name(&search, name) ||
+              (!is_of_the_series(hosts, name) && drop_by_address(&search, name, misspelt))))
             strv_add(unknown, name);
     }
     host_index_free(&index);

@@ -3,7 +3,7 @@
 
 #include "job/hosts.h"
 
-/* Drops the hosts that `unwanted` names, or whose address it names. Adds to `unknown` the names
- * that match none. Of those, it adds to `misspelt` the ones that seem to name no machine at all. */
+/* Drops the hosts that `unwanted` names, by name or by address. Adds to `unknown` the names that
+ * match no host. An unknown name that does not resolve is also added to `misspelt`. */
 void exclusion_apply(struct hosts *hosts, const struct hosts *unwanted, struct strv *unknown,
                      struct strv *misspelt);

@@ -1,4 +1,4 @@
-/* Folds hosts that have the same thing to say, so that a thousand of them take one line. */
+/* Groups the hosts that have the same message, so that a thousand hosts take one line. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,7 +7,7 @@
 struct host_group {
     const char *text; /* borrowed */
     struct strv labels;
-    size_t first; /* of its hosts */
+    size_t first; /* the index of the group's first host */
 };
 
 /* `texts` has one per host, or NULL to leave it out. Groups come in order of first appearance. */

@@ -46,7 +46,7 @@ static int exclude(const struct job *job, struct hosts *hosts, struct strv *warn
     /* A scheduler's name for a node need not resolve. */
     if (misspelt.count && job_names_hosts(job))
         result = refuse_misspelt(job, &misspelt, err);
-    /* One list of broken hosts often serves many jobs, so a stranger in it is no error. */
+    /* One list of broken hosts often serves many jobs, so an unknown host is no error. */
     if (unknown.count) {
         char *names = ranges_fold(&unknown);
         strv_add_owned(

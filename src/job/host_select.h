@@ -1,13 +1,14 @@
-/* Gathers a job's hosts from its options, else from the allocation, else it is `this_host`. */
+/* Gathers a job's hosts: from the options, else from the allocation, else `this_host` alone. */
 #pragma once
 
 #include "job/allocation.h"
 #include "job/job.h"
 
-/* How the warning starts that --exclude has a name which is not among the hosts. */
+/* The start of the warning about a name in --exclude that is not among the hosts. */
 #define HOST_SELECT_UNKNOWN_EXCLUSION "--exclude names "
 
-/* Named hosts that are in a Slurm allocation learn their place in it. */
+/* A host that the options name, and that is in the Slurm allocation, gets its `place` and `cpus`
+ * too. */
 int host_select_gather(const struct job *job, const struct allocation *allocation,
                        const char *this_host, struct hosts *hosts, struct strv *warnings,
                        struct error *err);

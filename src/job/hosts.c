@@ -39,7 +39,7 @@ static struct host **sorted(const struct hosts *hosts)
     return order;
 }
 
-static void absorb(struct host *first, const struct host *again)
+static void merge_repeat(struct host *first, const struct host *again)
 {
     size_t slots = max_size(first->slots, 1) + max_size(again->slots, 1);
     first->slots = (uint32_t)min_size(slots, MAX_RANKS);
@@ -55,7 +55,7 @@ static void merge_repeats(struct hosts *hosts)
     for (size_t i = 0, first = 0; i < hosts->count; i++) {
         if (i > 0 && compare_logins(order[first], order[i]) == 0) {
             counting_mentions = counting_mentions || !order[i]->slots || !order[first]->slots;
-            absorb(order[first], order[i]);
+            merge_repeat(order[first], order[i]);
         } else {
             first = i;
             keep[order[i] - hosts->items] = true;
@@ -112,8 +112,8 @@ static bool covers(const struct host *pattern, const struct host *host)
 }
 
 /* Clears the flag of every host that `pattern` names. Returns whether there was one. */
-static bool strike(const struct hosts *hosts, struct host **order, const struct host *pattern,
-                   bool *keep)
+static bool drop_matches(const struct hosts *hosts, struct host **order, const struct host *pattern,
+                         bool *keep)
 {
     struct host **at =
         bsearch(pattern->name, order, hosts->count, sizeof(struct host *), compare_name);
@@ -135,7 +135,7 @@ void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct str
     bool *keep = mem_array(hosts->count, sizeof *keep);
     memset(keep, true, hosts->count);
     for (size_t i = 0; i < unwanted->count; i++)
-        if (!strike(hosts, order, &unwanted->items[i], keep))
+        if (!drop_matches(hosts, order, &unwanted->items[i], keep))
             strv_add(unknown, unwanted->items[i].name);
     hosts_keep(hosts, keep);
     free(keep);

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* The last two are a scheduler's. */
+/* Where a host's slots come from: the user, Slurm's tasks, or the cores that PBS or LSF allots. */
 enum slots_kind { SLOTS_STATED, SLOTS_OF_TASKS, SLOTS_OF_CORES };
 
 struct host {
@@ -18,7 +18,7 @@ struct host {
     char *label;        /* the name, made unique; set by hosts_finish */
     enum slots_kind slots_kind;
     uint32_t node_rank; /* under join; the first host has 0 */
-    /* What a Slurm allocation says of it: */
+    /* What a Slurm allocation says of the host: */
     uint32_t place; /* in the allocation's list, from 1; 0 if it is in none */
     uint32_t cpus;
     char *gpu_request;   /* the srun flag that gets a step all the job's GPUs there, or NULL */
@@ -29,7 +29,7 @@ struct host {
 struct hosts {
     struct host *items;
     size_t count;
-    size_t spare_count;       /* the last so many get no rank */
+    size_t spare_count;       /* this many hosts at the end get no rank */
     struct strv ignored_keys; /* settings of other launchers that mean nothing here */
 };
 
@@ -42,7 +42,7 @@ void hosts_exclude(struct hosts *hosts, const struct hosts *unwanted, struct str
 void hosts_keep(struct hosts *hosts, const bool *keep);
 void hosts_free(struct hosts *hosts);
 
-/* Finds hosts by name. It borrows them, and is void once they change. */
+/* Finds hosts by name. The index borrows the hosts, and is invalid once the list changes. */
 struct host_index {
     struct host **order;
     size_t count;

@@ -63,7 +63,8 @@ static void add_own(struct strv *parts, const struct job *job)
         add_option(parts, option, job);
     for (size_t i = 0; i < job->command.count; i++)
         identity_add(parts, "command", job->command.items[i]);
-    /* Values that wait for the plan are only there, as templates and their parameters. */
+    /* A value that waits for the plan is not in the job yet. Its template and the parameters count
+     * in its place, except the parameter that numbers a sweep's runs. */
     for (const struct job_source *source = job->sources;
          job->deferred_count && source < job->sources + job->source_count; source++)
         if (text_equal(source->name, "env") ||

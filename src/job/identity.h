@@ -11,5 +11,5 @@ bool identity_is_size(const char *name);
 void identity_add(struct strv *parts, const char *name, const char *text);
 /* Adds the job's options, parameters and command. */
 void identity_add_job(struct strv *parts, const struct job *job);
-/* One digest of all those but the size. The caller frees it. */
+/* One digest of all the job's parts except its size. The caller frees the digest. */
 char *identity_digest(const struct job *job);

@@ -125,7 +125,7 @@ static int check_joining(const struct job *job, struct error *err)
     const struct {
         bool is_given;
         const char *what;
-    } aliens[] = {
+    } conflicts[] = {
         {job_names_hosts(job) || job->excluded.count || job->spares, "a choice of hosts"},
         {job->ranks > 0, "-n, as each host has its own --ranks-per-node"},
         {job->mpi || job->engine_args.count, "MPI, or arguments for an engine"},
@@ -133,11 +133,11 @@ static int check_joining(const struct job *job, struct error *err)
         {job->role || job->role_count || job->deferred_count, "roles, or values from the plan"},
         {job->sync.count || job->detach, "--sync or --detach"},
     };
-    for (size_t i = 0; i < COUNT_OF(aliens); i++)
-        if (aliens[i].is_given)
+    for (size_t i = 0; i < COUNT_OF(conflicts); i++)
+        if (conflicts[i].is_given)
             return fail_over("engine", err,
                              "--engine join does not go with %s; drop one of the two",
-                             aliens[i].what);
+                             conflicts[i].what);
     return 0;
 }
 
@@ -212,7 +212,7 @@ size_t job_find_dependency(const struct job *job, size_t role)
     return SIZE_MAX;
 }
 
-/* One that waits for a role which a "when" has left out has nothing to wait for. */
+/* A role may wait for a role that a "when" has left out, and then starts without waiting. */
 static int check_order(const struct job *job, struct error *err)
 {
     if (job->after && job->after_end)
@@ -294,11 +294,12 @@ int job_finish(struct job *job, struct error *err)
                          "--exclude or --nodes");
     if (job->framework == FRAMEWORK_HOROVOD || job->framework == FRAMEWORK_MPI4PY)
         job->mpi = job->mpi || !job->no_mpi;
-    /* A first host may be the successor of one whose loss the others have yet to notice. */
+    /* This first host may replace a lost one, and the peers call only once they have noticed that
+     * loss. */
     if (job_is_joined(job) && job_may_restart(job) && !job_states_option(job, "start-timeout"))
         job->start_timeout =
             max_millis(job->start_timeout, job->lost_timeout + job->grace + MINUTE);
-    /* Slurm gives no failed node back. */
+    /* Slurm never returns a failed node to a job, so waiting for the node is useless. */
     if (job->is_submitted && (job->spares || job_is_elastic(job)))
         job->host_wait = 0;
     if (check_joining(job, err) < 0 || check_order(job, err) < 0 || check_placement(job, err) < 0 ||

@@ -25,10 +25,10 @@ struct job {
     char *module;
     bool has_dashes;   /* the command line's operands follow "--" or a module */
     enum verb verb;    /* which of rankrun's commands it is for */
-    bool is_submitted; /* the script of "rankrun submit" has started this process for it */
+    bool is_submitted; /* the batch script of "rankrun submit" has started this process */
 
     uint32_t ranks;
-    uint32_t nodes; /* of a range, the most */
+    uint32_t nodes; /* for a range, MAX */
     struct node_range node_range;
     millis node_wait;
     uint32_t ranks_per_node;
@@ -146,15 +146,15 @@ struct job {
     struct strv typed_words; /* rankrun's own command line, with its secrets */
     struct strv warnings;
     struct strv secrets;   /* values to mask wherever they recur */
-    bool has_varied_ranks; /* it stands for a sweep that gives each case its own number of ranks */
+    bool has_varied_ranks; /* a sweep gives each case its own number of ranks */
     /* Only with a job file, a site profile or --set: */
     struct role_config *view;
     struct deferred_value *deferred;
     size_t deferred_count;
     struct job_source *sources;
     size_t source_count;
-    const char *role;  /* its name, if it is one */
-    struct job *roles; /* if it has any, they run in its place */
+    const char *role;  /* the role's name; NULL in the top-level job */
+    struct job *roles; /* if there are any, they run in place of the top-level job */
     size_t role_count;
 };
 
@@ -164,9 +164,9 @@ void job_init(struct job *job, enum verb verb, const char *run_id);
 int job_finish(struct job *job, struct error *err);
 void job_free(struct job *job);
 
-/* The role that this one waits for, or SIZE_MAX. */
+/* The index of the role that `role` waits for, or SIZE_MAX. */
 size_t job_find_dependency(const struct job *job, size_t role);
-/* How often the progress file is looked at; 0 without one. */
+/* How often to look at the progress file; 0 without --hang-timeout. */
 millis job_progress_interval(const struct job *job);
 /* Whether the option has its value from the user, and not by default. */
 bool job_states_option(const struct job *job, const char *name);
@@ -189,7 +189,7 @@ bool job_uses_ipus(const struct job *job);
 bool job_leaves_devices(const struct job *job);
 /* Whether an option asks for accelerators that rankrun itself places. */
 bool job_demands_devices(const struct job *job);
-/* Whether it has an option that only a request to Slurm can honour. */
+/* Whether the job has an option that only a request to Slurm can honour. */
 bool job_describes_allocation(const struct job *job);
 /* The value that pass-through arguments give to `flag`, "" if it has none, or NULL. */
 const char *job_find_argument(const struct strv *arguments, const char *flag);

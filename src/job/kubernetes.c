@@ -12,8 +12,8 @@
 /* As under torchrun. Each pod is scheduled, and pulls its image, by itself. */
 #define PODS_START_TIMEOUT (10 * MINUTE)
 
-/* A rank inherits the variables, and may start a rankrun of its own. What does not go with joining
- * is left for launchers/outer.c to explain. */
+/* A rank inherits the PET_ variables and may start a rankrun of its own, which must not join.
+ * Options that do not go with joining also rule it out, and launchers/outer.c explains those. */
 static bool leaves_hosts_open(const struct job *job, const struct strv *env)
 {
     return job->verb == VERB_RUN && job->engine == ENGINE_AUTO && !job->nodes && !job->ranks &&

@@ -1,4 +1,4 @@
-/* What it means for a job that rankrun runs in a pod. */
+/* Adapts a job when rankrun runs in a Kubernetes pod. */
 #pragma once
 
 #include "job/job.h"

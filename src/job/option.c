@@ -1,4 +1,4 @@
-/* What is done with one entry of the table of options. */
+/* Parses, frees and lists the values of one option. options.c has the table of all options. */
 #include "job/options.h"
 
 #include "base/text.h"

@@ -99,7 +99,6 @@ const struct option options[] = {
      .matters_to = "run",
      .help = "For join: this host's place, from 0. Without it, hosts are in their names' order."},
 
-
     {.group = GROUP_ALLOCATION, .name = "partition", .value_name = "NAME",
      TEXT(OF_JOB(partition)), .check = value_check_one_line,
      .matters_to = REACHING,

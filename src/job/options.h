@@ -4,8 +4,7 @@
 #include "job/command_flags.h"
 #include "job/job.h"
 
-/* The groups that have a meaning beyond the help. Those of one command's options start with "For".
- */
+/* The groups that code tests for. The group of a single command's options starts with "For ". */
 #define GROUP_ALLOCATION "Slurm allocation"
 #define GROUP_SUPERVISION "Supervision"
 #define GROUP_OUTPUT "Output"
@@ -48,7 +47,7 @@ struct option {
     bool is_enum;       /* a choice that is stored as one of choices.h, and not as its word */
     bool may_hold_secret;
     bool takes_slurm_times; /* so a bare number is minutes */
-    bool may_be_zero;       /* though it is a count */
+    bool may_be_zero;       /* for a count, which otherwise starts at 1 */
     bool is_of_bench; /* in a file it stands under "bench:", so its name is free for a parameter */
     bool passes_through; /* its values are another program's arguments */
 };
@@ -65,5 +64,5 @@ bool option_serves(const struct option *option, enum verb verb);
 bool option_matters(const struct option *option, enum verb verb);
 /* The option of that name under "bench:", or NULL. */
 const struct option *option_find_of_bench(const char *name);
-/* Adds its values in the job, as texts. An option of a command has none there. */
+/* Adds the option's values in the job, as texts. Adds nothing for an option of `command_flags`. */
 void option_list_values(const struct option *option, const struct job *job, struct strv *values);

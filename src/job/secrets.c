@@ -120,8 +120,8 @@ char *secrets_mask_entry(const char *entry)
     return value;
 }
 
-/* As in --sort-key length and KEY_FILE=/a/b. To mask such a value in errors too would hide causes.
- */
+/* Such a value is rarely a secret, as in --sort-key length and KEY_FILE=/a/b. Masking the value in
+ * error messages too would hide their causes. */
 static bool is_word_or_path(const char *value)
 {
     enum { LONGEST_WORD = 8 };
@@ -146,8 +146,8 @@ void secrets_collect_entries(struct strv *secrets, const struct strv *entries)
             secrets_collect(secrets, entries->items[i], strchr(entries->items[i], '=') + 1);
 }
 
-/* The shapes are left out, as searching a whole environment would slow every start. They are found
- * anyway where a value recurs whole. */
+/* Only names are tested, because searching a whole environment for shapes would slow every start. A
+ * value with a secret's shape is masked anyway wherever the whole value recurs. */
 void secrets_collect_inherited(struct strv *secrets, char *const *environment)
 {
     for (; environment && *environment; environment++)
@@ -170,8 +170,8 @@ static size_t find_value(const char *word, const char **name)
     return start;
 }
 
-/* The name that an argument follows, or "". It is a flag, or the last part of yacs's DB.PASSWORD.
- */
+/* The name that the word before gives to argument `i`, or "". The name is a flag, or the last part
+ * of a yacs key such as DB.PASSWORD. */
 static const char *find_flag(const struct strv *arguments, size_t i)
 {
     const char *before = i ? arguments->items[i - 1] : "";

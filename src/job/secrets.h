@@ -8,7 +8,7 @@
 
 /* Takes a name, a NAME=VALUE entry, or a program's flag, as --hf-token. */
 bool name_is_secret(const char *name);
-/* A narrower test, for where a mistake would cost more than a masked value. */
+/* A narrower test, for callers that refuse or omit a value instead of masking it. */
 bool name_is_surely_secret(const char *name);
 /* Whether any of the value must be masked. The name may be "". */
 bool secrets_found(const char *name, const char *value);
@@ -34,7 +34,8 @@ void secrets_collect_entries(struct strv *secrets, const struct strv *entries);
 void secrets_collect_inherited(struct strv *secrets, char *const *environment);
 void secrets_collect_assignments(struct strv *secrets, const char *shell_lines);
 void secrets_collect_arguments(struct strv *secrets, const struct strv *arguments);
-/* Masks these wherever they occur, but for short ones, which would match anything. */
+/* Masks the secrets wherever they occur. Short secrets are skipped, as they would match ordinary
+ * text. */
 void secrets_mask_values(char **text, const struct strv *secrets);
-/* Masks these, and whatever has a secret's shape. */
+/* Masks the secrets, and whatever has a secret's shape. */
 void secrets_mask_prose(char **text, const struct strv *secrets);

@@ -1,4 +1,5 @@
-/* The values that options take. */
+/* Checks of the values that options take. An error says what was expected, and the caller names the
+ * option. */
 #pragma once
 
 #include "base/error.h"
@@ -21,8 +22,8 @@ int value_check_assignment(const char *value, struct error *err);
 int value_check_whole_number(const char *value, struct error *err);
 int value_check_percentage(const char *value, struct error *err);
 int value_check_mount(const char *value, struct error *err);
+int value_check_pattern(const char *value, struct error *err);
+int value_check_command(const char *value, struct error *err);
 
 /* Reads "0,4-7", "all" or "none" into one flag per rank. `chosen` may be NULL. */
 int value_read_rank_list(const char *list, uint32_t world_size, bool *chosen, struct error *err);
-int value_check_pattern(const char *value, struct error *err);
-int value_check_command(const char *value, struct error *err);

@@ -7,9 +7,10 @@
 
 /* Whether the variable describes the machine or login that set it, so each host keeps its own. */
 bool variable_describes_host(const char *name);
-/* An outer launcher set it for rankrun itself, and it would contradict the plan. */
+/* Whether an outer launcher sets the variable for rankrun itself, so that it would contradict the
+ * plan. */
 bool variable_describes_launch(const char *name);
-/* rankrun sets it for every rank, whatever the user asks. */
+/* Whether rankrun sets the variable for every rank, whatever the user asks. */
 bool variable_is_identity(const char *name);
 /* Whether the variable holds paths, which follow the caller's home to each host's home. */
 bool variable_holds_paths(const char *name);

@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-/* Whether these are all a shell's options, and -c is among them. */
-static bool announce_script(char *const *words)
+/* Whether the words are all options of a shell, with -c among them, so that a script is next. */
+static bool are_options_before_script(char *const *words)
 {
     bool has_c = false;
     for (; *words; words++) {
@@ -31,7 +31,7 @@ static bool awaits_script(const struct strv *words)
     for (size_t i = words->count - min_size(words->count, MOST_SHELL_OPTIONS + 1); i < words->count;
          i++)
         if (text_is_among(path_last_name(words->items[i]), shells) &&
-            announce_script(words->items + i + 1))
+            are_options_before_script(words->items + i + 1))
             return true;
     return false;
 }
@@ -55,7 +55,7 @@ static int add_word(struct job *job, const struct setting *setting, struct error
     return result < 0 ? -1 : 0;
 }
 
-/* The words that one key has given are one source. */
+/* All the words of one YAML key are noted as one source, so the plan shows them on one line. */
 static int add_words(struct job *job, const char *name, struct error *err)
 {
     const struct setting **settings = NULL;

@@ -3,6 +3,6 @@
 
 #include "job/job.h"
 
-/* The job has its view and its options. */
+/* The job's `view` and options must be filled in already. */
 int command_compose(struct job *job, const struct strv *operands, bool follow_dashes,
                     struct error *err);

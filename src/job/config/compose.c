@@ -37,7 +37,8 @@ static int apply(struct job *job, void *owner, const struct setting *setting, co
     return result;
 }
 
-/* A setup of one word is a file. If a parameter makes it, it must not be taken for a command. */
+/* A setup of one word names a file. A parameter's value may hold spaces or symbols, and must still
+ * be sourced as a file and not run as shell lines. */
 static void keep_as_file(const struct setting *setting, char **value)
 {
     if (!**value || !template_has_formula(setting->text) || !setting->origin.file)
@@ -85,7 +86,8 @@ static int add_value(struct job *job, void *owner, const struct setting *setting
     return result < 0 ? -1 : 0;
 }
 
-/* A sweep's own job says only how to sweep. What is run is composed anew for each case. */
+/* A sweep's own job holds only the options of the sweep. The job that runs is composed anew for
+ * each case. */
 static bool is_sweep(const struct job *job)
 {
     return job->verb == VERB_BENCH;
@@ -134,7 +136,8 @@ static int add_parameter(struct job *job, const struct parameter *parameter, boo
     char *value = NULL;
     int result =
         lookup_name(view, parameter->name, (struct expand_options){.may_wait = true}, &value, err);
-    /* A value that cannot be made is a fault only where it is used, unless it has choices. */
+    /* A value that cannot be expanded is an error only where the value is used. A parameter with
+     * choices is always checked. */
     if (result < 0 && parameter->choices.count)
         return -1;
     if (value && name_is_secret(parameter->name))
@@ -151,7 +154,8 @@ static int add_parameter(struct job *job, const struct parameter *parameter, boo
     return 0;
 }
 
-/* An error names options by their flags, so the places of those that a file has set are added. */
+/* job_finish names options by their flags. For each such option that a file has set, this adds the
+ * file and line to the error. */
 static int finish(struct job *job, struct error *err)
 {
     if (job_finish(job, err) == 0)

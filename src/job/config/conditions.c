@@ -29,13 +29,13 @@ static bool may_be_unset(const struct job_config *config, const char *name)
 /* A site serves many jobs, so a site may test a parameter that this job lacks. */
 static int check_test(const struct job_config *config, const struct test *test, struct error *err)
 {
-    bool is_sites = test->origin.file == config->files[LAYER_SITE];
+    bool is_in_site = test->origin.file == config->files[LAYER_SITE];
     if (!job_config_find_option(test->name) && job_config_is_planned_name(test->name))
         return fail_at(test->origin, err,
                        "%s is not known before the plan; test an option or a parameter",
                        test->name);
     if (!job_config_find_option(test->name) && !job_config_find_parameter(config, test->name) &&
-        !is_sites) {
+        !is_in_site) {
         job_config_refuse_name(config, NAMES_OF_OPTIONS, test->name, err);
         return fail_at(test->origin, err, "%s", err->text);
     }
@@ -43,7 +43,7 @@ static int check_test(const struct job_config *config, const struct test *test, 
     list_choices(config, test->name, &choices);
     char *list = strv_join(&choices, ", ");
     int result = 0;
-    for (size_t i = 0; choices.count && !is_sites && i < test->values.count; i++)
+    for (size_t i = 0; choices.count && !is_in_site && i < test->values.count; i++)
         if (!strv_contains(&choices, test->values.items[i]) &&
             !template_has_formula(test->values.items[i]) &&
             (*test->values.items[i] || !may_be_unset(config, test->name)))
@@ -75,7 +75,7 @@ static bool matches(const char *name, const char *value, const char *wanted)
            (text_equal(name, "site") && is_file_of_site(value, wanted));
 }
 
-/* Returns 1 if it passes, 0 if not, or -1. */
+/* Returns 1 if the test passes, 0 if not, or -1 with the error set. */
 static int run_test(const struct role_config *view, const struct test *test, struct error *err)
 {
     char *value = NULL;
@@ -93,8 +93,8 @@ static int run_test(const struct role_config *view, const struct test *test, str
     return result;
 }
 
-static int weigh(const struct role_config *view, const struct condition *condition,
-                 struct error *err)
+static int evaluate(const struct role_config *view, const struct condition *condition,
+                    struct error *err)
 {
     int result = view->holds[condition->guard] &&
                  (!condition->role || text_equal(condition->role, view->role));
@@ -103,7 +103,7 @@ static int weigh(const struct role_config *view, const struct condition *conditi
     return result;
 }
 
-/* People expect it to test the plan, which has not been made yet. */
+/* People expect such a test to see what the plan chooses, but the plan is made later. */
 static void warn_of_auto(const struct role_config *view, const struct test *test,
                          struct strv *warnings)
 {
@@ -124,14 +124,16 @@ static void warn_of_auto(const struct role_config *view, const struct test *test
     free(value);
 }
 
-/* One that cannot be weighed yet may lack a value that another will give. Sets *changed to one that
- * has changed, and returns -1 if any could not be weighed. */
-static int hold_round(struct role_config *view, const struct condition **changed, struct error *err)
+/* Evaluates every condition once. An error does not end the round, because another condition may
+ * yet supply the missing value. Sets *changed to a condition whose result has changed, or to NULL.
+ * Returns -1 if any condition had an error. */
+static int evaluate_all(struct role_config *view, const struct condition **changed,
+                        struct error *err)
 {
     int outcome = 0;
     *changed = NULL;
     for (size_t i = 0; i < view->config->condition_count; i++) {
-        int result = weigh(view, &view->config->conditions[i], err);
+        int result = evaluate(view, &view->config->conditions[i], err);
         outcome = result < 0 ? -1 : outcome;
         if (view->holds[i + 1] != (result > 0))
             *changed = &view->config->conditions[i];
@@ -144,9 +146,9 @@ int conditions_settle(struct role_config *view, struct strv *warnings, struct er
 {
     const struct job_config *config = view->config;
     const struct condition *changed = NULL;
-    int result = hold_round(view, &changed, err);
+    int result = evaluate_all(view, &changed, err);
     for (unsigned round = 1; changed && round < MOST_ROUNDS; round++)
-        result = hold_round(view, &changed, err);
+        result = evaluate_all(view, &changed, err);
     for (const struct condition *condition = config->conditions;
          condition < config->conditions + config->condition_count; condition++) {
         for (size_t i = 0; i < condition->count; i++) {

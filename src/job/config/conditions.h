@@ -1,4 +1,5 @@
-/* Decides which items of "when" hold. One may change what another tests, in any order. */
+/* Decides which items of "when" hold. An item may set a value that an earlier or a later item
+ * tests. */
 #pragma once
 
 #include "job/config/role_config.h"

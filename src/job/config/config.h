@@ -5,19 +5,19 @@
 #include "job/config/tree.h"
 #include "job/options.h"
 
-/* Weakest first, but a site's parameters beat a job's. */
+/* Weakest first. Parameters are the exception: a site's value beats the job file's default. */
 enum layer { LAYER_SITE, LAYER_JOB, LAYER_FLAGS };
 
 /* One value of an option, one word of "command" or "args", or a parameter's value. */
 struct setting {
     char *name;
     char *text;                  /* a template, unless it is from the command line */
-    const struct option *option; /* NULL for the others */
+    const struct option *option; /* NULL for a word or a parameter */
     bool is_parameter;
-    bool replaces; /* what weaker settings of its name have said */
+    bool replaces; /* cancels weaker settings of the same name */
     enum layer layer;
-    const char *role; /* NULL for all */
-    size_t guard;     /* the condition that it depends on, from 1; or 0 */
+    const char *role; /* NULL for all roles */
+    size_t guard;     /* the number of its condition, from 1; 0 for none */
     struct origin origin;
 };
 
@@ -45,8 +45,8 @@ struct condition {
     struct origin origin;
 };
 
-/* A role is part of the job if the job file declares it outside any "when", or in one that holds.
- */
+/* A role is part of the job if the job file declares the role outside any "when", or in an item of
+ * "when" that holds. */
 struct declaration {
     const char *role;
     size_t guard;
@@ -78,7 +78,7 @@ void job_config_add_flag(struct job_config *config, const struct option *option,
 int job_config_add_assignment(struct job_config *config, const char *assignment, struct error *err);
 void job_config_free(struct job_config *config);
 
-/* Of those that the job file declares. */
+/* Finds only roles that the job file declares. Returns the config's copy of the name, or NULL. */
 const char *job_config_find_role(const struct job_config *config, const char *name);
 const struct parameter *job_config_find_parameter(const struct job_config *config,
                                                   const char *name);
@@ -89,12 +89,13 @@ enum allowed_names { NAMES_OF_PARAMETERS, NAMES_OF_OPTIONS, NAMES_OF_FORMULAS };
 /* Fails because the name is unknown, and suggests the nearest allowed name. */
 int job_config_refuse_name(const struct job_config *config, enum allowed_names allowed,
                            const char *name, struct error *err);
-/* The option of this name, which may have _ for -. NULL unless it is a key of a job. */
+/* The option of this name, in which _ may stand for -. NULL for an option that a job file cannot
+ * set. */
 const struct option *job_config_find_option(const char *name);
 /* The option that the name means in ${...}, "if" and --set. A parameter of that name hides the
  * option, so that a new option breaks no file. */
 const struct option *job_config_resolve_option(const struct job_config *config, const char *name);
-/* The name of its settings. The caller frees it. */
+/* The name that the option's settings have. The caller frees the name. */
 char *job_config_name_option(const struct option *option);
 /* Whether the plan gives the name its value in ${...}. */
 bool job_config_is_planned_name(const char *name);

@@ -11,7 +11,8 @@ struct deferred_value {
     struct expand_options how;
 };
 
-/* A word is the next of the job's command. */
+/* Call this before adding a DEFERRED_WORD to the job's command, because the command's length gives
+ * the word's place. */
 void deferred_add(struct job *job, enum deferred_use use, const struct setting *setting,
                   struct expand_options how);
 /* Returns NULL with the error set. The caller frees it. */

@@ -10,7 +10,7 @@
 #define SPACES " \t\r\n"
 enum { DEEPEST = 64 };
 
-/* Once a name has been put off, the rest is only checked. */
+/* Once a name must wait for the plan, the rest of the formula is parsed but not calculated. */
 struct calculation {
     const char *at;
     struct formula_scope scope;
@@ -76,7 +76,7 @@ static int apply(struct calculation *calculation, char sign, int64_t *left, int6
 
 static int read_sum(struct calculation *calculation, int64_t *number);
 
-/* After the opening bracket. With a `function`, commas may part several sums. */
+/* Starts after the opening bracket. With a `function`, commas may separate several sums. */
 static int read_brackets(struct calculation *calculation, const char *function, int64_t *number)
 {
     if (read_sum(calculation, number) < 0)

@@ -14,6 +14,6 @@ struct formula_scope {
     void *context;
 };
 
-/* Returns as a lookup does. */
+/* Returns the same results as `look_up`. */
 int formula_evaluate(const char *formula, struct formula_scope scope, char **value,
                      struct error *err);

@@ -23,7 +23,8 @@ static int read_pairs(struct section section, struct setting setting, const stru
     for (size_t i = 0; i < map->count; i += 2) {
         const struct node *value = map->items[i + 1];
         bool is_list = value->kind == NODE_LIST && text_equal(setting.name, "prepend");
-        /* Each goes before those that came earlier, so the first of a list comes last. */
+        /* Each --prepend goes before the earlier ones, so a list is added backwards to keep its
+         * order. */
         for (size_t left = is_list ? value->count : 1; left > 0; left--) {
             const struct node *item = is_list ? value->items[left - 1] : value;
             if (section_expect(section, item, NODE_TEXT, map->items[i]->text) < 0)
@@ -76,7 +77,8 @@ static int read_option(struct section section, const struct option *option, cons
     return 0;
 }
 
-/* In a value of several lines, the place of a word's formula, whose faults are told with it. */
+/* The place of the word's formula within a value of several lines, so that an error names the right
+ * line. */
 static struct origin locate(struct section section, struct origin origin, const char *word)
 {
     const char *formula = strstr(word, "${");
@@ -132,7 +134,7 @@ static int read_tests(struct section section, const struct node *map, struct con
     return 0;
 }
 
-static int read_case(struct section section, const struct node *map)
+static int read_when_item(struct section section, const struct node *map)
 {
     struct job_config *config = section.config;
     const struct node *tests = map->kind == NODE_MAP ? section_find(map, "if") : NULL;
@@ -148,15 +150,15 @@ static int read_case(struct section section, const struct node *map)
     *condition =
         (struct condition){.guard = section.guard, .role = section.role, .origin = tests->origin};
     section.guard = config->condition_count;
-    section.is_case = true;
+    section.is_when_item = true;
     return read_tests(section, tests, condition) < 0 ? -1 : read_section(section, map);
 }
 
-static int read_cases(struct section section, const struct node *list)
+static int read_when(struct section section, const struct node *list)
 {
     int result = section_expect(section, list, NODE_LIST, "when");
     for (size_t i = 0; i < list->count && result == 0; i++)
-        result = read_case(section, list->items[i]);
+        result = read_when_item(section, list->items[i]);
     return result;
 }
 
@@ -174,7 +176,7 @@ static int read_role(struct section section, const struct node *key, const struc
     if (index == config->roles.count)
         strv_add(&config->roles, key->text);
     section.role = config->roles.items[index];
-    section.is_case = false;
+    section.is_when_item = false;
     if (section.layer == LAYER_JOB) {
         config->declarations =
             mem_grow(config->declarations, config->declaration_count, sizeof *config->declarations);
@@ -231,7 +233,7 @@ static int read_key(struct section section, const struct node *key, const struct
     if (text_equal(key->text, "command") || text_equal(key->text, "args"))
         return read_words(section, key, value);
     if (text_equal(key->text, "when"))
-        return read_cases(section, value);
+        return read_when(section, value);
     if (text_equal(key->text, "roles"))
         return read_roles(section, key, value);
     if (text_equal(key->text, "bench"))
@@ -241,7 +243,7 @@ static int read_key(struct section section, const struct node *key, const struct
             str_replace(&section.config->description, text_trimmed(value->text));
         return section_expect(section, value, NODE_TEXT, key->text);
     }
-    return text_equal(key->text, "params") || (section.is_case && text_equal(key->text, "if"))
+    return text_equal(key->text, "params") || (section.is_when_item && text_equal(key->text, "if"))
                ? 0
                : refuse_key(section, key);
 }

@@ -40,27 +40,27 @@ static bool is_mentioned(const struct job_config *config, const char *name)
     return false;
 }
 
-/* Whoever puts an option under params: and never uses it has meant to set the option. Where the
- * option says how large the job is, a warning would let a smaller job succeed. */
+/* An unused parameter with an option's name was probably meant to set the option. If the option
+ * gives the job's size, that is an error: after a mere warning, a smaller job would succeed. */
 static int check_hidden_option(struct job *job, const struct parameter *parameter,
                                struct error *err)
 {
     const struct option *option = job_config_find_option(parameter->name);
     if (!option || is_mentioned(job->view->config, parameter->name))
         return 0;
-    struct error slip;
-    error_set(&slip,
+    struct error mistake;
+    error_set(&mistake,
               "nothing uses the parameter %s, and it does not set the option of that name; make "
               "it a key outside params:",
               parameter->name);
     if (identity_is_size(option->name))
-        return fail_at(parameter->origin, err, "%s", slip.text);
+        return fail_at(parameter->origin, err, "%s", mistake.text);
     strv_printf(&job->warnings, "%s:%u: %s", parameter->origin.file, parameter->origin.line,
-                slip.text);
+                mistake.text);
     return 0;
 }
 
-/* A site serves many jobs, so a parameter that this one lacks is no error. */
+/* A site serves many jobs, so a site's parameter that this job lacks is no error. */
 static void warn_of_misspelling(struct job *job, const struct parameter *parameter)
 {
     const struct job_config *config = job->view->config;

@@ -1,7 +1,7 @@
-/* Catches what a config allows, but its author hardly meant. */
+/* Finds settings that are valid, but are probably mistakes. */
 #pragma once
 
 #include "job/job.h"
 
-/* Takes the whole job, composed. */
+/* Takes the composed top-level job, not a role. */
 int config_lint_check(struct job *job, struct error *err);

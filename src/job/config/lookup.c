@@ -13,13 +13,14 @@ struct lookup {
     struct expand_options how;
     struct strv chain; /* the names that are being expanded */
     unsigned count;
-    bool is_placed; /* the error says where */
+    bool is_placed; /* `inner` is set, and has its place */
     struct error inner;
 };
 
 static int look_up(void *context, const char *name, char **value, struct error *err);
 
-/* The innermost fault is the one to tell of, so it is kept aside from what wraps it. */
+/* Only the innermost error is reported. That error is saved, because each enclosing formula would
+ * add its own prefix. */
 static int place_error(struct lookup *lookup, struct origin origin, struct error *err)
 {
     if (lookup->is_placed) {

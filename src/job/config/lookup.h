@@ -5,17 +5,19 @@
 #include "job/config/template.h"
 
 struct expand_options {
-    bool may_wait; /* for the plan; otherwise its names mean the options */
+    bool may_wait; /* for the plan; if not, `nodes` and the like mean the options */
     bool for_shell;
     bool may_be_secret;         /* the result is kept out of records and arguments */
     const struct strv *planned; /* the plan's values as NAME=VALUE, once there is one */
 };
 
-/* These return as a formula does. The error starts with the place of the faulty value. */
+/* These return 0, FORMULA_LATER or -1, as formula_evaluate does. The error starts with the place of
+ * the faulty value. */
 int lookup_expand(const struct role_config *view, const struct setting *setting,
                   struct expand_options how, char **value, struct error *err);
-/* Of a parameter or an option. The value stays NULL if it has none. */
+/* Expands a parameter or an option. *value stays NULL if the name is unset. */
 int lookup_name(const struct role_config *view, const char *name, struct expand_options how,
                 char **value, struct error *err);
-/* Only that its syntax and names are sound, as for a setting that does not count this time. */
+/* Checks only the setting's syntax and names. That finds mistakes also in a "when" that does not
+ * hold. */
 int lookup_check(const struct job_config *config, const struct setting *setting, struct error *err);

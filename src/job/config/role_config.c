@@ -12,7 +12,7 @@ static size_t strength_of_layer(const struct setting *setting)
                                                                   : setting->layer;
 }
 
-/* Within a file a role beats the top, and a "when" what stands outside it. */
+/* Within a file, a role beats the top level, and a "when" beats what is outside any "when". */
 static int compare_sources(const struct setting *a, const struct setting *b)
 {
     const size_t keys[][2] = {{strength_of_layer(a), strength_of_layer(b)},
@@ -52,8 +52,9 @@ void role_config_free(struct role_config *view)
     free(view->holds);
 }
 
-/* Two ways to say one thing, of which only the stronger counts. */
-static const char *find_rival(const char *name)
+/* Some pairs of keys decide the same thing, so a stronger setting of either key cancels the other
+ * key. */
+static const char *find_alternative(const char *name)
 {
     static const char *const pairs[][2] = {
         {"ranks-per-node", "ranks-per-socket"},
@@ -69,17 +70,17 @@ static const char *find_rival(const char *name)
     return text_equal(name, "env") ? "unset" : NULL;
 }
 
-static bool have_one_key(const struct setting *a, const struct setting *b)
+static bool have_same_key(const struct setting *a, const struct setting *b)
 {
     size_t length = env_name_length(a->text);
     return length == env_name_length(b->text) && strncmp(a->text, b->text, length) == 0;
 }
 
-/* The strong one has the weak one's name, or its rival's. */
+/* `strong` has the same name as `weak`, or the alternative name. */
 static bool cancels(const struct setting *strong, const struct setting *weak)
 {
-    /* Whoever names hosts means those, and not those too. */
-    static const char *const wholes[] = {"hosts", "hostfile", "bench.case", NULL};
+    /* These lists are replaced and not appended to: whoever names hosts means only those hosts. */
+    static const char *const replaced_lists[] = {"hosts", "hostfile", "bench.case", NULL};
     static const char *const maps[] = {"env", "ssh-option", "bench.vary", NULL};
     bool is_same = text_equal(strong->name, weak->name);
     if (is_same && strong->replaces)
@@ -87,9 +88,9 @@ static bool cancels(const struct setting *strong, const struct setting *weak)
     if (compare_sources(weak, strong) == 0)
         return false;
     if (is_same)
-        return env_name_matches(weak->name, wholes) ||
-               (env_name_matches(weak->name, maps) && have_one_key(strong, weak));
-    return text_equal(weak->name, "env") ? have_one_key(strong, weak) : *strong->text != '\0';
+        return env_name_matches(weak->name, replaced_lists) ||
+               (env_name_matches(weak->name, maps) && have_same_key(strong, weak));
+    return text_equal(weak->name, "env") ? have_same_key(strong, weak) : *strong->text != '\0';
 }
 
 static size_t select_settings(const struct role_config *view, const char *name, bool is_parameter,
@@ -97,12 +98,12 @@ static size_t select_settings(const struct role_config *view, const char *name, 
 {
     size_t count = 0;
     *selected = mem_array(view->count, sizeof(struct setting *));
-    const char *rival = is_parameter ? NULL : find_rival(name);
+    const char *alternative = is_parameter ? NULL : find_alternative(name);
     for (size_t i = 0; i < view->count; i++) {
         const struct setting *setting = view->order[i];
         bool is_named = *setting->name == *name && text_equal(setting->name, name);
         if (!view->holds[setting->guard] || setting->is_parameter != is_parameter ||
-            !(is_named || (rival && text_equal(setting->name, rival))))
+            !(is_named || (alternative && text_equal(setting->name, alternative))))
             continue;
         size_t kept = 0;
         bool may_cancel =

@@ -1,4 +1,4 @@
-/* A config as one role sees it, or the job as a whole: which settings count, and their values. */
+/* A config as one role or the top-level job sees it: which settings count, and in what order. */
 #pragma once
 
 #include "job/config/config.h"
@@ -12,7 +12,8 @@ struct role_config {
     size_t count;
 };
 
-/* The first three fields are filled in. It is to be freed even after a failure. */
+/* The caller has filled in `config`, `role` and `run_id`. The view is to be freed even after a
+ * failure. */
 int role_config_open(struct role_config *view, struct strv *warnings, struct error *err);
 void role_config_free(struct role_config *view);
 

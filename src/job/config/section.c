@@ -68,7 +68,7 @@ static int check_name(struct section section, const struct node *key)
     if (is_reserved)
         return fail_at(key->origin, section.err, "%s has a meaning of its own; choose another name",
                        key->text);
-    if (section.is_case && section.layer == LAYER_JOB &&
+    if (section.is_when_item && section.layer == LAYER_JOB &&
         !job_config_find_parameter(section.config, key->text)) {
         job_config_refuse_name(section.config, NAMES_OF_PARAMETERS, key->text, section.err);
         return fail_at(key->origin, section.err, "%s", section.err->text);
@@ -76,11 +76,11 @@ static int check_name(struct section section, const struct node *key)
     return 0;
 }
 
-static int read_trait(struct section section, struct parameter *parameter, const struct node *key,
-                      const struct node *value)
+static int read_attribute(struct section section, struct parameter *parameter,
+                          const struct node *key, const struct node *value)
 {
-    static const char *const traits[] = {"default", "choices", "required", "help", NULL};
-    if (!text_is_among(key->text, traits))
+    static const char *const attributes[] = {"default", "choices", "required", "help", NULL};
+    if (!text_is_among(key->text, attributes))
         return fail_at(key->origin, section.err,
                        "unknown key '%.80s'; a parameter has default, choices, required and help",
                        key->text);
@@ -110,7 +110,7 @@ static int declare(struct section section, const struct node *key, const struct 
     *parameter = (struct parameter){
         .name = str_copy(key->text), .role = section.role, .origin = key->origin};
     for (size_t i = 0; i < value->count; i += 2)
-        if (read_trait(section, parameter, value->items[i], value->items[i + 1]) < 0)
+        if (read_attribute(section, parameter, value->items[i], value->items[i + 1]) < 0)
             return -1;
     return 0;
 }

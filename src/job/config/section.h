@@ -8,7 +8,7 @@ struct section {
     enum layer layer;
     const char *role;
     size_t guard;
-    bool is_case;
+    bool is_when_item;
     struct error *err;
 };
 
@@ -19,7 +19,7 @@ int section_expect(struct section section, const struct node *node, unsigned kin
 int section_read_texts(struct section section, const struct node *node, const char *name,
                        struct strv *texts);
 const struct node *section_find(const struct node *map, const char *key);
-/* A letter, and then letters, digits and these. */
+/* Whether the text is a letter followed by letters, digits and `symbols`. */
 bool section_is_name(const char *text, const char *symbols);
 void section_add(struct section section, struct setting setting, const struct node *value);
 int section_read_parameters(struct section section, const struct node *map);

@@ -8,9 +8,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-/* Follows a shell's reading of a script, to know which quotes a value would stand in. */
-
-/* Zeroed at the start of a script. */
+/* Follows a shell's reading of a script, to know which quotes surround a value. Starts zeroed. */
 struct quoting {
     struct buffer open; /* innermost last: ' " ` ( and, for a comment, # */
     char previous;
@@ -74,7 +72,7 @@ struct expansion {
     struct quoting quoting;
 };
 
-static bool is_inert(const char *value)
+static bool needs_no_quotes(const char *value)
 {
     for (const char *at = value; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("_./:=,+@%~-", *at))
@@ -82,18 +80,19 @@ static bool is_inert(const char *value)
     return *value != '\0';
 }
 
-/* Where a shell expects a number, it runs what a subscript holds, however that was quoted. */
+/* In arithmetic, a shell runs the commands in an array subscript, however the value was quoted. */
 static bool has_live_subscript(const char *value)
 {
     const char *bracket = strchr(value, '[');
     return bracket && strpbrk(bracket, "$`");
 }
 
-/* Apart from such a subscript, a shell does not run what a variable holds, even if the quoting here
- * is wrong. */
+/* The value goes into a shell variable, and the script gets a reference to the variable. A shell
+ * does not run a variable's contents, even if the quotes have been misjudged. A subscript is the
+ * one exception. */
 static void add_value(struct expansion *expansion, const char *value)
 {
-    if (!expansion->for_shell || is_inert(value)) {
+    if (!expansion->for_shell || needs_no_quotes(value)) {
         buffer_add_text(&expansion->out, value);
         return;
     }
@@ -107,7 +106,7 @@ static void add_value(struct expansion *expansion, const char *value)
     buffer_printf(&expansion->out, "%s%s${rankrun_%zu}%s%s", escape, quote, number, quote, escape);
 }
 
-/* Returns how many characters it has taken. */
+/* Returns how many characters of the template were consumed. */
 static size_t add_literal(struct expansion *expansion, const char *at)
 {
     if (text_starts_with(at, "$${")) {

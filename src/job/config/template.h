@@ -4,9 +4,10 @@
 #include "base/strv.h"
 #include "job/config/formula.h"
 
-/* Returns as a lookup does. If a shell is to read the result, it runs no part of a value. */
+/* Returns as formula_evaluate does. With `for_shell`, values are quoted so that the shell runs no
+ * part of them. */
 int template_expand(const char *text, bool for_shell, struct formula_scope scope, char **result,
                     struct error *err);
 bool template_has_formula(const char *text);
-/* At white space, with a shell's quotes and backslashes. A formula is never split. */
+/* Splits at white space, with a shell's quotes and backslashes. A formula is never split. */
 int template_split(const char *text, struct strv *words, struct error *err);

@@ -10,14 +10,14 @@
 
 static int assign(struct job_config *config, const char *assignment, struct error *err)
 {
-    /* Two flags would name the hosts of both. */
-    static const char *const wholes[] = {"hosts", "hostfile", NULL};
+    /* Flags for hosts add up, so the sweep's own hosts are cleared first. */
+    static const char *const host_options[] = {"hosts", "hostfile", NULL};
     char *assigned = str_slice(assignment, env_name_length(assignment));
     bool names_hosts =
-        env_name_matches(assigned, wholes) && job_config_resolve_option(config, assigned);
+        env_name_matches(assigned, host_options) && job_config_resolve_option(config, assigned);
     free(assigned);
     if (names_hosts)
-        for (const char *const *name = wholes; *name; name++)
+        for (const char *const *name = host_options; *name; name++)
             job_config_add_flag(config, job_config_find_option(*name), "", NULL);
     char *text = text_starts_with(assignment, "env.")
                      ? str_format("env=%s", assignment + strlen("env."))

@@ -10,8 +10,8 @@ struct variant {
     size_t borrowed_count;
 };
 
-/* Of the config and the operands of `original`, to be run. It must not move, and is to be freed
- * even after a failure. */
+/* Composes a job to run from the config and operands of `original`, plus the assignments. The
+ * variant must not move in memory, and is to be freed even after a failure. */
 int variant_compose(struct variant *variant, const struct job *original,
                     const struct strv *assignments, const char *run_id, struct error *err);
 void variant_free(struct variant *variant);
