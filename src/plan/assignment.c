@@ -5,25 +5,25 @@
 struct choice {
     const struct hardware *hardware;
     struct job_devices *devices;
-    size_t chosen; /* they are at the front */
+    size_t chosen; /* how many; the chosen devices are at the front */
     size_t per_rank;
     size_t most_per_socket;
 };
 
-static bool are_rivals(const struct locality *a, const struct locality *b, enum nearness nearness)
+static bool share_cores(const struct locality *a, const struct locality *b, enum nearness nearness)
 {
     if (nearness == BESIDE)
         return a->first_core == b->first_core && a->core_count == b->core_count;
     return nearness == SAME_NUMA ? a->numa == b->numa : a->package == b->package;
 }
 
-static size_t count_rivals(const struct choice *choice, const struct locality *place,
-                           enum nearness nearness)
+static size_t count_sharers(const struct choice *choice, const struct locality *place,
+                            enum nearness nearness)
 {
-    size_t rivals = 0;
+    size_t sharers = 0;
     for (size_t i = 0; i < choice->chosen; i++)
-        rivals += are_rivals(place, &choice->devices->items[i].device->locality, nearness);
-    return rivals;
+        sharers += share_cores(place, &choice->devices->items[i].device->locality, nearness);
+    return sharers;
 }
 
 static size_t count_cores(const struct hardware *hardware, const struct locality *place,
@@ -35,16 +35,17 @@ static size_t count_cores(const struct hardware *hardware, const struct locality
     return cores;
 }
 
-/* Chooses, in order, the devices that have so many cores this near; or, with 0, any at all. */
+/* Moves to the front, in order, each device that has `cores_per_rank` cores this near for each rank
+ * there. With 0, a single core this near is enough. */
 static void choose(struct choice *choice, enum nearness nearness, size_t cores_per_rank)
 {
     struct job_device *items = choice->devices->items;
     for (size_t i = choice->chosen; i < choice->devices->count; i++) {
         struct job_device candidate = items[i];
         const struct locality *place = &candidate.device->locality;
-        size_t ranks = (count_rivals(choice, place, nearness) / choice->per_rank) + 1;
+        size_t ranks = (count_sharers(choice, place, nearness) / choice->per_rank) + 1;
         if (count_cores(choice->hardware, place, nearness) < max_size(ranks * cores_per_rank, 1) ||
-            count_rivals(choice, place, SAME_SOCKET) >= choice->most_per_socket)
+            count_sharers(choice, place, SAME_SOCKET) >= choice->most_per_socket)
             continue;
         memmove(items + choice->chosen + 1, items + choice->chosen,
                 (i - choice->chosen) * sizeof candidate);
@@ -52,7 +53,8 @@ static void choose(struct choice *choice, enum nearness nearness, size_t cores_p
     }
 }
 
-/* The lowest numbers stay first wherever they will do: neighbours have the fastest links. */
+/* Among devices that suit equally, the lowest numbers stay first, because neighbours have the
+ * fastest links. */
 static void prefer_local(const struct job *job, const struct hardware *hardware,
                          struct job_devices *devices)
 {

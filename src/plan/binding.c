@@ -31,7 +31,8 @@ static void bind_along_borders(const struct bind_state *state)
     bool fits = true;
     for (size_t rank = 0; rank < state->rank_count; rank++)
         fits = fits && spans[rank].count >= wanted;
-    /* A stated count comes before the borders. */
+    /* If --cpus-per-rank does not fit within the borders of sockets and caches, the borders are
+     * ignored. */
     for (size_t rank = 0; rank < state->rank_count; rank++)
         add_span(&state->cores[rank], (struct span){fits ? spans[rank].first : rank * wanted,
                                                     wanted ? wanted : spans[rank].count});
@@ -67,8 +68,8 @@ static void mark_devices(const struct bind_state *state, const struct job_device
         for (size_t i = rank * each; i < (rank + 1) * each; i++)
             if (devices->items[i].device)
                 mark_device(state->hardware, devices->items[i].device, nearness);
-        /* Where the very nearest cores are not allowed, the rest of their node is the local choice.
-         */
+        /* If the job may use none of the nearest cores, the rest of their NUMA node counts as
+         * nearest. */
         if (count_beside(state, rank) == 0)
             for (size_t core = 0; core < state->core_count; core++)
                 nearness[core] = nearness[core] == SAME_NUMA ? BESIDE : nearness[core];
@@ -83,18 +84,19 @@ static void bind_near(const struct bind_state *state)
                 numbers_add(&state->cores[rank], core);
 }
 
-/* Each core counts equally towards the ranks that it is beside. If that leaves some rank without
- * one, it is crowded, and all make do with an even share of the host. */
-static bool work_out_shares(const struct bind_state *state, size_t *shares)
+/* Each core is divided equally among the ranks whose devices it is beside. If a rank then has less
+ * than one core, the host is crowded, and no rank gets more than an even share of the host. Returns
+ * whether the host is crowded. */
+static bool compute_shares(const struct bind_state *state, size_t *shares)
 {
     double *sums = mem_array(state->rank_count, sizeof *sums);
     for (size_t core = 0; core < state->core_count; core++) {
-        size_t rivals = 0;
+        size_t sharers = 0;
         for (size_t rank = 0; rank < state->rank_count; rank++)
-            rivals += nearness_of(state, rank)[core] == BESIDE;
+            sharers += nearness_of(state, rank)[core] == BESIDE;
         for (size_t rank = 0; rank < state->rank_count; rank++)
             if (nearness_of(state, rank)[core] == BESIDE)
-                sums[rank] += 1.0 / (double)rivals;
+                sums[rank] += 1.0 / (double)sharers;
     }
     bool crowded = false;
     for (size_t rank = 0; rank < state->rank_count; rank++) {
@@ -122,7 +124,8 @@ static int compare_sizes(const void *a, const void *b, void *sizes)
     return (first > second) - (first < second);
 }
 
-/* Those with the fewest cores to choose from choose first. The caller frees it. */
+/* The ranks, ordered so that those with the fewest nearest cores choose first. The caller frees the
+ * array. */
 static size_t *order_by_choice(const struct bind_state *state)
 {
     size_t *order = mem_array(state->rank_count, sizeof *order);
@@ -162,8 +165,9 @@ static void bind_beside_devices(const struct bind_state *state)
     size_t *ones = mem_array(state->rank_count, sizeof *ones);
     enum nearness *farthest = mem_array(state->rank_count, sizeof *farthest);
     bool *taken = mem_array(state->core_count, sizeof *taken);
-    /* In a crowd each gets one core first, and a rank that is local takes no remote ones. */
-    if (work_out_shares(state, shares) && !state->job->cpus_per_rank) {
+    /* On a crowded host each rank gets one core first. A rank whose first core is on its device's
+     * NUMA node then takes no core outside that node. */
+    if (compute_shares(state, shares) && !state->job->cpus_per_rank) {
         for (size_t rank = 0; rank < state->rank_count; rank++)
             ones[rank] = 1;
         take_cores(state, ones, farthest, taken);

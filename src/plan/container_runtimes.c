@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Slurm signals every process of a job, and the container must outlast the ranks. The holder ends
- * with its input, so also when the agent is killed. */
+ * when its input closes, which also happens when the agent is killed. */
 static const char holder[] =
     "trap '' HUP INT TERM USR1 USR2; echo; echo " HOLDER_READY "$$; read _";
 
@@ -109,7 +109,8 @@ static void add_podman_flags(const struct holder_request *request, struct strv *
     strv_add_all(argv, request->arguments);
 }
 
-/* Of several flags for mounts only the last counts, so the user's become part of the one. */
+/* pyxis obeys only the last --container-mounts, so the user's mounts are merged into rankrun's
+ * flag. */
 static void add_pyxis_flags(const struct holder_request *request, struct strv *argv)
 {
     struct strv mounts = {0};

@@ -28,16 +28,16 @@ struct holder_request {
     const struct strv *devices;   /* paths in /dev */
     const struct strv *arguments; /* the user's */
     bool has_nvidia;
-    size_t way;
+    size_t way; /* which of the runtime's `ways`, from 0 */
 };
 
 struct runtime_kind {
     enum container_runtime id;
     const char *programs[3];
     unsigned images;
-    const char *holder_script; /* that starts the holder; NULL if the runtime needs none */
+    const char *holder_script; /* starts the holder; NULL if the runtime needs none */
     void (*add_flags)(const struct holder_request *request, struct strv *argv);
-    size_t ways; /* of starting it, which are tried in turn */
+    size_t ways; /* how many sets of flags there are to try in turn */
 };
 
 /* In the order of choice. The last has the id RUNTIME_AUTO. */

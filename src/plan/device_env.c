@@ -48,7 +48,8 @@ static void add_rocm(const struct strv *inherited, const struct job_devices *vis
                      struct strv *env)
 {
     add_runtime_ids(env, "ROCR_VISIBLE_DEVICES", visible);
-    /* These count within that list, which now holds just what they had picked. */
+    /* These variables count within ROCR_VISIBLE_DEVICES, which now holds just the devices that they
+     * had picked. */
     static const char *const upper_layers[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
                                                "GPU_DEVICE_ORDINAL"};
     for (size_t i = 0; i < COUNT_OF(upper_layers); i++)
@@ -56,7 +57,8 @@ static void add_rocm(const struct strv *inherited, const struct job_devices *vis
             device_env_add_indices(env, upper_layers[i], 0, visible->count);
 }
 
-/* Gaudi wants the modules in use, but in a job of several hosts all that the host has. */
+/* On one host, Gaudi needs the list of the modules in use. In a job of several hosts, Gaudi needs
+ * all the host's modules. */
 static void add_modules(const struct plan *plan, uint32_t host, struct strv *env)
 {
     const struct hardware *hardware = &plan->input.facts[host].hardware;

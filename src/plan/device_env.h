@@ -3,11 +3,12 @@
 
 #include "plan/plan.h"
 
-/* Adds nothing in a CPU job. These replace inherited values, which the plan was made from. */
+/* Adds nothing in a CPU job. The variables replace the inherited ones, which the plan has taken
+ * into account. */
 void device_env_add(const struct plan *plan, uint32_t rank, struct strv *env);
 /* What the rank is told as LOCAL_RANK, which programs take for the index of their device. */
 uint32_t device_env_local_rank(const struct plan *plan, uint32_t rank);
-/* How many its runtime sees, and counts from 0. */
+/* How many devices the rank's runtime sees. The runtime numbers them from 0. */
 size_t device_env_count_visible(const struct plan *plan, uint32_t rank);
 /* Adds an entry such as NAME=2,3. */
 void device_env_add_indices(struct strv *env, const char *name, size_t first, size_t count);

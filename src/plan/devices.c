@@ -16,8 +16,8 @@ uint32_t devices_per_rank(const struct job *job)
     return job->devices_per_rank ? job->devices_per_rank : 1;
 }
 
-/* A Gaudi process takes only its own module anyway, and all must be given the same list. CUDA shows
- * a process only the first MIG instance in its list. */
+/* CUDA shows a process only the first MIG instance in its list, so MIG always isolates. Gaudi never
+ * does: a process takes only its own module, and all processes need the same list. */
 bool devices_are_isolated(const struct job *job, const struct job_devices *devices)
 {
     for (size_t i = 0; devices->kind == DEVICE_CUDA && i < devices->count; i++)
@@ -149,7 +149,8 @@ static int pick(const struct job_devices *among, const char *word, enum numberin
     if (matches > 1)
         return fail(err, "%s names %.100s, which %zu devices' ids start with; give more of it",
                     picked->chosen_by, word, matches);
-    /* With no driver to ask, a variable is all there is to go by. Its ids are never questioned. */
+    /* If no driver lists devices, the visibility variable is the only source. A GPU- or MIG- id in
+     * that variable is always accepted. */
     bool trusted = numbering == BY_RUNTIME && (among->count == 0 || is_id(word));
     if (matches == 0 && !trusted && !may_be_opaque(among, word))
         return refuse_unknown(among, picked->chosen_by, word, numbering, err);
@@ -224,7 +225,8 @@ static enum device_kind choose_kind(enum accelerator accelerator, bool are_deman
     for (size_t i = 0; i < hardware->device_count; i++)
         if (admits(accelerator, hardware->devices[i].kind))
             return hardware->devices[i].kind;
-    /* A "0" left over in a profile is no reason to think that a host has a GPU; Slurm's word is. */
+    /* A "0" left over in a shell profile does not show that the host has a GPU. Slurm's count of
+     * GPUs does. */
     bool is_allocated = env_get(&facts->variables, "SLURM_GPUS_ON_NODE") != NULL;
     for (enum device_kind kind = DEVICE_CUDA;
          kind < DEVICE_KIND_COUNT && hardware->device_count == 0; kind++) {
@@ -275,7 +277,8 @@ int devices_list(const struct job *job, const struct host_facts *facts, struct j
                                     : 0;
 }
 
-/* The variables' lists are the program's to judge, so the kind stands despite a fault in them. */
+/* A faulty list in a visibility variable is for the program to report, so the kind stands despite
+ * the fault. */
 enum device_kind devices_visible_kind(const struct host_facts *facts)
 {
     struct job_devices devices = {.kind = choose_kind(ACCELERATOR_AUTO, false, facts)};

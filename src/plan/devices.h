@@ -20,7 +20,7 @@ struct job_devices {
 /* The list is to be freed even after a failure. An error does not name the host. */
 int devices_list(const struct job *job, const struct host_facts *facts, struct job_devices *devices,
                  struct error *err);
-/* Drops those with these ids. Fails if that leaves none. */
+/* Drops the devices with these ids, which other roles have. Fails if no device is left. */
 int devices_bar(struct job_devices *devices, const struct strv *barred, struct error *err);
 uint32_t devices_per_rank(const struct job *job);
 /* Whether a rank is shown only its own among a host's devices. */

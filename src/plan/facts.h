@@ -1,4 +1,4 @@
-/* What an agent reports about its host. Planning sees nothing else of it. */
+/* What an agent reports about its host. The plan knows nothing else about a host. */
 #pragma once
 
 #include "plan/hardware.h"
@@ -24,9 +24,10 @@ struct interfaces {
 enum mpi_family { MPI_UNUSED, MPI_UNKNOWN, MPI_OPEN, MPI_MPICH, MPI_CRAY, MPI_FAMILY_COUNT };
 
 #define UNLIMITED UINT32_MAX
-#define HOST_LIMITS_NO_PROGRAM "none" /* as the digest of a script that a Python is given */
+#define HOST_LIMITS_NO_PROGRAM                                                                     \
+    "none" /* in place of the digest, if the Python script cannot be read */
 
-/* What a job may run short of, and costs nothing to learn. Sizes are in MB. */
+/* The resources that a job may run short of, and that are cheap to measure. Sizes are in MB. */
 struct host_limits {
     uint32_t shm_free;
     uint32_t disk_free; /* in the job's directory; UNLIMITED if that is read-only */

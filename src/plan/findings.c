@@ -38,7 +38,7 @@ void findings_add_each(struct findings *findings, struct check_id check, char **
     clear(findings, texts, groups, count);
 }
 
-/* Of equal groups, one that has something is the norm. */
+/* The first group counts as the norm. Among groups of equal size, "none" comes last. */
 static int larger_first(const void *left, const void *right)
 {
     const struct host_group *a = left;

@@ -1,4 +1,4 @@
-/* What is wrong with a job's hosts, each time with the hosts and a remedy. */
+/* A list of problems with a job's hosts. Each finding has its hosts and a remedy. */
 #pragma once
 
 #include "base/strv.h"
@@ -21,7 +21,7 @@ struct findings {
     const struct hosts *hosts;
     struct finding *items;
     size_t count;
-    struct strv facts; /* each a subject, a tab, and what the hosts have of it */
+    struct strv facts; /* each is SUBJECT, a tab, and the hosts' values */
 };
 
 /* Takes over the message, and returns the finding so that hosts can be added. */
@@ -31,7 +31,8 @@ struct finding *findings_add(struct findings *findings, struct check_id check, c
 char **findings_make_texts(const struct findings *findings);
 /* Hosts with the same text share a finding. */
 void findings_add_each(struct findings *findings, struct check_id check, char **texts);
-/* Notes a fact. Where hosts disagree, those outside the largest group are the finding's. */
+/* Adds the hosts' values to `facts`. If the hosts differ, also adds a finding for those outside the
+ * largest group. */
 void findings_compare(struct findings *findings, struct check_id check, const char *subject,
                       char **texts);
 

@@ -37,8 +37,8 @@ static void add_jax(const struct plan *plan, uint32_t rank, struct strv *env)
     buffer_add_text(&entry, "JAX_COORDINATOR_ADDRESS=");
     add_endpoint(&entry, network->master_addr, network->master_port);
     strv_add_owned(env, buffer_take(&entry));
-    /* gRPC would send to the coordinator through http_proxy, whose exceptions are names as a rule.
-     */
+    /* gRPC would reach the coordinator through http_proxy, because no_proxy usually lists names and
+     * not addresses. */
     const struct strv *variables = &plan->input.facts[plan->ranks[rank].host].variables;
     const char *exceptions =
         env_text(variables, env_get(variables, "no_grpc_proxy") ? "no_grpc_proxy" : "no_proxy");
@@ -49,7 +49,7 @@ static void add_jax(const struct plan *plan, uint32_t rank, struct strv *env)
         device_env_add_indices(env, "JAX_LOCAL_DEVICE_IDS", local_rank * devices, devices);
     if (plan->input.by_srun)
         return;
-    if (!env_get(&plan->input.facts[plan->ranks[rank].host].variables, "SLURM_JOB_ID"))
+    if (!env_get(variables, "SLURM_JOB_ID"))
         strv_add(env, "SLURM_JOB_ID=0");
     strv_printf(env, "SLURM_STEP_NODELIST=%s", plan->input.hosts->items[0].name);
     strv_printf(env, "SLURM_NTASKS=%u", plan->world_size);
@@ -57,7 +57,7 @@ static void add_jax(const struct plan *plan, uint32_t rank, struct strv *env)
     strv_printf(env, "SLURM_LOCALID=%u", local_rank);
 }
 
-/* These would take a GPU that they can see. */
+/* These frameworks use any GPU that they can see. */
 static void keep_to_cpus(enum framework framework, struct strv *env)
 {
     if (framework == FRAMEWORK_JAX)
@@ -89,10 +89,10 @@ static void add_own(const struct plan *plan, uint32_t rank, struct strv *env)
     }
 }
 
-/* Lightning saves and requeues at SIGUSR1 only if it takes its ranks for Slurm's tasks, and it
- * looks for torchrun first. As Slurm's tasks they must be as many on each host, with a LOCAL_RANK
- * each. In a job of these two names Lightning passes over Slurm, and would not check the world's
- * size. */
+/* Lightning saves and requeues at SIGUSR1 only if it takes its ranks for Slurm's tasks, and
+ * Lightning looks for torchrun first. As Slurm's tasks, the ranks must be equally many on each
+ * host, and have distinct local ranks. In a job named "bash" or "interactive", Lightning ignores
+ * Slurm and would not check the world's size. */
 bool framework_env_hides_torchrun(const struct plan *plan)
 {
     const struct job *job = plan->input.job;

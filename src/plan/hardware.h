@@ -9,7 +9,8 @@
 #define NO_NUMA UINT32_MAX
 #define NO_PACKAGE UINT32_MAX
 
-/* A physical core. The last three say only which cores belong together, but `numa` is the OS's. */
+/* A physical core. `package` and `cache` say only which cores belong together. `numa` is the OS's
+ * number. */
 struct core {
     struct numbers cpus; /* its allowed hardware threads, by OS number */
     uint32_t package;
@@ -17,7 +18,8 @@ struct core {
     uint32_t cache; /* the L3 */
 };
 
-/* Where something is attached. Its nearest cores adjoin, and none of them may be allowed. */
+/* Where a device or a card is attached. The nearest cores are a range of the allowed cores, and the
+ * range may be empty. */
 struct locality {
     uint32_t first_core;
     uint32_t core_count;
@@ -48,7 +50,7 @@ struct hardware {
     uint32_t numa_count;
     bool can_bind;          /* false when the topology is not this machine's */
     bool is_shared;         /* the job was allotted only some of these cores, and not told which */
-    bool is_roles;          /* these cores are one role's share, which its ranks must not leave */
+    bool is_role_share;     /* these cores are one role's share, which its ranks must not leave */
     struct device *devices; /* by kind, then by number */
     size_t device_count;
     uint32_t unusable_gpus; /* that the driver lists, and that have no device file */
@@ -56,6 +58,7 @@ struct hardware {
     size_t card_count;
 };
 
+/* Of a core to a device or a card. BESIDE is for the nearest cores of its locality. */
 enum nearness { FAR, SAME_SOCKET, SAME_NUMA, BESIDE };
 
 enum nearness hardware_nearness(const struct hardware *hardware, const struct locality *locality,

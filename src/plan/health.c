@@ -31,7 +31,8 @@ static const json_t *find_earlier(const json_t *gpu, const json_t *first)
     return NULL;
 }
 
-/* No process of the last attempt is left, so one that uses the GPU now is somebody else's. */
+/* No process of the last attempt is left. So if a process uses the GPU now, the memory is somebody
+ * else's. */
 static json_int_t count_unfreed_mb(const json_t *gpu, const json_t *earlier)
 {
     json_int_t more = json_integer_at(gpu, "used_mb") - json_integer_at(earlier, "used_mb");

@@ -16,7 +16,7 @@ struct health_verdict {
     char *warning; /* of a fault in a GPU that the job may not be using */
 };
 
-/* Only the devices of the host's first `ranks` ranks count, or with 0 all that the job has there.
- */
+/* Judges only the devices that the plan would give to `ranks` ranks. With 0, judges all the job's
+ * devices on the host. */
 struct health_verdict health_judge(const struct job *job, const struct host_facts *facts,
                                    const char *first, size_t ranks);

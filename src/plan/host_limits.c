@@ -7,7 +7,7 @@
 
 struct need {
     struct check_id check;
-    size_t offset; /* in struct limits */
+    size_t offset; /* in struct host_limits */
     uint32_t least;
     const char *words; /* that follow the amount */
 };
@@ -67,12 +67,12 @@ void host_limits_compare_programs(const struct host_facts *facts, struct finding
     free(texts);
 }
 
-void host_limits_judge(const struct host_facts *facts, bool minds_shm, struct findings *findings)
+void host_limits_judge(const struct host_facts *facts, bool checks_shm, struct findings *findings)
 {
     static const struct need *const needs[] = {&shm, &disk, &tmp, &locking, &files};
     char **texts = findings_make_texts(findings);
     for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (minds_shm || needs[i] != &shm)
+        if (checks_shm || needs[i] != &shm)
             judge_need(needs[i], facts, texts, findings);
     for (size_t i = 0; i < findings->hosts->count; i++)
         if (text_equal(facts[i].host_limits.program_digest, HOST_LIMITS_NO_PROGRAM))

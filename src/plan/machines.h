@@ -1,4 +1,5 @@
-/* Finds the hosts of a job that are one machine, by what their agents report. No name can tell. */
+/* Finds the hosts of a job that are one machine. Names cannot show that, so the agents' reports
+ * decide. */
 #pragma once
 
 #include "plan/plan.h"
@@ -16,8 +17,8 @@ size_t machine_index_find(const struct machine_index *index, const char *machine
 void machine_index_free(struct machine_index *index);
 
 /* Refuses a machine that the job's lists name twice, or that --exclude has under another name.
- * Joined hosts and Slurm's nodes may share a machine on purpose. Those that have the same cores are
- * marked as sharing them. */
+ * Joined hosts and Slurm's nodes may share a machine on purpose. If such hosts have the same cores,
+ * their hardware is marked `is_shared`. */
 int machines_reconcile(const struct job *job, const struct hosts *hosts, struct host_facts *facts,
                        struct error *err);
 /* Refuses a plan in which two such hosts would take the same device or bind to the same cores. */

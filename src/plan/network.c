@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-/* The interfaces that NCCL and RCCL take when no setting names any. */
-
 static bool is_infiniband(const char *name)
 {
     return text_starts_with(name, "ib");
@@ -32,7 +30,8 @@ static void add_matching(const struct interfaces *interfaces, bool (*matches)(co
     }
 }
 
-/* Adds each name once. NCCL sends over all of them, so one that leads nowhere hangs the job. */
+/* The interfaces that NCCL and RCCL take when no setting names any. NCCL sends over all of them, so
+ * one that leads nowhere hangs the job. */
 static void nccl_list_defaults(const struct interfaces *interfaces, struct strv *names)
 {
     add_matching(interfaces, is_infiniband, names);
@@ -44,7 +43,7 @@ enum direction { TO_FIRST, TO_NEXT, DIRECTIONS };
 
 struct failures {
     struct strv hosts; /* that could not reach the first host, or be reached themselves */
-    char *problem;     /* the first one's */
+    char *problem;     /* that of the first failure */
 };
 
 struct route_test {
@@ -187,7 +186,8 @@ static bool awaits_nccl_test(const struct network_proof *proof)
     return false;
 }
 
-/* Tests of other routes may not have ended, and must not make the result a matter of luck. */
+/* Only the adopted route and NCCL's routes count. Tests of other routes may still be running, so
+ * counting those would make the result depend on timing. */
 static bool has_passed(const struct network_proof *proof, const struct route_test *adopted,
                        size_t host, const struct interface *interface)
 {
@@ -199,8 +199,8 @@ static bool has_passed(const struct network_proof *proof, const struct route_tes
     return false;
 }
 
-/* Adds those of NCCL's own choices that have passed, so that it keeps all its good cards. Returns
- * whether that is all of them. */
+/* Lists those of NCCL's default interfaces that have passed, so that NCCL keeps all its good cards.
+ * Returns whether all the defaults have passed. */
 static bool add_nccl_interfaces(const struct network_proof *proof, const struct route_test *adopted,
                                 size_t host, struct network *network)
 {
@@ -319,9 +319,10 @@ static int refuse(const struct network_proof *proof, struct error *err)
     return -1;
 }
 
-/* No route passed whole. One on which all reach rank 0 is still enough for some programs. */
-static int settle_for_less(const struct network_proof *proof, struct network *network,
-                           struct error *err)
+/* No route has passed in both directions. A route on which all hosts reach rank 0 is still enough
+ * for some programs. */
+static int adopt_partial_route(const struct network_proof *proof, struct network *network,
+                               struct error *err)
 {
     for (size_t route = 0; route < proof->route_count; route++)
         if (proof->route_tests[route].awaited)
@@ -341,5 +342,5 @@ int network_proof_result(const struct network_proof *proof, struct network *netw
     for (size_t route = 0; route < proof->choice_count; route++)
         if (!has_failed(&proof->route_tests[route]))
             return proof->route_tests[route].awaited ? 0 : adopt(proof, route, network);
-    return settle_for_less(proof, network, err);
+    return adopt_partial_route(proof, network, err);
 }

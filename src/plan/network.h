@@ -1,7 +1,6 @@
-/* Proves which network joins the hosts. It asks for probes and is told their results.
- *
- * For each route, every host connects to the first host, and is then connected to by the host
- * before it. That shows traffic in both directions at a cost linear in hosts. */
+/* Finds a network that joins the hosts. The caller performs the probes and reports their results.
+ * For each route, every host connects to the first host, and then takes a connection from the host
+ * before it. That tests both directions at a cost linear in hosts. */
 #pragma once
 
 #include "job/hosts.h"
@@ -11,15 +10,15 @@
 struct network {
     char *master_addr;
     uint32_t master_port;
-    struct strv interfaces; /* each host's name for it; "" where it is not known */
-    struct strv addresses;  /* each host's on it, or else its name */
-    bool steer_nccl;
+    struct strv interfaces;      /* each host's interface; "" if unknown */
+    struct strv addresses;       /* each host's address, or else the host's name */
+    bool steer_nccl;             /* NCCL must be told its interfaces */
     struct strv nccl_interfaces; /* for each host, a list with commas; or empty */
     char *warning;               /* or NULL */
 };
 
 void network_free(struct network *network);
-/* What NCCL is to use on that host, if it is steered. */
+/* The value of NCCL_SOCKET_IFNAME on that host, for use with `steer_nccl`. */
 const char *network_nccl_interfaces(const struct network *network, size_t host);
 
 /* Asks host `from` to connect to `address`, where host `to` should answer. */

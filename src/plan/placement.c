@@ -103,13 +103,14 @@ int placement_plan(const struct job *job, const struct host_facts *facts, struct
     if (result == 0)
         result = binding_plan(job, hardware, &host->devices, host->rank_count, &host->binding,
                               cores, err);
-    if (hardware->is_roles && host->binding == BINDING_NONE)
+    if (hardware->is_role_share && host->binding == BINDING_NONE)
         host->binding = BINDING_ROLE;
     for (uint32_t local = 0; local < host->rank_count && result == 0; local++) {
         ranks[local].local_rank = local;
         ranks[local].cores = cores[local];
         for (uint32_t core = 0;
-             hardware->is_roles && cores[local].count == 0 && core < hardware->core_count; core++)
+             hardware->is_role_share && cores[local].count == 0 && core < hardware->core_count;
+             core++)
             numbers_add(&ranks[local].cores, core);
         plan_threads(job, facts, host, &ranks[local]);
         ranks[local].card = plan_card(job, hardware, host, &ranks[local]);
@@ -122,7 +123,8 @@ void placement_list_cpus(const struct hardware *hardware, const struct rank_plan
                          struct numbers *cpus, struct numbers *numa_nodes)
 {
     size_t count = rank->cores.count ? rank->cores.count : hardware->core_count;
-    /* Sibling by sibling, which on most machines is already the order of their numbers. */
+    /* All first hardware threads, then all second ones. On most machines that is already the order
+     * of their numbers. */
     for (size_t sibling = 0, added = 1; cpus && added; sibling++) {
         added = 0;
         for (size_t i = 0; i < count; i++) {

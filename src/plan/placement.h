@@ -21,7 +21,7 @@ struct host_plan {
     const char *threads_source;
 };
 
-/* The host's devices are listed and its ranks counted. An error does not name the host. */
+/* `host` must have its devices and its rank count already. An error does not name the host. */
 int placement_plan(const struct job *job, const struct host_facts *facts, struct host_plan *host,
                    struct rank_plan *ranks, struct error *err);
 /* What the rank may run on, by OS number and in order. Either list may be NULL. */

@@ -70,7 +70,8 @@ static int check_share(const struct plan_input *input, const struct job_devices 
                 share.variable);
 }
 
-/* One rank for each of too few GPUs would be a smaller job than was asked for. */
+/* If Slurm's step lacks some of the allocated GPUs, one rank for each GPU would make a smaller job
+ * than the user asked for. */
 static int check_step(const struct plan_input *input, size_t host, struct error *err)
 {
     const struct job *job = input->job;
@@ -143,8 +144,8 @@ static int place_ranks(struct plan *plan, struct error *err)
     return refuse_bad_hosts(input->hosts, problems, err);
 }
 
-/* Slurm lets its own tasks outnumber the CPUs only with --overcommit. One rank per GPU is no more
- * than was allocated, whatever CPUs came with them. */
+/* Slurm lets its own tasks outnumber the CPUs only with --overcommit. One rank per GPU is always
+ * allowed, however few CPUs came with the GPUs. */
 static int check_allocation(const struct plan *plan, struct error *err)
 {
     const struct plan_input *input = &plan->input;
@@ -176,9 +177,10 @@ static int check_mpi(const struct plan *plan, struct error *err)
                 input->facts[0].mpi_sign, plan->world_size);
 }
 
-/* Ranks that run two versions of a script train one wrong model, and succeed. A compiled program or
- * a wrapper may well be made for its host, and each joined host names its own program. A restart is
- * only warned of it, as an edit must not end a run of many days. */
+/* Ranks that run two versions of a script train one wrong model, and succeed. Only scripts are
+ * compared, because a compiled program or a wrapper may be made for its host. Each joined host
+ * names its own program. A restart only gets a warning, because an edit must not end a run of many
+ * days. */
 static int check_script(const struct plan *plan, struct error *err)
 {
     const struct plan_input *input = &plan->input;

@@ -10,7 +10,7 @@
 
 /* How many devices a visibility variable gives the job on rankrun's own machine. */
 struct device_share {
-    const char *variable; /* NULL if that says nothing of other hosts */
+    const char *variable; /* NULL if the variable says nothing of other hosts */
     size_t count;
 };
 
@@ -24,7 +24,7 @@ struct plan_input {
     uint32_t attempt;
     uint32_t growths; /* attempts that were stopped only to take more hosts in */
     struct device_share device_share;
-    const struct strv *barred_devices; /* for each host, those of other roles; or NULL */
+    const struct strv *barred_devices; /* for each host, other roles' devices; or NULL */
     bool is_dry_launch;                /* for check, which judges the hosts itself */
     bool is_preview;                   /* the facts come from a file, and the network is imagined */
     bool has_mpi;                      /* the ranks will share an MPI world */
@@ -39,8 +39,8 @@ struct plan {
     struct strv warnings;
     struct host_plan *hosts;
     struct rank_plan *ranks;
-    uint32_t ranks_before;        /* of the roles before it */
-    struct host_facts *own_facts; /* for a role, the input's: the hosts with only its cores */
+    uint32_t ranks_before;        /* how many ranks the earlier roles have */
+    struct host_facts *own_facts; /* owns a role's `input.facts`, which have only its cores */
 };
 
 struct plan *plan_create(struct plan_input input, struct error *err);
@@ -50,9 +50,9 @@ bool plan_is_even(const struct plan *plan);
 const char *plan_host_of(const struct plan *plan, uint32_t rank);
 const struct hardware *plan_hardware_of(const struct plan *plan, uint32_t rank);
 uint32_t plan_inter_op_of(const struct plan *plan, uint32_t rank);
-/* The rank's own. It is a view, not to be freed. */
+/* The rank's own devices. The result borrows from the plan, and is not to be freed. */
 struct job_devices plan_devices_of(const struct plan *plan, uint32_t rank);
-/* All but the program's own arguments. */
+/* Adds the rank's command line without the program's own arguments. */
 void plan_add_argv_start(const struct plan *plan, uint32_t rank, struct strv *argv);
 void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv);
 /* The same, fit to be shown. */

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-static void add_hosts_values(const struct plan *plan, uint32_t rank, struct strv *values)
+static void add_host_values(const struct plan *plan, uint32_t rank, struct strv *values)
 {
     const struct rank_plan *place = &plan->ranks[rank];
     strv_printf(values, "world_size=%u", plan->world_size);
@@ -37,7 +37,7 @@ static int fill(const struct plan *plan, uint32_t rank, char **words, struct str
     if (job->deferred_count == 0)
         return 0;
     struct strv values = {0};
-    add_hosts_values(plan, rank, &values);
+    add_host_values(plan, rank, &values);
     strv_printf(&values, "rank=%u", rank);
     strv_printf(&values, "local_rank=%u", plan->ranks[rank].local_rank);
     int result = 0;
@@ -85,7 +85,7 @@ int planned_log(const struct job *job, const struct plan *plan, char **path, str
         if (deferred->use != DEFERRED_LOG)
             continue;
         struct strv values = {0};
-        add_hosts_values(plan, 0, &values);
+        add_host_values(plan, 0, &values);
         *path = deferred_expand(job, deferred, &values, err);
         strv_free(&values);
         return *path ? 0 : -1;

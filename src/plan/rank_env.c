@@ -107,8 +107,8 @@ static void add_srun_identity(const struct plan *plan, uint32_t rank, struct str
         slurm_env_add_shared(plan, env);
 }
 
-/* A derived value only fills a gap. One from an option is the user's word too: it beats an
- * inherited variable, and yields only to --env and --unset. */
+/* Whether the plan may set the variable. A derived value is used only if the variable is unset. A
+ * value from an option also beats an inherited variable. Neither beats --env or --unset. */
 static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bool from_option)
 {
     const struct job *job = plan->input.job;
@@ -116,8 +116,9 @@ static bool is_open(const struct plan *plan, uint32_t rank, const char *name, bo
     return (from_option || !inherited || !*inherited) && !job_states_variable(job, name);
 }
 
-/* MKL and OpenBLAS follow OMP_NUM_THREADS unless their own variables are set. Setting those would
- * beat a script that sets OMP_NUM_THREADS itself, so they are only ever replaced. */
+/* MKL and OpenBLAS follow OMP_NUM_THREADS unless their own variables are set. Setting their
+ * variables would beat a script that sets OMP_NUM_THREADS itself. So only inherited values of those
+ * are replaced. */
 static void derive_threads(const struct plan *plan, uint32_t rank, struct strv *env)
 {
     static const char *const names[] = {"OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"};
@@ -209,7 +210,7 @@ void rank_env_add(const struct plan *plan, uint32_t rank, struct strv *env)
         derive_mpi(plan, rank, env);
 
     offer(plan, rank, "PYTHONUNBUFFERED", "1", env);
-    /* This is the variable's older name, which the newer one would beat. */
+    /* The user may have set the older name, which the newer name would beat. */
     if (is_open(plan, rank, "NCCL_ASYNC_ERROR_HANDLING", false))
         offer(plan, rank, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1", env);
     planned_put_variables(plan, rank, env);

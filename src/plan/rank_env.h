@@ -3,7 +3,7 @@
 
 #include "plan/plan.h"
 
-/* Those that the plan reads, or sets only where they are unset. Agents report their values.
+/* The variables that the plan reads, or sets only where they are unset. Agents report their values.
  * Ends with NULL. */
 extern const char *const watched_variables[];
 

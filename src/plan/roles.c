@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* The arrays have one for each of the role's hosts. */
+/* `barred` and `cores` have an entry for each of the role's hosts. */
 struct role {
     struct plan_input input;
     struct host_index names;
@@ -14,11 +14,12 @@ struct role {
     struct plan *draft;
     struct strv *barred;
     struct numbers *cores;
-    const struct role *dependency; /* that it waits for, or NULL */
+    const struct role *dependency; /* the role that this role waits for, or NULL */
     bool runs_alone;
 };
 
-/* Where the other role has that host, or SIZE_MAX. Only a preview must go by names. */
+/* The index of `role`'s host among `other`'s hosts, or SIZE_MAX. A preview has no machine ids, so
+ * it compares names. */
 static size_t find_host(const struct role *other, const struct role *role, size_t host)
 {
     const char *machine_id = role->input.facts[host].machine_id;
@@ -35,11 +36,11 @@ static size_t count_owned(const struct role *role, size_t host)
                     (size_t)share->rank_count * devices_per_rank(role->input.job));
 }
 
-static bool ends_before(const struct role *early, const struct role *deferred)
+static bool ends_before(const struct role *early, const struct role *late)
 {
-    for (; deferred->dependency; deferred = deferred->dependency)
-        if (deferred->dependency == early)
-            return deferred->input.job->after_end != NULL;
+    for (; late->dependency; late = late->dependency)
+        if (late->dependency == early)
+            return late->input.job->after_end != NULL;
     return false;
 }
 
@@ -63,7 +64,8 @@ static void find_order(struct role *roles, size_t count)
     }
 }
 
-/* One list for all roles is dealt out among them, but lists of their own are to be honoured. */
+/* Whether the role has a --devices of its own that names the device. A list that the roles share is
+ * divided among them instead. */
 static bool claims_device(const struct job *job, const struct job *other, const char *id)
 {
     struct strv ids = {0};
@@ -109,7 +111,7 @@ static bool wants_own_cores(const struct role *role, size_t host)
            !role->runs_alone;
 }
 
-/* `role` is the first that has the host. */
+/* `role` is the first role that wants cores on the host. */
 static int divide_host(struct role *role, const struct role *end, size_t host, struct error *err)
 {
     struct role_demand *demands = mem_array((size_t)(end - role), sizeof *demands);
@@ -155,8 +157,7 @@ static uint32_t share_quota(const struct role *roles, size_t count, const struct
     size_t own = role->draft->hosts[host].rank_count;
     size_t all = own;
     for (const struct role *other = roles; quota && other < roles + count; other++) {
-        size_t there =
-            other != role && may_overlap(role, other) ? find_host(other, role, host) : SIZE_MAX;
+        size_t there = may_overlap(role, other) ? find_host(other, role, host) : SIZE_MAX;
         all += there == SIZE_MAX ? 0 : other->draft->hosts[there].rank_count;
     }
     return (uint32_t)(quota && all ? max_size(quota * own / all, 1) : quota);
@@ -197,7 +198,7 @@ static struct plan *plan_share(const struct role *roles, size_t count, struct ro
 static int plan_together(struct role *roles, size_t count, struct plan **plans, struct error *err)
 {
     find_order(roles, count);
-    /* One that names its devices comes before those that take what is left. */
+    /* Roles that name their devices are drafted before roles that take what is left. */
     for (int names_devices = 1; names_devices >= 0; names_devices--)
         for (struct role *role = roles; role < roles + count; role++)
             if ((role->input.job->devices != NULL) == names_devices &&

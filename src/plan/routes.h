@@ -14,11 +14,12 @@ struct route {
     bool is_common; /* every host is in its subnet, or has a card of the same name */
 };
 
-/* Returns how many there are. They borrow from the job and the facts; the caller frees *routes. */
+/* Returns the number of routes. The routes borrow from the job and the facts. The caller frees
+ * *routes. */
 size_t routes_list(const struct job *job, const struct host_facts *facts, size_t host_count,
                    struct route **routes);
-/* For the one route that --master-addr gives: adds the first host's other networks that every host
- * may be on, which NCCL can use all the same. Returns the new count. */
+/* `routes` holds only the route of --master-addr. Adds the first host's other networks that every
+ * host may be on, because NCCL can use those too. Returns the new count. */
 size_t routes_add_common(const struct host_facts *facts, size_t host_count, struct route *routes);
 /* The host's address in the route's subnet that also fits `wanted` (if given), or NULL. */
 const struct interface *route_neighbour(const struct route *route, const struct host_facts *facts,

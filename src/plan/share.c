@@ -133,7 +133,7 @@ struct hardware share_carve(const struct hardware *whole, const struct numbers *
     share.cards = copy_array(whole->cards, whole->card_count, sizeof *whole->cards);
     if (cores->count == 0)
         return share;
-    share.is_roles = true;
+    share.is_role_share = true;
     share.core_count = cores->count;
     for (size_t i = 0; i < cores->count; i++)
         share.cores[i] = whole->cores[cores->items[i]];

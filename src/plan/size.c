@@ -28,7 +28,8 @@ static size_t count_wanted(const struct job *job, const struct hosts *hosts)
     return job->nodes ? job->nodes : count_working(hosts);
 }
 
-/* Slurm spreads tasks without regard to their GPUs, and the slots of PBS and LSF are cores. */
+/* Whether the devices decide each host's ranks, in place of a scheduler's slots. Slurm spreads
+ * tasks without regard to their GPUs, and the slots of PBS and LSF are cores. */
 static bool should_follow_devices(const struct job *job, const struct hosts *hosts,
                                   const struct host_room *rooms)
 {
@@ -60,13 +61,13 @@ static uint32_t capacity(const struct sizing *sizing, size_t host)
 }
 
 /* Gives out ranks one by one in turn, to hosts with room. Returns how many are left over. */
-static uint32_t deal_within(const struct sizing *sizing, uint32_t ranks, bool mind_devices)
+static uint32_t deal_within(const struct sizing *sizing, uint32_t ranks, bool within_devices)
 {
     for (bool room = true; ranks && room;) {
         room = false;
         for (size_t i = 0; i < sizing->host_count && ranks; i++) {
             uint32_t most = capacity(sizing, i);
-            if (!most && mind_devices)
+            if (!most && within_devices)
                 most = sizing->rooms[i].device_ranks ? sizing->rooms[i].device_ranks
                                                      : sizing->hosts[i].cpus;
             if (sizing->counts[i] < (most ? most : MAX_RANKS_PER_HOST)) {
@@ -225,8 +226,8 @@ int size_choose_hosts(const struct job *job, struct hosts *hosts, const char *al
     hosts->spare_count = job->spares;
     if (allocation && check_allocation(job, hosts, allocation, err) < 0)
         return -1;
-    /* With one socket each, the job needs the most hosts that it could. Whether they suffice only
-     * their real sockets can tell. */
+    /* Sockets are not known yet. Assuming one socket on each host keeps every host that the job
+     * might need. */
     size_t host_count = count_wanted(job, hosts);
     bool needs_more_sockets =
         job->ranks_per_socket && job->ranks > job->ranks_per_socket * host_count;

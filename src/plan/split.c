@@ -27,8 +27,8 @@ static size_t find_domains(const struct hardware *hardware, struct span cores, e
     return count;
 }
 
-/* The slowest rank sets the pace, so each goes where its share will be largest. Returns the most
- * ranks that any domain got. */
+/* The slowest rank sets the pace, so each rank goes to the domain where its share of cores is
+ * largest. Returns the most ranks that any domain got. */
 static size_t apportion(struct domain *domains, size_t count, size_t rank_count)
 {
     size_t most = 0;
@@ -42,7 +42,7 @@ static size_t apportion(struct domain *domains, size_t count, size_t rank_count)
     return most;
 }
 
-/* With fewer ranks than domains, each takes whole neighbouring ones. */
+/* With fewer ranks than domains, each rank takes whole neighbouring domains. */
 static void hand_out_whole(const struct domain *domains, size_t count, size_t cores_left,
                            size_t rank_count, struct span *spans)
 {

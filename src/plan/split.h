@@ -12,6 +12,7 @@ struct span {
 /* Fills one span per rank, in order. There must be at least as many cores as ranks. */
 void split_cores(const struct hardware *hardware, struct span cores, size_t rank_count,
                  struct span *spans);
-/* The same, but fills the sockets in order with so many each. False if one has too few cores. */
+/* The same, but gives each socket in turn `per_socket` ranks. Returns false if a socket has too few
+ * cores. */
 bool split_per_socket(const struct hardware *hardware, size_t rank_count, size_t per_socket,
                       struct span *spans);

@@ -1,5 +1,5 @@
-/* What a plan allows but the user may not intend. Each comes once, however many hosts it is true
- * of. */
+/* Warnings of what a plan allows but the user may not intend. Each warning comes once, however many
+ * hosts it applies to. */
 #pragma once
 
 #include "plan/plan.h"
