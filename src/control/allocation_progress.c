@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "control/caller.h"
 #include "store/run_dir.h"
 
 #include <fcntl.h>
@@ -37,14 +38,14 @@ static bool is_not_the_programs(const char *path)
 /* A run directory may hold checkpoints, which are then seen through the program's arguments. */
 static uint64_t read_change_token(const struct job *job, const char *path)
 {
-    char *whole = path_join(job->chdir ? job->chdir : ".", path);
+    char *whole = caller_locate(job, path);
     struct changes changes =
         changes_read_files(whole, MOST_FILES, job->progress_file ? NULL : is_not_the_programs);
     free(whole);
     return changes.token;
 }
 
-static char *describe_files(const struct job *job)
+static uint64_t sum_change_tokens(const struct job *job)
 {
     uint64_t sum = read_change_token(job, job->progress_file ? job->progress_file : ".");
     for (size_t i = 1; i < job->command.count && !job->progress_file; i++) {
@@ -53,6 +54,15 @@ static char *describe_files(const struct job *job)
         if (strchr(path, '/'))
             sum += read_change_token(job, path);
     }
+    return sum;
+}
+
+/* Each role has a directory and arguments of its own. */
+static char *describe_files(const struct job *job)
+{
+    uint64_t sum = job->role_count ? 0 : sum_change_tokens(job);
+    for (size_t i = 0; i < job->role_count; i++)
+        sum += sum_change_tokens(&job->roles[i]);
     return str_format("%llx", (unsigned long long)sum);
 }
 

@@ -1,5 +1,6 @@
 #include "control/caller.h"
 
+#include "agent/host/exec_env.h"
 #include "agent/host/setup_script.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -43,6 +44,16 @@ char *caller_path(const char *path, struct error *err)
                   "an absolute path",
                   strerror(errno));
     return here;
+}
+
+char *caller_locate(const struct job *job, const char *path)
+{
+    const char *home = getenv("HOME");
+    char *directory = exec_env_move_home(job->chdir ? job->chdir : ".", NULL, home);
+    char *located = exec_env_move_home(path, NULL, home);
+    str_replace(&located, path_join(directory, located));
+    free(directory);
+    return located;
 }
 
 static void warn_if_identity(const struct strv *entries, const char *flag, struct strv *warnings)

@@ -10,6 +10,9 @@ int caller_configure(const struct job *job, const struct strv *env, struct host_
 /* The path made absolute, and under the home wherever it is reached from there. NULL with the error
  * set if there is no current directory. The caller frees it. */
 char *caller_path(const char *path, struct error *err);
+/* Where this machine has a path of the job: "~" is the home, and a relative path starts at --chdir.
+ * The caller frees the result. */
+char *caller_locate(const struct job *job, const char *path);
 /* Makes `env` the environment in which to find and run an engine's `program`, which may be NULL.
  * Where that is not on PATH, --setup runs here first, since "module load" may provide it. */
 int caller_engine_env(const struct job *job, const struct host_config *config, const char *program,

@@ -34,9 +34,10 @@ def edit_between_attempts(site, *arguments):
     return job.wait(0)
 
 
-def test_a_change_between_attempts_is_announced(here):
+@pytest.mark.parametrize("options", [[], ["--chdir", "~/code"]])
+def test_a_change_between_attempts_is_announced(here, options):
     write_project(here)
-    job = edit_between_attempts(here, "train.py")
+    job = edit_between_attempts(here, *options, "train.py")
     assert [line.split()[0] for line in job.out.splitlines()] == ["old", "newer"]
     assert "the code has changed since the attempt before: model.py" in job.err
 

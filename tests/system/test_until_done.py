@@ -103,6 +103,24 @@ def test_three_allocations_without_progress_end_it(remote):
     run.assert_queue_empties()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "{chdir: ~/work, progress-file: saved, command: sh train.sh 3}",
+        "{chdir: work, progress-file: ~/work/saved, command: sh train.sh 3}",
+        "{progress-file: saved, roles: {a: {chdir: work, command: sh train.sh 3}}}",
+    ],
+    ids=["chdir", "file", "role"],
+)
+def test_progress_is_looked_for_where_the_ranks_run(remote, settings):
+    remote.write("work/train.sh", SAVER)
+    remote.write("job.yaml", settings)
+    options = ["--until-done", "--time", "1s", "-f", "job.yaml"]
+    run = Submitted(remote, *options, env={"HOME": remote.directory})
+    run.rankrun("wait", run.id)
+    assert run.record["attempts"] == 4
+
+
 @pytest.mark.full
 def test_a_program_that_starts_anew_each_time_makes_no_progress(remote):
     remote.write("work/train.sh", "seq 100; exec sleep 600")

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "control/caller.h"
 #include "control/git_state.h"
 #include "job/launchers/wrappers.h"
 #include "job/secrets.h"
@@ -74,7 +75,8 @@ void code_record_compare(struct run *run)
         run->code_question || !(job->role_count || runs_script(job)))
         return;
     struct strv argv = {0};
-    char *directory = path_join(run->current_directory, job->chdir ? job->chdir : ".");
+    char *directory = caller_locate(job, "");
+    str_replace(&directory, path_join(run->current_directory, directory));
     strv_add_owned(&argv, process_own_binary());
     strv_add_each(&argv, "agent", "--op", "code-record");
     strv_add_owned(&argv, path_join(run->directory.path, RUN_DIR_CODE));
