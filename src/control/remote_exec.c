@@ -170,6 +170,15 @@ static void follow_stop_request(struct remote_exec *remote, int number, bool by_
     }
 }
 
+/* The agent has passed SIGUSR1 or SIGUSR2 to its task. The user's program may handle that signal,
+ * but rankrun's own tasks die of it. */
+static void on_slurms_signal(struct remote_exec *remote, uint32_t number)
+{
+    bool is_user_signal = number == SIGUSR1 || number == SIGUSR2;
+    if (!is_user_signal || !remote->setting.starts_program)
+        follow_stop_request(remote, SIGTERM, true);
+}
+
 static void on_message(void *context, size_t host, struct message *message)
 {
     struct remote_exec *remote = context;
@@ -202,7 +211,7 @@ static void on_message(void *context, size_t host, struct message *message)
     } else if (message->type == MSG_SIGNAL && remote->setting.rendezvous) {
         kill(getpid(), (int)message->signal.number); /* a joined host has got it */
     } else if (message->type == MSG_SCHEDULED) {
-        follow_stop_request(remote, SIGTERM, true);
+        on_slurms_signal(remote, message->signal.number);
     } else if (message->type == MSG_STOPPED) {
         const char *survivors = message->stopped.survivors;
         drop_host(remote, host,

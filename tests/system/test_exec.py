@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from harness import wait_for
 
 HOSTS = ["-H", "node[1-3]"]
 
@@ -58,6 +59,16 @@ def test_ctrl_c_keeps_what_was_printed(remote):
     )
     assert job.signal(signal.SIGINT).wait(130).out == block("node[1-3]", "so far\n")
     job.assert_nothing_left()
+
+
+def test_slurms_sigusr1_reaches_the_command_and_does_not_stop_it(remote):
+    script = """trap 'sleep 0.5; echo saved; exit' USR1; echo $SLURM_JOB_ID >id
+        while :; do sleep 600 & wait; done"""
+    job = remote.start("exec", "--engine", "slurm", "-H", "node1", "sh", "-c", script)
+    id_file = remote.directory / "id"
+    wait_for(lambda: id_file.exists() and id_file.read_text())
+    remote.lab.sh("head", f"scancel --signal=USR1 {id_file.read_text()}")
+    assert job.wait(0).out == block("node1", "saved\n")
 
 
 def test_endless_output_is_stopped(here):
