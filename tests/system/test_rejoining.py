@@ -74,6 +74,13 @@ def test_every_host_shows_restarts_has_an_entry_and_can_stop_the_run(here):
     second.wait(143)
 
 
+def test_a_crash_is_a_failure_in_every_hosts_record(here):
+    port = choose_port()
+    script = "[ $RANK = 0 ] || kill -KILL $$; exec sleep 600"
+    for job in [here.start("sh", "-c", script, env=pod(port, index)) for index in range(2)]:
+        assert job.wait(137).record["status"] == "failed"
+
+
 def test_a_joined_host_can_stop_the_run_between_attempts(here):
     port = choose_port()
     options = ["--restarts", 5, "--restart-delay", "1h", "false"]

@@ -1,6 +1,7 @@
 #include "control/peer/peer_record.h"
 
 #include "base/file.h"
+#include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "store/control_files.h"
@@ -72,9 +73,19 @@ static void begin(struct peer_record *record, const char *run_id)
     control_files_open(&record->control_files, record->directory.path);
 }
 
+/* A peer learns only the job's exit status. A rank's crash gives a status above 128 too. */
+static bool is_status_of_stop(int status)
+{
+    static const int signals[] = {STOPPING_SIGNALS, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (status == STATUS_SIGNAL_BASE + signals[i])
+            return true;
+    return false;
+}
+
 static struct exit_report describe_end(int status, char *message)
 {
-    bool is_stop = status > STATUS_SIGNAL_BASE;
+    bool is_stop = is_status_of_stop(status);
     return (struct exit_report){
         .outcome = {.status = status == 0 ? OUTCOME_SUCCEEDED
                               : is_stop   ? OUTCOME_STOPPED
