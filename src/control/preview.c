@@ -34,7 +34,10 @@ static void imagine_facts(const struct host_config *config, bool is_here, struct
     env_select(&env, &config->watched, &facts->variables);
     strv_free(&env);
 
-    if (config->container)
+    /* Under the other runtimes a rank enters a running container, which only a host can name. */
+    bool may_use_apptainer =
+        config->container_runtime == RUNTIME_AUTO || config->container_runtime == RUNTIME_APPTAINER;
+    if (config->container && may_use_apptainer)
         container_add_command(&facts->argv_start, "apptainer", &config->container_args,
                               &config->mounts, config->directory, config->container);
     if (config->module || (config->program && text_ends_with(config->program, ".py"))) {

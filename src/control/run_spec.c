@@ -182,7 +182,7 @@ static int read_allocation(struct run_spec *spec, struct error *err)
     if (job->topology && run_spec_wants_allocation(job) &&
         allocation_scheduler(&env) == SCHEDULER_NONE && !job_names_hosts(job)) {
         strv_add(&env, "SLURM_JOB_ID=to be obtained");
-        strv_printf(&env, "SLURM_JOB_NODELIST=node[1-%zu]", max_size(job->nodes, 1));
+        strv_printf(&env, "SLURM_JOB_NODELIST=node[1-%zu]", max_size(job->nodes, 1) + job->spares);
     }
     int result = allocation_read(&env, &spec->allocation, err);
     strv_free(&env);

@@ -347,3 +347,13 @@ def test_xml_that_an_editor_has_saved(here, newline):
 
 def test_a_topology_is_not_for_running(here):
     assert "rankrun plan" in here.refuse("--topology", "any.xml", "true")
+
+
+def test_an_allocation_to_be_obtained_includes_the_spares(here):
+    planned = plan(here, two_sockets(), "--partition p -N 2 --spares 1 --restarts 1 true")
+    assert column(planned, "host") == ["node1", "node2"]
+
+
+def test_apptainer_is_not_shown_for_another_runtime(here):
+    planned = plan(here, two_sockets(), "--container docker://x --container-runtime podman true")
+    assert column(planned, "argv") == [["true"]]
