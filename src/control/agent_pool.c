@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A link closes a moment before its process has said why. */
+/* A link closes a moment before the engine's process has printed the reason. */
 #define EXPLANATION_TIME ((millis)500)
 #define WORRYING_SILENCE (20 * SECOND)
 /* For dismissed agents to exit, before their engine is ended. */
@@ -233,7 +233,7 @@ static bool is_whole(const struct engine_call *call, const struct hosts *hosts)
     return fits;
 }
 
-/* Most hosts have kept their places. */
+/* The search starts at `likely`, because most hosts keep their places between attempts. */
 static size_t find_host(const struct hosts *hosts, const char *label, size_t likely)
 {
     for (size_t i = 0; i < hosts->count; i++)

@@ -1,7 +1,8 @@
 /* The agents of one run or command: their engines, their links, and noticing when one is lost.
  *
- * Agents join the pool in batches, one for each call of an engine, and a batch leaves as a whole.
- * A client works with a group of them. A launch is such a client, and so is a remote_exec. */
+ * One call of an engine starts several agents, and those leave the pool together. A launch or a
+ * remote_exec works with a group of agents. An agent is retired once its loss no longer matters,
+ * and idle while it stays in the pool without a group. */
 #pragma once
 
 #include "base/interrupts.h"
@@ -13,12 +14,13 @@ struct agent_pool;
 /* The pool listens for interrupts, and passes each on to its owner. Around Ctrl-Z it tells the
  * agents that the controller's silence means nothing. */
 struct agent_pool *agent_pool_create(interrupt_fn *handler, void *context);
-/* The groups are released first. It waits for launchers to end, so it is not for callbacks. */
+/* Release the groups first. This call waits for launchers to end, so it is not for callbacks. */
 void agent_pool_destroy(struct agent_pool *pool);
 /* To every agent that is in a group. */
 void agent_pool_broadcast(struct agent_pool *pool, const struct message *message);
 void agent_pool_dismiss_idle(struct agent_pool *pool);
-/* Dismisses only the idle agents whose engine serves all of its hosts or none. */
+/* Dismisses only the idle agents that cannot be used again unless every host of their engine call
+ * is. */
 void agent_pool_dismiss_inseparable(struct agent_pool *pool);
 /* Whether nothing is left of the agents that were released or dismissed. */
 bool agent_pool_is_clear(const struct agent_pool *pool);
@@ -61,7 +63,7 @@ bool agent_is_linked(const struct agent_group *group, size_t agent);
 uint64_t agent_id(const struct agent_group *group, size_t agent);
 /* Closes the link, which makes the agent exit, or gives up on starting the agent. */
 void agent_dismiss(struct agent_group *group, size_t agent);
-/* The agent stays for now, but its loss is no longer news. */
+/* Retires the agent: it stays for now, but the group is not told of its loss. */
 void agent_ignore_loss(struct agent_group *group, size_t agent);
 /* What the engine knows of an agent that is late or gone, or NULL. The caller frees it. */
 char *agent_explain(const struct agent_group *group, size_t agent);

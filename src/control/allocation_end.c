@@ -27,7 +27,7 @@ static void on_answer(void *context, struct captured *answer)
 {
     struct allocation_end *end = context;
     millis delay = 0;
-    /* Without an answer, the last one holds. */
+    /* If Slurm does not answer, the stop stays as its last answer has set it. */
     if (!time_limit_read_stop(buffer_text(&answer->out), end->grace, clock_now() - end->began,
                               &delay)) {
         timer_start(end->question_timer, MINUTE);

@@ -21,7 +21,7 @@ struct allocation_end_handler {
 /* `env` is for scontrol, and is borrowed. Returns NULL outside a Slurm job. */
 struct allocation_end *allocation_end_watch(const struct strv *env, millis grace,
                                             struct allocation_end_handler handler);
-/* These three take NULL too. */
+/* These three accept NULL. The first asks Slurm whether it is ending the job. */
 void allocation_end_ask(struct allocation_end *end);
 bool allocation_end_has_answered(const struct allocation_end *end);
 void allocation_end_destroy(struct allocation_end *end);

@@ -23,7 +23,7 @@ static bool is_own_output(const char *path)
            own.st_ino == other.st_ino && own.st_dev == other.st_dev;
 }
 
-/* These change in every allocation, or hold many files and no result. */
+/* Logs change in every allocation. The directories hold many files and no result. */
 static bool is_not_the_programs(const char *path)
 {
     const char *name = path_last_name(path);

@@ -49,7 +49,8 @@ static void pin_files(const struct job *job)
         free(copy);
         free(path);
     }
-    /* The request to Slurm has read the job's own. A role's may exist on the first node alone. */
+    /* Reading a hostfile pins it. The job's own hostfiles were read for the request to Slurm. A
+     * role's hostfile may exist on the first node alone, so a failure is ignored. */
     for (const struct job *role = job->roles; role < job->roles + job->role_count; role++) {
         for (size_t i = 0; i < role->hostfiles.count; i++) {
             struct buffer text = {0};
@@ -143,7 +144,7 @@ int batch_job_pack(const struct job *job, const struct strv *words, const char *
     return result;
 }
 
-/* No process that the job starts is to inherit them. */
+/* The variables are unset, so that no process of the job inherits them. */
 static void take_pieces(void)
 {
     struct buffer text = {0};

@@ -22,6 +22,6 @@ bool batch_job_has_started(void);
 /* Adds the words, the facts and the pinned files to sbatch's environment. */
 int batch_job_pack(const struct job *job, const struct strv *words, const char *run_directory,
                    struct strv *env, struct error *err);
-/* Takes those out of this process's environment, and enters the submitter's directory. `words` gets
- * the verb, and then the command line. */
+/* Takes the packed job out of this process's environment, and enters the submitter's directory.
+ * `words` gets the verb, and then the command line. */
 int batch_job_start(struct strv *words, struct error *err);

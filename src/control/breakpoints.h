@@ -10,7 +10,7 @@ struct breakpoint {
     const struct plan *plan;
     size_t launch;
     uint32_t rank;
-    bool is_prompting; /* if not, it has just had a line, or has just gone on */
+    bool is_prompting; /* false while the debugger works on a line, or the rank runs */
     millis resumed_at; /* or 0 */
     char *place;
     bool was_announced;
@@ -22,11 +22,11 @@ struct breakpoints_handlers {
     void *context;
 };
 
-/* Others only read it. */
+/* Other files only read these fields. */
 struct breakpoints {
-    struct breakpoint *items; /* the first has the console */
+    struct breakpoint *items; /* the first one gets what the user types */
     size_t count;
-    struct buffer typed; /* and not yet taken */
+    struct buffer typed; /* input that no debugger has taken yet */
     bool has_input_ended;
     struct console *console;
     struct event *timer;
@@ -42,12 +42,12 @@ void breakpoints_note(struct breakpoints *breakpoints, struct breakpoint where,
 /* The attempt is over. */
 void breakpoints_clear(struct breakpoints *breakpoints);
 
-/* From standard input, for the first. No bytes means end of file. */
+/* Passes standard input to the first breakpoint. No bytes means end of file. */
 void breakpoints_type(struct breakpoints *breakpoints, struct bytes bytes);
 void breakpoints_forget_typed(struct breakpoints *breakpoints);
 /* Returns the count if that rank is at no breakpoint. */
 size_t breakpoints_index_of(const struct breakpoints *breakpoints, size_t launch, uint32_t rank);
-/* That rank's, or with NO_RANK the first; NULL if there is none. */
+/* That rank's breakpoint, or with NO_RANK the first one; NULL if there is none. */
 struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint32_t rank);
-/* For one that is prompting. */
+/* The breakpoint's debugger must be prompting. */
 void breakpoints_send_line(struct breakpoint *breakpoint, struct bytes line);

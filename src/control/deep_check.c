@@ -10,8 +10,7 @@
 #define ANSWER_MARK "rankrun-deep-check "
 /* The script gives up on a partner sooner. */
 #define TASK_TIMEOUT (10 * SECOND)
-/* In seconds. Hosts on one machine would slow each other, so they take turns, and share that time.
- */
+/* In seconds. Hosts on one machine would slow each other, so they take turns within this time. */
 #define TESTING_TIME 12.0
 #define LONGEST_TURN 0.06
 enum { ROUNDS = 2, RETESTS = 8, PRODUCTS = 20, TURNS_OF_ALL_REDUCE = 6, LONGEST_ANSWER = 4096 };
@@ -43,7 +42,7 @@ struct tester {
     char *machine;
     char *obstacle;
     struct tester *first_on_machine;
-    bool is_machine_busy; /* in that first one */
+    bool is_machine_busy; /* kept only in `first_on_machine` */
     bool is_awaited;
     double products[PRODUCTS];
     size_t product_count;
@@ -63,7 +62,7 @@ struct deep_check {
     struct task *tasks;
     size_t task_count;
     double turn;
-    bool has_news; /* so that another task may be able to start */
+    bool has_news; /* a host has answered, so another task may be able to start */
 };
 
 static void note_plan(struct tester *tester, const struct plan *plan, uint32_t host)
@@ -299,8 +298,8 @@ static void add_task(struct deep_check *check, uint32_t host, uint32_t partner)
     check->tasks[check->task_count++] = (struct task){.hosts = {host, partner}};
 }
 
-/* The median of many short products counts, so that a passing disturbance names nobody. They
- * come first, as an all-reduce that hangs may leave a sound host's GPU blocked. */
+/* The median of many short products counts, so that a passing disturbance blames no host. The
+ * products come first, as an all-reduce that hangs may leave a sound host's GPU blocked. */
 static void plan_round(struct deep_check *check)
 {
     struct numbers pairs = {0};

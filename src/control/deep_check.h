@@ -14,7 +14,7 @@ struct deep_check *deep_check_create(const struct run_spec *spec, const struct p
 void deep_check_begin(struct deep_check *check, struct agent_pool *pool);
 /* To be called between the loop's turns. Returns whether the check is over and its agents gone. */
 bool deep_check_advance(struct deep_check *check);
-/* The check goes on only to dismiss its agents. */
+/* Further calls of deep_check_advance only dismiss the agents. */
 void deep_check_cancel(struct deep_check *check);
 void deep_check_destroy(struct deep_check *check);
 

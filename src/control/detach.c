@@ -16,7 +16,8 @@
 
 enum { READ_SIZE = 4096 };
 
-/* On which the caller awaits the news. A process detaches once, as it has one session. */
+/* The pipe on which the caller awaits the run's id. A process detaches once, as it has one session.
+ */
 static int news_fd = -1;
 
 static void redirect(const char *path, int flags, int onto)

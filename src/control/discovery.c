@@ -38,8 +38,8 @@ void discovery_configure(struct discovery *discovery, size_t agent,
 
 void discovery_note_facts(struct discovery *discovery, size_t agent, struct host_facts *facts)
 {
-    if (discovery->facts[agent]
-            .program) /* the network proof and the plan point into the first report */
+    /* The network proof and the plan point into the first report. */
+    if (discovery->facts[agent].program)
         return;
     discovery->facts[agent] = *facts;
     *facts = (struct host_facts){0};
@@ -56,12 +56,12 @@ static void send_probe(void *context, size_t from, uint32_t id, size_t to, const
 
 static int judge(struct discovery *discovery, struct error *err)
 {
-    int report = network_proof_result(discovery->proof, &discovery->network, err);
-    if (report != 0) {
+    int result = network_proof_result(discovery->proof, &discovery->network, err);
+    if (result != 0) {
         network_proof_destroy(discovery->proof);
         discovery->proof = NULL;
     }
-    return report;
+    return result;
 }
 
 int discovery_begin_proof(struct discovery *discovery, struct error *err)

@@ -1,4 +1,5 @@
-/* Learns what planning needs: briefs each agent, keeps its facts, and has the network probed. */
+/* Learns what planning needs: configures each agent, keeps its host's facts, and has the network
+ * probed. */
 #pragma once
 
 #include "control/agent_pool.h"

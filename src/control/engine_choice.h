@@ -1,5 +1,5 @@
-/* What --engine comes to. An engine starts the agents; where ranks need MPI's start-up, a launcher
- * then provides that. The user knows the pair by the launcher's name. */
+/* Turns --engine into an engine and a launcher. The engine starts the agents. Where ranks need
+ * MPI's start-up, the launcher provides that. The user knows the pair by the launcher's name. */
 #pragma once
 
 #include "engine/engine.h"

@@ -86,7 +86,7 @@ static bool node_lacks(const struct job *job, char *node, const char *directory,
                        const struct strv *env)
 {
     struct ssh_settings ssh = ssh_settings_of(job);
-    strv_free(&ssh.arguments); /* they are for srun */
+    strv_free(&ssh.arguments); /* --engine-arg is meant for srun here */
     struct strv argv = {0};
     struct buffer command = {0};
     struct buffer said = {0};
@@ -129,7 +129,8 @@ int first_node_check_directory(const struct job *job, const struct strv *slurm_e
     return result;
 }
 
-/* Private homes have the same paths, so only a new name tells. */
+/* Homes that are not shared have the same path on each host. So the node is asked for a directory
+ * that was made just now. */
 bool first_node_cannot_see(const struct job *job, const struct strv *slurm_env, const char *path)
 {
     char *existing = path_tidy(path);

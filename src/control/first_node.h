@@ -5,7 +5,7 @@
 #include "job/job.h"
 
 /* The first of the job's named nodes in Slurm's order, or else a node of its partition. NULL if
- * Slurm does not say, or --slurm-arg has a hand in the choice. The caller frees it. */
+ * Slurm does not say, or if a --slurm-arg affects the choice. The caller frees it. */
 char *first_node_guess(const struct job *job, const struct strv *slurm_env);
 /* Fails only if the node says by ssh that it lacks the current directory. */
 int first_node_check_directory(const struct job *job, const struct strv *slurm_env,

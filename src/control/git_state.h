@@ -9,5 +9,5 @@
 bool git_state_add_command(struct strv *argv);
 /* {"commit": ..., "is_clean": ...} from what that command has printed, or JSON's null. */
 json_t *git_state_parse(const char *printed);
-/* Runs the command, and waits.  */
+/* Runs the command, and waits. */
 json_t *git_state_read(void);

@@ -9,7 +9,7 @@
 #include <jansson.h>
 
 /* `first_states` is an object with a text for each host's label, here and below. It may be NULL
- * where there is no later attempt. The config borrows what it gets. */
+ * where there is no later attempt. The config borrows the label and the first state. */
 void host_health_configure(const json_t *first_states, const struct host *host,
                            struct host_config *config);
 

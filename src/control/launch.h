@@ -42,7 +42,7 @@ struct launch_request {
     const struct run_spec *spec; /* the role's */
     const struct hosts *hosts;
     const struct launch_state *state;
-    size_t index; /* the supervisor's */
+    size_t index; /* among the supervisor's launches */
     uint32_t attempt;
     uint32_t growths;
     const struct numbers *ranks_per_host; /* that each host's place has had before, or 0 */
@@ -84,7 +84,8 @@ bool launch_is_inspected(const struct launch *launch);
 void launch_close_inspection(struct launch *launch);
 /* Looks again for a stall, with what the ranks have reported as they ended. */
 void launch_complete_inspection(struct launch *launch);
-/* These two are of the closed inspection. One for each rank, described; or NULL before any. */
+/* These two give the results of the closed inspection. There is one snapshot for each rank, or NULL
+ * before any inspection. */
 const struct rank_snapshot *launch_rank_snapshots(const struct launch *launch);
 const struct stall *launch_stall(const struct launch *launch);
 bool launch_has_just_held_ranks(const struct launch *launch);
@@ -100,10 +101,11 @@ bool launch_reads_terminal(const struct launch *launch);
 /* Standard input is now for another debugger, or for rank 0 again. */
 void launch_redirect_input(struct launch *launch);
 
-/* Says what deserves a remark at the end, short of the exit report. */
+/* Prints the closing notes that the exit report lacks, such as the number of leftover processes. */
 void launch_remark(const struct launch *launch, const struct outcome *outcome);
 /* Publishes EVENT_BAD_HOST for each host that was lost or has failed the health gate. */
 void launch_name_bad_hosts(const struct launch *launch);
-/* Whether the ranks have shown that they use collectives, as only PyTorch's tell the hook. */
+/* Whether the hook has seen a collective, or a rank has failed like the victim of one. The hook
+ * sees only PyTorch's collectives. */
 bool launch_has_used_collectives(const struct launch *launch);
 void launch_make_report(struct launch *launch, struct outcome outcome, struct exit_report *report);

@@ -48,7 +48,7 @@ static void on_linked(void *context, size_t agent, bool can_be_cut)
                &(struct message){.type = MSG_CONFIGURE, .config = config});
 }
 
-/* This agent stays until the run ends, and so does whatever its setup has started. */
+/* This agent stays until the attempt ends, and so does whatever its setup has started. */
 static void on_message(void *context, size_t agent, struct message *message)
 {
     (void)agent;

@@ -12,13 +12,13 @@ struct local_env {
 
     bool has_reported;
     struct strv env;
-    char *problem; /* why it is only the caller's own, or NULL */
+    char *problem; /* why `env` is only the caller's environment, or NULL */
     struct agent_group *agents;
     struct hosts here;
     const struct run_spec *spec;
 };
 
-/* The first two fields are filled in, and the others zero.  */
+/* `found` and `context` must be set, and the other fields zero. */
 void local_env_start(struct local_env *local_env, struct agent_pool *pool,
                      const struct run_spec *spec);
 /* Sets the environment from the report of one of the job's agents. Takes over the list. */

@@ -3,5 +3,5 @@
 
 #include "job/job.h"
 
-/* Returns the job's exit status, or -1. The error is set unless that is 0. */
+/* Returns the job's exit status, or -1. The error is set unless the result is 0. */
 int peer_attend(const struct job *job, struct error *err);

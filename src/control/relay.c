@@ -51,7 +51,7 @@ static void repay(struct relay *relay, uint32_t rank, uint32_t stream)
 bool relay_output(struct relay *relay, const struct output *output)
 {
     rank_logs_write(relay->logs, output);
-    /* Reading lines takes time, so output that follows progress closely is not read. */
+    /* Looking for repeated warnings takes time, so it is skipped just after a sign of progress. */
     millis now = rank_logs_last_written(relay->logs, output->rank);
     bool shows_progress = now - relay->last_active >= UNREAD_TIME &&
                           repeated_warnings_shows_progress(&relay->warnings, output->bytes.data,

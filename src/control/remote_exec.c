@@ -321,16 +321,14 @@ struct remote_exec_setting remote_exec_setting_of(const struct run_spec *spec, b
     const struct host_config *full = &spec->config;
     struct host_config bare = {
         .directory = "/", .grace = full->grace, .lost_timeout = full->lost_timeout};
-    struct remote_exec_setting setting = {spec->job,
-                                          &spec->hosts,
-                                          spec->choice.engine,
-                                          &spec->engine_env,
-                                          &spec->ssh,
-                                          spec->job->start_timeout,
-                                          in_context ? *full : bare,
-                                          false,
-                                          spec->rendezvous,
-                                          NULL};
+    struct remote_exec_setting setting = {.job = spec->job,
+                                          .hosts = &spec->hosts,
+                                          .engine = spec->choice.engine,
+                                          .engine_env = &spec->engine_env,
+                                          .ssh = &spec->ssh,
+                                          .start_timeout = spec->job->start_timeout,
+                                          .config = in_context ? *full : bare,
+                                          .rendezvous = spec->rendezvous};
     setting.config.socket_dir = NULL;
     setting.config.preload = setting.config.health_checks = (struct strv){0};
     setting.config.wants_devices = setting.config.has_python_hook = false;

@@ -17,13 +17,13 @@ struct remote_exec_setting {
     const struct ssh_settings *ssh;
     millis start_timeout;
     struct host_config config;
-    bool starts_program; /* the job's, on each host as soon as that is ready */
+    bool starts_program; /* each host runs the job's program as soon as it is ready */
     const struct rendezvous *rendezvous;
     const json_t *first_health; /* as host_health.h has it; or NULL */
 };
 
-/* For a task that talks with a process here. Each may be NULL; with `heard`, its standard output is
- * not kept. */
+/* For a task that talks with a process here. Each callback may be NULL. With `heard`, the task's
+ * standard output is not kept. */
 struct exec_io {
     void (*heard)(void *context, struct bytes bytes); /* to be repaid with remote_exec_grant */
     void (*input_taken)(void *context, uint32_t amount);
@@ -65,7 +65,8 @@ struct remote_exec {
     bool awaits_engine; /* the agents have stopped, and only their engine is left to end */
 };
 
-/* In the job's own context, or else in the bare login's. */
+/* With `in_context`, tasks get the job's directory, setup and variables. Otherwise they get only
+ * those of a login. */
 struct remote_exec_setting remote_exec_setting_of(const struct run_spec *spec, bool in_context);
 /* The agents are to pass their part of the health gate, as for an attempt. */
 void remote_exec_add_health_gate(struct remote_exec_setting *setting, const struct run_spec *spec);
@@ -73,7 +74,8 @@ void remote_exec_add_health_gate(struct remote_exec_setting *setting, const stru
  * be closed in any case. */
 int remote_exec_open(struct remote_exec *remote, struct remote_exec_setting setting,
                      struct error *err);
-/* Ends whatever the tasks have left running, and keeps the results. Closing does so too. */
+/* Ends whatever the tasks have left running, and keeps the results. remote_exec_close does so too.
+ */
 void remote_exec_dismiss(struct remote_exec *remote);
 void remote_exec_close(struct remote_exec *remote);
 

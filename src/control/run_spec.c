@@ -30,7 +30,8 @@ static size_t count_listed(const char *list)
     return count;
 }
 
-/* Slurm sets these itself, to as many as it has given the job here, in ascending order. */
+/* A device list that Slurm has set is in ascending order, and has all of the job's GPUs on this
+ * node. */
 static bool is_slurms_own(const struct run_spec *spec, const char *list)
 {
     unsigned long last = strtoul(list, NULL, 10);

@@ -9,15 +9,15 @@
 
 struct run_spec {
     const struct job *job;
-    struct strv
-        env; /* the caller's variables, and those of an allocation that rankrun has obtained */
+    /* The caller's variables, and those of an allocation that rankrun has obtained. */
+    struct strv env;
     struct salloc *own_salloc;   /* or NULL */
-    const struct salloc *salloc; /* that one, or the one of a sweep; or NULL */
-    const char *request;         /* that obtained the allocation, or NULL */
+    const struct salloc *salloc; /* `own_salloc`, or a sweep's allocation; or NULL */
+    const char *request;         /* the command that obtained the allocation, or NULL */
     struct allocation allocation;
     bool stays_in_step; /* rankrun is the one task of a Slurm step, which is all that it may use */
     struct rendezvous *rendezvous; /* under the join engine, on its first host */
-    bool is_peer;                  /* on its others, where nothing else is settled */
+    bool is_peer;                  /* another host of that engine; nothing else is settled */
     struct hosts hosts;
 
     struct choice choice;
@@ -28,8 +28,8 @@ struct run_spec {
     struct host_config config;
     millis time_limit; /* after which rankrun itself stops the ranks, or NEVER */
     struct strv warnings;
-    /* One for each launch: the roles', or else this one itself. With roles, this has all their
-     * hosts. */
+    /* One run spec for each role, or without roles this run spec itself. With roles, `hosts` above
+     * has the hosts of all roles. */
     struct run_spec *parts;
     size_t part_count;
 };

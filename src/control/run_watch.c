@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The file is replaced often while the run is young, and at most this seldom. */
+/* The interval between savings grows with the run's age, up to this. */
 #define LONGEST_SAVING_INTERVAL (30 * SECOND)
 enum { AGE_TO_SAVING_INTERVAL = 10, WARNINGS_AT_ONCE = 10 };
 

@@ -15,7 +15,7 @@ struct run_watch_request {
 
 enum warning_kind { WARNING_OF_STRAGGLER, WARNING_OF_LOSS, WARNING_OF_MEMORY, WARNING_KIND_COUNT };
 
-/* Others only read it, but for the account. */
+/* Other files only read these fields, except for `account`. */
 struct run_watch {
     struct time_account account;
     struct rank_progress leader; /* its rank counts through all roles */
@@ -29,7 +29,7 @@ struct run_watch {
     millis ended_at;
     struct time_shares final_time;
     millis credit_used_until[WARNING_KIND_COUNT]; /* from the run's start */
-    bool needs_leader;                            /* the leader may be of ranks that have ended */
+    bool needs_leader;                            /* the leader may be a rank that has ended */
 
     struct run_watch_request request;
     struct sink *sink; /* made at the first saving */

@@ -19,7 +19,8 @@ struct salloc {
     struct strv engine_env; /* in which salloc was found, with those variables */
 };
 
-/* Waits in Slurm's queue, and says why. It is to be released even after a failure. */
+/* Waits in Slurm's queue, and tells the user the reason for the wait. Call salloc_release even
+ * after a failure. */
 int salloc_obtain(struct salloc *salloc, const struct job *job, const struct strv *env,
                   struct error *err);
 void salloc_release(struct salloc *salloc);

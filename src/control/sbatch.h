@@ -6,8 +6,7 @@
 
 struct sbatch_result {
     char *job_id;       /* NULL after a failure; the caller frees it */
-    bool may_be_queued; /* it has failed for want of an answer, so Slurm may have the job all the
-                           same */
+    bool may_be_queued; /* after a failure: Slurm did not answer, and may have the job */
 };
 
 /* `argv` lacks only the script. */

@@ -10,6 +10,6 @@ struct shim_server;
 struct shim_server *shim_server_create(struct agent_group *agents, const char *socket_dir,
                                        const struct strv *host_names, struct error *err);
 void shim_server_destroy(struct shim_server *shim_server);
-/* No more are expected. */
+/* For when no more ssh shims are expected. */
 void shim_server_stop_listening(struct shim_server *shim_server);
 void shim_server_note_done(struct shim_server *shim_server, const struct shim_command_done *done);

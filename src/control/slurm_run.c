@@ -455,7 +455,8 @@ char *slurm_run_decide(struct slurm_run *run, struct slurm_run_end end)
     return why;
 }
 
-/* After earlier attempts, the fault may be of this allocation's nodes. */
+/* Nothing has started in this allocation. If an earlier allocation ran ranks, these nodes may be at
+ * fault, so the successor gets its turn. */
 static void conclude_refusal(struct slurm_run *run, int status, const char *problem)
 {
     if (run->successor && run->earlier->attempts && !is_stop_wanted(run))

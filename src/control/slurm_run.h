@@ -8,7 +8,7 @@
 #include "store/stored_run.h"
 #include "supervise/continuation.h"
 
-/* Others only read it. */
+/* Other files only read these fields. */
 struct slurm_run {
     const struct job *job;
     struct strv env;            /* with which Slurm is asked */
@@ -16,7 +16,7 @@ struct slurm_run {
     char *directory;            /* of a run that is submitted or continued; else NULL */
     struct stored_run *earlier; /* the record that is continued, with its plan; or NULL */
     json_t *state;              /* the record's "slurm"; NULL outside Slurm */
-    char *successor;            /* its id, or NULL */
+    char *successor;            /* the next Slurm job's id, or NULL */
     bool is_concluded;
     bool is_given_up;
 };

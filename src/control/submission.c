@@ -29,7 +29,8 @@
 #define SHARED_RUNS "rankrun-runs"
 #define COPY_NAME ".rankrun-submitted"
 
-/* The job may wait for days, and rankrun be upgraded meanwhile. The script can do without. */
+/* The job may wait for days, and rankrun be upgraded meanwhile. The batch script falls back on the
+ * installed binary if this copy fails. */
 static void keep_binary(const char *directory)
 {
     struct buffer bytes = {0};
@@ -212,8 +213,8 @@ static void add_output_flag(struct submission *submission)
     strv_add_owned(&submission->request, buffer_take(&flag));
 }
 
-/* Without Slurm's answer no node can be asked whether it sees the run directory. A job that was
- * queued late might then miss the word that it is not wanted. */
+/* Without Slurm's answer no node can be asked whether it sees the run directory. If Slurm then
+ * queued the job late, the job might not see the stop file that disowns it. */
 static int ask_cluster(struct submission *submission, const struct job *job, struct error *err)
 {
     if (submission->is_dry_run || job_find_argument(&job->slurm_args, "--clusters") ||

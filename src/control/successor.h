@@ -12,7 +12,8 @@
 
 /* Adds the variables with which the submitter has called Slurm. */
 void successor_add_variables(struct strv *env);
-/* Returns the job's id, which the caller frees, or NULL with the error set. The oldest of the
- * avoided hosts are asked for all the same, if the request could not be met without them. */
+/* Returns the job's id, which the caller frees, or NULL with the error set. The job excludes the
+ * `avoided` hosts. If Slurm could not meet that request, the oldest entries are dropped until it
+ * can. */
 char *successor_queue(const char *script, const char *predecessor, const struct strv *avoided,
                       struct error *err);

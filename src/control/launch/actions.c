@@ -66,8 +66,8 @@ static void send_start(struct launch *launch, uint32_t rank)
     message_free(&message);
 }
 
-/* The last rank stands for the one that the spare may get. The spare has a number that no rank has,
- * as an import may name a file after the rank. */
+/* The spare preloads with the last rank's command and variables. Its rank number is one that no
+ * rank has, as an import may name a file after the rank. */
 static void send_preload(struct launch *launch, size_t spare)
 {
     const struct plan *plan = launch->plan;

@@ -62,8 +62,8 @@ struct launch {
     json_t *hosts_by_address; /* made when a rank first blames a peer */
     struct strv warnings;     /* from agents, each of which is said once */
     millis fetching_told_at;
-    char **held_warnings; /* per host, until the plan, so that hosts with the same are named
-                             together */
+    /* Per host. They wait for the plan, so that hosts with equal warnings are named together. */
+    char **held_warnings;
 };
 
 void launch_tell(const struct launch *launch, struct input input);
@@ -78,7 +78,8 @@ void launch_note_fault(struct launch *launch, size_t agent, const char *fault, c
 /* `result` is the discovery's: 1 if the network is proved, 0 while probes are out, -1 with `err`
  * set. */
 void launch_follow_proof(struct launch *launch, int result, struct error *err);
-/* Goes on from the plan, once that and what MPI's launcher needs are both there. */
+/* Acts on the plan. Does nothing until there is a plan and, under MPI, the launcher's environment.
+ */
 void launch_proceed(struct launch *launch);
 
 struct agent_handlers launch_handlers(struct launch *launch);

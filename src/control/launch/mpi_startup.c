@@ -146,7 +146,7 @@ int mpi_startup_compose(struct mpi_startup *mpi, struct error *err)
     return launcher_compose(spec->choice.launcher, &input, &mpi->call, err);
 }
 
-/* The launcher is the one to complain of what cannot be made. */
+/* Failures are ignored, because the launcher reports a file that it lacks. */
 static void make_files(const struct mpi_startup *mpi)
 {
     const struct launcher_call *call = &mpi->call;
@@ -238,8 +238,9 @@ void mpi_startup_note_shim_command(struct mpi_startup *mpi, size_t agent,
     shim_server_note_done(mpi->shim_server, done);
 }
 
-/* The launcher would answer a failure by killing the rest, which is ours to do, and with grace. But
- * it is the one to know whether a rank that exits with 0 has left the others waiting. */
+/* A failed rank's stub stays, because the launcher would kill the other ranks without a grace
+ * period. The stub of a rank that exits with 0 is released, because only the launcher knows whether
+ * that rank has left the others waiting. */
 void mpi_startup_note_rank_ended(struct mpi_startup *mpi, uint32_t rank, bool succeeded)
 {
     const struct launch *launch = mpi->launch;

@@ -14,8 +14,8 @@ struct mpi_startup {
     struct launch *launch;
     struct local_env local_env;
     size_t home_agent; /* that runs on this machine, or NOBODY */
-    char *socket_dir; /* on the hosts; new for each attempt, as a killed agent leaves its own behind
-                       */
+    /* On the hosts. It is new for each attempt, as a killed agent leaves its directory behind. */
+    char *socket_dir;
     char *shim_dir;
     struct capture_cache answers; /* of mpirun and vipu */
     struct launcher_call call;

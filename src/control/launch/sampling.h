@@ -1,5 +1,5 @@
 /* Asks a launch's agents at intervals what their ranks use, and warns of memory that is running
- * out. The same requests carry those of the straggler watch. */
+ * out. The same messages carry the straggler watch's requests. */
 #pragma once
 
 #include "control/launch/straggler_watch.h"
@@ -12,7 +12,7 @@ struct sampled_host {
     bool ranks_end_at_once;
 };
 
-/* Others only read it. */
+/* Other files only read these fields. */
 struct sampling {
     struct launch *launch;
     struct event *timer;

@@ -22,7 +22,7 @@ struct named_straggler {
     bool was_announced;
 };
 
-/* Zeroed, but for the launch. Others only read it. */
+/* Starts zeroed, except for `launch`. Other files only read these fields. */
 struct straggler_watch {
     struct launch *launch;
     struct rank_lag *lags; /* per rank; NULL until a rank has entered a collective */
@@ -40,7 +40,7 @@ struct straggler_watch {
     size_t named_count;
 };
 
-/* Judges the answers to the last request, and adds to this one if another round is due. */
+/* Judges the answers to the last request, and adds a new round to `request` if one is due. */
 void straggler_watch_advance(struct straggler_watch *watch, struct sample_request *request);
 /* Takes the arrivals out of the message. */
 void straggler_watch_note_answer(struct straggler_watch *watch, size_t agent,

@@ -24,7 +24,7 @@ struct agent_proxy {
     bool fell_silent;
 };
 
-/* What the hosts must agree on is the controller's to say. */
+/* The controller decides the settings on which all hosts must agree. */
 static void configure_agent(struct agent_proxy *proxy, const struct host_config *theirs)
 {
     struct message message = {.type = MSG_CONFIGURE, .config = *proxy->own};
@@ -102,7 +102,7 @@ static void on_silence(void *context, millis silence)
         agent_proxy_close(proxy);
 }
 
-/* Only the agent's heartbeats go to the controller, which must notice if it is stuck. */
+/* Only the agent's heartbeats go to the controller, which must notice if the agent is stuck. */
 struct agent_proxy *agent_proxy_create(const struct job *job, const struct strv *env,
                                        const struct host_config *own, struct local_echo *echo,
                                        struct agent_link link)

@@ -39,24 +39,24 @@ struct peer {
     bool owes_stop; /* the whole job is to end, and no agent's link could tell the first host */
     struct error *err;
 
-    /* While it calls the first host: */
+    /* While this host calls the first host: */
     struct ticket ticket;
     struct dial *first_call;
     struct error call_error;
     millis give_up_at;
     const char *give_up_option;
     bool has_told_of_wait;
-    bool was_put_off;
+    bool was_told_to_wait;
 
-    /* While it has a line to that host: */
-    struct channel *line;
-    char *first_address;       /* at which the line has reached the first host */
+    /* While this host is connected to the first host: */
+    struct channel *connection;
+    char *first_address;       /* at which the connection has reached the first host */
     struct dial *call;         /* for an attempt's agent */
     struct agent_proxy *proxy; /* of the latest launch, or NULL */
     struct attach attach;      /* that is still to be followed, if it has a ticket */
     unsigned failed_calls;     /* for that request */
     struct event *call_timer;  /* runs between those calls */
-    bool is_line_lost;
+    bool is_connection_lost;
 };
 
 static bool has_agent(const struct peer *peer)
@@ -79,12 +79,12 @@ static void conclude(struct peer *peer, int status, char *reason)
 static void lose_first_host(struct peer *peer, const char *how, bool may_return)
 {
     const struct job *job = peer->job;
-    if (peer->is_line_lost)
+    if (peer->is_connection_lost)
         return;
-    peer->is_line_lost = true;
+    peer->is_connection_lost = true;
     if (peer->proxy)
         agent_proxy_close(peer->proxy);
-    if (peer->status != UNDECIDED || peer->was_put_off)
+    if (peer->status != UNDECIDED || peer->was_told_to_wait)
         return;
     if (!may_return || !peer->may_restart || job->host_wait == 0) {
         conclude(peer, -1,
@@ -111,10 +111,11 @@ static void take_news(struct peer *peer, const struct job_news *news)
     peer_record_note_news(peer->record, news);
 }
 
-/* The wait for a silent host's place lasts until that host counts as lost. */
+/* The first host has no place for this host. If the place's holder is silent, the wait lasts until
+ * the holder counts as lost. */
 static void take_no_room(struct peer *peer, const struct no_room *no_room)
 {
-    peer->was_put_off = true;
+    peer->was_told_to_wait = true;
     if (no_room->is_holder_silent)
         peer->give_up_at = max_millis(peer->give_up_at, clock_now() + SLOW_MEETING);
     if (clock_now() >= peer->give_up_at)
@@ -125,7 +126,7 @@ static void take_no_room(struct peer *peer, const struct no_room *no_room)
     peer->has_told_of_wait = true;
 }
 
-static void on_word(void *context, struct message *message)
+static void on_first_host_message(void *context, struct message *message)
 {
     struct peer *peer = context;
     const struct refusal *end = &message->refusal;
@@ -147,7 +148,7 @@ static void on_word(void *context, struct message *message)
     }
 }
 
-static void on_line_closed(void *context, const char *problem)
+static void on_connection_closed(void *context, const char *problem)
 {
     lose_first_host(context,
                     problem ? "has another release of rankrun" : "has hung up or fallen silent",
@@ -162,8 +163,8 @@ static void leave(struct peer *peer, int number)
         agent_proxy_leave(peer->proxy, reason);
     else if (peer->proxy)
         agent_proxy_close(peer->proxy);
-    const char *deed = peer->line ? "left the job" : "stopped waiting for the first host";
-    channel_close(peer->line);
+    const char *deed = peer->connection ? "left the job" : "stopped waiting for the first host";
+    channel_close(peer->connection);
     conclude(peer, STATUS_SIGNAL_BASE + number,
              str_format("this host has %s at %s", deed, signal_name(number).text));
     free(reason);
@@ -173,11 +174,11 @@ static void leave(struct peer *peer, int number)
  */
 static void pass_signal(struct peer *peer, const struct interrupt *interrupt)
 {
-    bool is_passed_on = (interrupt->by_scheduler && peer->line) ||
+    bool is_passed_on = (interrupt->by_scheduler && peer->connection) ||
                         (peer->proxy && agent_proxy_pass_signal(peer->proxy, interrupt->number));
     if (!is_passed_on && interrupt->kind == INTERRUPT_STOP) {
         peer->is_impatient = true;
-        peer->owes_stop = peer->standing.run_id && !peer->was_put_off;
+        peer->owes_stop = peer->standing.run_id && !peer->was_told_to_wait;
         conclude(peer, STATUS_SIGNAL_BASE + interrupt->number, str_copy("stopped by a signal"));
     }
 }
@@ -249,13 +250,13 @@ static void follow_attach(struct peer *peer)
     free(number);
 }
 
-/* Returns whether the line is of no more use, and its ranks have ended. */
+/* Returns whether the connection is of no more use, and this host's ranks have ended. */
 static bool advance(void *context)
 {
     struct peer *peer = context;
     if (peer->proxy && agent_proxy_fell_silent(peer->proxy))
         lose_first_host(peer, "has fallen silent (--lost-timeout)", true);
-    bool is_over = peer->status != UNDECIDED || peer->is_line_lost;
+    bool is_over = peer->status != UNDECIDED || peer->is_connection_lost;
     if (peer->attach.ticket && !is_over && !has_agent(peer) && !peer->call &&
         !timer_is_running(peer->call_timer))
         follow_attach(peer);
@@ -270,9 +271,9 @@ static void serve(struct peer *peer)
     str_replace(&peer->attach.ticket, NULL);
     str_replace(&peer->first_address, NULL);
     agent_proxy_destroy(peer->proxy);
-    channel_destroy(peer->line);
+    channel_destroy(peer->connection);
     peer->proxy = NULL;
-    peer->line = NULL;
+    peer->connection = NULL;
 }
 
 static void on_first_host_called(void *context, int fd, struct cipher *cipher,
@@ -285,10 +286,10 @@ static void on_first_host_called(void *context, int fd, struct cipher *cipher,
     }
     socket_keep_alive(fd, peer->job->lost_timeout);
     peer->first_address = socket_peer_address(fd);
-    peer->is_line_lost = peer->was_put_off = false;
-    peer->line =
-        channel_create(fd, fd, (struct channel_handlers){on_word, on_line_closed, NULL, peer});
-    channel_encrypt(peer->line, cipher);
+    peer->is_connection_lost = peer->was_told_to_wait = false;
+    peer->connection = channel_create(
+        fd, fd, (struct channel_handlers){on_first_host_message, on_connection_closed, NULL, peer});
+    channel_encrypt(peer->connection, cipher);
 }
 
 static bool is_decided(void *context)
@@ -316,14 +317,14 @@ static void follow_failed_call(struct peer *peer, bool is_worth_telling)
     }
 }
 
-/* The first host may start later than this one. Returns whether there is a line. */
+/* The first host may start later than this one. Returns whether the hosts are connected. */
 static bool call_first_host(struct peer *peer)
 {
     const struct job *job = peer->job;
     char *introduction = introduction_write(job, &peer->standing, hostname_own());
     millis began = clock_now();
     bool has_fetched_key = false;
-    for (millis pause = peer->was_put_off ? SECOND : 0; !peer->line && !is_decided(peer);
+    for (millis pause = peer->was_told_to_wait ? SECOND : 0; !peer->connection && !is_decided(peer);
          pause = clock_now() - began < SLOW_MEETING ? CALLING_PAUSE_MS : SECOND) {
         if (pause)
             loop_run(is_decided, peer, pause);
@@ -331,7 +332,7 @@ static bool call_first_host(struct peer *peer)
                    min_millis(job->start_timeout, SLOW_MEETING), on_first_host_called, peer);
         loop_run(is_first_call_over, peer, NEVER);
         dial_cancel(&peer->first_call);
-        if (peer->line || is_decided(peer))
+        if (peer->connection || is_decided(peer))
             break;
         /* An earlier job may still hold the port, so another key is no reason to give up. */
         bool has_other_key = peer->call_error.kind == ERROR_OTHER_KEY;
@@ -342,7 +343,7 @@ static bool call_first_host(struct peer *peer)
         has_fetched_key = has_fetched_key || has_other_key;
     }
     free(introduction);
-    return peer->line != NULL;
+    return peer->connection != NULL;
 }
 
 static void call_to_stop(const struct peer *peer)

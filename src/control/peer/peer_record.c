@@ -46,8 +46,9 @@ static void on_request(void *context, const char *request, const char *body)
         record->stop(record->context);
 }
 
-/* The run's id is taken here if this host has had a rankrun before, or shares its home with another
- * peer. This rankrun's own id serves then. The caller frees it. */
+/* Returns the id for this host's record, which the caller frees. That is the run's id, unless a
+ * record of that id exists. If the record is another peer's, this process's own id serves. If it is
+ * the first host's, the result is "". */
 static char *choose_id(const struct job *job, const char *run_id)
 {
     char *place = run_dir_usual_place(run_id);

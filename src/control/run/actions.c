@@ -138,7 +138,7 @@ static void publish(struct run *run, struct run_event event)
         run_watch_note_start(run->shared.watch);
     if (event.kind == EVENT_FAILED && event.goes_on)
         time_account_settle_fault(&run->shared.watch->account, clock_now());
-    if (event.kind != EVENT_RESTARTING) /* which counts this allocation's restarts */
+    if (event.kind != EVENT_RESTARTING) /* that event counts only this allocation's restarts */
         event.attempt += run->earlier_attempts;
     if (event.kind == EVENT_ENDED)
         log_store_report_losses(run->shared.logs);
@@ -174,7 +174,8 @@ void run_on_inspected(void *context)
     run_tell(run, (struct input){.kind = INPUT_RANKS_ANSWERED});
 }
 
-/* Whoever is told of the run must find its record, and have heard its warnings. */
+/* The caller of --detach is told of the run only after the record is saved and the warnings are
+ * printed. */
 void run_detach_if_due(struct run *run, bool is_last_chance)
 {
     if (!run->supervisor.attempts_started || !detach_is_pending())

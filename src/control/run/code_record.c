@@ -1,5 +1,5 @@
-/* Records which code a run has, and says when that changes. Both are asked beside the ranks' start,
- * which waits for neither. */
+/* Records which code a run has, and says when that changes. Helper processes do both, and the
+ * ranks' start does not wait for them. */
 #include "control/run/internal.h"
 
 #include "base/file.h"

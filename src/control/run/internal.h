@@ -29,7 +29,7 @@ struct run {
     uint32_t earlier_attempts; /* in earlier allocations */
     struct capture_batch *git_question;
     struct capture_batch *code_question;
-    bool has_host_fallen_silent; /* the one that the report names */
+    bool has_host_fallen_silent; /* the host that the report names */
     struct control_files control_files;
     struct strv ps_requests; /* that await the ranks' inspection */
     json_t *stall_finding;   /* of the latest stall, or NULL */
@@ -62,6 +62,8 @@ void run_on_inspected(void *context);
 /* Whether what the supervisor's phase waits for has happened. */
 bool run_wait_is_over(struct run *run);
 void run_detach_if_due(struct run *run, bool is_last_chance);
+/* The launch in which the closed inspection has found the clearest stall. */
+size_t run_find_stalled_launch(const struct run *run);
 
 /* code_record.c: asks for the git commit at the start, and compares the code at each attempt. */
 void code_record_ask_git(struct run *run);
@@ -98,5 +100,3 @@ void run_add_top_rows(const struct run *run, json_t *object);
 /* control_requests.c: answers ps, top, attach and stop. */
 void control_requests_open(struct run *run);
 void control_requests_answer(struct run *run);
-/* The launch in which the closed inspection has found the most. */
-size_t run_find_stalled_launch(const struct run *run);

@@ -204,8 +204,9 @@ static int check_own_log(const struct run *run, struct error *err)
                 run->directory.path);
 }
 
-/* Without its usual directory a job can still run. One that the user named must be honoured, and a
- * detached run could not be found again. A submitted job has Slurm's output file. */
+/* A job can run without its usual directory. But a directory that the user has named is needed, and
+ * so is that of a detached run, which could not be found otherwise. A submitted job whose record
+ * finds no room still runs, as it has Slurm's output file. */
 static int open_directory(struct run *run, struct error *err)
 {
     const struct job *job = run->spec->job;
@@ -293,8 +294,8 @@ static void start_recording(struct run *run)
     free(message);
 }
 
-/* A program that is warned of the time limit may take long to save, but one that is asked for a
- * checkpoint days before is not told to stop. */
+/* Whether Slurm's SIGUSR1 or SIGUSR2 counts as telling the ranks to stop. A program may take long
+ * to save after that signal. But a signal from days ago has only asked for a checkpoint. */
 static bool was_just_warned(const struct supervisor *supervisor)
 {
     bool has_own_signal = job_find_argument(&supervisor->job->slurm_args, "--signal") != NULL;
