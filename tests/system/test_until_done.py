@@ -113,7 +113,7 @@ def test_three_allocations_without_progress_end_it(remote):
     ids=["chdir", "file", "role"],
 )
 def test_progress_is_looked_for_where_the_ranks_run(remote, settings):
-    remote.write("work/train.sh", SAVER)
+    remote.write("work/train.sh", SAVER).parent.chmod(0o777)
     remote.write("job.yaml", settings)
     options = ["--until-done", "--time", "1s", "-f", "job.yaml"]
     run = Submitted(remote, *options, env={"HOME": remote.directory})
