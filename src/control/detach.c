@@ -16,8 +16,7 @@
 
 enum { READ_SIZE = 4096 };
 
-/* The pipe on which the caller awaits the run's id. A process detaches once, as it has one session.
- */
+/* The caller awaits the run's id on this pipe. A process detaches only once. */
 static int news_fd = -1;
 
 static void redirect(const char *path, int flags, int onto)

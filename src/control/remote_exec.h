@@ -74,8 +74,7 @@ void remote_exec_add_health_gate(struct remote_exec_setting *setting, const stru
  * be closed in any case. */
 int remote_exec_open(struct remote_exec *remote, struct remote_exec_setting setting,
                      struct error *err);
-/* Ends whatever the tasks have left running, and keeps the results. remote_exec_close does so too.
- */
+/* Ends whatever the tasks have left running, and keeps the results. Closing does this first. */
 void remote_exec_dismiss(struct remote_exec *remote);
 void remote_exec_close(struct remote_exec *remote);
 

@@ -78,8 +78,7 @@ void launch_note_fault(struct launch *launch, size_t agent, const char *fault, c
 /* `result` is the discovery's: 1 if the network is proved, 0 while probes are out, -1 with `err`
  * set. */
 void launch_follow_proof(struct launch *launch, int result, struct error *err);
-/* Acts on the plan. Does nothing until there is a plan and, under MPI, the launcher's environment.
- */
+/* Acts on the plan, once there is one and, under MPI, the launcher's environment is known. */
 void launch_proceed(struct launch *launch);
 
 struct agent_handlers launch_handlers(struct launch *launch);
