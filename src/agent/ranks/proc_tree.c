@@ -144,14 +144,17 @@ void proc_tree_list_ids(struct numbers *ids)
         closedir(proc);
 }
 
-/* Not every kernel has /proc/PID/task/TID/children, so all processes are read. */
+/* Not every kernel has /proc/PID/task/TID/children, so all processes are read. A large host has
+ * thousands of kernel threads, which have no session, and getsid is far cheaper than a read. */
 static void list_everyone(struct proc_tree *everyone)
 {
     struct numbers ids = {0};
+    pid_t own_session = getsid(0); /* 0 if its leader is outside this PID namespace */
     proc_tree_list_ids(&ids);
     for (size_t i = 0; i < ids.count; i++) {
         struct proc_info process;
-        if (proc_info_read((pid_t)ids.items[i], &process))
+        pid_t pid = (pid_t)ids.items[i];
+        if ((own_session == 0 || getsid(pid) != 0) && proc_info_read(pid, &process))
             proc_tree_add(everyone, &process);
     }
     numbers_free(&ids);
