@@ -102,7 +102,10 @@ bool framework_env_hides_torchrun(const struct plan *plan)
         return false;
     bool is_within_task = env_get(&facts->variables, "SLURM_JOB_ID") && plan->hosts_used == 1 &&
                           job->engine == ENGINE_AUTO && !job_names_hosts(job);
-    return (plan->input.by_srun || is_within_task) && !job->job_id && !job->isolate_devices &&
+    bool is_isolated = false;
+    for (size_t host = 0; host < plan->hosts_used; host++)
+        is_isolated = is_isolated || devices_are_isolated(job, &plan->hosts[host].devices);
+    return (plan->input.by_srun || is_within_task) && !job->job_id && !is_isolated &&
            !text_equal(name, "bash") && !text_equal(name, "interactive") && plan_is_even(plan);
 }
 

@@ -2,6 +2,7 @@
 #include "two_hosts.h"
 
 #include "base/env.h"
+#include "plan/framework_env.h"
 #include "plan/rank_env.h"
 
 /* `names` are between spaces. An unset variable shows as "-". */
@@ -75,7 +76,23 @@ TEST(an_empty_interface_variable_is_filled_in_without_a_warning)
     two_hosts_destroy(site);
 }
 
-RUN_TESTS(cmocka_unit_test(ranks_know_their_places_also_on_uneven_hosts),
+TEST(lightning_sees_torchrun_where_mig_makes_every_local_rank_zero)
+{
+    struct two_hosts *site = two_hosts_create(4);
+    site->job.framework = FRAMEWORK_LIGHTNING;
+    two_hosts_plan(site, 0);
+    site->plan->input.by_srun = true;
+    assert_true(framework_env_hides_torchrun(site->plan));
+    struct job_devices planned = site->plan->hosts[1].devices;
+    site->plan->hosts[1].devices = (struct job_devices){
+        .kind = DEVICE_CUDA, .items = &(struct job_device){.id = "MIG-1"}, .count = 1};
+    assert_false(framework_env_hides_torchrun(site->plan));
+    site->plan->hosts[1].devices = planned;
+    two_hosts_destroy(site);
+}
+
+RUN_TESTS(cmocka_unit_test(lightning_sees_torchrun_where_mig_makes_every_local_rank_zero),
+          cmocka_unit_test(ranks_know_their_places_also_on_uneven_hosts),
           cmocka_unit_test(a_restart_is_counted_as_torchrun_counts_it),
           cmocka_unit_test(a_derived_variable_gives_way_to_the_hosts_own),
           cmocka_unit_test(a_framework_gets_its_own_variables_only_when_it_is_named),
