@@ -165,7 +165,16 @@ TEST(another_quality_of_service_makes_no_other_job)
     free(digests[2]);
 }
 
+TEST(an_empty_list_of_hosts_replaces_the_sites)
+{
+    assert_int_equal(compose(VERB_RUN, "hosts: [a, b]", "command: x\nhosts: []", NULL), 0);
+    assert_int_equal(job.host_lists.count, 0);
+    forget();
+}
+
 RUN_TESTS(
+    cmocka_unit_test(an_empty_list_of_hosts_replaces_the_sites),
+
     cmocka_unit_test(flags_beat_the_file_and_the_file_beats_the_site),
     cmocka_unit_test(parameters_fill_formulas_and_choose_conditions),
     cmocka_unit_test(a_role_inherits_the_top_and_gets_a_port_of_its_own),

@@ -39,6 +39,13 @@ static int read_pairs(struct section section, struct setting setting, const stru
 
 static int read_items(struct section section, struct setting setting, const struct node *list)
 {
+    /* Other lists append, so there an empty list adds nothing. */
+    if (list->count == 0 &&
+        text_is_among(setting.name, (const char *const[]){"hosts", "hostfile", NULL})) {
+        setting.text = "";
+        setting.replaces = true;
+        section_add(section, setting, list);
+    }
     for (size_t i = 0; i < list->count; i++, setting.replaces = false) {
         if (list->items[i]->kind != NODE_TEXT)
             return fail_at(list->items[i]->origin, section.err,
