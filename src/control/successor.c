@@ -56,7 +56,7 @@ char *successor_queue(const char *script, const char *predecessor, const struct 
     for (size_t i = argv.count; i > 0; i--)
         if (text_is_among(argv.items[i - 1], for_the_first_job))
             strv_remove(&argv, i - 1);
-    if (job_find_argument(&argv, "--begin"))
+    if (job_find_argument(&argv, "--begin") || job_find_argument(&argv, "-b"))
         strv_add(&argv, "--begin=now");
     strv_printf(&argv, "--dependency=afterany:%s", predecessor);
     successor_add_variables(&env);

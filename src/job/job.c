@@ -417,6 +417,8 @@ const char *job_find_argument(const struct strv *arguments, const char *flag)
             return rest + 1;
         if (rest && !*rest)
             return i < arguments->count ? arguments->items[i] : "";
+        if (rest && strlen(flag) == strlen("-x"))
+            return rest;
     }
     return NULL;
 }

@@ -191,5 +191,6 @@ bool job_leaves_devices(const struct job *job);
 bool job_demands_devices(const struct job *job);
 /* Whether the job has an option that only a request to Slurm can honour. */
 bool job_describes_allocation(const struct job *job);
-/* The value that pass-through arguments give to `flag`, "" if it has none, or NULL. */
+/* The value that pass-through arguments give to `flag`, "" if it has none, or NULL. A flag of one
+ * letter may have its value attached, as in -xnode1. */
 const char *job_find_argument(const struct strv *arguments, const char *flag);

@@ -271,7 +271,19 @@ TEST(gpus_are_requested_unless_an_argument_really_asks_for_some)
         expect_gpus_beside(asking[i], "");
 }
 
-RUN_TESTS(cmocka_unit_test(gpus_are_requested_unless_an_argument_really_asks_for_some),
+TEST(a_flag_of_one_letter_may_have_its_value_attached)
+{
+    struct strv words = {0};
+    strv_add_words(&words, "-xnode1 -a 1-4 --exclusive -ifacex");
+    assert_string_equal(job_find_argument(&words, "-x"), "node1");
+    assert_string_equal(job_find_argument(&words, "-a"), "1-4");
+    assert_null(job_find_argument(&words, "-e"));
+    assert_null(job_find_argument(&words, "-iface"));
+    strv_free(&words);
+}
+
+RUN_TESTS(cmocka_unit_test(a_flag_of_one_letter_may_have_its_value_attached),
+          cmocka_unit_test(gpus_are_requested_unless_an_argument_really_asks_for_some),
           cmocka_unit_test(hosts_slots_and_cpus_are_read),
           cmocka_unit_test(a_broken_variable_is_named),
           cmocka_unit_test(a_node_with_more_gpus_than_the_least_gets_its_own_step),

@@ -26,13 +26,8 @@ struct share {
 static const char *find_setting(struct request request, const char *flag, const char *short_flag)
 {
     const char *value = job_find_argument(request.words, flag);
-    for (size_t i = 1; !value && short_flag && i < request.words->count; i++) {
-        const char *word = request.words->items[i];
-        if (text_equal(word, short_flag))
-            value = job_find_argument(request.words, short_flag);
-        else if (text_starts_with(word, short_flag))
-            value = word + strlen(short_flag);
-    }
+    if (!value && short_flag)
+        value = job_find_argument(request.words, short_flag);
     char *name = str_format("%s_%s", request.words->items[0],
                             text_equal(flag, "--mem") ? "mem-per-node" : flag + strlen("--"));
     for (char *at = name; *at; at++)

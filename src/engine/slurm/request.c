@@ -64,8 +64,12 @@ static uint32_t most_slots(const struct hosts *hosts)
 /* A partition, a constraint or a QOS may have "gpu" in its name, and brings no GPU. */
 static bool user_asks_for_gpus(const struct job *job)
 {
-    static const char *const counts[] = {"--gpus", "--gpus-per-node", "--gpus-per-task",
-                                         "--gpus-per-socket", "--ntasks-per-gpu"};
+    static const char *const counts[] = {"-G",
+                                         "--gpus",
+                                         "--gpus-per-node",
+                                         "--gpus-per-task",
+                                         "--gpus-per-socket",
+                                         "--ntasks-per-gpu"};
     static const char *const lists[] = {"--gres", "--tres-per-task"};
     const struct strv *arguments = &job->slurm_args;
     bool asks = false;
@@ -75,8 +79,6 @@ static bool user_asks_for_gpus(const struct job *job)
         const char *list = job_find_argument(arguments, lists[i]);
         asks = asks || (list && gres_find_gpu(list, list));
     }
-    for (size_t i = 0; i < arguments->count; i++)
-        asks = asks || text_starts_with(arguments->items[i], "-G");
     return asks;
 }
 
