@@ -19,8 +19,9 @@ static const char script[] = {
 #include "deep_check_script.inc"
     0};
 
+/* SIGUSR1 and SIGUSR2 are meant for ranks. A check that died of one would condemn its host. */
 static const char starter[] =
-    "python=$(command -v \"$1\" || command -v python3 || command -v python)"
+    "trap '' USR1 USR2; python=$(command -v \"$1\" || command -v python3 || command -v python)"
     " || { echo " ANSWER_MARK "unable it has no Python; exit; }; "
     "shift; exec \"$python\" -c \"$@\"";
 
