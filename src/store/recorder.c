@@ -29,7 +29,8 @@ struct recorder {
     struct event_command *command; /* or NULL */
     void (*describe)(void *context, json_t *details);
     void *context;
-    bool has_warned;
+    bool has_warned_of_record;
+    bool has_warned_of_events;
     bool defers_end;
     size_t earlier_lost_bytes;
 };
@@ -37,11 +38,16 @@ struct recorder {
 static void warn_of_error(void *context)
 {
     struct recorder *recorder = context;
-    if (!recorder->record_file.error || recorder->has_warned)
-        return;
-    recorder->has_warned = true;
-    note(LEVEL_WARNING, "cannot write %s/" RUN_FILE ": %s", recorder->record_file.path,
-         strerror(recorder->record_file.error));
+    if (recorder->record_file.error && !recorder->has_warned_of_record) {
+        recorder->has_warned_of_record = true;
+        note(LEVEL_WARNING, "cannot write %s/" RUN_FILE ": %s", recorder->record_file.path,
+             strerror(recorder->record_file.error));
+    }
+    if (recorder->events_file.error && !recorder->has_warned_of_events) {
+        recorder->has_warned_of_events = true;
+        note(LEVEL_WARNING, "cannot write %s: %s", recorder->events_file.path,
+             strerror(recorder->events_file.error));
+    }
 }
 
 static void save(struct recorder *recorder)
