@@ -40,6 +40,9 @@ static void widen(struct job *widest, const struct job *job)
     struct request_shape shape = request_shape_of(job);
     raise_to(&widest->nodes, shape.nodes);
     raise_to(&widest->ranks_per_node, shape.per_node);
+    if (job_is_elastic(widest))
+        raise_to(&widest->node_range.fewest,
+                 job_is_elastic(job) ? job->node_range.fewest : shape.nodes);
     raise_to(&widest->spares, job->spares);
     raise_to(&widest->ranks, job->ranks);
     raise_to(&widest->ranks_per_socket, job->ranks_per_socket);
