@@ -8,22 +8,22 @@
 
 static void convert(struct buffer *text, struct text_decoding *decoding)
 {
+    iconv_t converter = iconv_open("UTF-8//IGNORE", decoding->encoding);
+    if ((intptr_t)converter == -1)
+        return;
     struct buffer saved = {0};
     buffer_add(&saved, decoding->unfinished, decoding->unfinished_length);
     buffer_add(&saved, text->data, text->length);
-    iconv_t converter = iconv_open("UTF-8//IGNORE", decoding->encoding);
     char *in = saved.data;
     size_t in_left = saved.length;
     size_t room = 2 * in_left;
     text->length = 0;
     char *out = buffer_reserve(text, room);
-    if ((intptr_t)converter != -1) {
-        /* glibc stops at the end of each of its own blocks in which it has ignored something. */
-        while (iconv(converter, &in, &in_left, &out, &room) == SIZE_MAX && errno == EILSEQ &&
-               in_left >= sizeof decoding->unfinished)
-            continue;
-        iconv_close(converter);
-    }
+    /* glibc stops at the end of each of its own blocks in which it has ignored something. */
+    while (iconv(converter, &in, &in_left, &out, &room) == SIZE_MAX && errno == EILSEQ &&
+           in_left >= sizeof decoding->unfinished)
+        continue;
+    iconv_close(converter);
     text->length = (size_t)(out - text->data);
     decoding->unfinished_length = min_size(in_left, sizeof decoding->unfinished);
     memcpy(decoding->unfinished, in, decoding->unfinished_length);
