@@ -22,6 +22,17 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= strlen(suffix) && text_equal(text + length - strlen(suffix), suffix);
 }
 
+bool text_lists_word(const char *names, const char *word, size_t length)
+{
+    for (const char *name = names; *name; name += strspn(name, " ")) {
+        size_t size = strcspn(name, " ");
+        if (size == length && strncmp(name, word, size) == 0)
+            return true;
+        name += size;
+    }
+    return false;
+}
+
 bool text_is_among(const char *text, const char *const *words)
 {
     while (*words && !text_equal(text, *words))

@@ -11,6 +11,8 @@ bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* Whether the text equals one of `words`, which ends with NULL. */
 bool text_is_among(const char *text, const char *const *words);
+/* Whether the first `length` letters of `word` are one of the names, which spaces separate. */
+bool text_lists_word(const char *names, const char *word, size_t length);
 /* Whether the text holds any of `needles`, which ends with NULL. */
 bool text_holds_any(const char *text, const char *const *needles);
 NEVER_NULL char *text_trimmed(const char *text);

@@ -3,15 +3,10 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "job/launchers/wrappers.h"
 
 #include <fcntl.h>
 #include <unistd.h>
-
-static bool names_python(const char *path)
-{
-    static const char *const names[] = {"python", "python3", "python3.*", "platform-python*", NULL};
-    return env_name_matches(path_last_name(path), names);
-}
 
 static void read_first_line(const char *path, struct strv *words)
 {
@@ -28,8 +23,8 @@ static void read_first_line(const char *path, struct strv *words)
 static bool is_python_line(const struct strv *words)
 {
     if (words->count == 2 && text_equal(path_last_name(words->items[0]), "env"))
-        return names_python(words->items[1]);
-    return (words->count == 1 || words->count == 2) && names_python(words->items[0]);
+        return wrappers_is_python(words->items[1]);
+    return (words->count == 1 || words->count == 2) && wrappers_is_python(words->items[0]);
 }
 
 int interpreter_find(struct exec_env *exec_env, size_t wrapper_length, struct error *err)
@@ -38,7 +33,7 @@ int interpreter_find(struct exec_env *exec_env, size_t wrapper_length, struct er
         return 0;
     const char *program = exec_env->argv_start.items[wrapper_length];
     exec_env->python_position = wrapper_length;
-    if (names_python(program))
+    if (wrappers_is_python(program))
         return 0;
     if (wrapper_length == 0)
         read_first_line(exec_env->program, &exec_env->interpreter);

@@ -98,7 +98,7 @@ static void add_module(struct search *search, const char *importer, const char *
         add_module_under(search, directory, module + dots);
     for (size_t i = 0; i < search->roots.count && !is_own; i++)
         is_own = add_module_under(search, search->roots.items[i], module);
-    if (wrappers_lists("lightning pytorch_lightning lightning_fabric", module, top))
+    if (text_lists_word("lightning pytorch_lightning lightning_fabric", module, top))
         search->is_found = true;
     else if (!is_own)
         add_once(&search->packages, str_slice(module, top));
@@ -201,8 +201,8 @@ static bool requires_lightning(const char *metadata_path)
         const char *name =
             text_starts_with(lines.items[i], key) ? lines.items[i] + strlen(key) : "";
         requires_it = !strstr(name, "extra") &&
-                      wrappers_lists("lightning pytorch-lightning pytorch_lightning", name,
-                                     strcspn(name, " <>=!~[(;\r"));
+                      text_lists_word("lightning pytorch-lightning pytorch_lightning", name,
+                                      strcspn(name, " <>=!~[(;\r"));
     }
     strv_free(&lines);
     buffer_free(&metadata);

@@ -1,5 +1,6 @@
 #include "agent/monitor/fail_on.h"
 
+#include "agent/warning.h"
 #include "base/regex.h"
 
 #include <stdlib.h>
@@ -33,13 +34,12 @@ static void warn_of_limit(struct fail_on *fail_on, size_t index, enum regex_resu
     if (result <= fail_on->worst_result)
         return;
     fail_on->worst_result = result;
-    char *text = str_format(
-        "--fail-on '%.200s' takes too long to match, so %s; start it with plain "
-        "text, and put no repetition inside another, as (a+)+ does",
-        fail_on->patterns.items[index],
-        result == REGEX_TOO_SLOW ? "it is no longer looked for" : "some lines are passed over");
-    channel_send(fail_on->channel, &(struct message){.type = MSG_WARNING, .reason = text});
-    free(text);
+    warning_send(fail_on->channel,
+                 "--fail-on '%.200s' takes too long to match, so %s; start it with plain "
+                 "text, and put no repetition inside another, as (a+)+ does",
+                 fail_on->patterns.items[index],
+                 result == REGEX_TOO_SLOW ? "it is no longer looked for"
+                                          : "some lines are passed over");
 }
 
 static void take_line(void *context, const struct line *line)

@@ -50,8 +50,8 @@ static bool runs_helper_command(const struct strv *words, const struct launcher_
 {
     const char *program = path_last_name(words->items[line->program]);
     return text_equal(env_get(&line->settings, KEY_RANKS), "1") ||
-           wrappers_lists("hostname ip echo true mkdir cp rm ls cat tar rsync nvidia-smi", program,
-                          strlen(program));
+           text_lists_word("hostname ip echo true mkdir cp rm ls cat tar rsync nvidia-smi", program,
+                           strlen(program));
 }
 
 /* A helper of the launcher's has the launcher's own variables. Launchers that have met through

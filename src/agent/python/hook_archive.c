@@ -39,11 +39,6 @@ static bool file_suits(const char *path, bool is_shell_script)
     return suits;
 }
 
-static bool is_python(const char *word)
-{
-    return regex_matches("^(?:platform-)?python[\\d.]*t?$", path_last_name(word));
-}
-
 /* With -E, -I or -S, Python runs no hook, and its child programs would be taken for the rank. */
 static bool python_loads_hook(const struct strv *words, size_t python)
 {
@@ -65,10 +60,10 @@ bool hook_archive_suits(const struct exec_env *exec_env, const struct strv *word
     if (target.kind == TARGET_SHELL_FILE)
         return file_suits(target.name, true);
     for (size_t i = 0; i < words->count; i++) {
-        if (wrappers_lists("apptainer singularity docker podman", path_last_name(words->items[i]),
-                           strlen(path_last_name(words->items[i]))))
+        if (text_lists_word("apptainer singularity docker podman", path_last_name(words->items[i]),
+                            strlen(path_last_name(words->items[i]))))
             return false;
-        if (is_python(words->items[i]))
+        if (wrappers_is_python(words->items[i]))
             return python_loads_hook(words, i);
     }
     if (target.kind != TARGET_PROGRAM)

@@ -19,8 +19,8 @@ static const struct dialect *find_named(const char *name, bool is_module)
                                                      &dialect_accelerate, &dialect_horovodrun,
                                                      &dialect_deepspeed,  &dialect_mpirun};
     for (size_t i = 0; i < COUNT_OF(dialects) && *name; i++)
-        if (wrappers_lists(is_module ? dialects[i]->modules : dialects[i]->programs, name,
-                           strlen(name)))
+        if (text_lists_word(is_module ? dialects[i]->modules : dialects[i]->programs, name,
+                            strlen(name)))
             return dialects[i];
     return NULL;
 }

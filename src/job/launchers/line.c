@@ -11,13 +11,13 @@ static bool is_named(const struct launcher_kind *kind, struct command_target tar
 {
     const char *name = path_last_name(target.name);
     if (target.kind == TARGET_PYTHON_MODULE)
-        return wrappers_lists(kind->modules, name, strlen(name));
+        return text_lists_word(kind->modules, name, strlen(name));
     if (target.kind != TARGET_PROGRAM && target.kind != TARGET_PYTHON_FILE)
         return false;
     /* So short a name may well be a program of the user's own. */
     if (text_equal(name, "ds") && name != target.name && !text_ends_with(target.name, "bin/ds"))
         return false;
-    return wrappers_lists(kind->programs, name, strlen(name));
+    return text_lists_word(kind->programs, name, strlen(name));
 }
 
 static void add_setting(const struct launcher_flag *flag, const char *value, struct strv *settings)
@@ -78,10 +78,10 @@ static bool read_own_verb(const char *verb, struct launcher_line *line)
     static const char others[] =
         "plan submit trust sync check exec ps top logs attach stop wait rerun prune bench report "
         "completion schema help version manual-pages agent";
-    if (wrappers_lists("torchrun horovodrun deepspeed mpirun mpiexec", verb, strlen(verb)))
+    if (text_lists_word("torchrun horovodrun deepspeed mpirun mpiexec", verb, strlen(verb)))
         line->kind = find_kind((struct command_target){.kind = TARGET_PROGRAM, .name = verb});
     line->first_flag += line->kind->flags || text_equal(verb, "run");
-    return !wrappers_lists(others, verb, strlen(verb));
+    return !text_lists_word(others, verb, strlen(verb));
 }
 
 bool launcher_line_read(const struct strv *words, struct launcher_line *line)

@@ -44,7 +44,7 @@ static bool is_deliberate(const struct launcher_line *line, const struct job *jo
 
 static bool is_size(const char *entry)
 {
-    return wrappers_lists(KEY_RANKS " " KEY_RANKS_PER_NODE, entry, env_name_length(entry));
+    return text_lists_word(KEY_RANKS " " KEY_RANKS_PER_NODE, entry, env_name_length(entry));
 }
 
 /* --devices can replace an --include only if that names this machine alone. */
@@ -62,7 +62,7 @@ static void add_setting(const struct rewriting *rewriting, const char *entry)
     struct replacement *replacement = rewriting->replacement;
     size_t length = env_name_length(entry);
     const char *value = entry + length + (entry[length] == '=');
-    bool names_hosts = wrappers_lists("-H --hostfile", entry, length);
+    bool names_hosts = text_lists_word("-H --hostfile", entry, length);
     if (text_starts_with(entry, KEY_UNKNOWN "="))
         strv_add(&replacement->left_out, value);
     else if (text_starts_with(entry, KEY_INCLUDE "="))

@@ -40,20 +40,9 @@ static const struct wrapper {
     {"apptainer singularity", "exec", "-B --bind --env --env-file --pwd -H --home -o --overlay", 1},
 };
 
-bool wrappers_lists(const char *names, const char *word, size_t length)
-{
-    for (const char *name = names; *name; name += strspn(name, " ")) {
-        size_t size = strcspn(name, " ");
-        if (size == length && strncmp(name, word, size) == 0)
-            return true;
-        name += size;
-    }
-    return false;
-}
-
 static bool is_listed(const char *names, const char *word)
 {
-    return wrappers_lists(names, word, strlen(word));
+    return text_lists_word(names, word, strlen(word));
 }
 
 static bool is_assignment(const char *word)
@@ -89,10 +78,12 @@ static size_t skip_wrapper(const struct strv *words, size_t at)
     return at;
 }
 
-static bool is_python(const char *name)
+bool wrappers_is_python(const char *path)
 {
+    const char *name = path_last_name(path);
+    name += text_starts_with(name, "platform-") ? strlen("platform-") : 0;
     const char *version = text_starts_with(name, "python") ? name + strlen("python") : NULL;
-    return version && !version[strspn(version, "0123456789.t")];
+    return version && !version[strspn(version, "0123456789.dmt")];
 }
 
 static struct command_target read_python(const struct strv *words, size_t start, size_t at)
@@ -139,7 +130,7 @@ struct command_target wrappers_find_target(const struct strv *words)
     const char *program = words->items[start];
     if (is_listed("-m --module", program))
         return read_python(words, start, start);
-    if (is_python(path_last_name(program)))
+    if (wrappers_is_python(path_last_name(program)))
         return read_python(words, start, start + 1);
     if (is_listed("sh bash dash zsh ksh", path_last_name(program)))
         return read_shell(words, start);
