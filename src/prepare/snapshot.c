@@ -30,8 +30,8 @@ static const char module_runner[] =
 struct selection {
     const struct job *job;
     const struct folder *folder;
-    struct strv
-        copied; /* by their names within the directory; a directory comes before what it holds */
+    /* Both lists have paths within the folder. A directory comes before its contents. */
+    struct strv copied;
     struct strv linked; /* left out, but the code may look for them beside itself */
     uint64_t bytes;
 };
@@ -42,7 +42,7 @@ static bool is_left_out(const struct selection *selection, const FTSENT *entry, 
     if (ignore_matches(selection->folder->filters.items, name, is_directory))
         return true;
     if (is_directory)
-        return text_equal(entry->fts_name, ".git") ||
+        return text_equal(entry->fts_name, ".git") || access(entry->fts_path, R_OK | X_OK) < 0 ||
                path_exists_in(entry->fts_path, "pyvenv.cfg") ||
                path_exists_in(entry->fts_path, "conda-meta") ||
                path_exists_in(entry->fts_path, RUN_FILE);
@@ -173,6 +173,8 @@ int snapshot_make(const struct job *job, const char *run_directory, struct error
     snapshot_remove(run_directory);
     strv_add(&top.sync, job->chdir ? job->chdir : ".");
     int result = folders_read(&top, &(struct sync_flags){0}, &folders, &count, err);
+    if (result < 0)
+        error_extend(err, "--snapshot copies the directory as a sync does: %s", err->text);
     struct selection selection = {.job = job, .folder = folders};
     if (result == 0 &&
         (select_files(&selection, err) < 0 || write_snapshot(&selection, snapshot, err) < 0))
@@ -187,14 +189,36 @@ int snapshot_make(const struct job *job, const char *run_directory, struct error
     return result;
 }
 
-/* Where the snapshot has its own copy of that path, or NULL. The path may be gone from the
- * original. */
+/* As path_inside, but either path may reach the directory through a symbolic link. */
+static const char *find_part_inside(const char *path, const char *directory)
+{
+    const char *inside = path_inside(path, directory);
+    char *real_directory = inside ? NULL : realpath(directory, NULL);
+    for (const char *rest = path; real_directory && !inside && *rest;) {
+        rest = strchrnul(rest + 1, '/');
+        char *start = str_slice(path, (size_t)(rest - path));
+        str_replace(&start, realpath(start, NULL));
+        inside = text_equal(start, real_directory) ? rest : NULL;
+        free(start);
+    }
+    free(real_directory);
+    return inside;
+}
+
+/* The caller frees the absolute path. */
+static char *locate(const char *typed)
+{
+    char *path = folder_locate(typed ? typed : ".", &(struct error){0});
+    return path ? path : path_join("/", typed ? typed : ".");
+}
+
+/* Returns the path of the snapshot's own copy, or NULL. The original need not exist any more. */
 static char *find_copy(const char *path, const char *directory, const char *source,
                        const char *snapshot)
 {
-    char *whole = path_join(directory, path);
+    char *whole = path_inside(path, "~") ? locate(path) : path_join(directory, path);
     str_replace(&whole, path_tidy(whole));
-    const char *inside = path_inside(whole, source);
+    const char *inside = find_part_inside(whole, source);
     char *copy =
         inside && !path_inside(whole, snapshot) ? str_format("%s%s", snapshot, inside) : NULL;
     struct stat info;
@@ -212,14 +236,35 @@ static bool may_be_result(const struct strv *command, size_t index, const char *
            regex_matches("^-[^=]*(?:out|save|dump|result|metric|report)|^-o$", flag);
 }
 
-/* Other files among the arguments may be results, which belong in the working directory. */
+/* Puts the module runner in the place of Python's -m, which may be joined to other flags and to the
+ * module's name, as in -um and -mtrain. */
+static void replace_module_flag(struct strv *command, const char *snapshot)
+{
+    struct command_target target = wrappers_find_target(command);
+    if (target.kind != TARGET_PYTHON_MODULE)
+        return;
+    size_t flag_at = target.at - (target.name == command->items[target.at]);
+    const char *flag = command->items[flag_at];
+    size_t length_before = text_equal(flag, "--module") ? 1 : strcspn(flag, "m");
+    struct strv words = {0};
+    for (size_t i = 0; i < flag_at; i++)
+        strv_add(&words, command->items[i]);
+    if (length_before > strlen("-"))
+        strv_add_owned(&words, str_slice(flag, length_before));
+    strv_add_owned(&words, path_join(snapshot, MODULE_RUNNER));
+    strv_add(&words, target.name);
+    strv_add_array(&words, command->items + target.at + 1);
+    strv_free(command);
+    *command = words;
+}
+
+/* Only code and settings are redirected. Any other file among the arguments may be a result, which
+ * belongs in the working directory. */
 static void redirect_command(struct job *job, const char *directory, const char *source,
                              const char *snapshot)
 {
-    struct command_target target = wrappers_find_target(&job->command);
-    if (!job->module && target.kind == TARGET_PYTHON_MODULE &&
-        text_equal(job->command.items[target.at - 1], "-m"))
-        str_replace(&job->command.items[target.at - 1], path_join(snapshot, MODULE_RUNNER));
+    if (!job->module)
+        replace_module_flag(&job->command, snapshot);
     for (size_t i = 0; i < job->command.count; i++) {
         char *word = job->command.items[i];
         const char *path = *word == '-' && strchr(word, '=') ? strchr(word, '=') + 1 : word;
@@ -244,16 +289,27 @@ static void redirect_command(struct job *job, const char *directory, const char 
     str_replace(&job->module, NULL);
 }
 
-/* An editable install leads back to the original, so a project's own directories come first. */
+/* Adds the entries of the ranks' PYTHONPATH in their order. The last --prepend comes first. */
+static void list_python_path(const struct job *job, struct strv *places)
+{
+    struct strv prepended = {0};
+    env_list(&job->prepend, "PYTHONPATH", &prepended);
+    for (size_t i = prepended.count; i > 0; i--)
+        strv_add_split(places, prepended.items[i - 1], ':');
+    strv_free(&prepended);
+    const char *value = env_get(&job->env, "PYTHONPATH");
+    if (!value && !strv_contains(&job->unset, "PYTHONPATH"))
+        value = getenv("PYTHONPATH");
+    if (value && *value)
+        strv_add_split(places, value, ':');
+}
+
+/* The project itself is added too, because an editable install leads back to the original. */
 static void redirect_imports(struct job *job, const char *directory, const char *source,
                              const char *snapshot)
 {
     struct strv places = {0};
-    const char *own = env_get(&job->env, "PYTHONPATH");
-    own = own ? own : getenv("PYTHONPATH");
-    if (own)
-        strv_add_split(&places, own, ':');
-    env_list(&job->prepend, "PYTHONPATH", &places);
+    list_python_path(job, &places);
     if (path_exists_in(snapshot, "pyproject.toml") || path_exists_in(snapshot, "setup.py"))
         strv_add_owned(&places, path_join(source, path_exists_in(snapshot, "src") ? "src" : "."));
     for (size_t i = places.count; i > 0; i--) {
@@ -268,13 +324,12 @@ static void redirect_imports(struct job *job, const char *directory, const char 
 void snapshot_apply(struct job *job, const char *run_directory)
 {
     char *here = get_current_dir_name();
-    char *source = path_join(here ? here : "/", job->chdir ? job->chdir : ".");
+    char *source = locate(job->chdir);
     char *snapshot = str_format("%s/" RUN_DIR_SNAPSHOT, run_directory);
-    str_replace(&source, path_tidy(source));
     str_replace(&snapshot, path_join(here ? here : "/", snapshot));
     for (size_t i = 0; i < max_size(job->role_count, 1); i++) {
         struct job *part = job->role_count ? &job->roles[i] : job;
-        char *directory = path_join(here ? here : "/", part->chdir ? part->chdir : ".");
+        char *directory = locate(part->chdir);
         redirect_command(part, directory, source, snapshot);
         redirect_imports(part, directory, source, snapshot);
         free(directory);

@@ -15,7 +15,7 @@
 
 enum { LARGEST_IGNORE_FILE = 256 << 10 };
 
-static char *locate(const char *typed, struct error *err)
+char *folder_locate(const char *typed, struct error *err)
 {
     const char *home = getenv("HOME");
     char *path = caller_path(typed, err);
@@ -67,7 +67,7 @@ static int read_ignore_file(struct folder *folder, struct error *err)
 /* People give a path as their shell completes it, and not from the top of the directory. */
 static void exclude_if_inside(struct folder *folder, const char *typed)
 {
-    char *path = locate(typed, &(struct error){0});
+    char *path = folder_locate(typed, &(struct error){0});
     const char *inside = path ? path_inside(path, folder->path) : NULL;
     if (inside && *inside)
         strv_printf(&folder->filters, "-%s", inside);
@@ -89,7 +89,7 @@ static int read_folder(const struct job *job, const struct sync_flags *flags, co
     folder->flags = flags;
     if (!*typed)
         return fail(err, "a directory's name is empty; check for an unset shell variable");
-    if (!(folder->path = locate(typed, err)))
+    if (!(folder->path = folder_locate(typed, err)))
         return -1;
     if (lies_among_keys(folder->path))
         return fail(err,
@@ -105,7 +105,7 @@ static int read_folder(const struct job *job, const struct sync_flags *flags, co
     free(patterns);
     if (!flags->pull)
         return check_source(flags, folder->path, err) < 0 ? -1 : read_ignore_file(folder, err);
-    folder->into = locate(flags->into ? flags->into : "pulled", err);
+    folder->into = folder_locate(flags->into ? flags->into : "pulled", err);
     if (folder->into)
         exclude_if_inside(folder, folder->into);
     return folder->into ? 0 : -1;

@@ -12,7 +12,10 @@ struct folder {
     struct strv filters; /* as ignore.h has them */
 };
 
-/* Checks all of the job's before anything is copied. They are to be freed in any case. */
+/* Makes a typed path absolute, and expands "~". Returns NULL with the error set. The caller frees
+ * the path. */
+char *folder_locate(const char *typed, struct error *err);
+/* Reads and checks all of the job's folders. The caller frees the folders, also after a failure. */
 int folders_read(const struct job *job, const struct sync_flags *flags, struct folder **folders,
                  size_t *count, struct error *err);
 void folders_free(struct folder *folders, size_t count);
