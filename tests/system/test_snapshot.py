@@ -1,6 +1,9 @@
-"""What --snapshot reads from its copy. test_run_code.py follows a snapshot through a run."""
+"""What --snapshot and the record of the code read. test_run_code.py follows both through a run."""
+
+import os
 
 import pytest
+from harness import wait_for
 
 
 @pytest.mark.parametrize("flags", ["-m train", "-um train", "-mtrain", "-Bmtrain", "-u -m train"])
@@ -37,3 +40,16 @@ def test_a_snapshot_links_a_directory_that_cannot_be_read(remote):
     remote.cwd = remote.directory / "code"
     (remote.cwd / "lost+found").mkdir(0o700)
     assert "trained" in remote.run(*remote.ranks(1), "--snapshot", "train.py").out
+
+
+def test_the_record_of_the_code_reads_no_installed_package(here):
+    here.write("train.py", "import large")
+    here.write("venv/pyvenv.cfg", "")
+    python = here.write("venv/bin/python", "#!/bin/sh\nuntil [ -e end ]; do sleep 0.05; done\n")
+    module = here.write("venv/lib/python3.11/site-packages/large/__init__.py", "x = 1")
+    os.utime(module, (1, 2))
+    job = here.start("--run-dir", "out", python, "train.py")
+    wait_for((here.directory / "out/.rankrun-code").exists)
+    here.write("end", "")
+    job.wait(0)
+    assert module.stat().st_atime == 1

@@ -295,11 +295,11 @@ static void list_libraries(struct search *search, time_t begun)
     }
 }
 
-int listing_remote_op(char **words, struct strv *answer, struct error *err)
+static int list(char **words, const time_t *packages_since, struct strv *answer, struct error *err)
 {
     static const char unnamed[] = "sitecustomize usercustomize"; /* Python imports them by itself */
     struct strv given = {0};
-    strv_add_array(&given, words + 1);
+    strv_add_array(&given, words);
     struct search search = {.directory = env_get(&given, "directory"),
                             .mentions.names = json_object(),
                             .taken = json_object(),
@@ -314,7 +314,8 @@ int listing_remote_op(char **words, struct strv *answer, struct error *err)
         for (size_t i = 0; i < given.count; i++)
             take_word(&search, given.items[i]);
         take_reached(&search);
-        list_libraries(&search, (time_t)strtoll(words[0], NULL, 10));
+        if (packages_since)
+            list_libraries(&search, *packages_since);
     }
     for (size_t i = 0; i < search.candidate_count; i++)
         free(search.candidates[i].path);
@@ -325,4 +326,14 @@ int listing_remote_op(char **words, struct strv *answer, struct error *err)
     strv_free(&search.libraries);
     strv_free(&given);
     return result;
+}
+
+int listing_remote_op(char **words, struct strv *answer, struct error *err)
+{
+    return list(words + 1, &(time_t){strtoll(words[0], NULL, 10)}, answer, err);
+}
+
+int listing_without_packages(char **words, struct strv *answer, struct error *err)
+{
+    return list(words, NULL, answer, err);
 }

@@ -14,3 +14,5 @@
  *   program=    the file that it executes
  * It answers with a code_entry for each file. */
 int listing_remote_op(char **words, struct strv *answer, struct error *err);
+/* The same without the first word, and without reading the installed packages. */
+int listing_without_packages(char **words, struct strv *answer, struct error *err);

@@ -6,6 +6,7 @@
 #include "prepare/code/entry.h"
 #include "prepare/code/listing.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* The digest of each file of code or settings, by its path. */
@@ -13,9 +14,8 @@ static json_t *list_code(const json_t *words)
 {
     struct strv request = {0};
     struct strv answer = {0};
-    strv_add(&request, "0");
     json_list_texts(words, &request);
-    listing_remote_op(request.items, &answer, &(struct error){0});
+    listing_without_packages(request.items, &answer, &(struct error){0});
     char *directory = realpath(env_text(&request, "directory"), NULL);
     json_t *files = json_object();
     for (size_t i = 0; i < answer.count; i++) {
@@ -59,7 +59,7 @@ int code_record_remote_op(char **words, struct strv *answer, struct error *err)
     struct buffer text = {0};
     json_append(&text, record);
     int result = file_replace(words[0], text.data, text.length) < 0
-                     ? fail(err, "cannot write %s", words[0])
+                     ? fail(err, "cannot write %s: %s", words[0], strerror(errno))
                      : 0;
     buffer_free(&text);
     json_decref(earlier);
