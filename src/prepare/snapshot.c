@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "job/launchers/wrappers.h"
 #include "prepare/code/file_kinds.h"
+#include "prepare/python_env.h"
 #include "prepare/sync/code.h"
 #include "prepare/sync/folder.h"
 #include "prepare/sync/ignore.h"
@@ -43,9 +44,7 @@ static bool is_left_out(const struct selection *selection, const FTSENT *entry, 
         return true;
     if (is_directory)
         return text_equal(entry->fts_name, ".git") || access(entry->fts_path, R_OK | X_OK) < 0 ||
-               path_exists_in(entry->fts_path, "pyvenv.cfg") ||
-               path_exists_in(entry->fts_path, "conda-meta") ||
-               path_exists_in(entry->fts_path, RUN_FILE);
+               python_env_is_at(entry->fts_path) || path_exists_in(entry->fts_path, RUN_FILE);
     bool is_code =
         code_includes(selection->job, selection->folder->path, &(struct entry){.name = name});
     return !is_code &&

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "prepare/python_env.h"
 
 #include <fts.h>
 #include <inttypes.h>
@@ -28,13 +29,8 @@ static bool is_source(const FTSENT *entry)
 
 static bool holds_no_sources(const FTSENT *entry)
 {
-    char *sign = path_join(entry->fts_path, "pyvenv.cfg");
-    char *other_sign = path_join(entry->fts_path, "conda-meta");
-    bool holds_none = *entry->fts_name == '.' || entry->fts_level >= DEEPEST_SOURCES ||
-                      path_exists(sign) || path_exists(other_sign);
-    free(other_sign);
-    free(sign);
-    return holds_none;
+    return *entry->fts_name == '.' || entry->fts_level >= DEEPEST_SOURCES ||
+           python_env_is_at(entry->fts_path);
 }
 
 static void add_file(struct tree *tree, const FTSENT *entry, const char *root, bool reads)

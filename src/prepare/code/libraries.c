@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "prepare/code/entry.h"
+#include "prepare/python_env.h"
 
 #include <dirent.h>
 #include <fts.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -90,13 +90,7 @@ void libraries_find(const char *path, struct strv *libraries)
 {
     const char *bin = strstr(path, "/bin/");
     char *prefix = bin ? str_slice(path, (size_t)(bin - path)) : str_copy(path);
-    char *pattern = str_format("%s/lib/python3*/site-packages", prefix);
-    glob_t found = {0};
-    if (*prefix && (path_exists_in(prefix, "pyvenv.cfg") || path_exists_in(prefix, "conda-meta")))
-        glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        strv_add(libraries, found.gl_pathv[i]);
-    globfree(&found);
-    free(pattern);
+    if (*prefix && python_env_is_at(prefix))
+        python_env_glob(prefix, "lib/python3*/site-packages", libraries);
     free(prefix);
 }

@@ -1,9 +1,9 @@
 #include "prepare/sync/venv.h"
 
 #include "base/file.h"
+#include "prepare/python_env.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -11,26 +11,15 @@
 
 enum { LARGEST_SCRIPT = 1 << 20 };
 
-static void find_files(const char *directory, const char *pattern, glob_t *found)
-{
-    struct buffer whole = {0};
-    for (const char *at = directory; *at; at++)
-        buffer_printf(&whole, "%s%c", strchr("\\*?[{},", *at) ? "\\" : "", *at);
-    buffer_printf(&whole, "/%s", pattern);
-    *found = (glob_t){0};
-    glob(buffer_text(&whole), GLOB_BRACE | GLOB_NOSORT, NULL, found);
-    buffer_free(&whole);
-}
-
 void venv_list(const char *directory, struct strv *found)
 {
-    glob_t files;
-    find_files(directory, "{,*/,.[!.]*/,*/*/}pyvenv.cfg", &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        const char *inside = files.gl_pathv[i] + strlen(directory);
+    struct strv files = {0};
+    python_env_glob(directory, "{,*/,.[!.]*/,*/*/}pyvenv.cfg", &files);
+    for (size_t i = 0; i < files.count; i++) {
+        const char *inside = files.items[i] + strlen(directory);
         strv_add_owned(found, str_slice(inside, strlen(inside) - strlen("/pyvenv.cfg")));
     }
-    globfree(&files);
+    strv_free(&files);
 }
 
 /* A path moves as the job's own do. Returns whether any did. */
@@ -77,16 +66,16 @@ static int move_file(const char *path, const char *old_home, struct strv *answer
 
 static int move(const char *venv, char **old_homes, struct strv *answer, struct error *err)
 {
-    glob_t files;
-    find_files(venv,
-               "{pyvenv.cfg,bin/*,lib/python*/site-packages/{*.pth,*.egg-link,__editable__*.py}}",
-               &files);
+    struct strv files = {0};
+    python_env_glob(
+        venv, "{pyvenv.cfg,bin/*,lib/python*/site-packages/{*.pth,*.egg-link,__editable__*.py}}",
+        &files);
     int result = 0;
-    for (size_t i = 0; i < files.gl_pathc * 2 && result == 0; i++)
-        if (move_file(files.gl_pathv[i / 2], old_homes[i % 2], answer) < 0)
-            result = fail(err, "cannot put this host's home into %s: %s", files.gl_pathv[i / 2],
+    for (size_t i = 0; i < files.count * 2 && result == 0; i++)
+        if (move_file(files.items[i / 2], old_homes[i % 2], answer) < 0)
+            result = fail(err, "cannot put this host's home into %s: %s", files.items[i / 2],
                           strerror(errno));
-    globfree(&files);
+    strv_free(&files);
     return result;
 }
 
