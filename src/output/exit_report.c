@@ -444,7 +444,7 @@ void exit_report_create(struct exit_report *report, struct outcome outcome,
     if (outcome.agent != NOBODY)
         report->host = str_copy(input->hosts->items[outcome.agent].label);
     if (outcome.is_cut_off)
-        report->host = str_copy(hostname_own());
+        str_replace(&report->host, str_copy(hostname_own()));
     if (outcome.status == OUTCOME_SUCCEEDED && !any_host_problem(input) &&
         find_traceback(input) == NOBODY)
         return;

@@ -22,8 +22,8 @@ void hang_report_add_groups(struct buffer *out, const struct rank_snapshot *snap
     for (size_t i = 0; i < group_count; i++) {
         bool is_shown = i < MOST_GROUPS - 1 || i + 1 == group_count;
         if (i == MOST_GROUPS - 1 && !is_shown)
-            buffer_printf(out, "\n  %zu more groups of ranks are elsewhere",
-                          group_count - MOST_GROUPS);
+            buffer_printf(out, "\n  %zu more group%s of ranks, not shown",
+                          group_count - MOST_GROUPS, text_plural(group_count - MOST_GROUPS));
         if (!is_shown || (groups[i].ranks.count == 1 && groups[i].ranks.items[0] == suspect))
             continue;
         buffer_add_text(out, "\n  ");

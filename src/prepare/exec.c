@@ -115,7 +115,6 @@ int exec_on_hosts(const struct run_spec *spec, struct buffer *result, struct err
     setting.starts_program = true;
     int status = remote_exec_open(&remote, setting, err);
     if (status == 0) {
-
         remote_exec_dismiss(&remote);
         status = conclude(&remote, result, err);
     }

@@ -16,75 +16,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* One bar for all hosts, drawn only on a terminal. */
-
-struct transfer_progress_figures {
-    size_t hosts;
-    size_t hosts_done;
-    size_t percent_sum;
-    uint64_t bytes;
-};
-
-struct transfer_progress {
-    const char *title;
-    void (*measure)(void *context, struct transfer_progress_figures *figures);
-    void *context;
-    struct event *timer; /* NULL unless it is drawn */
-    millis began;
-};
-
-#define INTERVAL ((millis)100)
+#define BAR_INTERVAL ((millis)100)
 #define CLEAR_LINE "\r\033[K"
 /* A line that wrapped could not be redrawn. */
 #define WRAPPING_OFF "\033[?7l"
 #define WRAPPING_ON "\033[?7h"
-enum { BAR_WIDTH = 20 };
-
-static void on_due(EVENT_ARGS)
-{
-    struct transfer_progress *progress = context;
-    struct transfer_progress_figures figures = {0};
-    progress->measure(progress->context, &figures);
-    size_t percent = figures.percent_sum / max_size(figures.hosts, 1);
-    uint64_t rate =
-        figures.bytes * (uint64_t)SECOND / (uint64_t)(clock_now() - progress->began + 1);
-    struct buffer line = {0};
-    buffer_add_text(&line, CLEAR_LINE WRAPPING_OFF "[");
-    for (size_t i = 0; i < BAR_WIDTH; i++)
-        buffer_add_text(&line, i < percent * BAR_WIDTH / 100 ? "#" : ".");
-    buffer_printf(&line, "] %3zu%%  %zu/%zu hosts  %s  %s/s  ", percent, figures.hosts_done,
-                  figures.hosts, text_size(figures.bytes).text, text_size(rate).text);
-    text_add_printable(&line, progress->title, strcspn(progress->title, "\n"));
-    buffer_add_text(&line, WRAPPING_ON);
-    fd_write_all(STDERR_FILENO, line.data, line.length);
-    buffer_free(&line);
-    timer_start(progress->timer, INTERVAL);
-}
-
-/* The first three fields are filled in, and the others zero. */
-static void progress_begin(struct transfer_progress *progress)
-{
-    if (!fd_is_capable_terminal(STDERR_FILENO))
-        return;
-    progress->began = clock_now();
-    progress->timer = loop_timer(on_due, progress);
-    timer_start(progress->timer, INTERVAL);
-}
-
-static void progress_end(struct transfer_progress *progress)
-{
-    if (progress->timer)
-        fd_write_all(STDERR_FILENO, CLEAR_LINE, strlen(CLEAR_LINE));
-    event_release(&progress->timer);
-}
-
-enum { MOST_AT_ONCE = 32, KEPT_STDERR_TAIL = 64 << 10, READ_SIZE = 16 << 10 };
+enum { BAR_WIDTH = 20, MOST_AT_ONCE = 32, KEPT_STDERR_TAIL = 64 << 10, READ_SIZE = 16 << 10 };
 
 struct batch {
     struct remote_exec *remote;
     struct transfer *transfers;
     struct strv env;
-    struct transfer_progress progress;
+    const char *title;
+    struct event *bar_timer; /* NULL unless the bar is drawn */
+    millis began;
     bool pulls;
     size_t next;
     size_t running;
@@ -125,7 +70,7 @@ static int write_names(const struct transfer *transfer)
 static int spawn_rsync(const struct batch *batch, struct transfer *transfer, int output_fd)
 {
     struct strv argv = {0};
-    rsync_add_command(batch->pulls, transfer->local, transfer->filters, batch->progress.timer,
+    rsync_add_command(batch->pulls, transfer->local, transfer->filters, batch->bar_timer != NULL,
                       &argv);
     char *path = env_find_program(&batch->env, "rsync");
     struct spawn spawn = {
@@ -212,31 +157,52 @@ static bool advance(void *context)
     return batch->running == 0;
 }
 
-static void measure(void *context, struct transfer_progress_figures *figures)
+/* One bar stands for all hosts. */
+static void draw_bar(EVENT_ARGS)
 {
-    const struct batch *batch = context;
-    for (const struct transfer *transfer = batch->transfers;
-         transfer < batch->transfers + batch->remote->count; transfer++) {
-        figures->hosts += transfer->local != NULL;
-        figures->hosts_done += transfer->has_succeeded || transfer->problem;
-        figures->percent_sum += transfer->has_succeeded ? 100 : transfer->figures.percent;
-        figures->bytes += transfer->figures.bytes;
+    struct batch *batch = context;
+    size_t hosts = 0;
+    size_t hosts_done = 0;
+    size_t percent_sum = 0;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < batch->remote->count; i++) {
+        const struct transfer *transfer = &batch->transfers[i];
+        hosts += transfer->local != NULL;
+        hosts_done += transfer->has_succeeded || transfer->problem;
+        percent_sum += transfer->has_succeeded ? 100 : transfer->figures.percent;
+        bytes += transfer->figures.bytes;
     }
+    size_t percent = percent_sum / max_size(hosts, 1);
+    uint64_t rate = bytes * (uint64_t)SECOND / (uint64_t)(clock_now() - batch->began + 1);
+    struct buffer line = {0};
+    buffer_add_text(&line, CLEAR_LINE WRAPPING_OFF "[");
+    for (size_t i = 0; i < BAR_WIDTH; i++)
+        buffer_add_text(&line, i < percent * BAR_WIDTH / 100 ? "#" : ".");
+    buffer_printf(&line, "] %3zu%%  %zu/%zu hosts  %s  %s/s  ", percent, hosts_done, hosts,
+                  text_size(bytes).text, text_size(rate).text);
+    text_add_printable(&line, batch->title, strcspn(batch->title, "\n"));
+    buffer_add_text(&line, WRAPPING_ON);
+    fd_write_all(STDERR_FILENO, line.data, line.length);
+    buffer_free(&line);
+    timer_start(batch->bar_timer, BAR_INTERVAL);
 }
 
 void transfers_run(struct remote_exec *remote, struct transfer *transfers, bool pulls,
                    const char *title)
 {
-    struct batch batch = {remote, transfers, .pulls = pulls,
-                          .progress = {.title = title, .measure = measure, .context = &batch}};
+    struct batch batch = {remote, transfers, .pulls = pulls, .title = title, .began = clock_now()};
     strv_add_array(&batch.env, environ);
     env_set(&batch.env, "LC_MESSAGES", "C");
     /* Or rsync would match each file that it pulls against every name that was asked for. */
     env_set(&batch.env, "RSYNC_OLD_ARGS", "1");
-    if (!remote->setting.job->quiet)
-        progress_begin(&batch.progress);
+    if (!remote->setting.job->quiet && fd_is_capable_terminal(STDERR_FILENO)) {
+        batch.bar_timer = loop_timer(draw_bar, &batch);
+        timer_start(batch.bar_timer, BAR_INTERVAL);
+    }
     loop_run(advance, &batch, NEVER);
-    progress_end(&batch.progress);
+    if (batch.bar_timer)
+        fd_write_all(STDERR_FILENO, CLEAR_LINE, strlen(CLEAR_LINE));
+    event_release(&batch.bar_timer);
     strv_free(&batch.env);
 }
 
