@@ -4,7 +4,8 @@
 
 enum { MOST_GROUPS = 6, MOST_FRAMES = 8 };
 
-static void add_lack(struct buffer *out, const struct rank_snapshot *snapshots, size_t count)
+static void add_missing_stack_reason(struct buffer *out, const struct rank_snapshot *snapshots,
+                                     size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (snapshots[i].view.lack && snapshots[i].view.frames.count == 0) {
@@ -30,7 +31,7 @@ void hang_report_add_groups(struct buffer *out, const struct rank_snapshot *snap
         text_add_ranks(out, groups[i].ranks.items, groups[i].ranks.count);
         buffer_printf(out, ": %s", groups[i].first->words);
     }
-    add_lack(out, snapshots, count);
+    add_missing_stack_reason(out, snapshots, count);
     rank_snapshot_groups_free(groups, group_count);
 }
 
@@ -52,6 +53,6 @@ void hang_report_add_stacks(struct buffer *out, const struct rank_snapshot *snap
         for (size_t frame = first->view.frames.count; frame > 0; frame--)
             buffer_printf(out, "\n  | %s", first->view.frames.items[frame - 1]);
     }
-    add_lack(out, snapshots, count);
+    add_missing_stack_reason(out, snapshots, count);
     rank_snapshot_groups_free(groups, group_count);
 }

@@ -232,8 +232,8 @@ static void add_lines(struct screen *screen, struct source *source, const char *
 
 /* Nested bars go down a line, draw, and go back up, over what other ranks have written since.
  * Here they take turns on one row instead: up becomes a return, and down again is dropped. */
-static void add_without_climbing(struct screen *screen, struct source *source, const char *bytes,
-                                 size_t length)
+static void add_without_cursor_up(struct screen *screen, struct source *source, const char *bytes,
+                                  size_t length)
 {
     const char *end = bytes + length;
     while (bytes < end) {
@@ -270,7 +270,7 @@ void screen_add(struct screen *screen, struct source *source, const char *bytes,
         buffer_add(&screen->out, bytes, length);
         screen->open = bytes[length - 1] == '\n' ? NULL : source;
     } else if (source->rows_up || memchr(bytes, '\033', length)) {
-        add_without_climbing(screen, source, bytes, length);
+        add_without_cursor_up(screen, source, bytes, length);
     } else {
         add_lines(screen, source, bytes, length);
     }

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PIECE_SIZE = 256 << 10, PATIENCE_SECONDS = 30 };
+enum { PIECE_SIZE = 256 << 10, TIMEOUT_SECONDS = 30 };
 
 static char bytes[PIECE_SIZE];
 
@@ -20,10 +20,10 @@ long long listener_clock(void)
     return (now.tv_sec * 1000000LL) + (now.tv_nsec / 1000);
 }
 
-static void converse(int fd, const char *token)
+static void serve_connection(int fd, const char *token)
 {
     size_t length = strlen(token);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PATIENCE_SECONDS},
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = TIMEOUT_SECONDS},
                sizeof(struct timeval));
     socket_send_promptly(fd);
     if (recv(fd, bytes, length, MSG_WAITALL) != (ssize_t)length ||
@@ -56,7 +56,7 @@ _Noreturn void listener_serve(int socket_fd, int datagram_fd, const char *token)
             echo(datagram_fd, token);
         int fd = watched[0].revents ? accept(socket_fd, NULL, NULL) : -1;
         if (fd >= 0 && fork() == 0) {
-            converse(fd, token);
+            serve_connection(fd, token);
             _exit(0);
         }
         fd_close(&fd);

@@ -19,7 +19,7 @@
 enum {
     TARGET_WORDS = 3,
     PINGS = 5,
-    PATIENCE_SECONDS = 5,
+    TIMEOUT_SECONDS = 5,
     DATAGRAM_TRIES = 4,
     DATAGRAM_WAIT_MS = 250
 };
@@ -67,10 +67,10 @@ static const char *finish_connecting(int fd, const char *token, millis deadline)
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &reason, &(socklen_t){sizeof reason});
     if (reason)
         return strerror(reason);
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     fcntl(fd, F_SETFL, 0);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     socket_send_promptly(fd);
     fd_write_all(fd, token, strlen(token));
     return NULL;

@@ -18,15 +18,15 @@
 enum { MOST_ENTRIES = 20000, LONGEST_TEXT = 4 << 20, DIGESTED_BYTES = 4 << 20 };
 
 /* What a directory says of the files in it. */
-enum standing {
-    STANDING_MENTIONED, /* it may hold results too */
-    STANDING_ROOT,
-    STANDING_WHOLE, /* a package or a directory of settings: a program may load any file there */
+enum directory_kind {
+    DIRECTORY_MENTIONED, /* it may hold results too */
+    DIRECTORY_ROOT,
+    DIRECTORY_WHOLE, /* a package or a directory of settings: a program may load any file there */
 };
 
 struct candidate {
     char *path;
-    enum standing standing; /* of its directory */
+    enum directory_kind directory_kind; /* of its directory */
 };
 
 struct search {
@@ -55,7 +55,7 @@ static bool is_small_data(const char *name)
 }
 
 /* These are the machine's and not the job's, and differ from host to host. */
-static bool is_systems(const char *path)
+static bool is_system_path(const char *path)
 {
     static const char *const places[] = {"/proc",     "/sys",     "/dev",      "/etc",   "/run",
                                          "/bin",      "/sbin",    "/lib",      "/lib64", "/usr/bin",
@@ -79,12 +79,13 @@ static bool is_new(struct search *search, const char *key)
     return !is_known;
 }
 
-static enum code_kind classify(const char *path, enum standing standing)
+static enum code_kind classify(const char *path, enum directory_kind directory_kind)
 {
     const char *name = path_last_name(path);
     if (file_is_source(name))
         return CODE_SOURCE;
-    if (file_is_shared_library(name) || (is_settings(name) && standing != STANDING_MENTIONED))
+    if (file_is_shared_library(name) ||
+        (is_settings(name) && directory_kind != DIRECTORY_MENTIONED))
         return CODE_SETTINGS;
     if (is_settings(name) || is_small_data(name))
         return CODE_DATA;
@@ -95,12 +96,13 @@ static enum code_kind classify(const char *path, enum standing standing)
 }
 
 static void follow_paths(struct search *search, const char *directory);
-static void open_directory(struct search *search, const char *path, enum standing standing);
+static void open_directory(struct search *search, const char *path,
+                           enum directory_kind directory_kind);
 
 /* A script may reach the modules above it by a path that it works out. */
-static void open_neighbourhood(struct search *search, const char *directory, const char *text)
+static void open_script_directories(struct search *search, const char *directory, const char *text)
 {
-    open_directory(search, directory, STANDING_ROOT);
+    open_directory(search, directory, DIRECTORY_ROOT);
     if (!strstr(text, "sys.path") && !strstr(text, "PYTHONPATH"))
         return;
     char *above = str_copy(directory);
@@ -108,7 +110,7 @@ static void open_neighbourhood(struct search *search, const char *directory, con
         str_replace(&above, path_join(above, ".."));
         str_replace(&above, path_tidy(above));
         if (!is_shared_by_all(above))
-            open_directory(search, above, STANDING_ROOT);
+            open_directory(search, above, DIRECTORY_ROOT);
     }
     free(above);
 }
@@ -134,20 +136,21 @@ static void take_file(struct search *search, const char *path, enum code_kind ki
         mentions_add(&search->mentions, buffer_text(&text), text.length);
         follow_paths(search, directory);
         if (kind == CODE_SOURCE)
-            open_neighbourhood(search, directory, buffer_text(&text));
+            open_script_directories(search, directory, buffer_text(&text));
         free(directory);
     }
     buffer_free(&text);
 }
 
-static void open_directory(struct search *search, const char *path, enum standing standing)
+static void open_directory(struct search *search, const char *path,
+                           enum directory_kind directory_kind)
 {
     if (text_ends_with(path, "site-packages") || text_ends_with(path, "dist-packages")) {
         strv_add(&search->libraries, path);
         return;
     }
     char *real = realpath(path, NULL);
-    DIR *directory = real && !is_systems(real) && is_new(search, real) ? opendir(path) : NULL;
+    DIR *directory = real && !is_system_path(real) && is_new(search, real) ? opendir(path) : NULL;
     free(real);
     if (!directory)
         return;
@@ -162,21 +165,21 @@ static void open_directory(struct search *search, const char *path, enum standin
         search->candidates =
             mem_grow(search->candidates, search->candidate_count, sizeof *search->candidates);
         search->candidates[search->candidate_count++] =
-            (struct candidate){path_join(path, name), standing};
+            (struct candidate){path_join(path, name), directory_kind};
     }
     closedir(directory);
     if (count <= MOST_ENTRIES)
         code_entry_add(search->answer, (struct code_entry){.kind = CODE_DIRECTORY}, path);
 }
 
-static void take_directory(struct search *search, const char *path, enum standing outer)
+static void take_directory(struct search *search, const char *path, enum directory_kind outer)
 {
     size_t libraries = search->libraries.count;
     libraries_find(path, &search->libraries);
-    bool is_whole = outer == STANDING_WHOLE || path_exists_in(path, "__init__.py") ||
+    bool is_whole = outer == DIRECTORY_WHOLE || path_exists_in(path, "__init__.py") ||
                     env_name_matches(path_last_name(path), (const char *[]){"conf*", "cfg*", NULL});
     if (libraries == search->libraries.count)
-        open_directory(search, path, is_whole ? STANDING_WHOLE : STANDING_MENTIONED);
+        open_directory(search, path, is_whole ? DIRECTORY_WHOLE : DIRECTORY_MENTIONED);
 }
 
 /* Returns NULL for a path of the system's. */
@@ -186,7 +189,7 @@ static char *resolve(const char *directory, const char *path)
     bool is_at_home = home && (text_starts_with(path, "~/") || text_starts_with(path, "HOME/"));
     char *whole = is_at_home ? path_join(home, strchr(path, '/') + 1) : path_join(directory, path);
     str_replace(&whole, path_tidy(whole));
-    if (is_systems(whole))
+    if (is_system_path(whole))
         str_replace(&whole, NULL);
     return whole;
 }
@@ -200,15 +203,15 @@ static void take_path(struct search *search, const char *directory, const char *
         bool is_near = use == USE_ARGUMENT || !path_inside(path, search->directory);
         enum code_kind kind = use == USE_SOURCED
                                   ? CODE_SOURCE
-                                  : classify(path, is_near ? STANDING_ROOT : STANDING_MENTIONED);
+                                  : classify(path, is_near ? DIRECTORY_ROOT : DIRECTORY_MENTIONED);
         libraries_find(path, &search->libraries);
         /* What lies within the job's directory is found by its name, and judged by its place. */
         if (is_near || kind != CODE_DATA)
             take_file(search, path, !kind && use == USE_ARGUMENT ? CODE_DATA : kind);
     } else if (path && use == USE_SEARCHED && !is_shared_by_all(path)) {
-        open_directory(search, path, STANDING_ROOT);
+        open_directory(search, path, DIRECTORY_ROOT);
     } else if (path && text_starts_with(path_last_name(path), "conf")) {
-        take_directory(search, path, STANDING_MENTIONED);
+        take_directory(search, path, DIRECTORY_MENTIONED);
     }
     free(path);
 }
@@ -235,7 +238,8 @@ static bool is_reached(const struct search *search, struct candidate candidate)
 {
     const char *name = path_last_name(candidate.path);
     bool is_code = file_is_source(name) || is_settings(name) || file_is_shared_library(name);
-    if (*name != '.' && candidate.standing == STANDING_WHOLE && (is_code || !strchr(name, '.')))
+    if (*name != '.' && candidate.directory_kind == DIRECTORY_WHOLE &&
+        (is_code || !strchr(name, '.')))
         return true;
     return is_code ? mentions_suggest(&search->mentions, name)
                    : mentions_have(&search->mentions, name);
@@ -253,9 +257,10 @@ static void take_reached(struct search *search)
             search->candidates[i].path = NULL;
             has_grown = true;
             if (path_is_directory(candidate.path))
-                take_directory(search, candidate.path, candidate.standing);
+                take_directory(search, candidate.path, candidate.directory_kind);
             else if (path_is_file(candidate.path))
-                take_file(search, candidate.path, classify(candidate.path, candidate.standing));
+                take_file(search, candidate.path,
+                          classify(candidate.path, candidate.directory_kind));
             free(candidate.path);
         }
     }
@@ -310,7 +315,7 @@ static int list(char **words, const time_t *packages_since, struct strv *answer,
         if (search.own_program && !path_inside(search.own_program, search.directory))
             str_replace(&search.own_program, NULL);
         mentions_add(&search.mentions, unnamed, strlen(unnamed));
-        open_directory(&search, search.directory, STANDING_ROOT);
+        open_directory(&search, search.directory, DIRECTORY_ROOT);
         for (size_t i = 0; i < given.count; i++)
             take_word(&search, given.items[i]);
         take_reached(&search);

@@ -105,7 +105,7 @@ static bool has_same_digest(const struct entry *present, const struct entry *ins
 }
 
 /* Adds to the call the large files whose ends are alike. */
-static void recognise_small_twins(struct copy *copy, struct step_call *call)
+static void recognise_small_identical(struct copy *copy, struct step_call *call)
 {
     for (const struct kept_file *kept = copy->kept; kept < copy->kept + copy->kept_count; kept++) {
         if (!has_same_digest(kept->present, &copy->source->inspected[kept->index]))
@@ -120,7 +120,7 @@ static void recognise_small_twins(struct copy *copy, struct step_call *call)
     drop_given_up(copy);
 }
 
-static void recognise_large_twins(struct copy *copy, const struct manifest *whole)
+static void recognise_large_identical(struct copy *copy, const struct manifest *whole)
 {
     size_t position = 0;
     for (const struct kept_file *kept = copy->kept; kept < copy->kept + copy->kept_count; kept++) {
@@ -132,13 +132,13 @@ static void recognise_large_twins(struct copy *copy, const struct manifest *whol
 }
 
 /* A twin has the source's contents and another time, as after "git clone" on both sides. */
-static void recognise_twins(struct copies *copies)
+static void recognise_identical(struct copies *copies)
 {
     size_t count = copies->remote->count;
     struct step_call *calls = copies_new_calls(copies);
     copies_inspect_sources(copies, "quick");
     for (size_t i = 0; i < count; i++) {
-        recognise_small_twins(&copies->items[i], &calls[i]);
+        recognise_small_identical(&copies->items[i], &calls[i]);
         if (!calls[i].own_entries.length)
             continue;
         copies_begin_step(copies, i, "inspect", &calls[i]);
@@ -147,7 +147,7 @@ static void recognise_twins(struct copies *copies)
     copies_inspect_sources(copies, "whole");
     copies_run_steps(copies, calls);
     for (size_t i = 0; i < count; i++)
-        recognise_large_twins(&copies->items[i], &calls[i].answer.manifest);
+        recognise_large_identical(&copies->items[i], &calls[i].answer.manifest);
     step_calls_free(calls, count);
 }
 
@@ -157,7 +157,7 @@ void copies_compare(struct copies *copies, struct sent_versions *sent)
     ask_destinations(copies);
     for (size_t i = 0; i < copies->remote->count; i++)
         recognise_sent(&copies->items[i], sent);
-    recognise_twins(copies);
+    recognise_identical(copies);
 }
 
 /* Returns whether any host has a text. */

@@ -74,7 +74,7 @@ static void exclude_if_inside(struct folder *folder, const char *typed)
     free(path);
 }
 
-static bool lies_among_keys(const char *path)
+static bool is_in_ssh_directory(const char *path)
 {
     char *real = realpath(path, NULL);
     str_replace(&real, str_format("%s/ %s/", path, real ? real : ""));
@@ -91,7 +91,7 @@ static int read_folder(const struct job *job, const struct sync_flags *flags, co
         return fail(err, "a directory's name is empty; check for an unset shell variable");
     if (!(folder->path = folder_locate(typed, err)))
         return -1;
-    if (lies_among_keys(folder->path))
+    if (is_in_ssh_directory(folder->path))
         return fail(err,
                     "will not sync %s, as private keys stay on their host; use 'rankrun trust'",
                     folder->path);

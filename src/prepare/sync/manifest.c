@@ -180,7 +180,7 @@ int manifest_list(const char *directory, char *const *filters, struct buffer *pa
 }
 
 /* A slash sorts before every other character. */
-static int weigh(char character)
+static int sort_key(char character)
 {
     return character == '/' ? 1 : 2 * (unsigned char)character;
 }
@@ -191,7 +191,7 @@ int manifest_order(const char *a, const char *b)
         return 0;
     for (; *a == *b; a++)
         b++;
-    return weigh(*a) - weigh(*b);
+    return sort_key(*a) - sort_key(*b);
 }
 
 const struct entry *manifest_seek(const struct manifest *manifest, size_t *position,

@@ -36,7 +36,7 @@ enum directory_state {
     DIRECTORY_UNRECORDED = 'u'
 };
 /* What "compare" puts into the `origin` of an entry. */
-enum finding {
+enum found_state {
     FOUND_OTHER_VERSION,
     FOUND_RECORDED_VERSION, /* with other contents */
     FOUND_EXTRA_TO_KEEP,

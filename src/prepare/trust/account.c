@@ -171,23 +171,23 @@ int account_prove_remote_op(char **words, struct strv *answer, struct error *err
 }
 
 /* Returns how many lines it has removed, or -1. */
-static int undo_lines(const struct strv *names, struct strv *housemates, struct error *err)
+static int undo_lines(const struct strv *names, struct strv *home_sharers, struct error *err)
 {
     char *known_hosts = keys_path("known_hosts");
     char *authorized_keys = keys_path("authorized_keys");
     struct strv called = {0};
     /* Where no comment says whose home this is, any host that is known here may share it. */
-    if (!keyfile_edit_list_others(known_hosts, KEYFILE_EDIT_HOME_OF, names, housemates))
-        keyfile_edit_list_others(known_hosts, "", names, housemates);
+    if (!keyfile_edit_list_others(known_hosts, KEYFILE_EDIT_HOME_OF, names, home_sharers))
+        keyfile_edit_list_others(known_hosts, "", names, home_sharers);
     keyfile_edit_list_others(known_hosts, KEYFILE_EDIT_CALLER_OF, names, &called);
     /* known_hosts goes last, so that its comments are there for a second try. */
-    int revoked = housemates->count ? 0 : keyfile_edit_remove(authorized_keys, NULL, err);
+    int revoked = home_sharers->count ? 0 : keyfile_edit_remove(authorized_keys, NULL, err);
     int forgotten =
         revoked < 0 ? -1
                     : keyfile_edit_remove(known_hosts,
-                                          housemates->count || called.count ? names : NULL, err);
+                                          home_sharers->count || called.count ? names : NULL, err);
     if (!keyfile_edit_has_lines(authorized_keys)) /* nothing was kept for them */
-        strv_free(housemates);
+        strv_free(home_sharers);
     strv_free(&called);
     free(authorized_keys);
     free(known_hosts);
@@ -198,20 +198,20 @@ int account_undo_remote_op(char **words, struct strv *answer, struct error *err)
 {
     defer_signals();
     struct strv names = {0};
-    struct strv housemates = {0};
+    struct strv home_sharers = {0};
     struct strv files = {0};
     strv_add_array(&names, words);
     keys_add_usual_files(&files);
-    int removed = undo_lines(&names, &housemates, err);
+    int removed = undo_lines(&names, &home_sharers, err);
     strv_printf(answer, "removed=%d", removed);
     if (keys_find_made(&files))
         strv_printf(answer, "key=%s", keys_find_made(&files));
-    char *others = ranges_fold(&housemates);
-    if (housemates.count)
+    char *others = ranges_fold(&home_sharers);
+    if (home_sharers.count)
         strv_printf(answer, "kept_for=%s", others);
     free(others);
     strv_free(&files);
-    strv_free(&housemates);
+    strv_free(&home_sharers);
     strv_free(&names);
     return removed < 0 ? -1 : 0;
 }

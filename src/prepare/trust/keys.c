@@ -204,8 +204,8 @@ static bool add_missing(const char *known_hosts, struct known_host *host, struct
 }
 
 /* Takes the entries of one name, and returns how many that was. */
-static size_t weigh_name(const char *known_hosts, char *const *entries, struct strv *lines,
-                         struct strv *changed)
+static size_t compare_name(const char *known_hosts, char *const *entries, struct strv *lines,
+                           struct strv *changed)
 {
     struct strv words = {0};
     strv_add_words(&words, *entries);
@@ -229,7 +229,7 @@ int keys_record_hosts(const char *known_hosts, const struct strv *entries, struc
     struct strv lines = {0};
     struct strv changed = {0};
     for (size_t i = 0; i < entries->count;)
-        i += weigh_name(known_hosts, entries->items + i, &lines, &changed);
+        i += compare_name(known_hosts, entries->items + i, &lines, &changed);
     int added = keyfile_edit_add(known_hosts, &lines, err);
     char *names = strv_join(&changed, ", ");
     if (added >= 0 && changed.count)

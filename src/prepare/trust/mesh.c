@@ -13,8 +13,8 @@ static bool is_loopback(const char *name)
 }
 
 /* As docker0's is. */
-static bool is_anothers_too(const struct peer *peers, size_t count, size_t peer,
-                            const char *address)
+static bool is_on_other_peer(const struct peer *peers, size_t count, size_t peer,
+                             const char *address)
 {
     for (size_t i = 0; i < count; i++)
         if (i != peer && interfaces_find(peers[i].interfaces, address))
@@ -43,7 +43,7 @@ void mesh_add_names(const struct peer *peers, size_t count, size_t peer, const c
     for (size_t i = 0; i < own->interfaces->count; i++) {
         const struct interface *interface = &own->interfaces->items[i];
         if (!text_starts_with(interface->name, "docker") &&
-            !is_anothers_too(peers, count, peer, interface->address))
+            !is_on_other_peer(peers, count, peer, interface->address))
             add_name(names, interface->address, port);
     }
 }

@@ -129,7 +129,7 @@ void ssh_access_keep_host_keys(const struct ssh_settings *ssh, const struct host
 }
 
 /* ssh writes a new key to the first of its files, which here is one in memory. */
-static void add_knock(struct strv *argv, const struct ssh_settings *ssh, const struct host *host,
+static void add_probe(struct strv *argv, const struct ssh_settings *ssh, const struct host *host,
                       const struct ssh_access *access, int keys_fd)
 {
     char *files = str_format("UserKnownHostsFile=/proc/%d/fd/%d %s", getpid(), keys_fd,
@@ -161,7 +161,7 @@ static void note_answer(struct ssh_access *access, struct captured *result)
 }
 
 /* Knocks at those that have no problem yet. Returns whether a jump host has failed. */
-static bool knock(const struct ssh_settings *ssh, const struct host *hosts,
+static bool probe(const struct ssh_settings *ssh, const struct host *hosts,
                   struct ssh_access *accesses, size_t count)
 {
     struct strv *commands = mem_array(count, sizeof *commands);
@@ -169,7 +169,7 @@ static bool knock(const struct ssh_settings *ssh, const struct host *hosts,
     for (size_t i = 0; i < count; i++) {
         keys_fds[i] = fd_create_memory_file("host-keys");
         if (!accesses[i].problem)
-            add_knock(&commands[i], ssh, &hosts[i], &accesses[i], keys_fds[i]);
+            add_probe(&commands[i], ssh, &hosts[i], &accesses[i], keys_fds[i]);
     }
     struct captured *results = run_without_prompts(commands, count, AT_ONCE);
     bool jump_has_failed = false;
@@ -185,7 +185,7 @@ static bool knock(const struct ssh_settings *ssh, const struct host *hosts,
 }
 
 /* Hosts that adjoin and have one jump host are taken together, and the first goes ahead. */
-struct ssh_access *ssh_access_knock(const struct ssh_settings *ssh, const struct hosts *hosts)
+struct ssh_access *ssh_access_probe(const struct ssh_settings *ssh, const struct hosts *hosts)
 {
     struct ssh_access *accesses = mem_array(hosts->count, sizeof *accesses);
     struct strv jumps = {0};
@@ -200,11 +200,11 @@ struct ssh_access *ssh_access_knock(const struct ssh_settings *ssh, const struct
         while (end < hosts->count && text_equal(jumps.items[end], jumps.items[first]))
             end++;
         size_t rest = first + (*jumps.items[first] != '\0');
-        if (rest > first && knock(ssh, &hosts->items[first], &accesses[first], 1))
+        if (rest > first && probe(ssh, &hosts->items[first], &accesses[first], 1))
             for (size_t i = rest; i < hosts->count; i++)
                 if (!accesses[i].problem && text_equal(jumps.items[i], jumps.items[first]))
                     accesses[i].problem = str_copy(accesses[first].problem);
-        knock(ssh, &hosts->items[rest], &accesses[rest], end - rest);
+        probe(ssh, &hosts->items[rest], &accesses[rest], end - rest);
     }
     strv_free(&jumps);
     return accesses;

@@ -23,7 +23,7 @@ struct ssh_settings ssh_access_settings(const struct ssh_settings *ssh, char *co
 void ssh_access_keep_host_keys(const struct ssh_settings *ssh, const struct hosts *hosts,
                                struct strv *options);
 /* Returns one for each host. It records nothing, and sends no secret. */
-struct ssh_access *ssh_access_knock(const struct ssh_settings *ssh, const struct hosts *hosts);
+struct ssh_access *ssh_access_probe(const struct ssh_settings *ssh, const struct hosts *hosts);
 void ssh_access_free(struct ssh_access *accesses, size_t count);
 /* `env` has the password. Hosts that refuse it get a problem. */
 void ssh_access_try_password(const struct ssh_settings *ssh, const struct hosts *hosts,

@@ -9,9 +9,9 @@
 #include "job/hosts.h"
 #include "prepare/remote_ops.h"
 #include "prepare/tally.h"
-#include "prepare/trust/entry.h"
 #include "prepare/trust/keyfile_edit.h"
 #include "prepare/trust/keys.h"
+#include "prepare/trust/logins.h"
 #include "prepare/trust/mesh.h"
 #include "prepare/trust/ssh_files.h"
 
@@ -107,7 +107,7 @@ static void trust_report_add_json(const struct trust_report *report, const struc
 
 enum { LOGINS_AT_ONCE = 8 };
 
-/* A member is a host that could be entered; the remote exec has only those. */
+/* A member is a host that could be reachable; the remote exec has only those. */
 struct member {
     struct ssh_access *access;
     struct trust_changes *changes;
@@ -116,9 +116,9 @@ struct member {
 struct trusting {
     const struct trust_flags *flags;
     const struct run_spec *spec;
-    struct entry entry;
+    struct logins logins;
     struct trust_report report;
-    struct hosts entered; /* borrows its hosts */
+    struct hosts reachable; /* borrows its hosts */
     struct member *members;
     struct remote_exec remote;
 };
@@ -189,7 +189,7 @@ static void install(struct trusting *trusting, const struct peer *peers)
 static void prove_from_here(struct trusting *trusting)
 {
     struct remote_exec *remote = &trusting->remote;
-    char **problems = ssh_access_prove(&trusting->spec->ssh, &trusting->entered, LOGINS_AT_ONCE);
+    char **problems = ssh_access_prove(&trusting->spec->ssh, &trusting->reachable, LOGINS_AT_ONCE);
     for (size_t i = 0; i < remote->count; i++) {
         if (problems[i])
             remote_exec_note_problem(
@@ -221,7 +221,7 @@ static struct peer *list_peers(const struct trusting *trusting, const struct str
     const struct remote_exec *remote = &trusting->remote;
     struct peer *peers = mem_array(remote->count, sizeof *peers);
     for (size_t i = 0; i < remote->count; i++) {
-        const struct host *host = &trusting->entered.items[i];
+        const struct host *host = &trusting->reachable.items[i];
         peers[i] = (struct peer){host->label, host->name, &trusting->members[i].access->settings,
                                  &descriptions[i], &remote->targets[i].facts.interfaces};
     }
@@ -243,7 +243,7 @@ static void establish(struct trusting *trusting)
     remote_op_answers_free(descriptions, remote->count);
 }
 
-static void forget(struct trusting *trusting, size_t host, const struct strv *names)
+static void undo_here(struct trusting *trusting, size_t host, const struct strv *names)
 {
     const struct ssh_access *access = trusting->members[host].access;
     struct trust_changes *own = &trusting->report.own;
@@ -284,7 +284,7 @@ static void undo(struct trusting *trusting)
         changes->kept_key = str_copy_or_null(env_get(&answers[i], "key"));
         changes->kept_for = str_copy_or_null(env_get(&answers[i], "kept_for"));
         if (answers[i].count)
-            forget(trusting, i, &names[i]);
+            undo_here(trusting, i, &names[i]);
         strv_free(&names[i]);
     }
     remote_op_answers_free(answers, remote->count);
@@ -294,34 +294,34 @@ static void undo(struct trusting *trusting)
     free(no_descriptions);
 }
 
-static void enlist(struct trusting *trusting)
+static void list_members(struct trusting *trusting)
 {
     const struct hosts *hosts = &trusting->spec->hosts;
     trusting->report.changes = mem_array(hosts->count, sizeof *trusting->report.changes);
     trusting->members = mem_array(hosts->count, sizeof *trusting->members);
-    trusting->entered.items = mem_array(hosts->count, sizeof *hosts->items);
+    trusting->reachable.items = mem_array(hosts->count, sizeof *hosts->items);
     for (size_t i = 0; i < hosts->count; i++) {
-        if (trusting->entry.accesses[i].problem)
+        if (trusting->logins.accesses[i].problem)
             continue;
-        trusting->members[trusting->entered.count] =
-            (struct member){&trusting->entry.accesses[i], &trusting->report.changes[i]};
-        trusting->entered.items[trusting->entered.count++] = hosts->items[i];
+        trusting->members[trusting->reachable.count] =
+            (struct member){&trusting->logins.accesses[i], &trusting->report.changes[i]};
+        trusting->reachable.items[trusting->reachable.count++] = hosts->items[i];
     }
 }
 
 /* The remote exec's problems become the doors'. */
-static int work(struct trusting *trusting, struct error *err)
+static int edit_accounts(struct trusting *trusting, struct error *err)
 {
     struct remote_exec *remote = &trusting->remote;
     struct ssh_settings ssh = ssh_access_settings(
-        &trusting->spec->ssh, trusting->entry.password_fd < 0
+        &trusting->spec->ssh, trusting->logins.password_fd < 0
                                   ? (char *const[]){NULL}
                                   : (char *const[]){SSH_ACCESS_PASSWORD_OPTIONS, NULL});
     struct remote_exec_setting setting = remote_exec_setting_of(trusting->spec, false);
     setting.ssh = &ssh;
-    setting.hosts = &trusting->entered;
+    setting.hosts = &trusting->reachable;
     setting.engine = &engine_ssh;
-    setting.engine_env = &trusting->entry.env;
+    setting.engine_env = &trusting->logins.env;
     setting.config.wants_interfaces = true;
     int result = remote_exec_open(remote, setting, err);
     if (result == 0)
@@ -339,7 +339,7 @@ static int conclude(const struct trusting *trusting, struct buffer *result, stru
     const struct run_spec *spec = trusting->spec;
     const char **problems = mem_array(spec->hosts.count, sizeof *problems);
     for (size_t i = 0; i < spec->hosts.count; i++)
-        problems[i] = trusting->entry.accesses[i].problem;
+        problems[i] = trusting->logins.accesses[i].problem;
     int status = tally_conclude(&spec->hosts, problems, trusting->remote.stop_signal, "trust", err);
     if (spec->job->json)
         trust_report_add_json(&trusting->report, &spec->hosts, problems, result);
@@ -354,14 +354,14 @@ static int trust(const struct run_spec *spec, const struct trust_flags *flags,
                  struct buffer *result, struct error *err)
 {
     struct trusting trusting = {.flags = flags, .spec = spec};
-    entry_gain(&trusting.entry, &spec->ssh, flags->yes, &spec->hosts);
-    trusting.report.own.added = trusting.entry.keys_recorded;
-    enlist(&trusting);
-    int status = trusting.entered.count ? work(&trusting, err) : 0;
+    logins_prepare(&trusting.logins, &spec->ssh, flags->yes, &spec->hosts);
+    trusting.report.own.added = trusting.logins.keys_recorded;
+    list_members(&trusting);
+    int status = trusting.reachable.count ? edit_accounts(&trusting, err) : 0;
     if (status == 0)
         status = conclude(&trusting, result, err);
-    entry_free(&trusting.entry, spec->hosts.count);
-    free(trusting.entered.items);
+    logins_free(&trusting.logins, spec->hosts.count);
+    free(trusting.reachable.items);
     free(trusting.members);
     trust_report_free(&trusting.report, spec->hosts.count);
     return status;

@@ -1,4 +1,4 @@
-#include "prepare/trust/entry.h"
+#include "prepare/trust/logins.h"
 
 #include "base/capture.h"
 #include "base/env.h"
@@ -53,14 +53,14 @@ static bool prompt_confirm(const char *question)
 }
 
 /* Ctrl-C only ends the line, so that the echo is back before it takes effect. */
-static void read_unseen(int terminal, const char *prompt, char *line)
+static void read_without_echo(int terminal, const char *prompt, char *line)
 {
     struct termios usual = {0};
     tcgetattr(terminal, &usual);
-    struct termios unseen = usual;
-    unseen.c_lflag &= ~(tcflag_t)(ECHO | ISIG);
-    unseen.c_cc[VEOL] = CONTROL_C;
-    tcsetattr(terminal, TCSAFLUSH, &unseen);
+    struct termios silent = usual;
+    silent.c_lflag &= ~(tcflag_t)(ECHO | ISIG);
+    silent.c_cc[VEOL] = CONTROL_C;
+    tcsetattr(terminal, TCSAFLUSH, &silent);
     dprintf(terminal, "%s", prompt);
     char last = read_line(terminal, line);
     tcsetattr(terminal, TCSANOW, &usual);
@@ -76,7 +76,7 @@ static int prompt_obtain_password(const char *prompt, struct strv *env)
     char password[LONGEST_ANSWER] = "";
     if (isatty(STDIN_FILENO)) {
         int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
-        read_unseen(terminal, prompt, password);
+        read_without_echo(terminal, prompt, password);
         fd_close(&terminal);
     } else {
         read_line(STDIN_FILENO, password);
@@ -115,13 +115,14 @@ static char *take_fingerprint(struct ssh_access *access, const struct strv *env)
 }
 
 /* Returns whether there are any. */
-static bool show_fingerprints(struct entry *entry, const struct hosts *hosts)
+static bool show_fingerprints(struct logins *logins, const struct hosts *hosts)
 {
     char **texts = mem_array(hosts->count, sizeof *texts);
     bool any = false;
     for (size_t i = 0; i < hosts->count; i++) {
-        texts[i] =
-            is_new(&entry->accesses[i]) ? take_fingerprint(&entry->accesses[i], &entry->env) : NULL;
+        texts[i] = is_new(&logins->accesses[i])
+                       ? take_fingerprint(&logins->accesses[i], &logins->env)
+                       : NULL;
         any = any || texts[i];
     }
     struct buffer lines = {0};
@@ -136,7 +137,7 @@ static bool show_fingerprints(struct entry *entry, const struct hosts *hosts)
     return any;
 }
 
-static void record_key(struct entry *entry, struct ssh_access *access, const char *label)
+static void record_key(struct logins *logins, struct ssh_access *access, const char *label)
 {
     struct strv lines = {0};
     struct error err;
@@ -146,57 +147,57 @@ static void record_key(struct entry *entry, struct ssh_access *access, const cha
     if (keyfile_edit_add(file, &lines, &err) < 0)
         access->problem = str_format("on this machine, %s", err.text);
     else
-        entry->keys_recorded++;
+        logins->keys_recorded++;
     free(file);
     strv_free(&lines);
 }
 
-static void settle_host_keys(struct entry *entry, bool accepts_keys, const struct hosts *hosts)
+static void settle_host_keys(struct logins *logins, bool accepts_keys, const struct hosts *hosts)
 {
     bool accepts =
-        !show_fingerprints(entry, hosts) || accepts_keys || prompt_confirm("Trust them?");
+        !show_fingerprints(logins, hosts) || accepts_keys || prompt_confirm("Trust them?");
     for (size_t i = 0; i < hosts->count; i++) {
-        struct ssh_access *access = &entry->accesses[i];
+        struct ssh_access *access = &logins->accesses[i];
         if (is_new(access) && accepts)
-            record_key(entry, access, hosts->items[i].label);
+            record_key(logins, access, hosts->items[i].label);
         else if (is_new(access))
             access->problem = str_copy("its host key was not accepted; check the fingerprint, and "
                                        "answer yes or give --yes");
     }
 }
 
-static void settle_password(struct entry *entry, const struct ssh_settings *ssh,
+static void settle_password(struct logins *logins, const struct ssh_settings *ssh,
                             const struct hosts *hosts)
 {
     struct strv labels = {0};
     for (size_t i = 0; i < hosts->count; i++)
-        if (entry->accesses[i].needs_password && !entry->accesses[i].problem)
+        if (logins->accesses[i].needs_password && !logins->accesses[i].problem)
             strv_add(&labels, hosts->items[i].label);
     char *prompt = ranges_fold(&labels);
     str_replace(&prompt, str_format("Password on %.200s: ", prompt));
-    entry->password_fd = labels.count ? prompt_obtain_password(prompt, &entry->env) : -1;
-    if (entry->password_fd >= 0)
-        ssh_access_try_password(ssh, hosts, entry->accesses, &entry->env);
-    for (size_t i = 0; entry->password_fd < 0 && i < hosts->count; i++)
-        if (entry->accesses[i].needs_password && !entry->accesses[i].problem)
-            entry->accesses[i].problem = str_copy(
+    logins->password_fd = labels.count ? prompt_obtain_password(prompt, &logins->env) : -1;
+    if (logins->password_fd >= 0)
+        ssh_access_try_password(ssh, hosts, logins->accesses, &logins->env);
+    for (size_t i = 0; logins->password_fd < 0 && i < hosts->count; i++)
+        if (logins->accesses[i].needs_password && !logins->accesses[i].problem)
+            logins->accesses[i].problem = str_copy(
                 "it needs a password, and none was given; type it on a terminal, or pipe it in");
     free(prompt);
     strv_free(&labels);
 }
 
-void entry_gain(struct entry *entry, const struct ssh_settings *ssh, bool accepts_keys,
-                const struct hosts *hosts)
+void logins_prepare(struct logins *logins, const struct ssh_settings *ssh, bool accepts_keys,
+                    const struct hosts *hosts)
 {
-    *entry = (struct entry){.accesses = ssh_access_knock(ssh, hosts)};
-    strv_add_array(&entry->env, environ);
-    settle_host_keys(entry, accepts_keys, hosts);
-    settle_password(entry, ssh, hosts);
+    *logins = (struct logins){.accesses = ssh_access_probe(ssh, hosts)};
+    strv_add_array(&logins->env, environ);
+    settle_host_keys(logins, accepts_keys, hosts);
+    settle_password(logins, ssh, hosts);
 }
 
-void entry_free(struct entry *entry, size_t host_count)
+void logins_free(struct logins *logins, size_t host_count)
 {
-    ssh_access_free(entry->accesses, host_count);
-    strv_free(&entry->env);
-    fd_close(&entry->password_fd);
+    ssh_access_free(logins->accesses, host_count);
+    strv_free(&logins->env);
+    fd_close(&logins->password_fd);
 }

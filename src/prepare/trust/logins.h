@@ -4,13 +4,13 @@
 
 #include "prepare/trust/ssh_access.h"
 
-struct entry {
+struct logins {
     struct ssh_access *accesses; /* one per host; those without a problem can be entered */
     struct strv env;             /* for ssh */
     int password_fd;
     int keys_recorded;
 };
 
-void entry_gain(struct entry *entry, const struct ssh_settings *ssh, bool accepts_keys,
-                const struct hosts *hosts);
-void entry_free(struct entry *entry, size_t host_count);
+void logins_prepare(struct logins *logins, const struct ssh_settings *ssh, bool accepts_keys,
+                    const struct hosts *hosts);
+void logins_free(struct logins *logins, size_t host_count);
