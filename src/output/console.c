@@ -23,8 +23,7 @@ struct console {
     enum console_mode mode;
     enum log_level least_level;
     struct subscriber subscriber;
-    /* OUT is NULL when both streams lead to one place: two writers would tear each other's lines.
-     */
+    /* OUT is NULL if both streams lead to one place, where two writers would mix their lines. */
     struct display *displays[DISPLAY_COUNT];
     bool error_reported[DISPLAY_COUNT];
     struct log_budget *budget;
@@ -167,13 +166,13 @@ int console_add_ranks(struct console *console, struct plan *const *plans, size_t
     for (size_t i = 0; i < count; i++)
         largest = max_size(largest, plans[i]->world_size);
     list = console->job->detach ? "none" : list;
-    /* A rank that this size lacks may be there at the next. */
+    /* An elastic job may have a rank later that it lacks now. */
     size_t possible = job_is_elastic(console->job) ? MAX_RANKS : largest;
     bool *chosen = mem_array(possible, sizeof *chosen);
     int result = value_read_rank_list(list, (uint32_t)possible, chosen, err) < 0
                      ? fail_within(err, "--show-ranks '%s': %s", list, err->text)
                      : open_planned_log(console, plans[0], err);
-    /* Each joined host shows its own. */
+    /* Under --engine join, each host shows only its own ranks. */
     size_t own_count = plans[0]->input.hosts->items->node_rank ? 0 : plans[0]->hosts[0].rank_count;
     for (size_t i = own_count; job_is_joined(console->job) && i < largest; i++)
         chosen[i] = false;

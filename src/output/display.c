@@ -121,7 +121,7 @@ struct naming {
     const char *host;
     uint32_t rank;
     uint32_t ranks_before;
-    const char *format; /* may be NULL; it beats the style */
+    const char *format; /* may be NULL; overrides the style */
     uint32_t local_rank;
 };
 

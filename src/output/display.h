@@ -22,7 +22,7 @@ struct display {
     void (*changed)(void *context);
     void *context;
     bool has_colour;
-    bool is_log;             /* so not even a lone rank's bytes pass untouched */
+    bool is_log;             /* a log gets whole lines even from a lone rank */
     uint32_t prompting_rank; /* or NO_RANK */
     struct strv labels;      /* one per rank */
     struct source *sources;  /* STREAM_COUNT per rank */
@@ -36,14 +36,14 @@ struct display *display_create(int fd, bool has_timestamps, void (*changed)(void
 void display_destroy(struct display *display);
 void display_label_ranks(struct display *display, struct plan *const *plans, size_t count);
 
-/* For some ranks of one host, which are then known by their places in that list. */
+/* Labels some ranks of one host. display_write then takes an index into `ranks` as the rank. */
 void display_label_numbers(struct display *display, const struct job *job, const char *host,
                            const struct numbers *ranks);
 void display_write(struct display *display, const struct output *output);
 void display_note(struct display *display, const char *text);
 /* Whole lines of rankrun's own, which get the time as the ranks' lines do. */
 void display_say(struct display *display, const char *text);
-/* A prompt of the rank that reads the user's input is shown without waiting. It may be NO_RANK. */
+/* Shows a prompt of this rank without waiting for the line's end. `rank` may be NO_RANK. */
 void display_allow_prompts(struct display *display, uint32_t rank);
 void display_note_enter(struct display *display);
 void display_flush(struct display *display);

@@ -36,7 +36,7 @@ static char *describe_wait(const struct run_event *event)
     return text;
 }
 
-/* A script's stderr stays the ranks' own unless something is amiss. */
+/* Off a terminal this line needs -v, so that a script sees only the ranks' own stderr. */
 static char *describe_start(const struct run_event *event, enum log_level *level)
 {
     size_t ranks = event->launch_state->rank_count;
@@ -78,7 +78,7 @@ static char *describe_stall(const struct run_event *event)
                       event->job->hang_timeout ? "" : "; --hang-timeout would end it");
 }
 
-/* The report's first line is that of a refusal, and would mislead where the job goes on. */
+/* The report starts with "no rank was started", which would mislead when the job goes on. */
 static char *describe_unfit(const struct exit_report *report)
 {
     const char *problems = strchr(report->text, '\n');

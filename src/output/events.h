@@ -8,7 +8,7 @@
 struct subscriber {
     void (*receive)(void *context, const struct run_event *event); /* NULL unless subscribed */
     void *context;
-    bool shows_words; /* while no subscriber does, the words go straight to stderr */
+    bool shows_words; /* while no subscriber has this set, event texts go to stderr */
     TAILQ_ENTRY(subscriber) others;
 };
 
@@ -21,5 +21,5 @@ PRINTF_LIKE(2) void note(enum log_level level, const char *format, ...);
 
 /* The least level that -q and -v let through. */
 enum log_level events_level_of(const struct job *job);
-/* For the words that go straight to stderr. */
+/* Sets the least level of the event texts that go straight to stderr. */
 void events_set_level(enum log_level least);

@@ -281,7 +281,7 @@ static size_t shown_rank(const struct outcome *outcome)
     return outcome->basis == BASIS_NONE ? outcome->witness : outcome->rank;
 }
 
-/* A suspect without an error of its own leaves the user to ask what has failed at all. */
+/* If the suspect has no error of its own, a victim's error shows what has failed. */
 static void add_victims_error(struct buffer *out, const struct outcome *outcome,
                               const struct exit_report_input *input)
 {
@@ -305,7 +305,7 @@ static size_t find_traceback(const struct exit_report_input *input)
     return found;
 }
 
-/* As when loguru's logger.catch has caught the exception that ended the training. */
+/* A rank may print a traceback and still exit with 0, as under loguru's logger.catch. */
 static void add_tracebacks(struct buffer *out, const struct exit_report_input *input)
 {
     size_t shown = find_traceback(input);

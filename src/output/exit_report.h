@@ -20,12 +20,11 @@ struct exit_report_input {
     const struct rank_logs *logs;     /* NULL if no rank started */
     const char *engine_words;         /* what the launcher or scheduler said of the end, or NULL */
     const struct plan *plan;          /* or NULL */
-    char *const
-        *memory_kills; /* per host, what the kernel says of killing; NULL where it says nothing */
+    char *const *memory_kills; /* per host, the kernel's report of a kill for memory, or NULL */
     const struct last_error *last_errors;  /* per rank; zeroed for one whose end was not heard of */
     const struct rank_snapshot *snapshots; /* per rank; NULL if the ranks were never inspected */
     const struct stall *stall;
-    const char *matched_pattern; /* of --fail-on; NULL like the next, unless a line has matched */
+    const char *matched_pattern; /* of --fail-on; both are NULL unless a line has matched */
     const char *matched_line;
     const struct strv *secrets; /* or NULL */
     millis hang_timeout;
@@ -43,7 +42,7 @@ struct exit_report {
     const char *detail; /* a name for the cause, finer than its kind; or NULL */
     char *exception;    /* its type, or NULL */
     const char *remedy; /* or NULL */
-    size_t alike_count; /* the ranks that failed so, the named one among them */
+    size_t alike_count; /* how many ranks failed this way, with the named rank */
     struct strv last_lines;
     char *text; /* all that the user should read, or NULL after a plain success */
     /* If no rank was started: */

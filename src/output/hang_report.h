@@ -4,8 +4,8 @@
 #include "base/buffer.h"
 #include "diagnose/rank_snapshots.h"
 
-/* Appends a line for each group but the suspect's own place in it, and for why stacks are missing.
- * `suspect` may be SIZE_MAX. */
+/* Appends a line for each group of ranks, except a group that has only the suspect. Also says why
+ * stacks are missing. `suspect` may be SIZE_MAX. */
 void hang_report_add_groups(struct buffer *out, const struct rank_snapshot *snapshots, size_t count,
                             size_t suspect);
 /* Adds the innermost frames, outermost first, as a traceback has them. */

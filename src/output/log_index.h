@@ -18,7 +18,7 @@ struct log_mark {
     uint32_t rank;   /* counted through all roles */
 };
 
-/* Zeroed at first. It does no I/O: the caller takes the lines from `out`. */
+/* Starts zeroed. The index does no I/O: the caller takes the lines from `out`. */
 struct log_index {
     struct buffer out;
     uint64_t size; /* of all lines so far */
@@ -29,7 +29,7 @@ struct log_index {
     size_t skipped_count;
 };
 
-/* `rank_marked` is the time of that rank's last mark, which this keeps up to date. */
+/* Reads and updates `rank_marked`, the time of that rank's last mark. */
 void log_index_note_output(struct log_index *index, struct log_mark mark, millis *rank_marked);
 /* A mark that is never skipped. */
 void log_index_add_mark(struct log_index *index, struct log_mark mark);

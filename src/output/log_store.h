@@ -10,8 +10,8 @@ struct log_store;
 struct rank_log {
     struct target file;
     uint32_t rank; /* counted through all roles */
-    uint64_t size; /* as if it had not been cut */
-    millis marked; /* in the index */
+    uint64_t size; /* as if the log had not been cut */
+    millis marked; /* the time of the rank's last mark in the index */
 };
 
 struct role_place {
@@ -25,8 +25,8 @@ struct role_place {
 struct log_store *log_store_create(struct log_budget *budget, void (*changed)(void *context),
                                    void *context);
 void log_store_destroy(struct log_store *store);
-/* One for each rank of a role, and the same ones in each attempt. It makes the files that are new.
- * The array is void after the role's next call. */
+/* Returns a log for each rank of a role, and creates the files that are new. Every attempt gets the
+ * same logs. The next call for the role invalidates the array. */
 struct rank_log **log_store_open(struct log_store *store, struct role_place place);
 void log_store_write(struct log_store *store, struct rank_log *log, const char *bytes,
                      size_t length);
@@ -35,7 +35,7 @@ void log_store_write(struct log_store *store, struct rank_log *log, const char *
 void log_store_begin(struct log_store *store, const char *run_directory, bool is_continued);
 void log_store_note_attempt(struct log_store *store, uint32_t attempt);
 struct sink *log_store_sink(const struct log_store *store);
-/* Nothing more will be written. What a full disk has kept waiting is given room. */
+/* Called after the last write. Makes room for the output that a full disk has held back. */
 void log_store_finish(struct log_store *store);
 /* How many bytes the files lack. */
 uint64_t log_store_missing(const struct log_store *store);

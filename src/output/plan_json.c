@@ -52,7 +52,7 @@ static void add_env(struct buffer *out, const struct plan *plan, uint32_t rank)
     buffer_add_text(out, ", \"env\": {");
     for (size_t i = 0; i < stated.count; i++)
         add_variable(out, stated.items[i], job, true);
-    /* Where values wait for the plan, the plan's variables include the user's. */
+    /* If a value is a template that the plan fills in, `planned` has the user's variables too. */
     for (size_t i = 0; i < planned.count; i++)
         add_variable(out, planned.items[i], job, job->deferred_count > 0);
     buffer_add_text(out, "}");
@@ -149,7 +149,7 @@ static json_t *describe_head(const struct plan_heading *heading)
     return head;
 }
 
-/* The keys that every plan has are then the first role's, but for the size. */
+/* With roles, the top-level keys describe the first role, except for world_size. */
 static void add_roles(json_t *head, const struct plan_heading *headings, size_t count)
 {
     json_t *roles = json_array();

@@ -127,7 +127,7 @@ static void add_sources(struct buffer *out, const struct plan *plan, size_t host
         buffer_printf(out, "%s%s", i ? "," : "\n  preload:  ", job->preload.items[i]);
 }
 
-/* The text holds nothing of the host's own name or global ranks, so that like hosts read alike. */
+/* The text has no host name and no global rank, so that equal hosts can be grouped. */
 static char *describe_host(const struct plan *plan, size_t host)
 {
     const struct host_plan *share = &plan->hosts[host];

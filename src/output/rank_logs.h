@@ -12,7 +12,7 @@ void rank_logs_destroy(struct rank_logs *logs);
 
 void rank_logs_write(struct rank_logs *logs, const struct output *output);
 bool rank_logs_have_room(struct rank_logs *logs);
-/* By the monotonic clock; 0 if it has written nothing. */
+/* By the monotonic clock; 0 if the rank has written nothing. */
 millis rank_logs_last_written(const struct rank_logs *logs, size_t rank);
 /* Borrowed; NULL without a directory. */
 const char *rank_logs_path(const struct rank_logs *logs, size_t rank);

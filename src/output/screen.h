@@ -18,17 +18,17 @@ enum {
 /* Zeroed, but for the first two fields. */
 struct source {
     const char *label; /* borrowed */
-    bool may_prompt;   /* it reads the user's input */
+    bool may_prompt;   /* the rank reads the user's input */
 
     struct buffer held;
     size_t shown;            /* of `held`: a prompt, which is repeated whole if it is interrupted */
-    size_t rows_up;          /* a nested bar has asked to go back up by so many */
-    millis written_at;       /* when its bar last got a line of its own; or 0 */
+    size_t rows_up;          /* how many rows a nested bar has asked to go up */
+    millis written_at;       /* when the bar was last written as a line; or 0 */
     bool is_drawing_written; /* that line has the bar as it is now */
     bool has_lost_first_text; /* the line has been drawn over */
     bool is_bar;              /* this line has redrawn itself */
-    bool was_cut;             /* we ended its line for it */
-    bool is_waiting;          /* it is on the screen's list */
+    bool was_cut;             /* the screen has ended the line, to make way for other text */
+    bool is_waiting;          /* is in the screen's `waiting` list */
 };
 
 /* Zeroed, but for the first four fields. */
@@ -42,7 +42,7 @@ struct screen {
     char timestamp[32];
 
     struct buffer out;
-    struct source *open; /* whose text the cursor stands behind, or NULL at the start of a line */
+    struct source *open; /* the source of the unfinished line at the cursor, or NULL */
     bool after_return;
     struct source **waiting; /* those with unfinished lines, oldest first */
     size_t waiting_count;

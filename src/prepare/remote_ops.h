@@ -18,5 +18,5 @@ void remote_op_answers_free(struct strv *answers, size_t count);
 /* Adds the caller's home as a word, with which a remote operation can find the caller's paths on
  * its host. */
 void remote_op_add_home(const struct run_spec *spec, struct strv *words);
-/* The caller frees it. */
+/* Returns where the caller's path is on this host. The caller frees the result. */
 char *remote_op_locate(const char *caller_home, const char *path);

@@ -7,9 +7,9 @@
 
 #include <jansson.h>
 
-/* `problems` has one for each host, or NULL. Returns the exit status, and unless that is 0 sets
- * the error. `what` names the work. */
+/* `problems` has a text or NULL for each host. Returns the exit status, and sets the error unless
+ * the status is 0. `what` names the work in the message. */
 int tally_conclude(const struct hosts *hosts, const char *const *problems, int stop_signal,
                    const char *what, struct error *err);
-/* Appends the JSON of a result with one entry for each host, and releases them. */
+/* Appends the JSON of a result with one entry for each host. Releases `entries`. */
 void tally_add_json(struct buffer *result, json_t *entries);

@@ -19,8 +19,6 @@
 
 #include <stdlib.h>
 
-/* Prints what check has found. */
-
 enum { WIDEST_SUBJECT = 24 };
 
 static const char *severity_of(const struct finding *finding)
@@ -162,7 +160,7 @@ static void judge_health(const struct remote_exec *remote, struct findings *find
     free(warnings);
 }
 
-/* Such a problem comes with its own remedy, but it has kept the host from the other checks. */
+/* A host's problem includes its own remedy. The finding adds that the host got no other check. */
 static void note_unusable_hosts(const struct remote_exec *remote, struct findings *findings)
 {
     char **texts = findings_make_texts(findings);

@@ -52,7 +52,7 @@ static bool is_unreadable(const FTSENT *entry)
            (kind == FTS_F && access(entry->fts_path, R_OK) < 0);
 }
 
-/* Returns false if that takes too long. */
+/* Returns false if the walk takes too long. */
 static bool walk(char *root, bool only_sources, struct tree *tree)
 {
     millis deadline = clock_now() + LONGEST_WALK;

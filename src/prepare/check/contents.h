@@ -3,7 +3,7 @@
 
 #include "prepare/remote_ops.h"
 
-/* Takes the caller's home and paths. Answers sources, for the code in the current directory, and
- * for each path its place on this host and its contents, which are empty if they could not be
- * measured in time. */
+/* Takes the caller's home, and then paths. Answers `sources`, which describes the scripts in the
+ * current directory. For each path it answers `place`, the path on this host, and `contents`, which
+ * is empty if measuring took too long. */
 remote_op_fn contents_remote_op;

@@ -5,7 +5,7 @@
 #include "control/deep_check.h"
 #include "plan/findings.h"
 
-/* Adds the words with which the launcher was run, if it was. Unless `deep` is NULL, it gets a
- * deep check for the plan, if there is a plan. */
+/* Adds the launcher's command line to `engine_command`. If `deep` is not NULL and planning
+ * succeeds, *deep gets a deep check for the plan. */
 void dry_launch_perform(const struct run_spec *spec, struct findings *findings,
                         struct strv *engine_command, struct deep_check **deep);

@@ -18,7 +18,7 @@ static char inside[] = "python=$(command -v \"$1\" || command -v python3 || comm
                        "df -Pk /dev/shm | { read _; read _ _ _ free _ && echo \"shm=$free\"; }; "
                        "i=0; for path; do [ -r \"$path\" ] || echo absent=$i; i=$((i + 1)); done";
 
-/* An editable package may be on no path, and then its record says where it is. */
+/* An editable package may be missing from sys.path. Its direct_url.json says where it is. */
 static char python_places[] =
     "import glob, json, os, sys, urllib.parse\n"
     "print('file=' + sys.executable)\n"

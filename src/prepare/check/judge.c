@@ -135,7 +135,8 @@ static void judge_size(const struct compare_state *state)
             "cpus", false,
             "the slowest rank sets the pace; check its limits and offline CPUs" EXCLUDE_REMEDY},
         "cores", state->texts);
-    /* Like machines differ by a little, so each is rounded to the first that is near. */
+    /* Equal machines differ a little in memory, so each takes the first size within 3% of its own.
+     */
     for (size_t i = 0; i < state->count; i++) {
         double own = env_number(&answers->answers[i], "memory");
         for (size_t other = 0; own > 0 && !state->texts[i]; other++) {
@@ -158,8 +159,8 @@ static void judge_size(const struct compare_state *state)
                       state->texts);
 }
 
-/* Names the job's device that the line is about, or returns NULL. AMD's driver does not say which.
- */
+/* Names the job's device that the line is about, or returns NULL. A line that starts with "-" is
+ * from AMD's driver, which does not name the device. */
 static char *name_busy_device(const struct job_devices *devices, const char *line)
 {
     if (*line == '-')

@@ -9,8 +9,8 @@
 struct host_answers {
     const struct job *job;
     const struct host_facts *facts;
-    const struct strv *answers; /* to the inquiries and the remote operation for contents */
-    const struct strv *paths; /* that the remote operation was given: each --path, then the image */
+    const struct strv *answers; /* from host_query.h and contents.h */
+    const struct strv *paths;   /* each --path, and then the image */
 };
 
 void judge_hosts(const struct host_answers *answers, struct findings *findings);

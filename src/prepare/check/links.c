@@ -33,7 +33,7 @@ static int nearer_zero_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Of two in the middle it takes the one nearer zero, or else the other. Frees the samples. */
+/* Of two middle values, `prefers_small` takes the one nearer zero. Frees the samples. */
 static double take_median(struct samples *samples, bool prefers_small)
 {
     if (samples->count == 0)
@@ -66,8 +66,8 @@ static size_t find_busiest(const struct links *links, char *const *faults, size_
     return busiest;
 }
 
-/* The host that has a part in the most faults is blamed for them, and so on with the rest. Where
- * they all have the same other end, both are named. `faults` has a text or NULL for each link, and
+/* Blames the host with the most faulty links, and repeats that with the remaining faults. If all of
+ * a host's faults are with one peer, both are named. `faults` has a text or NULL for each link, and
  * is left all NULL. */
 static void blame(const struct links *links, char **faults, struct check_id check,
                   struct findings *findings)

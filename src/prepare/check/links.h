@@ -7,8 +7,8 @@ struct link {
     size_t from;
     size_t to;
     char *problem; /* NULL if it connected */
-    double trip;   /* in seconds, as is the next */
-    double lead;   /* of the far clock */
+    double trip;   /* the round trip; both are in seconds */
+    double lead;   /* how far the clock of `to` is ahead */
     /* Measured only from each host to the next: */
     bool was_loaded;
     double rate; /* bytes a second */

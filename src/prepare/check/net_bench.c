@@ -139,7 +139,7 @@ static bool is_echoed(int fd, const char *token, size_t size)
     return false;
 }
 
-/* Where a firewall drops all datagrams, it cannot tell. */
+/* If a firewall drops small datagrams too, no loss is reported. */
 static void try_largest_packet(int connected_fd, const char *token, struct strv *answer)
 {
     struct sockaddr_storage peer = {0};

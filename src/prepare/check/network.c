@@ -59,7 +59,7 @@ static const struct endpoint *endpoint_after(const struct ring *ring, size_t ind
     return &ring->endpoints[(index + steps) % ring->count];
 }
 
-/* Each host is given the next so many. Returns each host's answer. */
+/* Runs the operation on each host, with the next `peers` hosts as targets. Returns the answers. */
 static struct strv *ask_of_next(const struct ring *ring, const struct route *route, const char *op,
                                 size_t peers)
 {
@@ -125,8 +125,8 @@ static void load(const struct ring *ring, const struct route *route, const struc
     remote_op_answers_free(answers, ring->remote->count);
 }
 
-/* As in a run, a network that fails gives way to the next. If all do, the least broken is told of.
- */
+/* As in a run, the next network is tried if one fails. If all fail, the network with the fewest
+ * broken links is reported. */
 static void measure(const struct ring *ring, const struct route *routes, size_t count,
                     struct findings *findings)
 {

@@ -10,8 +10,8 @@ enum code_kind {
     CODE_SOURCE = 'S',
     CODE_SETTINGS = 'C',  /* or a compiled file: a run may write such a file, but seldom does */
     CODE_DATA = 'D',      /* a small file that may as well be a result */
-    CODE_PACKAGE = 'P',   /* all of one that is installed */
-    CODE_DIRECTORY = 'F', /* one that was looked through */
+    CODE_PACKAGE = 'P',   /* a whole installed package */
+    CODE_DIRECTORY = 'F', /* a directory that was searched */
 };
 
 struct code_entry {

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* Reading all of a framework after every run would take long. In a package of more files, the size
- * stands for a file that has not been written since the sweep began. */
+/* Reading all of a framework after every run would take long. In a package with more files than
+ * this, only the files written since the sweep began are read. The others count by size. */
 enum { MOST_FILES_READ = 200, DIGESTED_BYTES = 64 << 10 };
 
 struct package {

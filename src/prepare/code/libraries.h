@@ -5,8 +5,8 @@
 
 #include <time.h>
 
-/* Adds an entry for each package in a site-packages directory, as listing_remote_op answers them.
- * `begun` is its first word. */
+/* Adds a code_entry for each package in a site-packages directory. `begun` is the time of the
+ * sweep's first listing. */
 void libraries_list(const char *library, time_t begun, struct strv *answer);
 /* Adds the site-packages of the virtual or conda environment that holds the path, or is it. */
 void libraries_find(const char *path, struct strv *libraries);

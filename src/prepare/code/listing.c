@@ -17,7 +17,7 @@
 /* A directory with more entries holds data. */
 enum { MOST_ENTRIES = 20000, LONGEST_TEXT = 4 << 20, DIGESTED_BYTES = 4 << 20 };
 
-/* What a directory says of the files in it. */
+/* Decides how a directory's files are classified, and whether they must be mentioned to count. */
 enum directory_kind {
     DIRECTORY_MENTIONED, /* it may hold results too */
     DIRECTORY_ROOT,
@@ -26,7 +26,7 @@ enum directory_kind {
 
 struct candidate {
     char *path;
-    enum directory_kind directory_kind; /* of its directory */
+    enum directory_kind directory_kind; /* of the directory that holds the file */
 };
 
 struct search {
@@ -182,7 +182,7 @@ static void take_directory(struct search *search, const char *path, enum directo
         open_directory(search, path, is_whole ? DIRECTORY_WHOLE : DIRECTORY_MENTIONED);
 }
 
-/* Returns NULL for a path of the system's. */
+/* Returns NULL for a system path. */
 static char *resolve(const char *directory, const char *path)
 {
     const char *home = getenv("HOME");
@@ -205,7 +205,8 @@ static void take_path(struct search *search, const char *directory, const char *
                                   ? CODE_SOURCE
                                   : classify(path, is_near ? DIRECTORY_ROOT : DIRECTORY_MENTIONED);
         libraries_find(path, &search->libraries);
-        /* What lies within the job's directory is found by its name, and judged by its place. */
+        /* A data file in the job's directory is left to take_reached, which knows the kind of the
+         * file's directory. */
         if (is_near || kind != CODE_DATA)
             take_file(search, path, !kind && use == USE_ARGUMENT ? CODE_DATA : kind);
     } else if (path && use == USE_SEARCHED && !is_shared_by_all(path)) {

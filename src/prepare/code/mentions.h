@@ -15,6 +15,6 @@ struct mentions {
 
 void mentions_add(struct mentions *mentions, const char *text, size_t length);
 bool mentions_have(const struct mentions *mentions, const char *name);
-/* Also by the name without its ending, or by a beginning such as "model_" that a program completes.
- */
+/* Like mentions_have, but also accepts the name without its extension, or a prefix such as "model_"
+ * that a program completes. */
 bool mentions_suggest(const struct mentions *mentions, const char *name);

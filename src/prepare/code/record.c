@@ -32,8 +32,8 @@ static json_t *list_code(const json_t *words)
     return files;
 }
 
-/* A new file counts only through the changed one that names it, as the job may have written the new
- * one. */
+/* New files are not named, because the job may have written them. A file that starts to use a new
+ * file has changed itself. */
 static char *name_changes(json_t *before, const json_t *now)
 {
     struct strv changed = {0};
@@ -79,7 +79,8 @@ static bool is_same_file(const char *copy, const char *original)
     return is_same;
 }
 
-/* The listing tells which files count. It is younger than the snapshot, or is of the snapshot. */
+/* Compares the snapshot's copies of the recorded files with the originals. The record's own digests
+ * cannot be used, because they may be of the copies, or be younger than the snapshot. */
 static char *compare_snapshot(json_t *record, const char *snapshot)
 {
     struct strv words = {0};

@@ -7,6 +7,6 @@
 /* Takes the file's path, and then the words of listing_remote_op. It replaces the file, and answers
  * with one text that names the changed files, if there are any. */
 int code_record_remote_op(char **words, struct strv *answer, struct error *err);
-/* The same text for the code as it is now, or NULL. A snapshot of the run need not exist. The
- * caller frees it. */
+/* Returns the same text for the code as it is now, or NULL if nothing has changed. The directory
+ * `snapshot` need not exist. The caller frees the text. */
 char *code_record_find_changes(const char *path, const char *snapshot);

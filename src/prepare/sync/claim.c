@@ -64,7 +64,8 @@ char *claim_identify(const char *directory)
                       info.st_ctim.tv_nsec);
 }
 
-/* Only the caller's very own directory may stand for one under this host's home. */
+/* A path under the caller's home moves under this host's home, unless this host sees the caller's
+ * own directory at that path. */
 static char *choose_destination(const char *caller_home, const char *path, const char *token,
                                 const char *callers_identity)
 {

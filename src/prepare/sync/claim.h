@@ -1,6 +1,6 @@
-/* Finds out which machines see one and the same directory. Each tries to make the same hidden
- * link in it, or where it would be made. Only the first succeeds, and the others read who that was.
- */
+/* Finds out which machines share a directory. Each machine tries to make the same hidden link in
+ * the directory, or in its nearest existing parent. Only the first succeeds, and the others read
+ * that machine's name from the link. */
 #pragma once
 
 #include "prepare/remote_ops.h"
@@ -9,14 +9,14 @@
 #define CLAIMANT_HERE "this machine"
 
 struct claim {
-    char *link;  /* NULL unless we have made it */
-    char *owner; /* NULL unless another has */
+    char *link;  /* NULL unless this machine has made the link */
+    char *owner; /* the machine that was first, if it was another; else NULL */
 };
 
 struct claim claim_make(const char *directory, const char *token, const char *name);
 void claim_release(const char *link);
-/* Tells a directory that cannot be claimed, being read-only, from any other. The caller frees it.
- */
+/* Returns a text that identifies the directory, for one that is read-only and cannot be claimed.
+ * The caller frees the text. */
 char *claim_identify(const char *directory);
 
 /* Takes the caller's home, a directory, a token and the directory's identity there. Answers path,

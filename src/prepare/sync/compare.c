@@ -63,7 +63,7 @@ static void ask_destinations(struct copies *copies)
     step_calls_free(calls, copies->remote->count);
 }
 
-/* Nothing is lost by copying over this file after all. */
+/* For a file that turns out to be safe to overwrite. */
 static void give_up_keeping(struct copy *copy, const struct kept_file *kept)
 {
     const struct manifest *listing = &copy->source->listing.manifest;
@@ -104,7 +104,8 @@ static bool has_same_digest(const struct entry *present, const struct entry *ins
            present->digest && present->digest == inspected->digest;
 }
 
-/* Adds to the call the large files whose ends are alike. */
+/* A quick digest settles a small file. A large file with equal ends is added to the call, to be
+ * digested whole. */
 static void recognise_small_identical(struct copy *copy, struct step_call *call)
 {
     for (const struct kept_file *kept = copy->kept; kept < copy->kept + copy->kept_count; kept++) {
@@ -131,7 +132,8 @@ static void recognise_large_identical(struct copy *copy, const struct manifest *
     drop_given_up(copy);
 }
 
-/* A twin has the source's contents and another time, as after "git clone" on both sides. */
+/* Finds kept files with the source's contents but another time, as after "git clone" on both sides.
+ */
 static void recognise_identical(struct copies *copies)
 {
     size_t count = copies->remote->count;
@@ -212,7 +214,7 @@ static int order_by_index(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Then the hosts run one program, and no edit at the source is passed over. */
+/* If every host has the same edit and the source is unchanged, the hosts still run one program. */
 static bool all_hosts_keep_alike(const struct copies *copies, const struct kept_file *kept)
 {
     for (const struct copy *copy = copies->items; copy < copies->items + copies->remote->count;

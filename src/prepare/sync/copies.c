@@ -23,7 +23,8 @@ static void release_claims(struct remote_exec *remote, const struct strv *claims
                            remote->count);
 }
 
-/* Any host may win the claim. The first host gets the copy, so that one host has the record. */
+/* Any host may win the claim, but the first sharer in the host list gets the copy. So the same host
+ * has the record of every sync. */
 static void prefer_first_hosts(const struct remote_exec *remote, struct strv *claims)
 {
     for (size_t winner = 0; winner < remote->count; winner++) {
@@ -41,7 +42,8 @@ static void prefer_first_hosts(const struct remote_exec *remote, struct strv *cl
     }
 }
 
-/* Returns each host's answer. One that sees this machine's own directory has that as its owner. */
+/* Returns each host's answer. A host that shares this machine's directory has CLAIMANT_HERE as its
+ * `owner`. */
 static struct strv *find_sharers(struct remote_exec *remote, const struct run_spec *spec,
                                  const struct folder *folder)
 {

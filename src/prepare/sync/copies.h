@@ -22,7 +22,7 @@ struct kept_file {
 };
 
 struct copy {
-    const char *sharer;      /* whose directory the host sees, or NULL */
+    const char *sharer;      /* the machine whose directory this host shares, or NULL */
     const char *destination; /* NULL if there is nothing to copy to */
     struct source *source;
     struct step_answer comparison;
@@ -56,5 +56,5 @@ void copies_begin_step(struct copies *copies, size_t host, const char *name,
                        struct step_call *call);
 void copies_run_steps(struct copies *copies, struct step_call *calls);
 void copies_list_sources(struct copies *copies);
-/* Fills in `inspected` for the entries that are wanted, which then no longer are. */
+/* Fills in `inspected` for the entries that have `is_wanted`, and clears that flag. */
 void copies_inspect_sources(struct copies *copies, const char *digest);

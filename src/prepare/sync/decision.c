@@ -50,7 +50,8 @@ static bool is_as_last_synced(const struct comparison *comparison)
            (present->size <= QUICK_DIGEST_SIZE || is_one_version(present, recorded));
 }
 
-/* Only a time that the destination's own clock gave is corrected. A copy has the source's time. */
+/* The clocks' difference is allowed for only if the file was written at the destination. A copied
+ * file has the source's time. */
 static bool is_older(const struct comparison *comparison)
 {
     const struct entry *present = comparison->present;

@@ -39,7 +39,7 @@ static void close_destination(struct destination *destination)
     buffer_free(&destination->packed);
 }
 
-/* Entries are to come in order. */
+/* Must be called in the manifest's order. */
 static struct comparison prepare_comparison(struct destination *destination,
                                             const struct destination_request *request,
                                             struct entry *present)
@@ -99,7 +99,7 @@ static char compare_entry(struct destination *destination,
     return decision;
 }
 
-/* A directory stays for the sake of anything that stays in it. */
+/* A directory is not deleted if a file in it is kept. */
 static void keep_parents(struct manifest *extras)
 {
     const char *next_kept = "";

@@ -1,5 +1,5 @@
-/* Has the steps of steps.h performed, on the hosts or on this machine. Here too a step is a process
- * of its own, since agents leave if they hear nothing while a large directory is read. */
+/* Runs the steps of steps.h, on the hosts or on this machine. A step on this machine is a process
+ * too, because the agents would miss their heartbeats while a large directory is read. */
 #pragma once
 
 #include "prepare/remote_ops.h"

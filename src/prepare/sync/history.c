@@ -20,8 +20,9 @@ static char *locate(const char *name)
     return home && *home == '/' ? str_format("%s/" HISTORY_DIRECTORY "/%s", home, name) : NULL;
 }
 
-/* Hosts with one home have one record for a directory that they share, and each its own for a
- * directory on a local disk. A directory that was made anew has had no sync. */
+/* The record's name includes the directory's inode and time of birth. So hosts with one home share
+ * the record of a shared directory, but not that of a local one. A directory that was made anew has
+ * no record. */
 static char *locate_received(const char *directory)
 {
     struct statx info;

@@ -4,13 +4,14 @@
 
 #include "prepare/sync/manifest.h"
 
-/* XDG_STATE_HOME is not asked, since an agent has that variable under some engines only. */
+/* XDG_STATE_HOME is ignored, since only some engines give an agent that variable. */
 #define HISTORY_DIRECTORY ".local/state/rankrun-sync"
 
 /* At a destination: the manifest of what syncs have left in the directory. Returns false if there
  * has been no sync. */
 bool history_read_received(const char *directory, struct buffer *packed);
-/* A failure leaves the earlier record, by which the next sync keeps more files and loses none. */
+/* After a failure the earlier record stays. The next sync may then keep more files, but loses none.
+ */
 void history_write_received(const char *directory, const struct buffer *packed);
 
 /* Where the sync is started: the latest version of each file that a sync has set out to copy, under

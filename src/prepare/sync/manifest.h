@@ -44,7 +44,8 @@ int manifest_list(const char *directory, char *const *filters, struct buffer *pa
 struct manifest manifest_unpack(const char *packed, size_t length);
 /* Orders names as a manifest does. */
 int manifest_order(const char *a, const char *b);
-/* For names that are asked for in order, with a position that starts at 0. NULL if it lacks one. */
+/* Returns the entry of that name, or NULL. Names must be asked for in order, and *position starts
+ * at 0. */
 const struct entry *manifest_seek(const struct manifest *manifest, size_t *position,
                                   const char *name);
 /* Whether `name` is within the directory `above`, which may be NULL. */

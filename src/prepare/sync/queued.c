@@ -42,8 +42,8 @@ static struct identity identify(const char *directory)
                              info.stx_ctime.tv_sec};
 }
 
-/* On machines that were made from one image, only the time of change differs. A claim has just
- * renewed the submitter's. */
+/* On machines that were made from one image, only the ctime differs. note_sources has renewed the
+ * submitter's ctime with a claim. */
 static bool is_submitters(const char *directory)
 {
     struct strv sources = {0};
@@ -98,7 +98,7 @@ int queued_sync_select(const struct run_spec *spec, struct folder *folders, size
 struct reach {
     int stop_signal;
     bool has_reached_all;
-    const char *unshared; /* a folder that some host has a directory of its own for */
+    const char *unshared; /* a folder that some host does not share with this machine */
 };
 
 static struct reach try_hosts(const struct run_spec *spec, const struct folder *folders,

@@ -29,8 +29,8 @@ void rsync_add_command(bool pulls, const char *local, const struct strv *filters
         strv_printf(argv, "--filter=%c %s", *filters->items[i], filters->items[i] + 1);
     strv_add(argv, "--out-format=" CHANGE_MARK "%i");
     strv_printf(argv, "--rsh=%s agent --tunnel", self);
-    /* Or an edit that keeps the size would be missed within a second of the last. Before 3.1.3
-     * rsync refuses this spelling, whereas the long one makes all times equal. */
+    /* Compares times to the nanosecond, or an edit within a second that keeps the size would be
+     * missed. An rsync before 3.1.3 refuses this spelling, but would misread --modify-window=-1. */
     strv_add(argv, "-@-1");
     if (shows_progress)
         strv_add_each(argv, "--info=progress2", "--no-inc-recursive", "--outbuf=none");

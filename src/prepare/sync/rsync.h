@@ -1,4 +1,4 @@
-/* What is said to rsync, and what is made of its answers. */
+/* Builds rsync's command line, and reads rsync's output. */
 #pragma once
 
 #include "prepare/remote_ops.h"
@@ -23,6 +23,6 @@ bool rsync_has_succeeded(int wait_status);
 /* From what both sides printed on stderr. The caller frees it. */
 char *rsync_explain(struct buffer *stderr_tail, int wait_status);
 
-/* Takes the directory, "make" or "read", and then rsync's own words. It becomes
- * rsync, in that directory, so that no path passes through rsync's idea of a shell. */
+/* Takes the directory, "make" or "read", and then rsync's own words. Executes rsync in that
+ * directory, so that no path is subject to rsync's quoting. */
 remote_op_fn rsync_remote_op;

@@ -21,7 +21,7 @@ struct syncing {
     struct sync_summary summary;
 };
 
-/* A host that relies on another's copy has failed if that has. */
+/* A host that shares another host's directory fails if that host's copy has failed. */
 static void inherit_failures(struct copies *copies)
 {
     const struct remote_exec *remote = copies->remote;

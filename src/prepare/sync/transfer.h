@@ -7,7 +7,7 @@
 #include "prepare/sync/tunnel.h"
 
 struct transfer {
-    char *local; /* NULL for a host that is to have none */
+    char *local; /* NULL if nothing is copied for this host */
     const char *remote;
     bool is_due;
     const struct manifest *listing; /* of the source */
@@ -25,7 +25,7 @@ struct transfer {
     struct tunnel tunnel;
 };
 
-/* There is one for each of the remote exec's hosts, with the fields before the result filled in. */
+/* `transfers` has one item for each host, with the fields before the result filled in. */
 void transfers_run(struct remote_exec *remote, struct transfer *transfers, bool pulls,
                    const char *title);
 void transfers_free(struct transfer *transfers, size_t count);

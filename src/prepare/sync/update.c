@@ -56,7 +56,8 @@ static void remove_replaced(struct copies *copies)
     step_calls_free(calls, copies->remote->count);
 }
 
-/* Leaves those entries wanted, to see afterwards whether they have changed while being copied. */
+/* Also sets `is_wanted` for each entry that is sent, so that record() sees whether the source has
+ * changed during the copy. */
 static void note_what_is_sent(struct copies *copies)
 {
     struct buffer additions = {0};
@@ -170,7 +171,8 @@ static void adapt_venvs(struct copies *copies, const struct run_spec *spec)
     strv_free(&venvs);
 }
 
-/* Of a file that was being written at the source, rsync has copied a version that nobody listed. */
+/* If a source file has changed since the listing, rsync has copied an unknown version. That version
+ * is recorded as the sync's own. */
 static void accept_changed_sources(struct copy *copy)
 {
     const struct source *source = copy->source;

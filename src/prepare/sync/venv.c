@@ -22,7 +22,8 @@ void venv_list(const char *directory, struct strv *found)
     strv_free(&files);
 }
 
-/* A path moves as the job's own do. Returns whether any did. */
+/* Copies the text, with paths under the old home moved as remote_op_locate moves them. Returns
+ * whether any path has moved. */
 static bool move_paths(const char *text, const char *old_home, struct buffer *out)
 {
     bool has_moved = false;

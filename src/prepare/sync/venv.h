@@ -1,10 +1,9 @@
-/* A Python environment has its own path written into it, so a copy under another home needs that
- * put right. */
+/* A venv has its own path written into its files, so a copy under another home must be adapted. */
 #pragma once
 
 #include "prepare/remote_ops.h"
 
-/* Adds those at or just below the directory, by their paths within it. */
+/* Adds the venvs at the directory or up to two levels below, as paths within the directory. */
 void venv_list(const char *directory, struct strv *found);
 /* Takes the caller's home, the same with links resolved, and environments on this host. Answers
  * with a warning for each that cannot work, and with each path that it has rewritten. */

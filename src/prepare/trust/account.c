@@ -16,7 +16,7 @@
 
 enum { LARGEST_FILE = 64 << 20, LOGINS_AT_ONCE = 4, MOST_FAILURES_NAMED = 6 };
 
-/* An edit takes milliseconds, and is better finished. */
+/* A signal must not interrupt an edit, which takes only milliseconds. */
 static void defer_signals(void)
 {
     sigset_t all;

@@ -11,6 +11,6 @@ remote_op_fn account_describe_remote_op;
 remote_op_fn account_install_remote_op;
 /* Takes a user, a host and a port for each login to try. */
 remote_op_fn account_prove_remote_op;
-/* Takes the labels and names of all hosts that are undone. Answers removed, a key that it has kept,
- * and kept_for, the other hosts that share this home. */
+/* Takes the labels and names of all hosts that are undone. Answers `removed`; `key`, the path of a
+ * key that trust made and leaves; and `kept_for`, the other hosts that share this home. */
 remote_op_fn account_undo_remote_op;

@@ -85,7 +85,8 @@ static bool is_note(const char *line)
     return text_equal(line, MADE_FILE) || text_equal(line, ENDED_LINE);
 }
 
-/* With the last of our lines go our notes, and what they describe. */
+/* Once no marked line is left, the notes are removed too, with the file or the line break that each
+ * note describes. */
 static int write_back(const char *path, struct strv *lines, bool has_ours)
 {
     bool was_made = !has_ours && strv_contains(lines, MADE_FILE);

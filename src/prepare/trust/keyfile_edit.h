@@ -1,5 +1,5 @@
-/* Adds lines to authorized_keys or known_hosts so that exactly they can be taken out again. Each
- * ends in a mark with a host's label. What is there already is never rewritten to add to it. */
+/* Adds lines to authorized_keys or known_hosts, and removes exactly those lines again. Each line
+ * ends in a mark with a host's label. Adding only appends to the file. */
 #pragma once
 
 #include "base/error.h"
@@ -20,7 +20,7 @@ bool keyfile_edit_has_lines(const char *path);
 /* Adds the comment of that kind for a host. Returns as keyfile_edit_add does. */
 int keyfile_edit_add_comment(const char *path, const char *kind, const char *label,
                              struct error *err);
-/* Adds the labels of the lines that start so, but for the hosts that `names` has. Returns whether
- * any line starts so. */
+/* Looks at the marked lines that begin with `start`, and adds their labels unless `names` has the
+ * host. Returns whether there is any such line. */
 bool keyfile_edit_list_others(const char *path, const char *start, const struct strv *names,
                               struct strv *others);

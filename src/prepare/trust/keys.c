@@ -165,7 +165,7 @@ struct known_host {
     char *name;
     struct strv keys; /* that the host has */
     struct strv recorded;
-    bool is_ours; /* we have recorded some of them */
+    bool is_ours; /* trust has written some of the recorded keys */
 };
 
 static void look_up(const char *file, struct known_host *host)

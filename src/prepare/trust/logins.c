@@ -21,11 +21,9 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* Asks the user. A password is kept only in a memory file of the controller. */
-
 enum { LONGEST_ANSWER = 1024, CONTROL_C = 3 };
 
-/* Returns the character that ended it, or 0 at the end of the file. */
+/* Returns the character that ended the line, or 0 at the end of the file. */
 static char read_line(int fd, char *line)
 {
     char byte = 0;
@@ -39,7 +37,7 @@ static char read_line(int fd, char *line)
     return 0;
 }
 
-/* On the terminal; false without one. */
+/* Asks on the terminal. Returns false without a terminal. */
 static bool prompt_confirm(const char *question)
 {
     int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
@@ -69,8 +67,8 @@ static void read_without_echo(int terminal, const char *prompt, char *line)
         raise(SIGINT);
 }
 
-/* From the terminal, or else a line of standard input. Makes ssh use it in `env`, for as long as
- * the returned descriptor is open. Returns -1 if there is none. */
+/* Reads the password from the terminal, or else from standard input. The password is kept only in a
+ * memory file, where an ssh with `env` finds it. Returns that file, or -1 without a password. */
 static int prompt_obtain_password(const char *prompt, struct strv *env)
 {
     char password[LONGEST_ANSWER] = "";
@@ -114,7 +112,7 @@ static char *take_fingerprint(struct ssh_access *access, const struct strv *env)
     return text;
 }
 
-/* Returns whether there are any. */
+/* Returns whether any host key is new. */
 static bool show_fingerprints(struct logins *logins, const struct hosts *hosts)
 {
     char **texts = mem_array(hosts->count, sizeof *texts);

@@ -1,11 +1,11 @@
-/* Gets this machine into the hosts: has new host keys accepted, and a password where one is needed.
- */
+/* Prepares this machine's logins to the hosts: asks the user to accept new host keys, and for a
+ * password where one is needed. */
 #pragma once
 
 #include "prepare/trust/ssh_access.h"
 
 struct logins {
-    struct ssh_access *accesses; /* one per host; those without a problem can be entered */
+    struct ssh_access *accesses; /* one per host; a login works unless there is a problem */
     struct strv env;             /* for ssh */
     int password_fd;
     int keys_recorded;

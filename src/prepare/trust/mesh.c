@@ -12,7 +12,7 @@ static bool is_loopback(const char *name)
            text_equal(name, "localhost");
 }
 
-/* As docker0's is. */
+/* Several hosts may have one address, as on docker0. */
 static bool is_on_other_peer(const struct peer *peers, size_t count, size_t peer,
                              const char *address)
 {

@@ -7,9 +7,8 @@
 struct peer {
     const char *label;
     const char *typed_name;
-    const struct strv *settings; /* of this machine's ssh for it */
-    const struct strv
-        *description; /* its answer to that remote operation; empty if it has failed */
+    const struct strv *settings;    /* what this machine's "ssh -G" says of the peer */
+    const struct strv *description; /* from account_describe_remote_op; empty after a failure */
     const struct interfaces *interfaces;
 };
 

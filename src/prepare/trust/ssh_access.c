@@ -160,7 +160,7 @@ static void note_answer(struct ssh_access *access, struct captured *result)
                             "name, or ask its administrator to install your key");
 }
 
-/* Knocks at those that have no problem yet. Returns whether a jump host has failed. */
+/* Probes the hosts that have no problem yet. Returns whether a jump host has failed. */
 static bool probe(const struct ssh_settings *ssh, const struct host *hosts,
                   struct ssh_access *accesses, size_t count)
 {
@@ -184,7 +184,8 @@ static bool probe(const struct ssh_settings *ssh, const struct host *hosts,
     return jump_has_failed;
 }
 
-/* Hosts that adjoin and have one jump host are taken together, and the first goes ahead. */
+/* Adjacent hosts with one jump host are probed together. The first is probed alone, so that a
+ * failing jump host is tried only once. */
 struct ssh_access *ssh_access_probe(const struct ssh_settings *ssh, const struct hosts *hosts)
 {
     struct ssh_access *accesses = mem_array(hosts->count, sizeof *accesses);
@@ -220,7 +221,7 @@ void ssh_access_free(struct ssh_access *accesses, size_t count)
     free(accesses);
 }
 
-/* Returns how many accepted it. */
+/* Returns how many hosts accepted the password. */
 static size_t try_on(const struct ssh_settings *ssh, const struct host *hosts,
                      struct ssh_access *accesses, size_t count, const struct strv *env)
 {

@@ -14,20 +14,21 @@ struct ssh_access {
     bool needs_password;
 };
 
-/* A job like this one, whose ssh shares no connection and takes these options first. Only its
- * `ssh_options` are to be freed. */
+/* Returns a copy of the settings that shares no connection, and has these options first. The caller
+ * frees the copy with ssh_settings_free. */
 struct ssh_settings ssh_access_settings(const struct ssh_settings *ssh, char *const *options);
 
-/* Many clusters have ssh forget host keys. If the first host is one such, adds the option that has
- * it keep them. */
+/* Many clusters tell ssh to forget host keys. If that holds for the first host, adds an option that
+ * makes ssh keep the keys. */
 void ssh_access_keep_host_keys(const struct ssh_settings *ssh, const struct hosts *hosts,
                                struct strv *options);
-/* Returns one for each host. It records nothing, and sends no secret. */
+/* Tries a login to each host, and returns one result for each. Records no key, and sends no
+ * password. */
 struct ssh_access *ssh_access_probe(const struct ssh_settings *ssh, const struct hosts *hosts);
 void ssh_access_free(struct ssh_access *accesses, size_t count);
 /* `env` has the password. Hosts that refuse it get a problem. */
 void ssh_access_try_password(const struct ssh_settings *ssh, const struct hosts *hosts,
                              struct ssh_access *accesses, const struct strv *env);
-/* Logs in afresh with nothing but keys. Returns a problem or NULL for each; the caller frees all.
- */
+/* Logs in afresh with keys alone. Returns a problem or NULL for each host. The caller frees the
+ * problems and the array. */
 char **ssh_access_prove(const struct ssh_settings *ssh, const struct hosts *hosts, size_t width);

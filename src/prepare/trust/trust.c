@@ -17,8 +17,6 @@
 
 #include <stdlib.h>
 
-/* Says what trust has changed. */
-
 /* On one machine. */
 struct trust_changes {
     bool made_key;
@@ -107,7 +105,7 @@ static void trust_report_add_json(const struct trust_report *report, const struc
 
 enum { LOGINS_AT_ONCE = 8 };
 
-/* A member is a host that could be reachable; the remote exec has only those. */
+/* A member is a host that this machine can log in to. The remote exec has only members. */
 struct member {
     struct ssh_access *access;
     struct trust_changes *changes;
@@ -200,7 +198,7 @@ static void prove_from_here(struct trusting *trusting)
     free(problems);
 }
 
-/* Each starts with its neighbour, so that no server gets them all at once. */
+/* Each host starts with its neighbour, so that no server gets all logins at once. */
 static void prove_between_hosts(struct trusting *trusting, const struct peer *peers)
 {
     struct remote_exec *remote = &trusting->remote;
@@ -309,7 +307,7 @@ static void list_members(struct trusting *trusting)
     }
 }
 
-/* The remote exec's problems become the doors'. */
+/* Each host's problem is copied to its ssh_access, which outlives the remote exec. */
 static int edit_accounts(struct trusting *trusting, struct error *err)
 {
     struct remote_exec *remote = &trusting->remote;
