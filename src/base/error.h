@@ -38,8 +38,8 @@ void error_locate(struct error *err, struct origin origin);
 void error_mark_stopped(struct error *err, int signal_number);
 int error_exit_status(const struct error *err);
 
-/* Each of these sets the error and gives -1. fail_within rewords the current error. fail_over also
- * names the options at fault. */
+/* Each of these sets the error and gives -1. fail_within rewords the current error.
+ * fail_for_options also names the options at fault. */
 #define fail(err, ...) (error_set(err, __VA_ARGS__), -1)
 #define fail_within(err, ...) (error_extend(err, __VA_ARGS__), -1)
 #define fail_at(place, err, ...) (error_set(err, __VA_ARGS__), error_locate(err, place), -1)
@@ -47,4 +47,5 @@ int error_exit_status(const struct error *err);
     (error_set(err, __VA_ARGS__), (err)->status = (exit_status), -1)
 #define fail_stopped(number, err, ...)                                                             \
     (error_set(err, __VA_ARGS__), error_mark_stopped(err, number), -1)
-#define fail_over(names, err, ...) (error_set(err, __VA_ARGS__), (err)->options = (names), -1)
+#define fail_for_options(names, err, ...)                                                          \
+    (error_set(err, __VA_ARGS__), (err)->options = (names), -1)

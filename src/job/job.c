@@ -32,14 +32,16 @@ static int tidy_master_addr(struct job *job, struct error *err)
     int result = 0;
     if (value_check_address(address, err) < 0 ||
         (port_text && !text_to_number(port_text, 1, MAX_PORT, &port)))
-        result = fail_over("master-addr", err,
-                           "--master-addr '%s': expected an address or a host name, as in 10.0.0.1 "
-                           "or [fd00::1]:29500",
-                           job->master_addr);
+        result = fail_for_options(
+            "master-addr", err,
+            "--master-addr '%s': expected an address or a host name, as in 10.0.0.1 "
+            "or [fd00::1]:29500",
+            job->master_addr);
     else if (job->master_port && port != job->master_port)
-        result = fail_over("master-addr master-port", err,
-                           "--master-addr gives port %u and --master-port gives %u; keep one", port,
-                           job->master_port);
+        result =
+            fail_for_options("master-addr master-port", err,
+                             "--master-addr gives port %u and --master-port gives %u; keep one",
+                             port, job->master_port);
     job->master_port = port;
     str_replace(&job->master_addr, str_copy(address));
     free(endpoint);
@@ -54,25 +56,27 @@ static bool has_device_option(const struct job *job)
 static int check_placement(const struct job *job, struct error *err)
 {
     if (job->ranks_per_node && job->ranks_per_socket)
-        return fail_over(
+        return fail_for_options(
             "ranks-per-node ranks-per-socket", err,
             "--ranks-per-node and --ranks-per-socket both give the ranks of a host; keep one");
     if (job->cpus_per_rank && job->bind == BIND_NONE)
-        return fail_over(
+        return fail_for_options(
             "cpus-per-rank bind threads", err,
             "--cpus-per-rank binds ranks, which --bind none forbids; keep one, or use --threads");
     if (job_leaves_devices(job) && has_device_option(job))
-        return fail_over(
+        return fail_for_options(
             "accelerator devices devices-per-rank isolate-devices hcl-config", err,
             "--accelerator %s contradicts the other device options; keep one or the other",
             choice_word(ACCELERATOR_WORDS, job->accelerator).text);
     if (job->hcl_config && env_get(&job->env, "HCL_CONFIG_PATH"))
-        return fail_over("hcl-config env", err,
-                         "--hcl-config and --env HCL_CONFIG_PATH both give the HCL file; keep one");
+        return fail_for_options(
+            "hcl-config env", err,
+            "--hcl-config and --env HCL_CONFIG_PATH both give the HCL file; keep one");
     if (job->topology && job->verb != VERB_PLAN)
-        return fail_over("topology", err,
-                         "--topology describes a machine to plan for, not one to run on; use it "
-                         "with 'rankrun plan'");
+        return fail_for_options(
+            "topology", err,
+            "--topology describes a machine to plan for, not one to run on; use it "
+            "with 'rankrun plan'");
     return 0;
 }
 
@@ -80,26 +84,28 @@ static int check_launch(const struct job *job, struct error *err)
 {
     bool may_be_ipu = job->accelerator == ACCELERATOR_AUTO || job->accelerator == ACCELERATOR_IPU;
     if (job->mpi && job->no_mpi)
-        return fail_over("mpi no-mpi", err, "--mpi and --no-mpi contradict each other; keep one");
+        return fail_for_options("mpi no-mpi", err,
+                                "--mpi and --no-mpi contradict each other; keep one");
     if (job_uses_ipus(job) && (!may_be_ipu || has_device_option(job)))
-        return fail_over(
+        return fail_for_options(
             "engine accelerator replicas ipus-per-replica devices devices-per-rank isolate-devices "
             "hcl-config",
             err,
             "poprun and the IPU options contradict the options for other devices; keep one kind");
     if (job->ipus_per_replica & (job->ipus_per_replica - 1))
-        return fail_over(
+        return fail_for_options(
             "ipus-per-replica", err,
             "--ipus-per-replica %u is no power of two; IPUs come in groups of 1, 2, 4, 8 and so on",
             job->ipus_per_replica);
     if (job->container && env_get(&job->env, "HOME"))
-        return fail_over("env container-arg home", err,
-                         "--env cannot set HOME in a container; drop it, or under Apptainer give "
-                         "--container-arg=--home=DIR");
+        return fail_for_options(
+            "env container-arg home", err,
+            "--env cannot set HOME in a container; drop it, or under Apptainer give "
+            "--container-arg=--home=DIR");
     if (!job->container && (job->mounts.count || job->container_args.count))
-        return fail_over("container mount container-arg", err,
-                         "%s has no use without --container; name an image, or drop it",
-                         job->mounts.count ? "--mount" : "--container-arg");
+        return fail_for_options("container mount container-arg", err,
+                                "%s has no use without --container; name an image, or drop it",
+                                job->mounts.count ? "--mount" : "--container-arg");
     return 0;
 }
 
@@ -107,21 +113,23 @@ static int check_joining(const struct job *job, struct error *err)
 {
     if (!job_is_joined(job))
         return job->node_rank
-                   ? fail_over("node-rank engine", err,
-                               "--node-rank has no use without --engine join; add that, or drop it")
+                   ? fail_for_options(
+                         "node-rank engine", err,
+                         "--node-rank has no use without --engine join; add that, or drop it")
                    : 0;
     if (job->verb != VERB_RUN)
-        return fail_over("engine", err,
-                         "--engine join is only for 'rankrun run'; choose another for '%s'",
-                         choice_word(VERB_WORDS, job->verb).text);
+        return fail_for_options("engine", err,
+                                "--engine join is only for 'rankrun run'; choose another for '%s'",
+                                choice_word(VERB_WORDS, job->verb).text);
     if (!job->nodes || !job->link_addr)
-        return fail_over("engine link-addr", err,
-                         "--engine join needs -N, the number of hosts, and --link-addr, the first "
-                         "one's address");
+        return fail_for_options(
+            "engine link-addr", err,
+            "--engine join needs -N, the number of hosts, and --link-addr, the first "
+            "one's address");
     if (job->node_rank && strtoul(job->node_rank, NULL, 10) >= job->nodes)
-        return fail_over("node-rank nodes", err,
-                         "the node rank %s is beyond the %u hosts; they count from 0",
-                         job->node_rank, job->nodes);
+        return fail_for_options("node-rank nodes", err,
+                                "the node rank %s is beyond the %u hosts; they count from 0",
+                                job->node_rank, job->nodes);
     const struct {
         bool is_given;
         const char *what;
@@ -135,9 +143,9 @@ static int check_joining(const struct job *job, struct error *err)
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (conflicts[i].is_given)
-            return fail_over("engine", err,
-                             "--engine join does not go with %s; drop one of the two",
-                             conflicts[i].what);
+            return fail_for_options("engine", err,
+                                    "--engine join does not go with %s; drop one of the two",
+                                    conflicts[i].what);
     return 0;
 }
 
@@ -145,35 +153,39 @@ static int check_node_range(const struct job *job, struct error *err)
 {
     struct node_range range = job->node_range;
     if (!job_is_elastic(job))
-        return range.step ? fail_over("node-step nodes", err,
+        return range.step
+                   ? fail_for_options("node-step nodes", err,
                                       "--node-step has no use unless --nodes is a range; write one "
                                       "as in --nodes 2:8, or drop the step")
-                          : 0;
+                   : 0;
     if (node_range_fit(range, job->nodes) == 0)
-        return fail_over("node-step nodes", err,
-                         "no size of --nodes %u:%u is a multiple of --node-step %u; widen the "
-                         "range, or lower the step",
-                         range.fewest, job->nodes, range.step);
+        return fail_for_options(
+            "node-step nodes", err,
+            "no size of --nodes %u:%u is a multiple of --node-step %u; widen the "
+            "range, or lower the step",
+            range.fewest, job->nodes, range.step);
     if (job->ranks || job->replicas)
-        return fail_over("nodes ranks replicas", err,
-                         "%s fixes the job's size, which --nodes %u:%u lets change; give "
-                         "--ranks-per-node instead",
-                         job->ranks ? "-n" : "--replicas", range.fewest, job->nodes);
+        return fail_for_options("nodes ranks replicas", err,
+                                "%s fixes the job's size, which --nodes %u:%u lets change; give "
+                                "--ranks-per-node instead",
+                                job->ranks ? "-n" : "--replicas", range.fewest, job->nodes);
     if (job->role || job->role_count || job->verb == VERB_BENCH)
-        return fail_over("nodes", err, "%s must have one size; give --nodes one number",
-                         job->verb == VERB_BENCH ? "each case of a sweep" : "a job with roles");
+        return fail_for_options("nodes", err, "%s must have one size; give --nodes one number",
+                                job->verb == VERB_BENCH ? "each case of a sweep"
+                                                        : "a job with roles");
     return 0;
 }
 
 static int check_supervision(const struct job *job, struct error *err)
 {
     if (job->spares && !job_may_restart(job) && !job->health_checks.count)
-        return fail_over("spares restarts", err,
-                         "--spares has no use without --restarts; add that, or drop it");
+        return fail_for_options("spares restarts", err,
+                                "--spares has no use without --restarts; add that, or drop it");
     if (job->progress_file && !job->hang_timeout && !job->until_done)
-        return fail_over("progress-file hang-timeout", err,
-                         "--progress-file has no use without --hang-timeout or --until-done; add "
-                         "one, or drop it");
+        return fail_for_options(
+            "progress-file hang-timeout", err,
+            "--progress-file has no use without --hang-timeout or --until-done; add "
+            "one, or drop it");
     return 0;
 }
 
@@ -197,7 +209,7 @@ static int check_operands(const struct job *job, struct error *err)
                 ? "the job file has no command; add one, or name a program after the options"
                 : needs[job->verb]);
     if (job->verb == VERB_TRUST && (job->command.count || !job_names_hosts(job)))
-        return fail_over(
+        return fail_for_options(
             "hostfile", err,
             "'trust' takes its hosts from -H or --hostfile, as in 'rankrun trust -H node1,node2'");
     return 0;
@@ -216,13 +228,14 @@ size_t job_find_dependency(const struct job *job, size_t role)
 static int check_order(const struct job *job, struct error *err)
 {
     if (job->after && job->after_end)
-        return fail_over("after after-end", err,
-                         "--after and --after-end both say when it starts; keep one");
+        return fail_for_options("after after-end", err,
+                                "--after and --after-end both say when it starts; keep one");
     const char *awaited = job->after ? job->after : job->after_end;
     if (awaited && !(job->role && job_config_find_role(job->view->config, awaited)))
-        return fail_over("after after-end", err,
-                         "--after%s names '%.80s', which is no role of this job; check the name",
-                         job->after ? "" : "-end", awaited);
+        return fail_for_options(
+            "after after-end", err,
+            "--after%s names '%.80s', which is no role of this job; check the name",
+            job->after ? "" : "-end", awaited);
     for (size_t i = 0; i < job->role_count; i++) {
         size_t at = job_find_dependency(job, i);
         for (size_t steps = 0; at != SIZE_MAX && at != i && steps < job->role_count; steps++)
@@ -287,11 +300,12 @@ int job_finish(struct job *job, struct error *err)
     if (!job->module && job->command.count && !*job->command.items[0])
         return fail(err, "the program's name is empty; check for an unset shell variable");
     if (job->quiet && job->verbose)
-        return fail_over("quiet verbose", err, "-q and -v contradict each other; keep one");
+        return fail_for_options("quiet verbose", err, "-q and -v contradict each other; keep one");
     if (job->host_lists.count && job->hostfiles.count)
-        return fail_over("hosts hostfile exclude nodes", err,
-                         "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
-                         "--exclude or --nodes");
+        return fail_for_options(
+            "hosts hostfile exclude nodes", err,
+            "both --hosts and --hostfile name the hosts; keep one, and narrow it with "
+            "--exclude or --nodes");
     if (job->framework == FRAMEWORK_HOROVOD || job->framework == FRAMEWORK_MPI4PY)
         job->mpi = job->mpi || !job->no_mpi;
     /* This first host may replace a lost one, and the peers call only once they have noticed that
