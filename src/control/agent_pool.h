@@ -40,8 +40,7 @@ struct agent_group;
 struct agent_group *agent_group_create(struct agent_pool *pool, struct agent_handlers handlers);
 /* Adds an agent for each of the request's hosts, at any time. An idle agent of the same job
  * and host is taken where the pool has one. The pool copies the list of hosts, and fills in the
- * events.
- */
+ * events. */
 int agent_group_add(struct agent_group *group, const struct engine *engine,
                     struct engine_request request, struct error *err);
 /* Frees the group, which may be NULL. Its agents stay in the pool if `may_idle` and the group

@@ -234,8 +234,8 @@ static void give_up(const struct slurm_run *run)
     free(message);
 }
 
-/* The predecessor may have had no time to record its own end. Returns whether this job is to go on.
- */
+/* The predecessor may have had no time to record its own end. Returns whether this job is to
+ * go on. */
 static bool examine_siblings(struct slurm_run *run)
 {
     struct slurm_queue queue;

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-/* The submitter's sbatch command and variables are among the batch job's facts, under these names.
- */
+/* The submitter's sbatch command and variables are among the batch job's facts, under
+ * these names. */
 #define SUCCESSOR_REQUEST_FACT "request"
 #define SUCCESSOR_VARIABLE_FACT "variable"
 

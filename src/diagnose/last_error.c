@@ -235,15 +235,15 @@ static struct reading read_output(const struct stream_reading *streams)
         return output;
     if (errors.known && errors.known->is_vague && is_explained(output))
         return (struct reading){output.error_class, output.known, output.decisive, errors.last};
-    /* A logger's traceback on standard output comes before what the libraries print on the way out.
-     */
+    /* A logger's traceback on standard output comes before what the libraries print on the
+     * way out. */
     bool was_logged = output.error_class == ERROR_CLASS_OWN_ERROR && output.last->has_traceback &&
                       !errors.last->has_traceback;
     return was_logged ? combine(output, errors) : errors;
 }
 
-/* The output may explain the exception: by a line before it, or by a library's words about a peer.
- */
+/* The output may explain the exception: by a line before it, or by a library's words about
+ * a peer. */
 static struct reading prefer_exception(const struct rank_evidence *evidence, struct reading raised,
                                        struct reading printed)
 {

@@ -1,8 +1,8 @@
 /* Tells steady growth of memory from a program that has merely warmed up, or whose use swings.
  *
  * A trend keeps the lowest use in each of the last few periods, for periods from seconds to hours.
- * So a trend's size is fixed, and a leak shows whether it fills the memory in minutes or in days.
- */
+ * So a trend's size is fixed, and a leak shows whether it fills the memory in minutes or
+ * in days. */
 #pragma once
 
 #include "base/duration.h"

@@ -153,8 +153,8 @@ static void read_line(struct reader *reader, size_t index, const char *whole)
         return;
     }
     char *type = reader->place == IN_FRAMES ? regex_capture(exception_line, line) : NULL;
-    /* Frames and their source are indented or boxed. Another thread's line may come between them.
-     */
+    /* Frames and their source are indented or boxed. Another thread's line may come
+     * between them. */
     bool is_frame = reader->place == IN_FRAMES &&
                     (!isalnum((unsigned char)*line) || text_starts_with(line, "File ")) &&
                     *line != '[';

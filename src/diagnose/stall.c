@@ -133,8 +133,7 @@ static bool waits_in_another_group(const struct search *search, const struct mem
 }
 
 /* Names the members whose latest collective is `number`. Members that wait in another group are
- * named only if all of them do.
- */
+ * named only if all of them do. */
 static void name_missing(struct search *search, const struct group *group, uint32_t number)
 {
     struct numbers idle = {0};

@@ -120,8 +120,8 @@ static double find_long_gap(const struct group *group)
     return gap;
 }
 
-/* The member's lag behind the others' median, at the burst's collective where the two differ most.
- */
+/* The member's lag behind the others' median, at the burst's collective where the two
+ * differ most. */
 static double find_lag(const struct group *group, size_t member, size_t first, size_t end)
 {
     double lag = 0;

@@ -2,8 +2,8 @@
  *
  * Collectives that follow each other closely, as DistributedDataParallel's buckets do, form a
  * burst. The ranks wait for each other once in a burst, so a burst gives each rank one lag. A rank
- * is named when its lag has stayed a sizeable share of the time, and chance does not explain that.
- */
+ * is named when its lag has stayed a sizeable share of the time, and chance does not
+ * explain that. */
 #pragma once
 
 #include "link/message.h"

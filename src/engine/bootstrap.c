@@ -85,8 +85,8 @@ static const char *digest_own_binary(const struct buffer *binary)
     if (*digits)
         return digits;
 
-    /* Without sodium_init, libsodium takes its slowest implementation, which delays every launch.
-     */
+    /* Without sodium_init, libsodium takes its slowest implementation, which delays
+     * every launch. */
     (void)!sodium_init();
     crypto_generichash(hash, sizeof hash, (const unsigned char *)binary->data, binary->length, NULL,
                        0);

@@ -55,8 +55,8 @@ struct engine {
     char *(*explain)(void *state, size_t agent);
     /* Gives up on an agent that is not linked yet, or is lost. NULL if `start` settles them all. */
     void (*cancel)(void *state, size_t agent);
-    /* The command that would start the first agent, for 'rankrun plan'. `request->events` is unset.
-     */
+    /* The command that would start the first agent, for 'rankrun plan'. `request->events`
+     * is unset. */
     void (*add_command)(const struct engine_request *request, struct strv *words);
     /* Must not wait. */
     void (*destroy)(void *state);

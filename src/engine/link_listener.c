@@ -112,8 +112,8 @@ static void on_caller(void *context, int fd)
     listener->caller_count++;
 }
 
-/* Physical interfaces come first, since a container host can have hundreds of virtual interfaces.
- */
+/* Physical interfaces come first, since a container host can have hundreds of
+ * virtual interfaces. */
 static int list_addresses(struct strv *addresses, struct error *err)
 {
     struct interfaces own = {0};

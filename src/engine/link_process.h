@@ -25,8 +25,8 @@ struct link_command {
 int link_process_start(struct link_process *process, struct link_command command);
 /* The process's standard error so far. Borrowed. */
 const char *link_process_stderr_tail(struct link_process *process);
-/* The last lines of the standard error, else how the process ended, else NULL. The caller frees it.
- */
+/* The last lines of the standard error, else how the process ended, else NULL. The caller
+ * frees it. */
 char *link_process_explain(struct link_process *process, const char *name);
 /* Allows another start. A running process is left to run. */
 void link_process_reset(struct link_process *process);

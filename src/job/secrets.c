@@ -281,8 +281,8 @@ void secrets_mask_assignments(struct buffer *text)
     buffer_free(&masked);
 }
 
-/* One flag for each character of the text, or NULL if no secret occurs. The caller frees the flags.
- */
+/* One flag for each character of the text, or NULL if no secret occurs. The caller frees
+ * the flags. */
 static bool *mark_secrets(const char *text, const struct strv *secrets)
 {
     enum { SHORTEST_SECRET = 6 };

@@ -26,13 +26,13 @@ static double read_step_time(const char *rest, double *printed)
     return *printed = 0;
 }
 
-/* After "600/600": " [=====] - 57s 95ms/step", " - 239s - loss", or Keras 3's " ━━━━ 57s 95ms/step"
- */
+/* After "600/600": " [=====] - 57s 95ms/step", " - 239s - loss", or Keras 3's " ━━━━
+ * 57s 95ms/step" */
 static bool read_keras(const char *at, uint64_t steps, struct parsed_line *parsed)
 {
     bool has_bar = scan_text(&at, " [=");
-    /* The bar's character depends on the encoding of the terminal, and of whatever saved the log.
-     */
+    /* The bar's character depends on the encoding of the terminal, and of whatever saved
+     * the log. */
     bool is_keras_3 = !has_bar && (at[1] == '=' || !isascii(at[1])) && strstr(at, "s/step");
     if (has_bar) {
         at += strspn(at, "=");
@@ -177,8 +177,7 @@ static bool read_counted(const struct line *line, const char *slash, struct pars
 }
 
 /* A bar without an end has no slash between digits: "120it [00:10, 12.3it/s]". `slash` points into
- * the rate.
- */
+ * the rate. */
 static bool read_endless(const struct line *line, const char *slash, struct parsed_line *parsed)
 {
     enum { LONGEST_STRETCH = 64 };

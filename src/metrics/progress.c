@@ -195,8 +195,7 @@ static bool take_fields(struct progress_reader *reader, const struct line *line,
 }
 
 /* YOLO's bars begin with "3/100", and torchtune's with "1|52|". An untitled bar begins with a
- * percentage instead.
- */
+ * percentage instead. */
 static bool begins_with_epoch(const struct line *line)
 {
     const char *at = line->text + strspn(line->text, " ");

@@ -1,8 +1,8 @@
 /* One place where the labelled lines of many ranks end up: stdout, stderr or the --log file.
  *
  * A reader that is merely slower than the ranks slows them, as a pipe would. A reader that keeps
- * them waiting for more than a moment gets its output from a spool on disk, until it has caught up.
- */
+ * them waiting for more than a moment gets its output from a spool on disk, until it has
+ * caught up. */
 #pragma once
 
 #include "base/sink.h"

@@ -15,8 +15,8 @@
 
 enum { MOST_NAMED = 3 };
 
-/* A job may save its work in its run directory, so entries are known as rankrun's by their names.
- */
+/* A job may save its work in its run directory, so entries are known as rankrun's by
+ * their names. */
 static bool is_own_file(const char *parent, const char *path)
 {
     static const char *const names[] = {RUN_FILE_ASIDE, RUN_EVENTS_FILE_ASIDE, RUN_DIR_OWN_LOG,

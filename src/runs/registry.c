@@ -208,8 +208,8 @@ bool registry_has_ended(const struct known_run *run)
 static bool add_run(struct known_runs *runs, const char *directory)
 {
     struct known_run run = {.directory = realpath(directory, NULL)};
-    /* A starting run has no record yet. Trying its lock now could make it fail to take that lock.
-     */
+    /* A starting run has no record yet. Trying its lock now could make it fail to take
+     * that lock. */
     char *record = run.directory ? run_dir_record_path(run.directory) : NULL;
     bool is_run = record && path_is_file(record) && read_run(&run);
     free(record);

@@ -118,8 +118,8 @@ static void fail_to_start(struct attempt *attempt, const struct launch_state *la
     stop_all(attempt, SIGTERM);
 }
 
-/* The discovery waits for every agent even after one has refused, so that all faults show at once.
- */
+/* The discovery waits for every agent even after one has refused, so that all faults show
+ * at once. */
 static void conclude_discovery(struct attempt *attempt, struct launch_state *launch)
 {
     if (launch->phase != PHASE_DISCOVERING || launch->agents_awaited)
@@ -348,8 +348,8 @@ static void on_line_matched(struct attempt *attempt, const struct launch_state *
 }
 
 /* After MPI_Abort the launcher ends a moment before the rank that called MPI_Abort. Slurm's PMIx
- * ends the step at the first exit without MPI_Finalize, when the other ranks may be about to exit.
- */
+ * ends the step at the first exit without MPI_Finalize, when the other ranks may be about
+ * to exit. */
 static void on_mpi_broken(struct attempt *attempt, struct launch_state *launch)
 {
     if (launch->phase == PHASE_WAITING) {

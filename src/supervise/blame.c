@@ -488,8 +488,8 @@ void outcome_consider_stall(struct outcome *outcome, const struct attempt_state 
         outcome->basis = named == NOBODY ? BASIS_COLLECTIVES : BASIS_NAMED_BY_PEER;
         outcome->agent = state->ranks[suspect].agent;
     } else if (outcome->basis > BASIS_COLLECTIVES && stall->rank != NOBODY) {
-        /* A rank that aborts at a message of the wrong size has no time to report its collectives.
-         */
+        /* A rank that aborts at a message of the wrong size has no time to report
+         * its collectives. */
         bool is_odd_one =
             stall->kind == STALL_UNHEARD && rank_explains_loss(&state->ranks[stall->rank]) &&
             text_equal(state->ranks[stall->rank].end.known_error->name, KNOWN_ERROR_MISMATCH);

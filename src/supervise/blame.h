@@ -65,8 +65,8 @@ bool rank_failed_by_itself(const struct rank_state *rank);
 bool rank_crashed(const struct rank_state *rank);
 /* Whether the rank had the same error as the other, even if the rank was then stopped. */
 bool rank_failed_like(const struct rank_state *rank, const struct rank_state *other);
-/* Whether two or more remote hosts, and all of them, fell silent at about the time of the failure.
- */
+/* Whether two or more remote hosts, and all of them, fell silent at about the time of
+ * the failure. */
 bool attempt_was_cut_off(const struct attempt_state *attempt);
 /* Whether the rank has failed as the one that is named has. */
 bool outcome_is_shared_by(const struct outcome *outcome, const struct launch_state *launch,

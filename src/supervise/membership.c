@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #define FIRST_RECHECK_PAUSE (SECOND / 2)
-/* A recheck runs --setup, and under Slurm it is a step. A job that trains meanwhile is in no hurry.
- */
+/* A recheck runs --setup, and under Slurm it is a step. A job that trains meanwhile is in
+ * no hurry. */
 #define LONGEST_RECHECK_PAUSE (30 * SECOND)
 /* Taking a host back costs a restart, so each further absence makes the host wait far longer. */
 #define HOLD_AT_SECOND_ABSENCE (10 * SECOND)

@@ -2,8 +2,8 @@
  *
  * A job has one place for each working host. A host that is left out leaves its place to a spare,
  * or vacant. While a place is vacant the absent hosts are rechecked, and the first to pass fills
- * it. So a restart, a spare and a resize are all the same choice among the hosts that are present.
- */
+ * it. So a restart, a spare and a resize are all the same choice among the hosts that
+ * are present. */
 #pragma once
 
 #include "base/numbers.h"

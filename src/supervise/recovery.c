@@ -38,8 +38,8 @@ struct next_step recovery_after_failure(struct recovery *recovery, struct attemp
         return (struct next_step){0};
     recovery->restarts++;
     bool is_same_host = failure.host && text_equal(failure.host, recovery->blamed_host);
-    /* A job that advances between faults on different hosts is neither in a loop nor on a bad host.
-     */
+    /* A job that advances between faults on different hosts is neither in a loop nor on a
+     * bad host. */
     if (failure.has_advanced && !is_same_host)
         recovery->weakly_explained = 0;
     struct next_step step = {.goes_on = true,

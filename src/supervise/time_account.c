@@ -1,7 +1,7 @@
 #include "supervise/time_account.h"
 
-/* A program may enter a collective or two at its start, and then work in ways that we cannot see.
- */
+/* A program may enter a collective or two at its start, and then work in ways that we
+ * cannot see. */
 enum { FEWEST_SIGNS_OF_WORK = 3 };
 
 void time_account_note_start(struct time_account *account, millis now)

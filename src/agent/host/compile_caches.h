@@ -23,8 +23,8 @@ struct compile_caches {
     void *context;
 };
 
-/* Sets the variables in `exec_env`, fills the caches, and calls `done`, perhaps before it returns.
- */
+/* Sets the variables in `exec_env`, fills the caches, and calls `done`, perhaps before
+ * it returns. */
 void compile_caches_open(struct compile_caches *caches, struct exec_env *exec_env,
                          void (*done)(void *context), void *context);
 /* Gives up the opening, whose `done` is then not called. A saving goes on. */

@@ -55,8 +55,8 @@ static bool runs_helper_command(const struct strv *words, const struct launcher_
 }
 
 /* A helper of the launcher's has the launcher's own variables. Launchers that have met through
- * c10d may hand rank 0 on when one more joins, so there a worker counts only for a lone launcher.
- */
+ * c10d may hand rank 0 on when one more joins, so there a worker counts only for a
+ * lone launcher. */
 static bool is_first_worker(pid_t pid, const struct launcher_line *line,
                             const struct strv *launchers_env)
 {

@@ -1,6 +1,6 @@
 /* Looks for launchers that the ranks have started, as from a shell script. Each that makes a world
- * of its own is reported once. Whether two of them do the same work is the controller's to judge.
- */
+ * of its own is reported once. Whether two of them do the same work is the controller's
+ * to judge. */
 #pragma once
 
 #include "link/channel.h"

@@ -11,8 +11,7 @@
 
 #define SAMPLING_TIME ((millis)200)
 /* The steps of an inspection follow each other. Reading a full Flight Recorder takes a fifth of a
- * second.
- */
+ * second. */
 #define HOOK_TIME ((millis)1000)
 #define DUMPING_TIME ((millis)300)
 #define PYSPY_TIMEOUT (7 * SECOND)

@@ -1,5 +1,5 @@
-/* Looks at the living ranks for the controller: their state, their use of the host, their stacks.
- */
+/* Looks at the living ranks for the controller: their state, their use of the host,
+ * their stacks. */
 #pragma once
 
 #include "agent/ranks/ranks.h"

@@ -14,8 +14,8 @@ struct profiler {
     char *slowed_device;
 };
 
-/* Begins a profile, unless one is under way, and asks NVML about the GPU again. `uuid` may be "".
- */
+/* Begins a profile, unless one is under way, and asks NVML about the GPU again. `uuid` may
+ * be "". */
 void profiler_run(struct profiler *profiler, pid_t pid, const char *uuid);
 /* Adds to what the hook has found. The profile then owns what was added. */
 void profiler_complete(const struct profiler *profiler, struct profile *profile);

@@ -36,8 +36,8 @@ static bool pmix_has_clients(const struct strv *env)
     if (!port)
         return false;
     file_read("/proc/net/tcp", LARGEST_TABLE, &table);
-    /* The remote address 127.x.x.x, with its bytes reversed, its port, and the state ESTABLISHED.
-     */
+    /* The remote address 127.x.x.x, with its bytes reversed, its port, and the
+     * state ESTABLISHED. */
     char *connection = str_format("7F:%04X 01 ", port);
     bool has_clients = strstr(buffer_text(&table), connection) != NULL;
     free(connection);

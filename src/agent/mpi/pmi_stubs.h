@@ -12,8 +12,7 @@ struct pmi_stubs *pmi_stubs_create(struct channel *channel);
 void pmi_stubs_destroy(struct pmi_stubs *stubs);
 int pmi_stubs_await(struct pmi_stubs *stubs, const char *socket_dir, struct error *err);
 /* The launcher's own variables are not PMI's, though the launcher may forward them. Takes over the
- * list.
- */
+ * list. */
 void pmi_stubs_note_launcher_env(struct pmi_stubs *stubs, struct strv *env);
 
 struct pmi_fds {

@@ -15,8 +15,8 @@ size_t steps_count_slots(const struct series *series);
 
 /* Whether the series' steps begin anew, and at another speed, as in a log that was appended to. */
 bool steps_hold_another_run(const struct series *series);
-/* Numbers the samples that have no step, and puts all in order. Returns how many steps there are.
- */
+/* Numbers the samples that have no step, and puts all in order. Returns how many steps
+ * there are. */
 size_t steps_arrange(struct series *series);
 
 /* These take an arranged series. */

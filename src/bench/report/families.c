@@ -34,8 +34,8 @@ static int alphabetically(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-/* A job's own parameter may give the size too. ranks-per-socket does not, as it adds no hardware.
- */
+/* A job's own parameter may give the size too. ranks-per-socket does not, as it adds
+ * no hardware. */
 static bool gives_size(const struct report_data_case *cases, size_t count, const char *name)
 {
     if (identity_is_size(name) || text_equal(name, "ranks-per-socket"))

@@ -17,6 +17,6 @@ struct naming naming_read(const char *path);
 /* The caller frees it. */
 char *naming_without_size(const char *text);
 bool naming_suits_log(const char *name);
-/* Whether a file of this name is surely a log, and so counts as a failed run if it has no figure.
- */
+/* Whether a file of this name is surely a log, and so counts as a failed run if it has
+ * no figure. */
 bool naming_promises_log(const char *name);

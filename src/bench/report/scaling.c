@@ -152,8 +152,8 @@ static double best_against_worst(const struct report_data_case *own,
                                          : own->summary.most / old->summary.least;
 }
 
-/* A slowdown is real if its interval excludes a ratio of 1, or if it holds for every pair of runs.
- */
+/* A slowdown is real if its interval excludes a ratio of 1, or if it holds for every pair
+ * of runs. */
 static void weigh_change(struct report_data *data, struct report_data_case *own,
                          const struct report_data_case *old, double tolerance)
 {

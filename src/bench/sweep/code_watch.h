@@ -1,5 +1,5 @@
-/* Keeps a sweep to the code that it began with, on every host. The listings are in its code.json.
- */
+/* Keeps a sweep to the code that it began with, on every host. The listings are in
+ * its code.json. */
 #pragma once
 
 #include "bench/sweep/code_changes.h"
@@ -14,8 +14,7 @@ struct code_watch {
     json_t *words;    /* likewise: the arguments of the remote op "code" */
 };
 
-/* `has_runs` says whether the sweep holds a finished run. Close the watch even after a failure.
- */
+/* `has_runs` says whether the sweep holds a finished run. Close the watch even after a failure. */
 int code_watch_open(struct code_watch *watch, const struct sweep_file *sweep_file, bool has_runs,
                     struct error *err);
 void code_watch_close(struct code_watch *watch);

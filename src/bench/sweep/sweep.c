@@ -35,8 +35,8 @@ static bool is_told_to_stop(void *context)
     return *(int *)context != 0;
 }
 
-/* Returns 0, or the exit status if the sweep is to stop. A signal from before the pause counts too.
- */
+/* Returns 0, or the exit status if the sweep is to stop. A signal from before the pause
+ * counts too. */
 static int pause_for(const struct sweep_session *session, millis duration)
 {
     int status = 0;

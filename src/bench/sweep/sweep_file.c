@@ -26,8 +26,8 @@ static bool is_finished(const char *directory)
     return is;
 }
 
-/* Returns 0 if there is none. The user may have deleted earlier sweeps, so numbers may be missing.
- */
+/* Returns 0 if there is none. The user may have deleted earlier sweeps, so numbers may
+ * be missing. */
 static uint32_t find_latest_number(const char *prefix)
 {
     char *home = run_dir_usual_place("");

@@ -186,8 +186,8 @@ static void add_variables(struct translation *translation)
     translation_add(translation, "--prepend", "PYTHONPATH=.");
 }
 
-/* With such a hostfile, Accelerate starts all hosts itself. Otherwise the user starts it on each.
- */
+/* With such a hostfile, Accelerate starts all hosts itself. Otherwise the user starts it
+ * on each. */
 static const char *find_hostfile(const struct translation *translation, bool has_mode,
                                  uint32_t machines)
 {

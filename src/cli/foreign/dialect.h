@@ -1,5 +1,5 @@
-/* Another launcher's command line, read as that launcher would read it, and turned into rankrun's.
- */
+/* Another launcher's command line, read as that launcher would read it, and turned
+ * into rankrun's. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,5 @@
-/* Gathers a launch's arrivals round by round, has the suspects profiled, and names the stragglers.
- */
+/* Gathers a launch's arrivals round by round, has the suspects profiled, and names
+ * the stragglers. */
 #pragma once
 
 #include "diagnose/clock_offset.h"

@@ -74,8 +74,8 @@ static void conclude(struct peer *peer, int status, char *reason)
     free(reason);
 }
 
-/* The first host's machine may be rebooted or replaced, and its new rankrun then takes the job up.
- */
+/* The first host's machine may be rebooted or replaced, and its new rankrun then takes the
+ * job up. */
 static void lose_first_host(struct peer *peer, const char *how, bool may_return)
 {
     const struct job *job = peer->job;
@@ -170,8 +170,8 @@ static void leave(struct peer *peer, int number)
     free(reason);
 }
 
-/* A signal is passed to the first host, which acts on it for all. Slurm signals that host itself.
- */
+/* A signal is passed to the first host, which acts on it for all. Slurm signals that
+ * host itself. */
 static void pass_signal(struct peer *peer, const struct interrupt *interrupt)
 {
     bool is_passed_on = (interrupt->by_scheduler && peer->connection) ||

@@ -39,8 +39,8 @@ struct arrival_handler {
 
 /* Lets hosts take vacant entries, or with a zeroed handler ends that. */
 void rendezvous_admit(struct rendezvous *rendezvous, struct arrival_handler handler);
-/* Whether rank 0 listens at the port where hosts call, so that none is admitted during an attempt.
- */
+/* Whether rank 0 listens at the port where hosts call, so that none is admitted during
+ * an attempt. */
 bool rendezvous_shares_port(const struct rendezvous *rendezvous);
 
 /* False if the entry is vacant. Node rank 0 is this host, and has no connection. */

@@ -9,6 +9,6 @@
 const char *gres_find_gpu(const char *list, const char *from);
 /* The type in "gpu:a100:4" or "a100:4", or "". The caller frees it. */
 NEVER_NULL char *gres_read_gpu_type(const char *gpus);
-/* Counts all GPUs in a line of "scontrol show node". It is 0 if a type is wanted, and none has it.
- */
+/* Counts all GPUs in a line of "scontrol show node". It is 0 if a type is wanted, and none
+ * has it. */
 uint64_t gres_count_node_gpus(const char *node, const char *wanted_type);

@@ -28,8 +28,8 @@ void slurm_list_dead_nodes(const struct strv *env, const char *node_list, struct
     free(choice);
 }
 
-/* The id of an array's last job also stands for the whole array, so the line is picked by its id.
- */
+/* The id of an array's last job also stands for the whole array, so the line is picked by
+ * its id. */
 static const char *find_line(const char *answer, const char *job_id)
 {
     char *start = str_format("JobId=%s ", job_id);

@@ -74,8 +74,8 @@ static char *slurm_explain(void *state, size_t agent)
     return text;
 }
 
-/* srun cannot be told to give up on one node. It is ended with the engine, once no agent needs it.
- */
+/* srun cannot be told to give up on one node. It is ended with the engine, once no agent
+ * needs it. */
 static void slurm_cancel(void *state, size_t agent)
 {
     on_finished(state, agent);

@@ -79,8 +79,8 @@ void step_add_arguments(const struct step *step, const struct job *job, const st
     (first->avoids_overlap ? srun_add_flags_but_overlap : srun_add_flags)(argv);
     if (first->gpu_request)
         strv_add_each(argv, first->gpu_request, "--gpu-bind=none");
-    /* The ranks live in this step, so it needs the arguments also where another srun provides MPI.
-     */
+    /* The ranks live in this step, so it needs the arguments also where another srun
+     * provides MPI. */
     if (!job_names_launcher(job))
         strv_add_all(argv, &job->engine_args);
     strv_add_each(argv, "--mpi=none", "/bin/sh", "-c");

@@ -218,8 +218,8 @@ static const char *advise(const char *word, size_t length, bool is_first)
     return !is_first && text_starts_with(word, "~/") ? "write ${env.HOME}" : NULL;
 }
 
-/* A backslash at the end of a line joins it to the next; YAML may have folded that end to a space.
- */
+/* A backslash at the end of a line joins it to the next; YAML may have folded that end to
+ * a space. */
 static const char *skip_gap(const char *at)
 {
     at += strspn(at, SPACES);

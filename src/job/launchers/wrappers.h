@@ -18,9 +18,9 @@ struct command_target {
 };
 
 struct command_target wrappers_find_target(const struct strv *words);
-/* The .py file that the words run, or that an unknown program has as its first argument; or NULL.
- */
+/* The .py file that the words run, or that an unknown program has as its first argument;
+ * or NULL. */
 const char *wrappers_find_script(const struct strv *words);
-/* Whether the path's last name is that of a Python, such as python3.13t or RHEL's platform-python.
- */
+/* Whether the path's last name is that of a Python, such as python3.13t or
+ * RHEL's platform-python. */
 bool wrappers_is_python(const char *path);

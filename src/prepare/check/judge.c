@@ -135,8 +135,8 @@ static void judge_size(const struct compare_state *state)
             "cpus", false,
             "the slowest rank sets the pace; check its limits and offline CPUs" EXCLUDE_REMEDY},
         "cores", state->texts);
-    /* Equal machines differ a little in memory, so each takes the first size within 3% of its own.
-     */
+    /* Equal machines differ a little in memory, so each takes the first size within 3% of
+     * its own. */
     for (size_t i = 0; i < state->count; i++) {
         double own = env_number(&answers->answers[i], "memory");
         for (size_t other = 0; own > 0 && !state->texts[i]; other++) {

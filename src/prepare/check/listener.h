@@ -1,5 +1,5 @@
-/* The far end of the network's measurements. A caller sends the token, then one request per byte.
- */
+/* The far end of the network's measurements. A caller sends the token, then one request
+ * per byte. */
 #pragma once
 
 enum {

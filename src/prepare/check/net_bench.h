@@ -9,6 +9,6 @@ remote_op_fn net_bench_listen_remote_op;
 /* Takes targets. Answers a `link` for each: the round trip and the lead of the target's clock in
  * microseconds, or "!" and the problem. A target with an empty token is only connected to. */
 remote_op_fn net_bench_reach_remote_op;
-/* Takes one target. Answers rate in bytes a second, mtu, and drops if packets of that size vanish.
- */
+/* Takes one target. Answers rate in bytes a second, mtu, and drops if packets of that
+ * size vanish. */
 remote_op_fn net_bench_load_remote_op;

@@ -132,8 +132,8 @@ static void recognise_large_identical(struct copy *copy, const struct manifest *
     drop_given_up(copy);
 }
 
-/* Finds kept files with the source's contents but another time, as after "git clone" on both sides.
- */
+/* Finds kept files with the source's contents but another time, as after "git clone" on
+ * both sides. */
 static void recognise_identical(struct copies *copies)
 {
     size_t count = copies->remote->count;

@@ -10,8 +10,8 @@
 /* At a destination: the manifest of what syncs have left in the directory. Returns false if there
  * has been no sync. */
 bool history_read_received(const char *directory, struct buffer *packed);
-/* After a failure the earlier record stays. The next sync may then keep more files, but loses none.
- */
+/* After a failure the earlier record stays. The next sync may then keep more files, but
+ * loses none. */
 void history_write_received(const char *directory, const struct buffer *packed);
 
 /* Where the sync is started: the latest version of each file that a sync has set out to copy, under

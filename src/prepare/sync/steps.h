@@ -22,8 +22,7 @@
  *     Reads the decisions and the source's manifest, and records the sync.
  *
  * runs below|around
- *     Answers the ids of the runs that work in the directory, or also above the directory.
- */
+ *     Answers the ids of the runs that work in the directory, or also above the directory. */
 #pragma once
 
 #include "prepare/remote_ops.h"

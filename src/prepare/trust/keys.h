@@ -20,6 +20,6 @@ const char *keys_find_made(const struct strv *files);
 void keys_add_usual_files(struct strv *files);
 
 /* Each entry reads "LABEL NAME TYPE BASE64", and the entries of one name are adjacent. Adds the
- * entries that the file lacks, and returns how many. Fails if the file has another key for a name.
- */
+ * entries that the file lacks, and returns how many. Fails if the file has another key for
+ * a name. */
 int keys_record_hosts(const char *known_hosts, const struct strv *entries, struct error *err);
