@@ -262,9 +262,14 @@ TEST(gpus_are_requested_unless_an_argument_really_asks_for_some)
     static const char *const silent[] = {"--qos=gpu",          "-p gpu",
                                          "--constraint=gpu80", "--mem-per-gpu=32G",
                                          "--gres=gpumem:1",    "--gpu-bind=none"};
-    static const char *const asking[] = {
-        "--gres=nvme:1,gpu:a100:2", "--gres gpu",         "-G2",
-        "--gpus-per-task 1",        "--ntasks-per-gpu=2", "--tres-per-task=cpu=4,gres/gpu=1"};
+    static const char *const asking[] = {"--gres=nvme:1,gpu:a100:2",
+                                         "--gres gpu",
+                                         "--gres=gres:gpu:2",
+                                         "--gpus-per-nod=2",
+                                         "-G2",
+                                         "--gpus-per-task 1",
+                                         "--ntasks-per-gpu=2",
+                                         "--tres-per-task=cpu=4,gres/gpu=1"};
     for (size_t i = 0; i < COUNT_OF(silent); i++)
         expect_gpus_beside(silent[i], "--gpus-per-node=2 ");
     for (size_t i = 0; i < COUNT_OF(asking); i++)

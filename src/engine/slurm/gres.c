@@ -13,10 +13,18 @@ char *gres_read_gpu_type(const char *gpus)
     return str_slice(gpus, is_count || text_starts_with(gpus, "gpu") ? 0 : length);
 }
 
+/* Older releases of Slurm write gres:gpu for gres/gpu. */
+static bool follows_prefix(const char *list, const char *at)
+{
+    size_t length = strlen("gres:");
+    return (size_t)(at - list) >= length && text_starts_with(at - length, "gres:");
+}
+
 const char *gres_find_gpu(const char *list, const char *from)
 {
     for (const char *at = from; (at = strstr(at, "gpu")); at++)
-        if ((at == list || strchr(",/=", at[-1])) && strchr(":,(=", at[strlen("gpu")]))
+        if ((at == list || strchr(",/=", at[-1]) || follows_prefix(list, at)) &&
+            strchr(":,(=", at[strlen("gpu")]))
             return at;
     return NULL;
 }

@@ -64,17 +64,12 @@ static uint32_t most_slots(const struct hosts *hosts)
 /* A partition, a constraint or a QOS may have "gpu" in its name, and brings no GPU. */
 static bool user_asks_for_gpus(const struct job *job)
 {
-    static const char *const counts[] = {"-G",
-                                         "--gpus",
-                                         "--gpus-per-node",
-                                         "--gpus-per-task",
-                                         "--gpus-per-socket",
-                                         "--ntasks-per-gpu"};
     static const char *const lists[] = {"--gres", "--tres-per-task"};
     const struct strv *arguments = &job->slurm_args;
-    bool asks = false;
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        asks = asks || job_find_argument(arguments, counts[i]);
+    bool asks =
+        job_find_argument(arguments, "-G") || job_find_argument(arguments, "--ntasks-per-gpu");
+    for (size_t i = 0; i < arguments->count; i++)
+        asks = asks || text_starts_with(arguments->items[i], "--gpus");
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const char *list = job_find_argument(arguments, lists[i]);
         asks = asks || (list && gres_find_gpu(list, list));
