@@ -48,6 +48,10 @@ def test_the_record_of_the_code_reads_no_installed_package(here):
     python = here.write("venv/bin/python", "#!/bin/sh\nuntil [ -e end ]; do sleep 0.05; done\n")
     module = here.write("venv/lib/python3.11/site-packages/large/__init__.py", "x = 1")
     os.utime(module, (1, 2))
+    module.read_text()
+    if module.stat().st_atime == 1:
+        pytest.skip("this file system records no access times")
+    os.utime(module, (1, 2))
     job = here.start("--run-dir", "out", python, "train.py")
     wait_for((here.directory / "out/.rankrun-code").exists)
     here.write("end", "")
