@@ -4,6 +4,7 @@
 #include "job/launchers/outer.h"
 #include "job/launchers/replacement.h"
 #include "job/launchers/shell_words.h"
+#include "job/launchers/wrappers.h"
 
 static struct job make_job(const char *command)
 {
@@ -218,7 +219,29 @@ TEST(a_copy_that_is_alone_or_starts_the_others_is_not)
                           "", "");
 }
 
-RUN_TESTS(cmocka_unit_test(a_launchers_flags_become_options),
+TEST(bundled_flags_are_named_as_left_out)
+{
+    struct job job = make_job("srun -un4 python a.py");
+    struct error err = {0};
+    inner_launcher_check(&job, &(struct typed){"run", .has_command = true}, false, &err);
+    assert_non_null(strstr(err.text, "may serve: -un4"));
+    job_free(&job);
+}
+
+TEST(a_python_is_known_by_the_names_of_its_builds)
+{
+    static const char *const pythons[] = {"python", "/v/bin/python3", "python3.13t",
+                                          "python3.11-dbg", "platform-python3.6"};
+    static const char *const others[] = {"python3.11-config", "python-lsp", "pythonw", "ipython"};
+    for (size_t i = 0; i < COUNT_OF(pythons); i++)
+        assert_true(wrappers_is_python(pythons[i]));
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_false(wrappers_is_python(others[i]));
+}
+
+RUN_TESTS(cmocka_unit_test(bundled_flags_are_named_as_left_out),
+          cmocka_unit_test(a_python_is_known_by_the_names_of_its_builds),
+          cmocka_unit_test(a_launchers_flags_become_options),
           cmocka_unit_test(the_program_is_not_taken_for_a_flags_value),
           cmocka_unit_test(a_repeated_flag_counts_as_it_does_for_the_launcher),
           cmocka_unit_test(wrappers_stay_in_front), cmocka_unit_test(what_is_right_is_not_refused),

@@ -41,6 +41,10 @@ static size_t read_flag(const struct launcher_flags *flags, const struct strv *w
     if (!flag || match.rival || (flag->refusal && !flag->fixed))
         return launcher_flags_skip_unknown(words, at, settings);
     at++;
+    if (flag->fixed && match.value_start && !strchr(word, '=')) { /* several flags, as in -un4 */
+        strv_printf(settings, KEY_UNKNOWN "=%s", word);
+        return at;
+    }
     char *value = str_copy(match.value_start                   ? word + match.value_start
                            : !flag->fixed && at < words->count ? words->items[at++]
                                                                : "");

@@ -83,7 +83,10 @@ bool wrappers_is_python(const char *path)
     const char *name = path_last_name(path);
     name += text_starts_with(name, "platform-") ? strlen("platform-") : 0;
     const char *version = text_starts_with(name, "python") ? name + strlen("python") : NULL;
-    return version && !version[strspn(version, "0123456789.dmt")];
+    if (!version || text_ends_with(version, "-config"))
+        return false;
+    /* Builds have suffixes, as in python3.13t and python3.11-dbg. */
+    return text_starts_with(version, "3.") || !version[strspn(version, "0123456789.")];
 }
 
 static struct command_target read_python(const struct strv *words, size_t start, size_t at)

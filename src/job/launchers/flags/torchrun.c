@@ -46,11 +46,9 @@ static const struct launcher_flag of_launch[] = {
 };
 
 static const struct launcher_flag of_similar_launchers[] = {
-    {"--devices", .means = KEY_RANKS_PER_NODE},
-    {"--num-nodes", .means = KEY_NODES},
-    {"--main-address --master", .means = KEY_ADDRESS},
-    {"--main-port", .means = KEY_PORT},
-    {0},
+    {"--devices", .means = KEY_RANKS_PER_NODE},         {"--num-nodes", .means = KEY_NODES},
+    {"--main-address --master", .means = KEY_ADDRESS},  {"--main-port", .means = KEY_PORT},
+    {"--use-env", .means = KEY_NEEDLESS, .fixed = "1"}, {0},
 };
 
 const struct launcher_flags torchrun_flags = {.list = flags};
