@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "job/ranges.h"
+#include "output/events.h"
 #include "output/notes.h"
 #include "runs/orphans.h"
 #include "runs/registry.h"
@@ -13,6 +14,7 @@
 #include "store/record_update.h"
 #include "store/run_dir.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -105,6 +107,10 @@ static void forbid_further_jobs(const struct known_run *run)
 {
     char *path = path_join(run->directory, RUN_DIR_STOP);
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
+    if (fd < 0)
+        note(LEVEL_WARNING,
+             "cannot create %s: %s; a job of the run may still start ranks until it is cancelled",
+             path, strerror(errno));
     fd_close(&fd);
     free(path);
 }

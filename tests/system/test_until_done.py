@@ -70,6 +70,15 @@ def test_stopping_leaves_no_successor(remote, how):
     assert "stopped before it was done" in run.rankrun("wait", run.id, status=143).err
 
 
+def test_stop_works_and_warns_where_it_cannot_leave_its_file(remote):
+    run = submit_saver(remote, 9)
+    run.wait_for_log("attempt 0")
+    (run.directory / ".rankrun-stop").symlink_to("missing/directory")
+    assert "cannot create" in run.rankrun("stop", run.job_id).err
+    run.assert_queue_empties()
+    assert (run.record["status"], run.record["attempts"]) == ("stopped", 1)
+
+
 def test_ranks_that_obey_scancel_before_rankrun_hears_of_it_have_not_succeeded(own_slurm):
     script = "echo up; until [ -e obey ]; do sleep 0.01; done"
     run = Submitted(own_slurm, "-H", "node1", "sh", "-c", script)
