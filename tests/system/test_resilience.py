@@ -3,7 +3,6 @@
 import os
 import resource
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -116,7 +115,8 @@ def test_no_place_for_a_run_directory(site):
 
 @pytest.mark.full
 def test_a_console_that_is_blocked_for_a_minute(remote):
-    script = "[ $RANK = 0 ] && exec seq 1000000; for i in $(seq 60); do sleep 1; done; touch waited"
+    script = """[ $RANK = 0 ] && exec seq 999940
+        for i in $(seq 60); do sleep 1; echo $i; touch waited-$i; done"""
     job = remote.start(
         *remote.ranks(2),
         "--hang-timeout",
@@ -128,9 +128,8 @@ def test_a_console_that_is_blocked_for_a_minute(remote):
         script,
         stdout=subprocess.PIPE,
     )
-    while not (remote.directory / "waited").exists():
-        assert job.is_running(), job.err
-        time.sleep(0.1)
+    for second in range(1, 61):
+        wait_for((remote.directory / f"waited-{second}").exists)
     assert job.process.stdout.read().count(b"\n") == 1000000
     assert job.wait().err == ""
 

@@ -198,7 +198,8 @@ def interrupt(run, kind):
     else:
         host = hosts[0 if kind == "first node" else -1]
         lab.cluster("crash", host)
-        lab.sh("head", f"until sinfo -h -n {host} -o %T | grep -q down; do sleep 1; done")
+        # Asked about one node, Slurm 22.05's sinfo may go on calling a dead node "mixed".
+        wait_for(lambda: f"{host} down" in lab.sh("head", "sinfo -h -N -o '%N %T'"), "Slurm")
         lab.cluster("boot", host)
 
 
