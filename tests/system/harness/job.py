@@ -38,8 +38,9 @@ class Job:
 
     @property
     def err(self):
-        """Less the one warning that depends on the machine that runs the tests."""
-        return re.sub(r"rankrun: warning: .* ranks share \d+ cores?\n", "", self.whole_err)
+        """Less the lines that depend on the size and the load of the machine."""
+        lines = r"warning: .* ranks share \d+ cores?|the hosts are ready, but .*--start-timeout\)"
+        return re.sub(f"rankrun: (?:{lines})\n", "", self.whole_err)
 
     @property
     def lines(self):
