@@ -193,11 +193,12 @@ static const char *find_part_inside(const char *path, const char *directory)
 {
     const char *inside = path_inside(path, directory);
     char *real_directory = inside ? NULL : realpath(directory, NULL);
-    for (const char *rest = path; real_directory && !inside && *rest;) {
-        rest = strchrnul(rest + 1, '/');
-        char *start = str_slice(path, (size_t)(rest - path));
+    for (size_t length = 0; real_directory && !inside && path[length];) {
+        length += 1 + strcspn(path + length + 1, "/");
+        char *start = str_slice(path, length);
         str_replace(&start, realpath(start, NULL));
-        inside = text_equal(start, real_directory) ? rest : NULL;
+        if (text_equal(start, real_directory))
+            inside = path + length;
         free(start);
     }
     free(real_directory);
