@@ -94,6 +94,7 @@ void ranks_destroy(struct ranks *ranks)
     free(ranks->items);
     host_watch_destroy(ranks->host_watch);
     fd_close(&ranks->hcl_fd);
+    rank_stdin_close(&ranks->input);
     fd_close(&ranks->input.unread_fd);
     free(ranks);
 }

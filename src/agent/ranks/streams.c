@@ -154,6 +154,8 @@ static void on_input_written(struct bufferevent *pipe, void *context)
  * pipe fills, and with no receipt the controller reads no more of its own input. */
 void rank_stdin_open(struct rank_stdin *input, const int ends[2])
 {
+    rank_stdin_close(input); /* sync runs several commands with input under one agent */
+    fd_close(&input->unread_fd);
     char *path = str_format("/proc/self/fd/%d", ends[0]);
     input->unread_fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     free(path);
