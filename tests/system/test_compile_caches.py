@@ -1,7 +1,7 @@
 """Compile caches. A FUSE mount of the lab's common directory stands in for a network home."""
 
 import pytest
-from harness import TOOLS
+from harness import PATIENCE, TOOLS
 
 NAMES = ["TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR"]
 SHOW = ["env"]
@@ -88,7 +88,7 @@ def test_pytorch_compiles_nothing_again_on_another_host(own):
     """
     own.write("train.py", program)
     options = [*use_network(own), "--venv", TOOLS / "frameworks", "train.py"]
-    assert [own.run("-H", node, *options).out for node in ("node1", "node2")] == [
-        "hits 0\n",
-        "hits 1\n",
-    ]
+    for hits, node in enumerate(("node1", "node2")):
+        job = own.start("-H", node, *options)
+        job.process.wait(5 * PATIENCE)  # the C++ compiler alone may take a minute
+        assert job.wait().out == f"hits {hits}\n"

@@ -1,12 +1,14 @@
 /* Sums the ranks' numbers over MPI_COMM_WORLD. With arguments HOW and RANK, that rank first leaves
  * the others waiting: by "abort", "exit", "leave" or "crash". With "wait", all of them do.
  * With "skip 0", none calls MPI_Finalize. With "stay SECONDS", rank 0 works on after it. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { FAILURE = 7, LENGTH = 1 << 16 };
@@ -35,6 +37,19 @@ static void await_stop(void)
         usleep(10000);
 }
 
+/* Open MPI aborts a rank that is still inside a call when its peer exits. */
+static void await_all_outside_mpi(int rank, int size)
+{
+    char name[32];
+    snprintf(name, sizeof name, "summed-%d", rank);
+    close(creat(name, S_IRUSR));
+    for (int other = 0; other < size; other++) {
+        snprintf(name, sizeof name, "summed-%d", other);
+        while (access(name, F_OK) < 0)
+            usleep(10000);
+    }
+}
+
 int main(int argc, char **argv)
 {
     /* Long enough for shared memory to take its single-copy path. */
@@ -57,7 +72,9 @@ int main(int argc, char **argv)
     // NOLINTNEXTLINE(performance-no-int-to-ptr): that is what MPI_IN_PLACE is
     MPI_Allreduce(MPI_IN_PLACE, numbers, LENGTH, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     printf("rank %d of %d sum %d\n", rank, size, numbers[LENGTH - 1]);
-    if (!skips)
+    if (skips)
+        await_all_outside_mpi(rank, size);
+    else
         MPI_Finalize();
     if (stays && rank == 0)
         sleep((unsigned)strtol(argv[2], NULL, 10));
