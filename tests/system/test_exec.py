@@ -62,7 +62,7 @@ def test_ctrl_c_keeps_what_was_printed(remote):
 
 
 def test_slurms_sigusr1_reaches_the_command_and_does_not_stop_it(remote):
-    script = """trap 'sleep 0.5; echo saved; exit' USR1; echo $SLURM_JOB_ID >id
+    script = """trap 'sleep 0.5; echo saved; exit 0' USR1; echo $SLURM_JOB_ID >id
         while :; do sleep 600 & wait; done"""
     job = remote.start("exec", "--engine", "slurm", "-H", "node1", "sh", "-c", script)
     id_file = remote.directory / "id"

@@ -22,6 +22,7 @@ LINGERING = """
             raise ValueError("bad batch") from error
     while not os.path.exists("raised"):
         time.sleep(0.01)
+    time.sleep(1)  # the order of two hosts' reports within milliseconds is unknown
     print("fatal: some library has lost its partner", file=sys.stderr)
     os._exit(7)
 """
