@@ -131,7 +131,8 @@ def test_a_console_that_is_blocked_for_a_minute(remote):
     for second in range(1, 61):
         wait_for((remote.directory / f"waited-{second}").exists)
     assert job.process.stdout.read().count(b"\n") == 1000000
-    assert job.wait().err == ""
+    (line,) = job.wait().err.splitlines()
+    assert line.startswith("rankrun: productive for ")
 
 
 @pytest.mark.parametrize("seconds", [3, pytest.param(20, marks=pytest.mark.full)])
