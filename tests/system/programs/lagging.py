@@ -5,6 +5,10 @@ import sys
 import time
 
 import torch
+
+# DistributedDataParallel would import this module between two collectives. That pause grows with
+# the machine's load, and rankrun compares no ranks until three times as long has passed.
+import torch._dynamo
 import torch.distributed as dist
 
 dist.init_process_group("gloo")
