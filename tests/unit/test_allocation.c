@@ -169,6 +169,8 @@ TEST(gpus_come_with_their_share_unless_the_user_or_the_site_says_otherwise)
     static const char *const cases[][4] = {
         {"salloc --partition=gpu --gres=gpu:a100:2", "", USUAL_SITE,
          "--cpus-per-gpu=14 --mem-per-gpu=100000M"},
+        {"salloc -p gpu --tres-per-task=cpu=2,gres/gpu:a100=2", "", USUAL_SITE,
+         "--mem-per-gpu=100000M"},
         {"salloc -p gpu --gpus-per-node=2", "", USUAL_SITE,
          "--cpus-per-gpu=4 --mem-per-gpu=20000M"},
         {"sbatch -G2", "", USUAL_SITE, "--cpus-per-gpu=4 --mem-per-gpu=20000M"},

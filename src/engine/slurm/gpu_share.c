@@ -37,15 +37,30 @@ static const char *find_setting(struct request request, const char *flag, const 
     return value;
 }
 
-/* What the request says of GPUs, or NULL if it asks for none. */
+/* What the request says of GPUs, or NULL if it asks for none. A partition, a constraint or a QOS
+ * may have "gpu" in its name, and brings no GPU. */
 static const char *find_gpus(struct request request)
 {
+    static const char *const lists[] = {"--gres", "--tres-per-task"};
     static const char *const flags[] = {"--gpus-per-node", "--gpus-per-task", "--gpus-per-socket"};
-    const char *gres = find_setting(request, "--gres", NULL);
-    const char *gpus = gres ? gres_find_gpu(gres, gres) : NULL;
+    const char *gpus = NULL;
+    for (size_t i = 0; i < COUNT_OF(lists) && !gpus; i++) {
+        const char *list = find_setting(request, lists[i], NULL);
+        gpus = list ? gres_find_gpu(list, list) : NULL;
+    }
     for (size_t i = 0; i < COUNT_OF(flags) && !gpus; i++)
         gpus = find_setting(request, flags[i], NULL);
-    return gpus ? gpus : find_setting(request, "--gpus", "-G");
+    gpus = gpus ? gpus : find_setting(request, "--gpus", "-G");
+    gpus = gpus ? gpus : find_setting(request, "--ntasks-per-gpu", NULL);
+    /* Slurm accepts an abbreviated flag. Its type of GPU is not read, so any type counts. */
+    for (size_t i = 0; i < request.words->count && !gpus; i++)
+        gpus = text_starts_with(request.words->items[i], "--gpus-") ? "" : NULL;
+    return gpus;
+}
+
+bool gpu_share_asks_for_gpus(const struct strv *arguments)
+{
+    return arguments->count && find_gpus((struct request){arguments, &(struct strv){0}});
 }
 
 static bool list_holds(const char *list, const char *name)
@@ -145,10 +160,21 @@ static bool lacks_memory(struct share share, uint64_t cpus, const char *partitio
     return given && given < share.megabytes && !has_site_default(partition, config, "DefMemPerGPU");
 }
 
+/* The count in --tres-per-task=cpu=4; or NULL. */
+static const char *find_task_cpus(struct request request)
+{
+    const char *list = find_setting(request, "--tres-per-task", NULL);
+    for (const char *at = list; at && (at = strstr(at, "cpu")); at++)
+        if ((at == list || at[-1] == ',') && strspn(at + strlen("cpu"), ":="))
+            return at + strlen("cpu=");
+    return NULL;
+}
+
 static void add_missing(struct request request, struct share share, const char *partition,
                         const char *config, struct strv *flags)
 {
     const char *cpus = find_setting(request, "--cpus-per-task", "-c");
+    cpus = cpus ? cpus : find_task_cpus(request);
     cpus = cpus ? cpus : find_setting(request, "--cpus-per-gpu", NULL);
     cpus = cpus ? cpus : find_setting(request, "--mincpus", NULL);
     if (!cpus && share.cpus && !has_site_default(partition, config, "DefCpuPerGPU"))

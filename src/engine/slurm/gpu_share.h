@@ -13,6 +13,8 @@ struct site_description {
     const struct strv *nodes;
 };
 
+/* Whether these arguments for salloc or sbatch ask for GPUs. */
+bool gpu_share_asks_for_gpus(const struct strv *arguments);
 /* `request` is the whole command for salloc or sbatch, and `env` is that command's. Adds nothing
  * where the site cannot be asked, or would refuse the request with the addition. */
 void gpu_share_add_flags(struct strv *request, const struct strv *env);

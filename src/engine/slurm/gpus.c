@@ -54,12 +54,12 @@ static uint32_t count_gpus(const char *line)
 static uint32_t read_requested(const char *line)
 {
     uint32_t total = 0;
-    for (const char *at = line; (at = strstr(at, "gpu")); at += strcspn(at, ",")) {
+    for (const char *at = line; (at = gres_find_gpu(line, at)); at += strcspn(at, ",")) {
         char *entry = str_slice(at, strcspn(at, ", "));
         uint32_t count = 1;
         for (const char *colon = entry; (colon = strpbrk(colon, ":=")); colon++)
             text_to_number(colon + 1, 0, UINT32_MAX, &count);
-        total += strchr(":=", entry[strlen("gpu")]) ? count : 0;
+        total += count;
         free(entry);
     }
     return total;
@@ -146,7 +146,7 @@ void gpus_read_job(const char *description, const char *job_id, uint32_t needed,
     uint32_t least = UINT32_MAX;
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i];
-        is_awkward = is_awkward || (env_name_matches(line, awkward) && strstr(line, "gpu"));
+        is_awkward = is_awkward || (env_name_matches(line, awkward) && read_requested(line));
         if (text_starts_with(line, "TresPerNode="))
             per_node = read_requested(line);
         if (text_starts_with(line, "Nodes=")) {

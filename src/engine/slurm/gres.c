@@ -8,7 +8,7 @@
 char *gres_read_gpu_type(const char *gpus)
 {
     gpus += text_starts_with(gpus, "gpu:") ? strlen("gpu:") : 0;
-    size_t length = strcspn(gpus, ":,(");
+    size_t length = strcspn(gpus, ":,(=");
     bool is_count = strspn(gpus, "0123456789") == length;
     return str_slice(gpus, is_count || text_starts_with(gpus, "gpu") ? 0 : length);
 }

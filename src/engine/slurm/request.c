@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/slurm/gres.h"
+#include "engine/slurm/gpu_share.h"
 #include "engine/slurm/time_limit.h"
 #include "job/host_select.h"
 #include "job/ranges.h"
@@ -61,22 +61,6 @@ static uint32_t most_slots(const struct hosts *hosts)
     return (uint32_t)most;
 }
 
-/* A partition, a constraint or a QOS may have "gpu" in its name, and brings no GPU. */
-static bool user_asks_for_gpus(const struct job *job)
-{
-    static const char *const lists[] = {"--gres", "--tres-per-task"};
-    const struct strv *arguments = &job->slurm_args;
-    bool asks =
-        job_find_argument(arguments, "-G") || job_find_argument(arguments, "--ntasks-per-gpu");
-    for (size_t i = 0; i < arguments->count; i++)
-        asks = asks || text_starts_with(arguments->items[i], "--gpus");
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        const char *list = job_find_argument(arguments, lists[i]);
-        asks = asks || (list && gres_find_gpu(list, list));
-    }
-    return asks;
-}
-
 size_t request_count_devices(const char *list)
 {
     struct strv ids = {0};
@@ -126,7 +110,7 @@ static void add_gpus(const struct job *job, uint32_t roles_gpus, uint32_t per_no
                      struct strv *argv)
 {
     if (!(job->role_count ? roles_gpus : job_demands_devices(job)) ||
-        job->accelerator == ACCELERATOR_HPU || user_asks_for_gpus(job))
+        job->accelerator == ACCELERATOR_HPU || gpu_share_asks_for_gpus(&job->slurm_args))
         return;
     if (job->role_count)
         strv_printf(argv, "--gpus-per-node=%u", roles_gpus);
@@ -158,7 +142,7 @@ static void add_node_range(const struct job *job, struct strv *argv)
 {
     strv_printf(argv, "--nodes=%zu-%zu", node_range_smallest(job->node_range) + job->spares,
                 node_range_fit(job->node_range, job->nodes) + job->spares);
-    bool has_gpus = job_demands_devices(job) || user_asks_for_gpus(job);
+    bool has_gpus = job_demands_devices(job) || gpu_share_asks_for_gpus(&job->slurm_args);
     if (job->ranks_per_node && (job->cpus_per_rank || !has_gpus))
         strv_printf(argv, "--mincpus=%zu", job->ranks_per_node * max_size(job->cpus_per_rank, 1));
 }
