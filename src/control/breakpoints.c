@@ -1,5 +1,6 @@
 #include "control/breakpoints.h"
 
+#include "base/text.h"
 #include "job/secrets.h"
 
 #include <stdlib.h>
@@ -139,10 +140,12 @@ void breakpoints_type(struct breakpoints *breakpoints, struct bytes bytes)
     pass_typed(breakpoints);
 }
 
-struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint32_t rank)
+struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, const char *role,
+                                    uint32_t rank)
 {
     for (size_t i = 0; i < breakpoints->count; i++)
-        if (rank == NO_RANK || breakpoints->items[i].rank == rank)
+        if ((rank == NO_RANK || breakpoints->items[i].rank == rank) &&
+            (!*role || text_equal(breakpoints->items[i].plan->input.job->role, role)))
             return &breakpoints->items[i];
     return NULL;
 }

@@ -47,7 +47,8 @@ void breakpoints_type(struct breakpoints *breakpoints, struct bytes bytes);
 void breakpoints_forget_typed(struct breakpoints *breakpoints);
 /* Returns the count if that rank is at no breakpoint. */
 size_t breakpoints_index_of(const struct breakpoints *breakpoints, size_t launch, uint32_t rank);
-/* That rank's breakpoint, or with NO_RANK the first one; NULL if there is none. */
-struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint32_t rank);
+/* The first breakpoint of that rank in that role; or NULL. "" and NO_RANK stand for any. */
+struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, const char *role,
+                                    uint32_t rank);
 /* The breakpoint's debugger must be prompting. */
 void breakpoints_send_line(struct breakpoint *breakpoint, struct bytes line);

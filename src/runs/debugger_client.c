@@ -40,9 +40,9 @@ static json_t *ask(const struct debugger_client *client, struct known_run *run, 
 {
     char *line = str_slice(length ? client->typed.data : "", length);
     struct buffer body = {0};
-    json_append(&body, json_pack("{s:o, s:o}", "rank",
+    json_append(&body, json_pack("{s:o, s:s?, s:o}", "rank",
                                  client->rank == NO_RANK ? json_null() : json_integer(client->rank),
-                                 "line", json_text(line)));
+                                 "role", client->role, "line", json_text(line)));
     json_t *answer = registry_ask(run, ASK_DEBUGGER, buffer_text(&body), ANSWER_PATIENCE);
     buffer_free(&body);
     free(line);

@@ -7,6 +7,7 @@
 struct debugger_client {
     uint32_t rank; /* or NO_RANK for the one that stopped first */
     bool is_rank_given;
+    const char *role; /* of the rank whose prompt has the cursor, borrowed; NULL for any role */
     struct buffer typed;
     bool has_input_ended;
     bool has_sent;

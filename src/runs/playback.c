@@ -26,6 +26,7 @@ enum { ATTACHED_TAIL = 10, ATTACHED_LINES = 200 };
 struct track {
     struct log_reader reader; /* has no path unless the rank is chosen */
     char *label;
+    char *role; /* "" in a job without roles */
     uint32_t number;
     struct source source;
     uint64_t size; /* of the log when this round began */
@@ -63,6 +64,7 @@ static void choose_track(struct playback *playback, struct track *track,
     const char *role = path_last_name(rank->role);
     long long number = rank->number;
     playback->chosen_count++;
+    track->role = str_copy(rank->role);
     track->number = rank->number;
     track->reader.path = str_format("%s/%s%s/rank-%lld.log", playback->run->directory,
                                     *role ? RUN_DIR_ROLES "/" : ".", role, number);
@@ -316,6 +318,7 @@ static void choose_prompt(struct playback *playback)
     playback->prompt_seen = clock_now();
     if (playback->prompting)
         own->source.may_prompt = true;
+    playback->client->role = playback->prompting ? own->role : NULL;
     if (!playback->client->is_rank_given)
         playback->client->rank = playback->prompting ? own->number : NO_RANK;
 }
@@ -429,6 +432,7 @@ static int play(const struct job *job, const struct command_flags *flags,
     for (struct track *track = playback.tracks; track < playback.tracks + playback.count; track++) {
         log_reader_free(&track->reader);
         free(track->label);
+        free(track->role);
         free(track->gaps);
         buffer_free(&track->source.held);
     }

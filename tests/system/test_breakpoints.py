@@ -93,6 +93,27 @@ def test_attach_reaches_a_submitted_run(remote):
     assert "went on with 7" in attached.wait(0).out
 
 
+@pytest.mark.parametrize("options", [[], ["--rank", 0]])
+def test_attach_types_to_the_role_whose_prompt_it_shows(here, options):
+    """Both roles have a rank 0. Role b stops first, and the prompt of role a is shown first."""
+    here.write("train.py", PROGRAM)
+    late = "until [ -e go ]; do sleep 0.02; done; exec python3 train.py 0"
+    roles = {"a": {"command": ["sh", "-c", late]}, "b": {"command": ["python3", "train.py", "0"]}}
+    job_file = here.write("job.yaml", json.dumps({"roles": roles}))
+    here.run("-f", job_file, "-n", 1, "--bind", "none", "--detach", "--run-dir", "run")
+    wait_for(lambda: here.run("logs", "run").out.count("(Pdb)") == 1)
+    here.write("go", "")
+    wait_for(lambda: here.run("logs", "run").out.count("(Pdb)") == 2)
+    attached = here.start("attach", "run", *options, stdin=subprocess.PIPE)
+    attached.wait_for_output("[a:0] (Pdb) ")
+    type_into(attached, "secret = 7\nc\n")
+    attached.wait_for_output("went on with 7").wait_for_output("[b:0] (Pdb) ")
+    type_into(attached, "c\n")
+    attached.wait(0)
+    assert (here.directory / "run/roles/a/rank-0.log").read_text().endswith("went on with 7\n")
+    assert (here.directory / "run/roles/b/rank-0.log").read_text().endswith("went on with 40\n")
+
+
 def test_attach_follows_the_console_and_returns_the_status(here):
     program = "seq 100; until [ -e go ]; do sleep 0.02; done; echo last; exit 7"
     here.run("-n", 1, "--detach", "--run-dir", "run", "sh", "-c", program)

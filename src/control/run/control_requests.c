@@ -85,7 +85,7 @@ static json_t *answer_attach(const struct run *run, const char *body)
                         ? (uint32_t)json_integer_at(question, "rank")
                         : NO_RANK;
     const char *line = json_text_at(question, "line");
-    struct breakpoint *found = breakpoints_find(breakpoints, rank);
+    struct breakpoint *found = breakpoints_find(breakpoints, json_text_at(question, "role"), rank);
     bool is_prompting = found && found->is_prompting;
     if (is_prompting && *line)
         breakpoints_send_line(found, (struct bytes){line, strlen(line)});
