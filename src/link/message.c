@@ -297,8 +297,12 @@ static void describe(struct wire *wire, struct message *message)
         wire_list(wire, &message->ready.env);
         break;
     case MSG_REFUSED:
-    case MSG_JOB_END:
         describe_refusal(wire, &message->refusal);
+        break;
+    case MSG_JOB_END:
+        wire_number(wire, &message->job_end.status);
+        wire_flag(wire, &message->job_end.is_stop);
+        wire_text(wire, &message->job_end.reason);
         break;
     case MSG_PROBE:
         describe_probe(wire, &message->probe);

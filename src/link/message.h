@@ -329,6 +329,12 @@ struct job_standing {
     uint32_t used_restarts;
 };
 
+struct job_end {
+    uint32_t status;
+    bool is_stop; /* the status cannot tell: 124 is the time limit, or a hang */
+    char *reason;
+};
+
 struct job_news {
     struct job_standing standing;
     uint32_t world_size;
@@ -348,7 +354,8 @@ struct message {
     union {
         struct host_config config;
         struct ready ready;
-        struct refusal refusal; /* MSG_REFUSED and MSG_JOB_END */
+        struct refusal refusal;
+        struct job_end job_end;
         struct attach attach;
         struct job_news news;
         struct no_room no_room;

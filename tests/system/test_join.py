@@ -73,6 +73,15 @@ def test_stopping_or_killing_either_leaves_nothing(here, node, number, status):
         job.wait_until_nothing_left()
 
 
+@pytest.mark.parametrize(
+    ("options", "script", "status", "outcome"),
+    [(["--time", "2s"], "exec sleep 600", 124, "stopped"), ([], "exit 143", 143, "failed")],
+)
+def test_every_host_tells_a_stop_from_a_failure(here, options, script, status, outcome):
+    jobs = start_all(here, "sh", "-c", script, options=options)
+    assert [job.wait(status).record["status"] for job in jobs] == [outcome, outcome]
+
+
 def test_a_stalled_reader_on_a_joined_host_loses_no_line(here):
     place = [*meeting(), "--label", "none", "--lost-timeout", 2]
     command = ["sh", "-c", "seq 500000; touch done-$RANK"]

@@ -35,6 +35,7 @@ struct peer {
     struct job_standing standing;
     bool may_restart;
     int status;
+    bool is_stopped; /* the status is that of a stop, and not of a failure */
     bool is_impatient;
     bool owes_stop; /* the whole job is to end, and no agent's link could tell the first host */
     struct error *err;
@@ -72,6 +73,12 @@ static void conclude(struct peer *peer, int status, char *reason)
         error_set(peer->err, "%s", reason);
     }
     free(reason);
+}
+
+static void conclude_stop(struct peer *peer, int status, char *reason)
+{
+    peer->is_stopped = peer->is_stopped || peer->status == UNDECIDED;
+    conclude(peer, status, reason);
 }
 
 /* The first host's machine may be rebooted or replaced, and its new rankrun then takes the
@@ -129,7 +136,7 @@ static void take_no_room(struct peer *peer, const struct no_room *no_room)
 static void on_first_host_message(void *context, struct message *message)
 {
     struct peer *peer = context;
-    const struct refusal *end = &message->refusal;
+    const struct job_end *end = &message->job_end;
     if (message->type == MSG_ATTACH) {
         dial_cancel(&peer->call);
         peer->failed_calls = 0;
@@ -140,11 +147,12 @@ static void on_first_host_message(void *context, struct message *message)
     } else if (message->type == MSG_NO_ROOM) {
         take_no_room(peer, &message->no_room);
     } else if (message->type == MSG_JOB_END) {
-        conclude(peer, (int)end->status,
-                 *end->reason || end->status == 0
-                     ? str_copy(end->reason)
-                     : str_format("the job has ended with status %u; rankrun on %s says why",
-                                  end->status, peer->job->link_addr));
+        (end->is_stop ? conclude_stop : conclude)(
+            peer, (int)end->status,
+            *end->reason || end->status == 0
+                ? str_copy(end->reason)
+                : str_format("the job has ended with status %u; rankrun on %s says why",
+                             end->status, peer->job->link_addr));
     }
 }
 
@@ -165,8 +173,8 @@ static void leave(struct peer *peer, int number)
         agent_proxy_close(peer->proxy);
     const char *deed = peer->connection ? "left the job" : "stopped waiting for the first host";
     channel_close(peer->connection);
-    conclude(peer, STATUS_SIGNAL_BASE + number,
-             str_format("this host has %s at %s", deed, signal_name(number).text));
+    conclude_stop(peer, STATUS_SIGNAL_BASE + number,
+                  str_format("this host has %s at %s", deed, signal_name(number).text));
     free(reason);
 }
 
@@ -179,7 +187,8 @@ static void pass_signal(struct peer *peer, const struct interrupt *interrupt)
     if (!is_passed_on && interrupt->kind == INTERRUPT_STOP) {
         peer->is_impatient = true;
         peer->owes_stop = peer->standing.run_id && !peer->was_told_to_wait;
-        conclude(peer, STATUS_SIGNAL_BASE + interrupt->number, str_copy("stopped by a signal"));
+        conclude_stop(peer, STATUS_SIGNAL_BASE + interrupt->number,
+                      str_copy("stopped by a signal"));
     }
 }
 
@@ -373,7 +382,7 @@ static void attend(struct peer *peer, const struct strv *warnings)
         call_to_stop(peer);
     interrupts_stop_listening(&listener);
     peer_record_finish(peer->record, peer->status < 0 ? STATUS_OWN_FAILURE : peer->status,
-                       peer->err->text);
+                       peer->is_stopped, peer->err->text);
     local_echo_destroy(peer->echo);
     event_release(&peer->call_timer);
 }

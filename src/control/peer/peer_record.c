@@ -1,7 +1,6 @@
 #include "control/peer/peer_record.h"
 
 #include "base/file.h"
-#include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "store/control_files.h"
@@ -74,23 +73,12 @@ static void begin(struct peer_record *record, const char *run_id)
     control_files_open(&record->control_files, record->directory.path);
 }
 
-/* A peer learns only the job's exit status. A rank's crash gives a status above 128 too. */
-static bool is_status_of_stop(int status)
+static struct exit_report describe_end(int status, bool is_stop, char *message)
 {
-    static const int signals[] = {STOPPING_SIGNALS, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        if (status == STATUS_SIGNAL_BASE + signals[i])
-            return true;
-    return false;
-}
-
-static struct exit_report describe_end(int status, char *message)
-{
-    bool is_stop = is_status_of_stop(status);
     return (struct exit_report){
-        .outcome = {.status = status == 0 ? OUTCOME_SUCCEEDED
-                              : is_stop   ? OUTCOME_STOPPED
-                                          : OUTCOME_FAILED,
+        .outcome = {.status = is_stop       ? OUTCOME_STOPPED
+                              : status == 0 ? OUTCOME_SUCCEEDED
+                                            : OUTCOME_FAILED,
                     .exit_code = status,
                     .cause = status == 0 || is_stop ? CAUSE_NONE : CAUSE_EXIT,
                     .rank = NOBODY},
@@ -103,14 +91,14 @@ void peer_record_note_news(struct peer_record *record, const struct job_news *ne
         begin(record, news->standing.run_id);
     if (!record->recorder)
         return;
-    struct exit_report failure = describe_end(STATUS_OWN_FAILURE, news->text);
+    struct exit_report failure = describe_end(STATUS_OWN_FAILURE, false, news->text);
     recorder_copy_progress(record->recorder, news->standing.attempts, news->world_size,
                            news->is_failure ? &failure : NULL);
 }
 
-void peer_record_finish(struct peer_record *record, int status, const char *reason)
+void peer_record_finish(struct peer_record *record, int status, bool is_stop, const char *reason)
 {
-    struct exit_report report = describe_end(status, *reason ? str_copy(reason) : NULL);
+    struct exit_report report = describe_end(status, is_stop, *reason ? str_copy(reason) : NULL);
     if (record->recorder) {
         recorder_end_with(record->recorder, &report);
         recorder_await_saving(record->recorder);

@@ -12,4 +12,4 @@ struct peer_record *peer_record_create(const struct job *job, void (*stop)(void 
                                        void *context);
 void peer_record_note_news(struct peer_record *record, const struct job_news *news);
 /* Records the end, and frees the record. It waits, so it is not for callbacks. */
-void peer_record_finish(struct peer_record *record, int status, const char *reason);
+void peer_record_finish(struct peer_record *record, int status, bool is_stop, const char *reason);

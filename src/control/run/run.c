@@ -453,6 +453,8 @@ int run_perform(const struct run_spec *spec, struct run_request request, struct 
         status = is_evicted(&run) ? run.supervisor.stop_status : exit_status(&run);
         if (is_evicted(&run))
             rendezvous_leave(spec->rendezvous);
+        else if (spec->rendezvous && run.report.outcome.status == OUTCOME_STOPPED)
+            rendezvous_note_stop(spec->rendezvous);
         bool is_in_job = request.slurm_run && slurm_run_is_in_job(request.slurm_run);
         if (is_in_job)
             conclude_allocation(&run);

@@ -44,6 +44,7 @@ struct rendezvous {
     struct strv former_texts; /* of the hosts, which an attempt may still borrow */
     struct arrival_handler handler;
     char *last_refusal; /* a refused host is soon started again, and is told of only once */
+    bool is_job_stopped;
 };
 
 /* Returns whether the first host's name resolves within the start's timeout. */
@@ -167,7 +168,7 @@ static void refuse(struct rendezvous *rendezvous, const struct peer *peer, char 
                    bool is_disagreement)
 {
     send_to(peer, &(struct message){.type = MSG_JOB_END,
-                                    .refusal = {.status = STATUS_OWN_FAILURE, .reason = reason}});
+                                    .job_end = {.status = STATUS_OWN_FAILURE, .reason = reason}});
     if (is_disagreement && !rendezvous->hosts && !rendezvous->standing.run_id) {
         str_replace(&rendezvous->problem, reason);
         return;
@@ -483,11 +484,17 @@ bool rendezvous_tell(const struct rendezvous *rendezvous, uint32_t node_rank,
     return send_to(&rendezvous->peers[node_rank], message);
 }
 
+void rendezvous_note_stop(struct rendezvous *rendezvous)
+{
+    rendezvous->is_job_stopped = true;
+}
+
 void rendezvous_dismiss(const struct rendezvous *rendezvous, int status, const char *reason)
 {
-    struct message message = {
-        .type = MSG_JOB_END,
-        .refusal = {.status = (uint32_t)status, .reason = str_copy(reason ? reason : "")}};
+    struct message message = {.type = MSG_JOB_END,
+                              .job_end = {(uint32_t)status,
+                                          rendezvous && rendezvous->is_job_stopped,
+                                          str_copy(reason ? reason : "")}};
     for (uint32_t i = 1; rendezvous && i < rendezvous->job->nodes; i++)
         rendezvous_tell(rendezvous, i, &message);
     message_free(&message);

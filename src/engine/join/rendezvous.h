@@ -46,6 +46,8 @@ bool rendezvous_shares_port(const struct rendezvous *rendezvous);
 /* False if the entry is vacant. Node rank 0 is this host, and has no connection. */
 bool rendezvous_tell(const struct rendezvous *rendezvous, uint32_t node_rank,
                      const struct message *message);
+/* The job has been stopped, and has not failed. */
+void rendezvous_note_stop(struct rendezvous *rendezvous);
 /* Tells all how the job has ended. `reason` may be NULL. */
 void rendezvous_dismiss(const struct rendezvous *rendezvous, int status, const char *reason);
 /* Hangs up without a word, so that the peers wait for another first host. */
