@@ -172,6 +172,16 @@ def test_where_ssh_forgets_host_keys_and_names_keys_by_tokens(site_of_strangers)
     assert_all_reach_each_other(lab)
 
 
+def test_the_path_of_known_hosts_may_hold_a_space(site_of_strangers):
+    site, lab = site_of_strangers, site_of_strangers.lab
+    setting = 'UserKnownHostsFile "~/my keys/known hosts" ~/.ssh/other'
+    lab.sh("trainer@head", f"mkdir .ssh 'my keys'; echo '{setting}' >.ssh/config")
+    start(site, "-H", "node1", "--yes").wait()
+    start(site, "-H", "node1").wait()
+    assert "node1 " in (lab.home("head") / "my keys/known hosts").read_text()
+    assert not (lab.home("head") / "my").exists()
+
+
 def test_a_wrong_password_is_not_tried_everywhere(site_of_strangers):
     said = start(site_of_strangers, *HOSTS, "--yes", password="wrong").wait(125).err
     assert "node1,node2: it refused the password" in said

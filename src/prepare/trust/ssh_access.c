@@ -10,6 +10,7 @@
 #include "engine/ssh/command.h"
 #include "engine/ssh/diagnosis.h"
 #include "engine/ssh/jump.h"
+#include "prepare/trust/ssh_files.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -132,8 +133,9 @@ void ssh_access_keep_host_keys(const struct ssh_settings *ssh, const struct host
 static void add_probe(struct strv *argv, const struct ssh_settings *ssh, const struct host *host,
                       const struct ssh_access *access, int keys_fd)
 {
-    char *files = str_format("UserKnownHostsFile=/proc/%d/fd/%d %s", getpid(), keys_fd,
-                             env_text(&access->settings, "userknownhostsfile"));
+    char *files = ssh_access_quote_known_hosts(access);
+    str_replace(&files,
+                str_format("UserKnownHostsFile=/proc/%d/fd/%d%s", getpid(), keys_fd, files));
     add_login(
         argv, ssh, host,
         (char *const[]){files, "StrictHostKeyChecking=accept-new", "HashKnownHosts=no", NULL});

@@ -17,10 +17,31 @@ static char *expand_home(const char *path, size_t length)
     return home;
 }
 
+/* ssh -G joins the files with spaces, and quotes none. So a space within an absolute path ends the
+ * path only if another absolute path follows. */
+static size_t measure_first_file(const char *files)
+{
+    size_t length = strcspn(files, " ");
+    while (strspn(files, "/~") && files[length] && !strspn(files + length + 1, "/~"))
+        length += 1 + strcspn(files + length + 1, " ");
+    return length;
+}
+
 char *ssh_access_known_hosts(const struct ssh_access *access)
 {
     const char *files = env_text(&access->settings, "userknownhostsfile");
-    return expand_home(files, strcspn(files, " "));
+    return expand_home(files, measure_first_file(files));
+}
+
+char *ssh_access_quote_known_hosts(const struct ssh_access *access)
+{
+    struct buffer quoted = {0};
+    for (const char *at = env_text(&access->settings, "userknownhostsfile"); *at;) {
+        size_t length = measure_first_file(at);
+        buffer_printf(&quoted, " \"%.*s\"", (int)length, at);
+        at += length + (at[length] == ' ');
+    }
+    return buffer_take(&quoted);
 }
 
 /* ssh -G leaves these as they are written. Returns NULL for what only ssh can expand. */
