@@ -42,6 +42,15 @@ def test_a_change_between_attempts_is_announced(here, options):
     assert "the code has changed since the attempt before: model.py" in job.err
 
 
+def test_a_change_in_a_roles_own_directory_is_announced(here):
+    write_project(here)
+    role = {"command": "train.py", "chdir": str(here.cwd)}
+    job_file = here.write("jobs/job.yaml", json.dumps({"roles": {"learner": role}}))
+    here.cwd = job_file.parent
+    job = edit_between_attempts(here, "-f", job_file)
+    assert f"since the attempt before: {here.directory}/code/model.py" in job.err
+
+
 @pytest.mark.parametrize(
     "program", [["train.py"], ["python3", "train.py"], ["-m", "train"], ["python3", "-m", "train"]]
 )

@@ -68,6 +68,13 @@ static void add_words(const struct job *job, struct strv *argv)
     strv_free(&masked);
 }
 
+static char *locate_directory(const struct run *run, const struct job *job)
+{
+    char *directory = caller_locate(job, "");
+    str_replace(&directory, path_join(run->current_directory, directory));
+    return directory;
+}
+
 void code_record_compare(struct run *run)
 {
     const struct job *job = run->spec->job;
@@ -75,14 +82,18 @@ void code_record_compare(struct run *run)
         run->code_question || !(job->role_count || runs_script(job)))
         return;
     struct strv argv = {0};
-    char *directory = caller_locate(job, "");
-    str_replace(&directory, path_join(run->current_directory, directory));
+    char *directory = locate_directory(run, job);
     strv_add_owned(&argv, process_own_binary());
     strv_add_each(&argv, "agent", "--op", "code-record");
     strv_add_owned(&argv, path_join(run->directory.path, RUN_DIR_CODE));
     strv_printf(&argv, "directory=%s", directory);
-    for (size_t i = 0; i < run->spec->part_count; i++)
+    for (size_t i = 0; i < run->spec->part_count; i++) {
+        char *own = locate_directory(run, run->spec->parts[i].job);
+        if (!text_equal(own, directory))
+            strv_printf(&argv, "root=%s", own);
         add_words(run->spec->parts[i].job, &argv);
+        free(own);
+    }
     capture_start(&run->code_question, &(struct capture){&argv, &run->spec->env, NULL, 5 * MINUTE},
                   1, 1, on_code_answer, run);
     strv_free(&argv);
