@@ -60,11 +60,16 @@ def is_local_promise(item):
     return is_quick(item) and on_site == "local" and item.path.name in PROMISES
 
 
+PARTS = {
+    "quick": is_quick,
+    "local-promises": is_local_promise,
+    "rest": lambda item: not is_quick(item) or is_local_promise(item),
+}
+
+
 def pytest_collection_modifyitems(items):
-    if os.environ.get("TEST_FAST"):
-        items[:] = filter(is_local_promise, items)
-    if os.environ.get("TEST_QUICK"):
-        items[:] = filter(is_quick, items)
+    if part := os.environ.get("TEST_PART"):
+        items[:] = filter(PARTS[part], items)
     items[:] = [item for item in items if IS_FULL or not item.get_closest_marker("full")]
 
 

@@ -311,7 +311,7 @@ def test_a_killed_parent_harms_no_rank_and_is_replaced(here):
     assert count_imports(here) == 2
 
 
-@pytest.mark.parametrize("engine", ["ssh", "slurm"])
+@pytest.mark.parametrize("engine", ["ssh", pytest.param("slurm", marks=pytest.mark.full)])
 def test_no_host_imports_again_when_a_spare_takes_the_first_hosts_place(own_slurm, engine):
     site = own_slurm
     if engine == "slurm":
