@@ -211,6 +211,23 @@ def test_a_traceback_is_printed_as_without_the_hook(here):
     assert b"ZeroDivisionError" in hooked
 
 
+def test_a_rank_may_end_while_it_is_asked_for_its_stack(here):
+    """Both ranks hold the GIL. The signal that forces a dump ends only rank 0's wait."""
+    program = """
+        import ctypes, os
+        libc = ctypes.PyDLL(None)
+        libc.write(1, b"up\\n", 3)
+        if os.environ["RANK"] == "0":
+            libc.pause()
+            libc._exit(0)
+        libc.read(os.pipe()[0], ctypes.create_string_buffer(1), 1)
+    """
+    job = here.start("-n", 2, "--run-dir", "run", here.write("train.py", program))
+    job.wait_for_output("up", 2)
+    wait_for(lambda: "train.py:8 in <module>" in here.run("ps", "--stacks", "run").out)
+    job.signal(signal.SIGTERM).wait(143)
+
+
 def test_ps_shows_stacks_and_the_job_goes_on(here):
     here.write(
         "train.py",

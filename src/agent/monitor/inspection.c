@@ -88,7 +88,7 @@ static void take_from_hook(struct rank_hook *hook, struct rank_view *view)
     const json_t *chain = rank_hook_exception(hook);
     if (view->frames.count == 0)
         strv_add_all(&view->frames, &hook->frames);
-    if (view->frames.count == 0)
+    if (view->frames.count == 0 && hook->dump.length)
         stacks_read_faulthandler(buffer_text(&hook->dump), &view->frames);
     if (view->frames.count || hook->has_answered)
         str_replace(&view->lack, NULL);
