@@ -73,6 +73,7 @@ bool debugger_client_serve(struct debugger_client *client, struct known_run *run
                           : "the run does not answer, so that line may be lost");
     if (is_prompting || is_dropped)
         buffer_drop_front(&client->typed, length);
+    client->was_not_stopped = answer && !is_stopped;
     client->has_sent = client->has_sent || is_prompting;
     client->is_done = is_last && (is_prompting || !is_stopped);
     json_decref(answer);

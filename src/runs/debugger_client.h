@@ -11,7 +11,8 @@ struct debugger_client {
     struct buffer typed;
     bool has_input_ended;
     bool has_sent;
-    bool is_done; /* the input has ended, and the debugger has dealt with it all */
+    bool was_not_stopped; /* the rank that was last asked for is in no debugger */
+    bool is_done;         /* the input has ended, and the debugger has dealt with it all */
 };
 
 /* Waits for input, but no longer than `longest`, and hands over a line if the debugger wants one.

@@ -302,25 +302,36 @@ static bool shows_prompt(struct track *track)
     return track->source.held.length && text_ends_with(buffer_text(&track->source.held), "(Pdb) ");
 }
 
-/* The user types to the rank whose prompt has the cursor. A rank keeps that while it steps. */
+/* The first track after `own` that shows a prompt, with `own` last; or NULL. */
+static struct track *find_next_prompt(const struct playback *playback, const struct track *own)
+{
+    size_t first = own ? (size_t)(own - playback->tracks) + 1 : 0;
+    for (size_t i = first; i < first + playback->count; i++)
+        if (shows_prompt(&playback->tracks[i % playback->count]))
+            return &playback->tracks[i % playback->count];
+    return NULL;
+}
+
+/* The user types to the rank whose prompt has the cursor. A rank keeps that while it steps. A rank
+ * that has gone on silently still has a prompt at its log's end, and gives way to the next. */
 static void choose_prompt(struct playback *playback)
 {
     struct track *own = playback->prompting;
+    bool has_gone_on = playback->client->was_not_stopped;
+    playback->client->was_not_stopped = false;
     if (own && shows_prompt(own))
         playback->prompt_seen = clock_now();
-    if (own && clock_now() - playback->prompt_seen < SECOND)
+    if (own && !has_gone_on && clock_now() - playback->prompt_seen < SECOND)
         return;
     if (own)
         own->source.may_prompt = false;
-    for (own = playback->tracks; own < playback->tracks + playback->count && !shows_prompt(own);)
-        own++;
-    playback->prompting = own < playback->tracks + playback->count ? own : NULL;
+    playback->prompting = own = find_next_prompt(playback, own);
     playback->prompt_seen = clock_now();
-    if (playback->prompting)
+    if (own)
         own->source.may_prompt = true;
-    playback->client->role = playback->prompting ? own->role : NULL;
+    playback->client->role = own ? own->role : NULL;
     if (!playback->client->is_rank_given)
-        playback->client->rank = playback->prompting ? own->number : NO_RANK;
+        playback->client->rank = own ? own->number : NO_RANK;
 }
 
 /* What the index does not cover is printed rank by rank: the newest output, and all output of a run

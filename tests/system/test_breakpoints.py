@@ -114,6 +114,20 @@ def test_attach_types_to_the_role_whose_prompt_it_shows(here, options):
     assert (here.directory / "run/roles/b/rank-0.log").read_text().endswith("went on with 40\n")
 
 
+def test_attach_passes_over_a_rank_that_has_gone_on_silently(here):
+    program = """
+        import os, time
+        breakpoint()
+        open("past-" + os.environ["RANK"], "w").close()
+        while not os.path.exists("past-1"): time.sleep(0.01)
+    """
+    here.run("-n", 2, "--detach", "--run-dir", "run", here.write("train.py", program))
+    wait_for(lambda: here.run("logs", "run").out.count("(Pdb)") == 2)
+    here.run("attach", "run", stdin=here.write("commands", "c\nc\n").open())
+    here.run("wait", "run")
+    assert (here.directory / "past-0").exists()
+
+
 def test_attach_follows_the_console_and_returns_the_status(here):
     program = "seq 100; until [ -e go ]; do sleep 0.02; done; echo last; exit 7"
     here.run("-n", 1, "--detach", "--run-dir", "run", "sh", "-c", program)
