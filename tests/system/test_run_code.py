@@ -44,11 +44,14 @@ def test_a_change_between_attempts_is_announced(here, options):
 
 def test_a_change_in_a_roles_own_directory_is_announced(here):
     write_project(here)
-    role = {"command": "train.py", "chdir": str(here.cwd)}
+    here.write("settings/a.yaml", "rate: 1")
+    role = {"command": ["train.py", "--config", "../settings/a.yaml"], "chdir": str(here.cwd)}
     job_file = here.write("jobs/job.yaml", json.dumps({"roles": {"learner": role}}))
     here.cwd = job_file.parent
     job = edit_between_attempts(here, "-f", job_file)
     assert f"since the attempt before: {here.directory}/code/model.py" in job.err
+    recorded = json.loads(job.stored(".rankrun-code"))["files"]
+    assert f"{here.directory}/settings/a.yaml" in recorded
 
 
 @pytest.mark.parametrize(

@@ -89,8 +89,8 @@ void code_record_compare(struct run *run)
     strv_printf(&argv, "directory=%s", directory);
     for (size_t i = 0; i < run->spec->part_count; i++) {
         char *own = locate_directory(run, run->spec->parts[i].job);
-        if (!text_equal(own, directory))
-            strv_printf(&argv, "root=%s", own);
+        if (job->role_count)
+            strv_printf(&argv, "chdir=%s", own);
         add_words(run->spec->parts[i].job, &argv);
         free(own);
     }

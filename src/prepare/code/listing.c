@@ -31,6 +31,7 @@ struct candidate {
 
 struct search {
     const char *directory;
+    const char *words_directory; /* where the paths among the next words start */
     /* The job's program, if it lies in that directory. The texts of any other compiled file would
      * mention nearly everything. */
     char *own_program;
@@ -274,16 +275,19 @@ static void take_word(struct search *search, const char *word)
         strv_add(&search->libraries, value);
     } else if (text_starts_with(word, "root=")) {
         take_path(search, search->directory, value, USE_SEARCHED);
+    } else if (text_starts_with(word, "chdir=")) {
+        search->words_directory = value;
+        take_path(search, search->directory, value, USE_SEARCHED);
     } else if (text_starts_with(word, "file=")) {
         char *path = path_join(search->directory, value);
         take_file(search, path, CODE_SETTINGS);
         free(path);
     } else if (text_starts_with(word, "word=") || text_starts_with(word, "program=")) {
-        take_path(search, search->directory, value, USE_ARGUMENT);
+        take_path(search, search->words_directory, value, USE_ARGUMENT);
         if (strchr(value, '='))
-            take_path(search, search->directory, strchr(value, '=') + 1, USE_ARGUMENT);
+            take_path(search, search->words_directory, strchr(value, '=') + 1, USE_ARGUMENT);
         mentions_add(&search->mentions, value, strlen(value));
-        follow_paths(search, search->directory);
+        follow_paths(search, search->words_directory);
     }
 }
 
@@ -307,6 +311,7 @@ static int list(char **words, const time_t *packages_since, struct strv *answer,
     struct strv given = {0};
     strv_add_array(&given, words);
     struct search search = {.directory = env_get(&given, "directory"),
+                            .words_directory = env_get(&given, "directory"),
                             .mentions.names = json_object(),
                             .taken = json_object(),
                             .answer = answer};

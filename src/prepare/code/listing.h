@@ -11,6 +11,7 @@
  *   directory=  where the job runs      word=     one of its words, or lines of its setup
  *   root=       a search path's entry   library=  a site-packages directory
  *   file=       a compiled file or an image
+ *   chdir=      where the role runs whose words follow
  *   program=    the file that it executes
  * It answers with a code_entry for each file. */
 int listing_remote_op(char **words, struct strv *answer, struct error *err);
