@@ -1,10 +1,12 @@
 #include "prepare/trust/ssh_files.h"
 
 #include "base/env.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "prepare/trust/keys.h"
 
 #include <pwd.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static char *expand_home(const char *path, size_t length)
@@ -17,12 +19,21 @@ static char *expand_home(const char *path, size_t length)
     return home;
 }
 
+static bool is_existing_file(const char *path, size_t length)
+{
+    char *whole = expand_home(path, length);
+    bool exists = path_is_file(whole);
+    free(whole);
+    return exists;
+}
+
 /* ssh -G joins the files with spaces, and quotes none. So a space within an absolute path ends the
- * path only if another absolute path follows. */
+ * path only if another absolute path follows, or the path so far names a file. */
 static size_t measure_first_file(const char *files)
 {
     size_t length = strcspn(files, " ");
-    while (strspn(files, "/~") && files[length] && !strspn(files + length + 1, "/~"))
+    while (strspn(files, "/~") && files[length] && !strspn(files + length + 1, "/~") &&
+           !is_existing_file(files, length))
         length += 1 + strcspn(files + length + 1, " ");
     return length;
 }
