@@ -1,10 +1,11 @@
 """What the Python hook reports, and that a program cannot tell that the hook is there."""
 
 import json
+import signal
 import subprocess
 
 import pytest
-from harness import TOOLS
+from harness import TOOLS, wait_for
 from harness.engines import APPTAINER
 from harness.programs import build_image
 
@@ -224,7 +225,7 @@ def test_a_rank_may_end_while_it_is_asked_for_its_stack(here):
     """
     job = here.start("-n", 2, "--run-dir", "run", here.write("train.py", program))
     job.wait_for_output("up", 2)
-    wait_for(lambda: "train.py:8 in <module>" in here.run("ps", "--stacks", "run").out)
+    wait_for(lambda: "train.py:7 in <module>" in here.run("ps", "--stacks", "run").out)
     job.signal(signal.SIGTERM).wait(143)
 
 
