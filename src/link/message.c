@@ -285,6 +285,13 @@ static void describe_refusal(struct wire *wire, struct refusal *refusal)
     wire_flag(wire, &refusal->is_unhealthy);
 }
 
+static void describe_job_end(struct wire *wire, struct job_end *end)
+{
+    wire_number(wire, &end->status);
+    wire_flag(wire, &end->is_stop);
+    wire_text(wire, &end->reason);
+}
+
 static void describe(struct wire *wire, struct message *message)
 {
     switch (message->type) {
@@ -300,9 +307,7 @@ static void describe(struct wire *wire, struct message *message)
         describe_refusal(wire, &message->refusal);
         break;
     case MSG_JOB_END:
-        wire_number(wire, &message->job_end.status);
-        wire_flag(wire, &message->job_end.is_stop);
-        wire_text(wire, &message->job_end.reason);
+        describe_job_end(wire, &message->job_end);
         break;
     case MSG_PROBE:
         describe_probe(wire, &message->probe);
