@@ -38,6 +38,8 @@ def pytest_generate_tests(metafunc):
         names = list(ENGINES if IS_FULL else ALWAYS_TESTED)
         if not IS_FULL and metafunc.definition.get_closest_marker("launchers"):
             names += ["openmpi4", "mpich"]
+        if not IS_FULL and metafunc.definition.get_closest_marker("heavy"):
+            names = ["slurm"]
         names = [name for name in names if not ENGINES[name].preloads]
         is_promise = metafunc.definition.path.name in PROMISES
         if is_promise and not metafunc.definition.get_closest_marker("shows_command"):

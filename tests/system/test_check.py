@@ -136,7 +136,12 @@ def test_faults_of_a_host_are_all_found_at_once(cluster):
     } == {("node3",)}
 
 
-@pytest.mark.parametrize("fault", [HOST_ERRORS[3], *FATAL_FAULTS], ids=lambda fault: fault[2])
+@pytest.mark.parametrize(
+    "fault",
+    [HOST_ERRORS[3], FATAL_FAULTS[0]]
+    + [pytest.param(fault, marks=pytest.mark.full) for fault in FATAL_FAULTS[1:]],
+    ids=lambda fault: fault[2],
+)
 def test_a_fault_by_itself(cluster, fault):
     plant(cluster, [fault])
     findings = check(cluster, *JOB, status=1)

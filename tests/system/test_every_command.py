@@ -17,9 +17,13 @@ COMMANDS = {
     "bench": ["bench", "--repeat", 1, "--metric", r"rate (\d+)", "--skip", 0]
     + ["sh", "-c", f"{PAUSE}; echo rate 5"],
 }
+# These start their agents as run does.
+LIKE_RUN = ["plan", "run --sync"]
 
 
-@pytest.fixture(params=COMMANDS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.full] * (name in LIKE_RUN)) for name in COMMANDS]
+)
 def start(request, own):
     """Starts the command, and returns once it is busy on both hosts."""
     own.go_home()

@@ -170,7 +170,7 @@ def test_a_script_that_starts_a_launcher_on_each_rank_is_stopped(remote, line, a
     ("flags", "size"),
     [
         ("--nnodes 2 --rdzv_backend c10d --rdzv_endpoint $MASTER_ADDR:$MASTER_PORT train.py", 2),
-        ("--standalone train.py --seed $RANK", 1),
+        pytest.param("--standalone train.py --seed $RANK", 1, marks=pytest.mark.full),
     ],
 )
 def test_launchers_that_meet_or_do_different_work_may_run(here, flags, size):

@@ -54,7 +54,10 @@ def test_another_collective_is_named(here):
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("transfer", "in fetch"), ("finally", "having raised ValueError: bad batch")],
+    [
+        pytest.param("transfer", "in fetch", marks=pytest.mark.full),
+        ("finally", "having raised ValueError: bad batch"),
+    ],
 )
 def test_what_the_flight_recorder_does_not_settle(here, fault, words):
     here.start("-n", 2, "--run-dir", "run", *TRAINING, fault).wait_for_output("at the fault")
@@ -67,6 +70,7 @@ def test_when_the_victims_time_out_the_missing_rank_is_the_cause(here):
     assert (cause["rank"], cause["guess"]) == (1, True)
 
 
+@pytest.mark.full
 def test_another_size_is_named(here):
     job = here.start("-n", 3, *TRAINING, "other size")
     wait_for(lambda: not job.is_running())

@@ -201,9 +201,16 @@ def test_where_slurm_forbids_ssh(own_slurm):
             "umount code",
             "the disk is full",
         ),
-        ("mount -o bind,ro . $PWD", "cd /; umount -l /users/trainer", "Read-only file system"),
+        pytest.param(
+            "mount -o bind,ro . $PWD",
+            "cd /; umount -l /users/trainer",
+            "Read-only file system",
+            marks=pytest.mark.full,
+        ),
         ("mount --bind /etc/hosts /usr/bin/rsync", "umount /usr/bin/rsync", "cannot run rsync"),
-        ("ip link set eth0 down", "ip link set eth0 up", "unreachable"),
+        pytest.param(
+            "ip link set eth0 down", "ip link set eth0 up", "unreachable", marks=pytest.mark.full
+        ),
     ],
 )
 def test_one_bad_host_stops_no_other_and_a_second_run_completes(home, fault, cure, words):

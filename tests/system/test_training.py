@@ -3,11 +3,13 @@
 import re
 import shutil
 
+import pytest
 from harness import PATIENCE, REPO, TOOLS
 
 TORCH = ["--venv", TOOLS / "torch"]
 
 
+@pytest.mark.heavy
 def test_the_example_learns_and_its_ranks_agree(site):
     script = shutil.copy(REPO / "examples/ddp/train.py", site.directory)
     job = site.run(*site.ranks(4), *TORCH, script, "--steps", "100")
@@ -18,6 +20,7 @@ def test_the_example_learns_and_its_ranks_agree(site):
     assert (len(weights), len(set(weights))) == (4, 1)
 
 
+@pytest.mark.heavy
 def test_the_rank_that_raises_is_named_not_its_victims(site):
     site.write(
         "train.py",

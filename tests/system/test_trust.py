@@ -197,8 +197,15 @@ def test_a_wrong_password_is_not_tried_everywhere(site_of_strangers):
             "mv /etc/shadow{.old,}",
             "refused the password",
         ),
-        ("ip link set eth0 down", "ip link set eth0 up", "unreachable"),
-        ("mount -o bind,ro /users /users", "umount -l /users", "Read-only file system"),
+        pytest.param(
+            "ip link set eth0 down", "ip link set eth0 up", "unreachable", marks=pytest.mark.full
+        ),
+        pytest.param(
+            "mount -o bind,ro /users /users",
+            "umount -l /users",
+            "Read-only file system",
+            marks=pytest.mark.full,
+        ),
         ("chmod 777 /users/trainer", "chmod 755 /users/trainer", "others can write"),
     ],
 )
