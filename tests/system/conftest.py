@@ -66,6 +66,8 @@ PARTS = {
     "quick": is_quick,
     "local-promises": is_local_promise,
     "rest": lambda item: not is_quick(item) or is_local_promise(item),
+    # The emulated machines lack the sanitizers' libraries.
+    "not-emulated": lambda item: "machines" not in item.fixturenames,
 }
 
 
