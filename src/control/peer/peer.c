@@ -66,19 +66,14 @@ static bool has_agent(const struct peer *peer)
 }
 
 /* Frees the reason. */
-static void conclude(struct peer *peer, int status, char *reason)
+static void conclude(struct peer *peer, int status, bool is_stop, char *reason)
 {
     if (peer->status == UNDECIDED) {
         peer->status = status;
+        peer->is_stopped = is_stop;
         error_set(peer->err, "%s", reason);
     }
     free(reason);
-}
-
-static void conclude_stop(struct peer *peer, int status, char *reason)
-{
-    peer->is_stopped = peer->is_stopped || peer->status == UNDECIDED;
-    conclude(peer, status, reason);
 }
 
 /* The first host's machine may be rebooted or replaced, and its new rankrun then takes the
@@ -94,7 +89,7 @@ static void lose_first_host(struct peer *peer, const char *how, bool may_return)
     if (peer->status != UNDECIDED || peer->was_told_to_wait)
         return;
     if (!may_return || !peer->may_restart || job->host_wait == 0) {
-        conclude(peer, -1,
+        conclude(peer, -1, false,
                  str_format("the first host, %s, %s; see what rankrun has said there",
                             job->link_addr, how));
         return;
@@ -126,7 +121,7 @@ static void take_no_room(struct peer *peer, const struct no_room *no_room)
     if (no_room->is_holder_silent)
         peer->give_up_at = max_millis(peer->give_up_at, clock_now() + SLOW_MEETING);
     if (clock_now() >= peer->give_up_at)
-        conclude(peer, -1,
+        conclude(peer, -1, false,
                  str_format("gave up (%s), as %s", peer->give_up_option, no_room->reason));
     else if (!peer->has_told_of_wait)
         note(LEVEL_NEWS, "waiting in case a host is lost, as %s", no_room->reason);
@@ -147,12 +142,11 @@ static void on_first_host_message(void *context, struct message *message)
     } else if (message->type == MSG_NO_ROOM) {
         take_no_room(peer, &message->no_room);
     } else if (message->type == MSG_JOB_END) {
-        (end->is_stop ? conclude_stop : conclude)(
-            peer, (int)end->status,
-            *end->reason || end->status == 0
-                ? str_copy(end->reason)
-                : str_format("the job has ended with status %u; rankrun on %s says why",
-                             end->status, peer->job->link_addr));
+        conclude(peer, (int)end->status, end->is_stop,
+                 *end->reason || end->status == 0
+                     ? str_copy(end->reason)
+                     : str_format("the job has ended with status %u; rankrun on %s says why",
+                                  end->status, peer->job->link_addr));
     }
 }
 
@@ -173,8 +167,8 @@ static void leave(struct peer *peer, int number)
         agent_proxy_close(peer->proxy);
     const char *deed = peer->connection ? "left the job" : "stopped waiting for the first host";
     channel_close(peer->connection);
-    conclude_stop(peer, STATUS_SIGNAL_BASE + number,
-                  str_format("this host has %s at %s", deed, signal_name(number).text));
+    conclude(peer, STATUS_SIGNAL_BASE + number, true,
+             str_format("this host has %s at %s", deed, signal_name(number).text));
     free(reason);
 }
 
@@ -187,8 +181,8 @@ static void pass_signal(struct peer *peer, const struct interrupt *interrupt)
     if (!is_passed_on && interrupt->kind == INTERRUPT_STOP) {
         peer->is_impatient = true;
         peer->owes_stop = peer->standing.run_id && !peer->was_told_to_wait;
-        conclude_stop(peer, STATUS_SIGNAL_BASE + interrupt->number,
-                      str_copy("stopped by a signal"));
+        conclude(peer, STATUS_SIGNAL_BASE + interrupt->number, true,
+                 str_copy("stopped by a signal"));
     }
 }
 
@@ -317,7 +311,7 @@ static void follow_failed_call(struct peer *peer, bool is_worth_telling)
     const char *remedy = "rankrun must run there too, with the same id, and the same "
                          "RANKRUN_JOIN_KEY unless the hosts share a home";
     if (clock_now() >= peer->give_up_at) {
-        conclude(peer, -1,
+        conclude(peer, -1, false,
                  str_format("gave up (%s) on the first host, on %s; %s", peer->give_up_option,
                             problem, remedy));
     } else if (!peer->has_told_of_wait && is_worth_telling) {

@@ -88,11 +88,12 @@ void code_record_compare(struct run *run)
     strv_add_owned(&argv, path_join(run->directory.path, RUN_DIR_CODE));
     strv_printf(&argv, "directory=%s", directory);
     for (size_t i = 0; i < run->spec->part_count; i++) {
-        char *own = locate_directory(run, run->spec->parts[i].job);
-        if (job->role_count)
-            strv_printf(&argv, "chdir=%s", own);
-        add_words(run->spec->parts[i].job, &argv);
-        free(own);
+        const struct job *part = run->spec->parts[i].job;
+        if (job->role_count) {
+            str_replace(&directory, locate_directory(run, part));
+            strv_printf(&argv, "chdir=%s", directory);
+        }
+        add_words(part, &argv);
     }
     capture_start(&run->code_question, &(struct capture){&argv, &run->spec->env, NULL, 5 * MINUTE},
                   1, 1, on_code_answer, run);
