@@ -92,6 +92,7 @@ static void configure(const struct fork_server *server, const struct host_config
         buffer_printf(&names, "%s ", *name);
     strv_printf(&words, "%d", getpid());
     strv_printf(&words, "%d", SYS_set_mempolicy);
+    strv_printf(&words, "%d", SYS_memfd_create);
     strv_add_owned(&words, buffer_take(&names));
     strv_add_owned(&words, strv_join(&config->preload, " "));
     strv_add_all(&words, limits);

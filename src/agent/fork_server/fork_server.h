@@ -2,8 +2,8 @@
  * this server the parent.
  *
  * The server's standard input is a socket, on which each word ends with NUL. The agent first sends
- * its own process id, the system call number of set_mempolicy, the names of the variables that
- * differ between ranks, the modules, and the words of an earlier server's "retry".
+ * its own process id, the system call numbers of set_mempolicy and memfd_create, the names of the
+ * variables that differ between ranks, the modules, and the words of an earlier server's "retry".
  *
  * The server reports once, in one of three ways:
  *   "ready", the count of the program's arguments that may differ, why some imports are left to

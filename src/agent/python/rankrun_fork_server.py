@@ -22,6 +22,7 @@ from collections.abc import Iterable
 
 from rankrun_hazards import is_appended_to, list_open_files
 from rankrun_import_check import RankStart, check_at_first_import
+from rankrun_import_trace import ImportTrace
 from rankrun_imports import Imports, Limits, Refusal
 from rankrun_known_packages import renew_all
 
@@ -200,13 +201,14 @@ def exit_at_once_after_failure() -> None:
 
 def serve(agent: socket.socket, has_directory: bool) -> Iterable[int]:
     """Returns only in a rank, with the signals that it is to block."""
-    agent_pid, set_mempolicy, identity, modules, *found_out = split(agent.recv(1 << 16))
+    words = split(agent.recv(1 << 16))
+    agent_pid, set_mempolicy, memfd_create, identity, modules, *found_out = words
     argument_count = len(sys.argv) - 1
     check_adoption(int(agent_pid))
     files, directory = list_open_files(), os.getcwd()
     limits = Limits(int(found_out[0]), int(found_out[1]), found_out[2]) if found_out else Limits()
     atexit.register(exit_at_once_after_failure)  # the first to be registered runs last
-    imports = Imports(modules.split(), limits, identity.split())
+    imports = Imports(modules.split(), limits, ImportTrace(identity.split(), int(memfd_create)))
     imports.run(add_programs_directory if has_directory else lambda: None)
     effects = [outcome.effects for outcome in imports.outcomes]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _imp
 import builtins
 import contextlib
 import ctypes
@@ -22,8 +23,9 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from rankrun_generators import Generators
+from rankrun_getenv_trace import GetenvTrace
 from rankrun_known_packages import HARMLESS_IDS, RENEWALS
-from rankrun_sources import find_variables_in_library, is_own, is_standard, read_signature
+from rankrun_sources import is_own, is_standard, read_signature
 from rankrun_wrapping import attributes_of, unwrap_module_attributes, wrapping
 
 ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
@@ -144,8 +146,10 @@ class Effects:
 
 
 class ImportTrace:
-    def __init__(self, identity_names: list[str]) -> None:
+    def __init__(self, identity_names: list[str], memfd_create: int) -> None:
         self.identity_names = identity_names  # of the variables that differ between ranks
+        self.getenv_trace = GetenvTrace(identity_names, memfd_create)
+        self.loading_libraries: list[str] = []  # their paths, with the innermost last
         self.is_watching = False
         self.effects = Effects()
         self.generators = Generators()
@@ -279,23 +283,43 @@ class ImportTrace:
             self.effects.temporary_paths[path] = place_of(frame)
         return made
 
+    def note_lookups(self) -> None:
+        """Packages that copy all variables, as OpenMP's runtime does, keep none of a rank's."""
+        lookups = self.getenv_trace.take_lookups()
+        path = self.loading_libraries[-1] if self.loading_libraries else ""
+        if not lookups.has_listed_all or ("/" in path and is_own(path)):
+            place = os.path.basename(path) or "compiled code"
+            self.effects.rank_values_kept.update(dict.fromkeys(lookups.names, place))
+
+    def call_compiled_code(self, call: Callable[[], object], path: str = "") -> object:
+        """Takes the call's lookups apart, since a copy of all variables hides any other lookup."""
+        self.note_lookups()
+        self.loading_libraries.append(path)
+        try:
+            return call()
+        finally:
+            self.note_lookups()
+            self.loading_libraries.pop()
+
     def on_other_process(self, call: Callable[[], object], *_: object) -> object:
         """Each rank might have got another answer."""
         if frame := find_own_caller():
             self.stop_before(frame, "would have started a process or a connection")
-        return call()
-
-    def note_own_library(self, path: str) -> None:
-        for name in find_variables_in_library(path, self.identity_names):
-            self.effects.rank_values_kept[name] = os.path.basename(path)
+        return self.call_compiled_code(call)
 
     def on_library(
         self, call: Callable[[], object], _: object, path: object = None, *__: object
     ) -> object:
         self.effects.has_loaded_library |= bool(find_caller())
-        if find_own_caller() and "/" in str(path) and is_own(str(path)):
-            self.note_own_library(str(path))
-        return call()
+        return self.call_compiled_code(call, str(path) if find_own_caller() else "")
+
+    def on_extension_load(
+        self, call: Callable[[], object], spec: importlib.machinery.ModuleSpec, *_: object
+    ) -> object:
+        return self.call_compiled_code(call, spec.origin or "")
+
+    def on_extension_run(self, call: Callable[[], object], module: object) -> object:
+        return self.call_compiled_code(call, str(attributes_of(module).get("__file__")))
 
     def on_seed(self, call: Callable[[], None], seed: object = None, *_: object) -> None:
         self.generators.has_drawn |= self.generators.is_random_drawn_from()
@@ -346,12 +370,15 @@ class ImportTrace:
             (tempfile, "mkdtemp", self.on_temporary),
             (tempfile, "_mkstemp_inner", self.on_temporary),
             (ctypes.CDLL, "__init__", self.on_library),
+            (_imp, "create_dynamic", self.on_extension_load),
+            (_imp, "exec_dynamic", self.on_extension_run),
             (os, "system", self.on_other_process),
             (socket.socket, "connect", self.on_other_process),
             (subprocess.Popen, "__init__", self.on_other_process),
         ]
         stack = contextlib.ExitStack()
         stack.callback(unwrap_module_attributes)
+        stack.callback(self.getenv_trace.close)
         for owner, name, handler in handlers:
             stack.enter_context(wrapping(owner, name, handler, lambda: self.is_watching))
         return stack
@@ -371,6 +398,7 @@ class ImportTrace:
 
     def note_what_is_left(self) -> None:
         effects = self.effects
+        self.note_lookups()
         if any(reference() is not None for reference in self.listed_values):
             gc.collect()
         for value in (reference() for reference in self.listed_values):

@@ -114,11 +114,11 @@ def path_of(module: object) -> str:
 
 
 class Imports:
-    def __init__(self, names: list[str], limits: Limits, identity_names: list[str]) -> None:
+    def __init__(self, names: list[str], limits: Limits, trace: ImportTrace) -> None:
         self.is_auto = "auto" in names
         self.names = [name for name in names if name != "auto"]
         self.limits = limits
-        self.trace = ImportTrace(identity_names)
+        self.trace = trace
         self.files_before = list_open_files()
         self.position = 0
         self.outcomes: list[Outcome] = []  # of the steps that have loaded something
@@ -189,10 +189,7 @@ class Imports:
         if place is not None:
             yield f"{place or step.module} draws a random number, which ranks would share"
         for path in own_paths:
-            if path.endswith(".so"):
-                self.trace.note_own_library(path)
-                continue
-            source = read_imported_source(path)
+            source = None if path.endswith(".so") else read_imported_source(path)
             if source and (reason := find_kept_value(source)):
                 yield reason
             self.reads_arguments |= bool(source and source.mentions(ARGUMENT_READERS))

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import importlib.machinery
 import importlib.util
-import mmap
 import os
 import re
 import sys
@@ -76,15 +75,6 @@ def find_own(module: str) -> Source | None:
 
 def read_imported_source(path: str) -> Source | None:
     return planned_sources.get(path) or read_source("", path)
-
-
-def find_variables_in_library(path: str, names: list[str]) -> list[str]:
-    """No trace sees compiled code read a variable, so a name among the library's strings counts."""
-    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if content.find(b"getenv\0") >= 0:
-                return [name for name in names if content.find(f"{name}\0".encode()) >= 0]
-    return []
 
 
 def read_proc_words(name: str) -> list[str]:
