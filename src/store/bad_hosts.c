@@ -9,7 +9,9 @@
 #include "store/run_record.h"
 #include "store/stored_run.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/file.h>
 
 enum { MOST_KEPT = 200, MOST_WARNINGS = 5, LONGEST_EVIDENCE = 400 };
 
@@ -105,7 +107,7 @@ static bool has_later_fault(const json_t *list, const json_t *entry)
     return false;
 }
 
-int bad_hosts_store(const char *path, struct buffer *list)
+static int merge_into_file(const char *path, struct buffer *list)
 {
     json_t *all = load(path);
     json_t *own = json_loads(buffer_text(list), 0, NULL);
@@ -114,11 +116,25 @@ int bad_hosts_store(const char *path, struct buffer *list)
             put(all, json_incref(json_array_get(own, i)));
     struct buffer text = {0};
     json_append(&text, json_pack("{s:i, s:o}", "format", JSON_FORMAT, "bad_hosts", all));
-    int result = path_make_parent(path, PRIVATE_DIRECTORY) < 0
-                     ? -1
-                     : file_replace(path, text.data, text.length);
+    int result = file_replace(path, text.data, text.length);
     buffer_free(&text);
     json_decref(own);
+    return result;
+}
+
+/* One failed switch hits many runs at once. The lock has its own file, since the list's file is
+ * replaced. A file system without locks still gets the list. */
+int bad_hosts_store(const char *path, struct buffer *list)
+{
+    if (path_make_parent(path, PRIVATE_DIRECTORY) < 0)
+        return -1;
+    char *lock_path = str_format("%s.lock", path);
+    int lock = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
+    free(lock_path);
+    flock(lock, LOCK_EX);
+    int result = merge_into_file(path, list);
+    flock(lock, LOCK_UN); /* a child that was forked meanwhile shares the descriptor */
+    fd_close(&lock);
     return result;
 }
 

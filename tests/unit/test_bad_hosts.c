@@ -9,6 +9,7 @@
 #include "store/run_record.h"
 #include "supervise/recovery.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 static double rate_of(char letter, char slow)
@@ -150,13 +151,24 @@ TEST(a_caller_of_another_release_or_size_does_not_fit)
     free(own);
 }
 
-static void store_fault(const char *path, const char *run_id, millis time)
+static int store_fault(const char *path, const char *host, const char *run_id, millis time)
 {
     struct buffer list = {0};
-    json_append(&list, json_pack("[{s:s, s:s, s:o}]", "host", "a", "run_id", run_id, "time",
+    json_append(&list, json_pack("[{s:s, s:s, s:o}]", "host", host, "run_id", run_id, "time",
                                  run_record_time_at(time)));
-    assert_int_equal(bad_hosts_store(path, &list), 0);
+    int result = bad_hosts_store(path, &list);
     buffer_free(&list);
+    return result;
+}
+
+static json_t *load_and_remove(const char *path)
+{
+    json_t *file = json_load_file(path, 0, NULL);
+    char *lock = str_format("%s.lock", path);
+    unlink(lock);
+    unlink(path);
+    free(lock);
+    return file;
 }
 
 TEST(a_long_run_does_not_replace_a_later_fault_that_another_run_has_met)
@@ -164,19 +176,35 @@ TEST(a_long_run_does_not_replace_a_later_fault_that_another_run_has_met)
     char path[] = "/tmp/rankrun-test-XXXXXX";
     close(mkstemp(path));
     millis now = clock_wall();
-    store_fault(path, "long", now - (6 * DAY));
-    store_fault(path, "short", now);
-    store_fault(path, "long", now - (6 * DAY)); /* a run stores its whole list each time */
-    json_t *file = json_load_file(path, 0, NULL);
-    unlink(path);
+    assert_int_equal(store_fault(path, "a", "long", now - (6 * DAY)), 0);
+    assert_int_equal(store_fault(path, "a", "short", now), 0);
+    /* A run stores its whole list each time. */
+    assert_int_equal(store_fault(path, "a", "long", now - (6 * DAY)), 0);
+    json_t *file = load_and_remove(path);
     const json_t *list = json_object_get(file, "bad_hosts");
     assert_int_equal(json_array_size(list), 1);
     assert_string_equal(json_text_at(json_array_get(list, 0), "run_id"), "short");
     json_decref(file);
 }
 
+TEST(runs_that_store_at_once_lose_no_host)
+{
+    enum { RUNS = 32 };
+    char path[] = "/tmp/rankrun-test-XXXXXX";
+    close(mkstemp(path));
+    for (int run = 0; run < RUNS; run++)
+        if (fork() == 0)
+            _exit(store_fault(path, str_format("node%d", run), "run", clock_wall()));
+    for (int status = 0; wait(&status) > 0;)
+        assert_int_equal(status, 0);
+    json_t *file = load_and_remove(path);
+    assert_int_equal(json_array_size(json_object_get(file, "bad_hosts")), RUNS);
+    json_decref(file);
+}
+
 RUN_TESTS(
     cmocka_unit_test(a_long_run_does_not_replace_a_later_fault_that_another_run_has_met),
+    cmocka_unit_test(runs_that_store_at_once_lose_no_host),
     cmocka_unit_test(one_bad_host_is_named_wherever_it_stands_among_any_number),
     cmocka_unit_test(few_hosts_other_models_and_two_bad_ones_mislead_nobody),
     cmocka_unit_test(a_lost_gpu_and_a_port_that_went_down_fail_the_gate),
