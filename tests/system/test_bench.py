@@ -127,6 +127,7 @@ def stall(site, *options, command=("bench",)):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_same_command_resumes(here, number):
     job, again = stall(here)
+    wait_for(lambda: list(here.directory.glob("state/rankrun/*/02-*/run-1/run.json")), "a record")
     assert "is in use by another run" in again(status=125).err
     job.signal(number).wait(130 if number == signal.SIGINT else -number).wait_until_nothing_left()
     assert number != signal.SIGINT or "after 1 of 4 runs; the same command resumes it" in job.err
