@@ -66,8 +66,14 @@ def test_commands_may_be_piped_in_beforehand(site, rank, commands, status):
 
 
 def test_attach_reaches_a_detached_run_which_is_not_hung_meanwhile(site):
+    """Rank 0 shows progress for as long as Python takes to bring rank 1 to the breakpoint."""
     site.write("train.py", PROGRAM)
-    site.run(*site.ranks(2), "--detach", "--run-dir", "run", "--hang-timeout", 3, "train.py", 1)
+    script = """
+        [ $RANK = 0 ] || exec python3 train.py 1
+        until echo busy; grep -qs Pdb run/rank-1.log; do sleep 0.1; done
+    """
+    options = ["--detach", "--run-dir", "run", "--hang-timeout", 3]
+    site.run(*site.ranks(2), *options, "sh", "-c", script)
 
     def ask():
         return json.loads(site.run("ps", "--json", "run").out)
@@ -75,7 +81,7 @@ def test_attach_reaches_a_detached_run_which_is_not_hung_meanwhile(site):
     (warning,) = wait_for(lambda: ask()["health"]["warnings"])
     assert (warning["event"], warning["rank"]) == ("breakpoint", 1)
     assert "--rank 1'" in warning["message"]
-    wait_for(lambda: ask()["ranks"][1]["silent_ms"] > 4000)
+    wait_for(lambda: min(rank["silent_ms"] or 0 for rank in ask()["ranks"]) > 4000)
     commands = site.write("commands", "p secret\nsecret = 7\n")
     assert "(Pdb) 41\n" in site.run("attach", "run", "--rank", 1, stdin=commands.open()).out
     commands.write_text("c")
@@ -91,6 +97,7 @@ def test_attach_reaches_a_submitted_run(remote):
     attached.wait_for_output("is at a breakpoint").wait_for_output("[1] (Pdb) ")
     type_into(attached, "secret = 7\nc\n")
     assert "went on with 7" in attached.wait(0).out
+    run.assert_queue_empties()
 
 
 @pytest.mark.parametrize("options", [[], ["--rank", 0]])
