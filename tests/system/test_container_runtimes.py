@@ -122,7 +122,7 @@ def test_variables_mounts_and_the_images_paths(remote, inside):
 def test_a_stop_reaches_each_rank_once_and_leaves_nothing(remote, inside):
     script = "trap 'cat /etc/image; exit 0' TERM; (setsid sleep 600 &); echo up; sleep 600 & wait"
     options = [*remote.ranks(2), *inside, "-e", "A_TOKEN=hunter2hunter2"]
-    job = remote.start(*options, "sh", "-c", script).wait_for_output("up", 2)
+    job = remote.start(*options, "sh", "-c", script).wait_for_output("] up\n", 2)
     assert not [each for each in job.processes() if b"hunter2" in each.arguments]
     assert job.signal(signal.SIGTERM).wait(0).out.count("inside") == 2
     job.assert_nothing_left()
@@ -132,7 +132,7 @@ def test_podman_keeps_no_container_of_a_rank_that_had_to_be_killed(remote):
     podman = use_podman(remote)
     script = "trap '' TERM; echo up; sleep 600"
     job = remote.start(*remote.ranks(1), *podman, "--grace", 0.2, "sh", "-c", script)
-    job.wait_for_output("up").signal(signal.SIGTERM).wait(143)
+    job.wait_for_output("up\n").signal(signal.SIGTERM).wait(143)
     job.assert_nothing_left()
     assert remote.run(*remote.ranks(1), *podman[:2], "podman", "ps", "-a", "-q").out == ""
 
@@ -181,8 +181,8 @@ def test_an_image_is_fetched_once_and_that_is_not_timed(remote):
     remote.write(
         "bin/cp", '#!/bin/sh\necho 50%; until [ -e go ]; do sleep 0.1; done; /bin/cp "$@"\n'
     )
-    job = remote.start("--start-timeout", 12, *options).wait_for_output("still fetching")
-    job.wait_for_output("still fetching", 2)  # which comes after the timeout
+    job = remote.start("--start-timeout", 17, *options).wait_for_output("still fetching")
+    job.wait_for_output("still fetching", 2)  # which comes after 18 s at the earliest
     remote.write("go", "")
     assert job.wait().out.count("inside") == 4
     assert remote.run(*options).out.count("inside") == 4

@@ -111,7 +111,8 @@ def test_mounts_and_path_options(remote):
 
 def test_a_stop_reaches_the_program_and_leaves_nothing(site):
     script = "trap 'echo saved; exit 0' TERM; (setsid sleep 600 &); echo up; sleep 600 & wait"
-    job = site.start(*site.ranks(2), *inside(site), "sh", "-c", script).wait_for_output("up", 2)
+    job = site.start(*site.ranks(2), *inside(site), "sh", "-c", script)
+    job.wait_for_output("] up\n", 2)
     assert job.signal(signal.SIGTERM).wait(0).out.count("saved") == 2
     job.assert_nothing_left()
 
