@@ -165,6 +165,7 @@ def test_a_variable_alone_is_believed_only_with_reason(root):
 
 def test_open_mpis_local_rank_agrees_with_ours_where_devices_are_isolated(root):
     root.env["LD_LIBRARY_PATH"] = build_nvml(root.site, 2)
+    root.env["TMPDIR"] = root.site.directory  # an ending mpirun removes a directory that all share
     root.write("dev/dxg")
     show = "echo $CUDA_VISIBLE_DEVICES $LOCAL_RANK $OMPI_COMM_WORLD_LOCAL_RANK"
     options = ["--engine", "openmpi", "--accelerator", "cuda", "--bind", "none", "-n", 2]
