@@ -80,6 +80,7 @@ def test_a_failing_command_shows_no_secret(here):
 def test_a_command_that_hangs_still_gets_the_end_and_is_not_left_behind(here):
     command = "cat >>told; sleep 600"
     job = here.run("-n", 2, "--restarts", 1, "--on-event", command, "sh", "-c", FAILS_ONCE)
-    assert json.loads((here.directory / "told").read_text().splitlines()[-1])["event"] == "ended"
+    told = (here.directory / "told").read_text().splitlines()  # by commands that overlap
+    assert "ended" in [json.loads(line)["event"] for line in told]
     assert "was killed, as the run was over" in job.err
     job.wait_until_nothing_left()
