@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import wait_for
+from harness import PATIENCE, wait_for
 from harness.terminal import take_terminal
 from test_join import meeting
 
@@ -21,7 +21,7 @@ SAVER = """
         open("saved-" + name, "w").close()
         sys.exit(print("saved"))
     signal.signal(signal.SIGTERM, save)
-    print("up")
+    os.write(1, b"up\\n")  # print writes the line break apart, and a killed rankrun may lose that
     open("up-" + name, "w").close()
     time.sleep(600)
 """
@@ -32,7 +32,8 @@ def count(site, pattern):
 
 
 def start_saver(site, *words, ranks=2, **more):
-    site.write("saver.py", SAVER)
+    if not count(site, "saver.py"):  # another host may be reading the file
+        site.write("saver.py", SAVER)
     job = site.start(*words, "saver.py", **more)
     wait_for(lambda: count(site, "up-*") == ranks, "the ranks")
     return job
@@ -91,7 +92,13 @@ def test_a_stop_during_a_restart(here):
 def kill_controller(site, *options):
     state = {"XDG_STATE_HOME": site.directory / "state"}
     job = start_saver(site, *site.ranks(2), *options, env=state)
-    wait_for(lambda: site.run("logs", env=state).out.count("up") == 2)
+
+    def are_logged():
+        """logs fails until the run's record is written."""
+        logs = site.start("logs", env=state)
+        return logs.process.wait(PATIENCE) == 0 and logs.out.count("up") == 2
+
+    wait_for(are_logged, "the ranks' logs")
     job.signal(signal.SIGKILL).process.wait()
     return job, state
 
@@ -99,6 +106,8 @@ def kill_controller(site, *options):
 @pytest.mark.launchers
 def test_after_sigkill_the_ranks_are_logged_and_awaited(site):
     job, state = kill_controller(site)
+    # stop waits only briefly for an agent to notice the kill.
+    wait_for(lambda: "saving" in site.run("logs", env=state).out)
     stop = site.start("stop", env=state).wait_for_output("waiting for the ranks")
     wait_for(lambda: site.run("logs", env=state).out.count("saving") == 2)
     assert stop.is_running()
