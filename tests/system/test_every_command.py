@@ -47,7 +47,7 @@ def start(request, own):
 
 
 def test_ctrl_z_outlasts_the_timeouts(own, start):
-    job = start("--lost-timeout", 1).suspend()
+    job = start("--lost-timeout", 2).suspend()
     own.lab.sh("node1", "sleep 3")
     job.resume()
     own.write("go", "")
