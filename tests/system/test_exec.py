@@ -53,10 +53,9 @@ def test_it_waits_for_all_and_reports_each_failure(remote):
 
 
 def test_ctrl_c_keeps_what_was_printed(remote):
-    job = remote.start("exec", *HOSTS, "sh", "-c", "echo so far; touch $RANKRUN_HOST; sleep 600")
-    remote.lab.sh(
-        "head", f"until [ $(ls {remote.directory} | grep -c node) = 3 ]; do sleep 0.02; done"
-    )
+    script = "echo so far; touch $RANKRUN_HOST; exec sleep 600"
+    job = remote.start("exec", *HOSTS, "sh", "-c", script)
+    wait_for(lambda: len(list(remote.directory.glob("node?"))) == 3)
     assert job.signal(signal.SIGINT).wait(130).out == block("node[1-3]", "so far\n")
     job.assert_nothing_left()
 
