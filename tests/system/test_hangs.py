@@ -145,7 +145,8 @@ def test_nor_is_a_pause_of_rankruns_own(here):
 
 
 def test_where_all_are_alike_none_is_named(here):
-    job = here.run("-n", 3, "--hang-timeout", 0.2, "sleep", 600, status=124)
+    """A rank that is still starting would stand out, so the time counts from each rank's line."""
+    job = here.run("-n", 3, "--hang-timeout", 1, "sh", "-c", "echo up; exec sleep 600", status=124)
     assert job.record["cause"]["rank"] is None
     assert "no rank stands out\n  ranks 0-2: " in job.err
 
@@ -187,7 +188,7 @@ def test_a_hung_job_is_restarted(here):
 
 
 def test_among_roles_a_lone_rank_is_the_last_suspect(here):
-    here.write("stop.sh", "[ $RANK = 0 ] || kill -STOP $$; exec sleep 600")
+    here.write("stop.sh", "echo up; [ $RANK = 0 ] || kill -STOP $$; exec sleep 600")
     here.write(
         "job.yaml",
         """
