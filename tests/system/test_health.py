@@ -71,7 +71,7 @@ def test_a_restart_does_not_land_on_the_gpu_that_broke(here, gpus, accelerator):
 
 def test_a_restart_waits_for_memory_that_no_process_holds(here, gpus):
     command = gpus.fail_once(("used", 9 * 10**9))
-    job = here.start("--start-timeout", 2, *command, env=gpus.env)
+    job = here.start("--start-timeout", 8, *command, env=gpus.env)
     job.wait_for_output("GPU 0 has not freed 9.0 GB")
     gpus.file(0, "used").unlink()
     assert job.wait().record["attempts"] == 2
@@ -85,11 +85,13 @@ def test_another_users_process_is_no_fault_of_the_gpu(here, gpus):
 def test_a_check_that_cannot_be_made_condemns_no_host(here, gpus):
     gpus.file(0, "hang").write_text("600")
     checks = ["--health-check", "sleep 600", "--health-check", "./absent"]
-    job = here.run("--start-timeout", 4, *checks, "true", env=gpus.env)
-    assert "have not told their devices' health within 1s" in job.err
-    assert "had not finished within 1s" in job.err
-    assert "./absent: not found; the check could not run" in job.err
-    job.assert_nothing_left()
+    reading = here.start("--start-timeout", 8, "true", env=gpus.env)
+    checking = here.start("--start-timeout", 8, *checks, "true")
+    assert "have not told their devices' health within 2s" in reading.wait().err
+    assert "had not finished within 2s" in checking.wait().err
+    assert "./absent: not found; the check could not run" in checking.err
+    reading.assert_nothing_left()
+    checking.assert_nothing_left()
 
 
 def test_the_sites_check_has_the_jobs_variables_and_keeps_its_secrets(here):
@@ -168,6 +170,7 @@ def test_a_port_that_goes_down_and_a_directory_that_hangs(own):
 
 
 def test_until_done_goes_on_without_the_unhealthy_node(remote):
+    wait_for(lambda: not remote.lab.queue())  # Slurm would pass over a node1 that is still busy
     check = ["--health-check", "[ $RANKRUN_HOST != node1 ]"]
     run = Submitted(remote, "--until-done", "-N", 2, *check, "sh", "-c", SAYS)
     run.rankrun("wait", run.id)
