@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, REPO, TOOLS
+from harness import PATIENCE, REPO, TOOLS, wait_for
 from harness.programs import SOURCES, compile_allreduce, sums
 
 FRAMEWORKS = TOOLS / "frameworks/bin"
@@ -89,12 +89,14 @@ def observe(here, launcher, lines, names, env):
     seen = here.directory / f"seen-{len(list(here.directory.glob('seen-*')))}"
     seen.mkdir()
     here.write("worker.py", WORKER)
-    env = {"HOME": here.directory, "SEEN": seen, **env}
-    commands = [
-        subprocess.Popen([*launcher, *shlex.split(line)], cwd=here.directory, env=env)
-        for line in lines
-    ]
+    # Each mpirun makes and removes one directory in TMPDIR, which other tests must not share.
+    env = {"HOME": here.directory, "TMPDIR": here.directory, "SEEN": seen, **env}
+    # Hydra dies of SIGPIPE if it passes on the end of its input after the workers have ended.
+    options = {"cwd": here.directory, "env": env, "stdin": subprocess.PIPE}
+    commands = [subprocess.Popen([*launcher, *shlex.split(line)], **options) for line in lines]
     assert [command.wait(3 * PATIENCE) for command in commands] == [0] * len(lines)
+    for command in commands:
+        command.stdin.close()
     return {
         path.name: {
             name: value
@@ -507,6 +509,7 @@ def test_submit_queues_a_launchers_line(remote):
     remote.run("wait", queued["run_dir"])
     said = remote.run("logs", queued["run_dir"]).out
     assert sorted(re.findall(r"\d/\d", said)) == ["0/4", "1/4", "2/4", "3/4"]
+    wait_for(lambda: not remote.lab.queue(), "the queue to be empty")
 
 
 def test_a_launchers_line_runs_on_the_hosts_that_rankrun_names(remote):
