@@ -10,16 +10,26 @@ from harness import TOOLS, wait_for
 STEPS = """
     for step in 1 2 3 4; do echo "step $step/10 loss 0.$((9 - step)) | 900 tok/s"; sleep 0.2; done
 """
-LAST_RANK_TRAINS = f"[ $RANK = 1 ] && {{ {STEPS} }}; sleep 600"
+# A curve needs two points, and steps that the agent reads at once make only one.
+LAST_RANK_TRAINS = """
+    [ $RANK = 1 ] && for step in 1 2 3 4; do
+        echo "step $step/10 loss 0.$((9 - step)) | 900 tok/s"
+        until [ -e go ]; do sleep 0.02; done
+    done
+    sleep 600
+"""
 
 
 def ask(site):
+    wait_for((site.directory / "run/run.json").exists)
     return json.loads(site.run("ps", "--json", "run").out)
 
 
 def start_training(site):
     job = site.start(*site.ranks(2), "--run-dir", "run", "sh", "-c", LAST_RANK_TRAINS)
-    job.wait_for_output("step 4/10")
+    job.wait_for_output("step 1/10")
+    wait_for(lambda: ask(site)["metrics"]["step"] == 1)
+    site.write("go", "")
     wait_for(lambda: ask(site)["metrics"]["step"] == 4)
     return job
 
@@ -71,7 +81,9 @@ def test_the_page_of_a_live_run_has_curves_and_events(here):
     job = here.start(
         "-n", 1, "--name", "it", "--restarts", 1, "--fail-on", "bad", "sh", "-c", program
     )
-    job.wait_for_output("step 4/10", 2)
+    job.wait_for_output("step 4/10")
+    # An attempt's event is written before the record that counts the attempt.
+    wait_for(lambda: job.record["attempts"] == 2 and b"step 4/10" in job.log(0))
     page = here.directory / "run.html"
 
     def has_curves():
@@ -210,7 +222,6 @@ LIGHTNING = """
 def test_lightning_whose_bar_prints_nothing(here):
     program = here.write("train.py", LIGHTNING)
     here.start("-n", 1, "--run-dir", "run", "--venv", TOOLS / "frameworks", program)
-    wait_for((here.directory / "run/rank-0.log").exists)
     wait_for(lambda: (ask(here)["metrics"]["step"] or 0) > 30)
     metrics = ask(here)["metrics"]
     assert (metrics["loss"], metrics["total_steps"], metrics["unit"]) == (0.25, 9000, "steps/s")
