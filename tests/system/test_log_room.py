@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -58,12 +59,23 @@ def test_logs_follows_a_log_through_its_cuts(here):
     job = here.start("--log-limit", "100K", "sh", "-c", script, env=state, stdin=subprocess.PIPE)
     wait_for(lambda: list(here.directory.glob("state/rankrun/*/run.json")))
     follower = here.start("logs", "-f", env=state)
-    steps = [*range(1000, 30001, 1000), 200000, 201000]
-    for first, last in zip([0, *steps], steps, strict=False):
-        job.process.stdin.write(f"{first + 1} {last}\n".encode())
+
+    def count(first, last):
+        job.process.stdin.write(f"{first} {last}\n".encode())
         job.process.stdin.flush()
+
+    for last in range(1000, 30001, 1000):
+        count(last - 999, last)
         if last > 17000:
             follower.wait_for_output(f"\n{last}\n")
+    # A follower that looks during the flood may fall behind more than once.
+    follower.signal(signal.SIGSTOP)
+    count(30001, 200000)
+    (log,) = here.directory.glob("state/rankrun/*/rank-0.log")
+    wait_for(lambda: log.read_bytes().endswith(b"\n200000\n"))
+    follower.signal(signal.SIGCONT).wait_for_output("\n200000\n")
+    count(200001, 201000)
+    follower.wait_for_output("\n201000\n")
     job.process.stdin.close()
     job.wait()
     start, _, _, end = GAP.split(follower.wait().out)
