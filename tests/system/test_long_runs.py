@@ -11,7 +11,7 @@ SAVER = """
     import os, signal, sys, time
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(print("saved")))
     ballast = b"x" * 50_000_000
-    print("up", os.environ["RANK"])
+    os.write(1, f"up {os.environ['RANK']}\\n".encode())
     while os.environ["RANK"] == "1":
         pass
     time.sleep(600)
@@ -59,7 +59,13 @@ def test_a_detached_run_from_start_to_stop(site, user):
         2,
         "train.py",
     )
-    idle, busy = ask(user, site, "ps", run["run_id"][-6:])["ranks"]
+
+    def ranks_at_rest():
+        """The hook's thread in a sleeping rank now and then uses a tick of CPU."""
+        ranks = ask(user, site, "ps", run["run_id"][-6:])["ranks"]
+        return ranks[0]["state"] == "sleeping" and ranks
+
+    idle, busy = wait_for(ranks_at_rest)
     assert (idle["state"], idle["cpu_percent"], busy["state"], busy["host"]) == (
         "sleeping",
         0,
@@ -70,9 +76,9 @@ def test_a_detached_run_from_start_to_stop(site, user):
     assert idle["silent_ms"] > 0
     assert user(site, "logs", "--rank", 1).out == "up 1\n"
     assert ask(user, site, "stop")["status"] == "stopped"
+    job.wait_until_nothing_left()  # the last screen is written after the record
     logs = user(site, "logs", started["run_dir"], "--tail", 1)
     assert (logs.lines, "stopped by SIGTERM" in logs.err) == (["[0] saved", "[1] saved"], True)
-    job.wait_until_nothing_left()
 
 
 def test_it_survives_logout(remote, user):
