@@ -1,5 +1,6 @@
 """The join engine: rankrun is started on every host, and they find the first."""
 
+import itertools
 import os
 import random
 import signal
@@ -12,9 +13,18 @@ KEY = {"RANKRUN_JOIN_KEY": "a secret of this test"}
 SAYS = 'echo "$RANK of $WORLD_SIZE $LOCAL_RANK $GROUP_RANK $OWN $1$RANKRUN_JOIN_KEY"'
 
 
+def list_own_ports():
+    """Ports beyond those that rankrun and the kernel choose, which no other pytest worker has."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(30000 + worker, 32700, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return random.sample(ports, len(ports))
+
+
+PORTS = itertools.cycle(list_own_ports())
+
+
 def meeting(nodes=2):
-    """Its port is beyond those that rankrun and the kernel choose."""
-    port = random.randrange(30000, 32700)
+    port = next(PORTS)
     return ["--engine", "join", "-N", nodes, "--link-addr", "127.0.0.1", "--link-port", port]
 
 
@@ -190,7 +200,7 @@ def test_what_does_not_go_with_it_is_refused(here, options, words):
 
 def test_ctrl_z_on_a_joined_host_outlasts_the_lost_timeout(here):
     script = "echo up; until [ -e go ]; do sleep 0.02; done; sleep 3; seq 300000; touch done-$RANK"
-    first, second = start_all(here, "sh", "-c", script, options=["--lost-timeout", 1])
+    first, second = start_all(here, "sh", "-c", script, options=["--lost-timeout", 2])
     second.wait_for_output("up").suspend()
     here.write("go", "")
     wait_for((here.directory / "done-1").exists)

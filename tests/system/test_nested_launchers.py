@@ -1,12 +1,12 @@
 """A launcher inside rankrun, and rankrun inside a launcher. Each offered line is pasted and run."""
 
-import random
 import re
 import shutil
 
 import pytest
 from harness import TOOLS
 from harness.programs import SOURCES, compile_allreduce, sums
+from test_join import PORTS
 
 WORKER = """
     import os, sys
@@ -103,7 +103,7 @@ PODS = {
 @pytest.mark.parametrize("platform", PODS)
 def test_pods_are_offered_a_line_that_joins_them(here, platform):
     here.write("train.py", WORKER)
-    port = random.randrange(30000, 32700)
+    port = next(PORTS)
     pods = [
         dict(entry.split("=") for entry in PODS[platform].format(node=node, port=port).split())
         for node in range(2)
@@ -123,9 +123,10 @@ def test_a_sweeps_job_file_is_refused(here):
     assert "command: ./solver\n" in here.refuse("bench", "-f", "job.yaml")
 
 
+# The line is one write, because torchrun's --tee labels each piece that it finds.
 LINGERER = """
     import os, time
-    print(os.environ["RANK"], "of", os.environ["WORLD_SIZE"], flush=True)
+    os.write(1, "{RANK} of {WORLD_SIZE}\\n".format(**os.environ).encode())
     while not os.path.exists("enough"):
         time.sleep(0.02)
 """
@@ -141,8 +142,9 @@ def test_a_launcher_that_is_one_step_of_shell_text_is_judged_when_it_runs(here):
     text = f"python3 prepare.py && torchrun {STREAMS} --standalone --nproc_per_node 2 train.py"
     rest = ["-e", f"TMPDIR={here.directory}", "sh", "-c", text]
     assert "have each started" in here.run("-n", 2, *rest, env=TORCH, status=125).err
+    job = here.start("-n", 1, *rest, env=TORCH).wait_for_output(" of 2\n", 2)
     here.write("enough", "")
-    assert here.run("-n", 1, *rest, env=TORCH).out.count(" of 2") == 2
+    assert job.wait().out.count(" of 2") == 2
 
 
 def start_script(site, line):
