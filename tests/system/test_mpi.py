@@ -24,12 +24,16 @@ def start(site, mpi, way, count, *arguments, options=()):
 @EVERY_MPI
 @BOTH_WAYS
 def test_an_all_reduce_over_uneven_hosts(remote, mpi, way):
+    def list_socket_directories():
+        return set(remote.lab.sh("node1", "ls /dev/shm | grep rankrun || true").split())
+
+    of_earlier_tests = list_socket_directories()
     job = start(remote, mpi, way, 3).wait()
     assert job.lines == sums(3)
     launcher = "openmpi" if mpi.startswith("openmpi") else "hydra"
     assert job.record["plan"]["engine"] == ("slurm" if way == "srun" else launcher)
     job.assert_nothing_left()
-    assert remote.lab.sh("node1", "ls /dev/shm | grep rankrun || true") == ""
+    assert list_socket_directories() <= of_earlier_tests
 
 
 @EVERY_MPI
@@ -161,13 +165,13 @@ def test_mpi_behind_a_library_counts_if_that_library_starts_it(here):
 @pytest.mark.parametrize("mpi", ["openmpi4", "mpich"])
 @BOTH_WAYS
 def test_mpi_still_works_while_ranks_save(remote, mpi, way):
-    job = start(remote, mpi, way, 2, "wait").wait_for_output("waiting", 2)
+    job = start(remote, mpi, way, 2, "wait").wait_for_output("] waiting", 2)
     assert [line for line in job.signal(signal.SIGTERM).wait(0).lines if "sum" in line] == sums(2)
 
 
 def test_a_killed_launcher_is_the_cause(remote):
     job = start(remote, "mpich", "ssh", 2, "wait", options=["--grace", "1"])
-    job.wait_for_output("waiting", 2)
+    job.wait_for_output("] waiting", 2)
     (launcher,) = (each for each in job.processes() if each.name in ("mpirun", "mpiexec"))
     os.kill(launcher.pid, signal.SIGKILL)
     assert "MPI's launcher ended while the ranks were running" in job.wait(125).err

@@ -12,6 +12,9 @@ SHOW = [
     "echo $MASTER_ADDR $GLOO_SOCKET_IFNAME ${NCCL_SOCKET_IFNAME-free}",
 ]
 
+# The fixed ports in this file are below those that rankrun and torchrun choose, where an earlier
+# test's connections may still be closing.
+
 # Without SO_REUSEADDR, so that any connection left by the probes would show.
 MEET = """
     import os, socket, time
@@ -109,10 +112,10 @@ def test_hosts_that_cannot_reach_rank_0_are_named(own):
 
 def test_docker0_does_not_pass_even_where_its_port_answers(remote):
     """With one port on both hosts, node2's probe of 172.17.0.1 reaches a listener on node2."""
-    listen = "import socket as s; l = s.create_server(('', 23456)); print('up'); "
+    listen = "import socket as s; l = s.create_server(('', 19456)); print('up'); "
     listen += "l.accept()[0].send(b'x' * 32)"
     stranger = remote.start("-H", "node2", "python3", "-c", listen).wait_for_output("up")
-    said = remote.refuse("-H", "node[1-2]", "--iface", "docker0", "--master-port", 23456, "true")
+    said = remote.refuse("-H", "node[1-2]", "--iface", "docker0", "--master-port", 19456, "true")
     assert "node2 cannot reach 172.17.0.1 (docker0): something else answers" in said
     stranger.wait()
 
@@ -146,10 +149,10 @@ def test_many_jobs_at_once_each_find_their_own_rank_0(site):
 
 def test_a_chosen_port_is_checked_on_rank_0s_host_alone(remote):
     hold = (
-        "import socket, time; s = socket.create_server(('', 29500)); print('up'); time.sleep(600)"
+        "import socket, time; s = socket.create_server(('', 19500)); print('up'); time.sleep(600)"
     )
     remote.start("-H", "node2", "python3", "-c", hold).wait_for_output("up")
     remote.write("meet.py", MEET)
-    assert remote.run("-H", "node1,node2", "--master-port", 29500, "meet.py").out == "[0] True\n"
-    said = remote.refuse("-H", "node2,node1", "--master-port", 29500, "true")
-    assert "node2: cannot use --master-port 29500: Address already in use" in said
+    assert remote.run("-H", "node1,node2", "--master-port", 19500, "meet.py").out == "[0] True\n"
+    said = remote.refuse("-H", "node2,node1", "--master-port", 19500, "true")
+    assert "node2: cannot use --master-port 19500: Address already in use" in said
