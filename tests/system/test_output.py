@@ -116,7 +116,8 @@ def test_rankrun_names_itself_once_the_backlog_has_no_room(here):
 
 
 def test_a_stalled_reader_keeps_no_rank_from_saving(site):
-    script = "trap 'seq 50000; touch saved-$RANK; exit 1' TERM; seq 500000; sleep 600 & wait"
+    # A child that is forked after the trap could lose a signal that comes before its exec.
+    script = "sleep 600 & trap 'seq 50000; touch saved-$RANK; exit 1' TERM; seq 500000; wait"
     job = start_stalled(site, "--grace", "1h", script=script)
     wait_for(lambda: all(job.log(rank).endswith(b"500000\n") for rank in (0, 1)))
     job.signal(signal.SIGTERM)
@@ -127,7 +128,8 @@ def test_a_stalled_reader_keeps_no_rank_from_saving(site):
 
 
 def test_a_helper_that_the_rank_was_feeding_may_finish(site):
-    job = site.run(*site.ranks(1), "bash", "-c", "exec > >(trap '' TERM; sort); echo b; echo a")
+    script = "exec > >(trap '' TERM; touch ready; sort); until [ -e ready ]; do sleep 0.01; done"
+    job = site.run(*site.ranks(1), "bash", "-c", f"{script}; echo b; echo a")
     assert job.out == "a\nb\n"
 
 
