@@ -12,18 +12,19 @@ from harness.programs import build_image
 # Nothing that this rank prints tells of its exception.
 LINGERING = """
     import os, sys, threading, time
+    def wait(name):
+        while not os.path.exists(name): time.sleep(0.01)
     def linger():
-        threading.main_thread().join(); open("raised", "w"); time.sleep(600)
+        threading.main_thread().join(); print("lingering", flush=True); time.sleep(600)
     if os.environ["RANK"] == "1":
+        print("connected", flush=True); wait("raise")
         sys.stderr = open(os.devnull, "w")
         threading.Thread(target=linger).start()
         try:
             {}["label"]
         except KeyError as error:
             raise ValueError("bad batch") from error
-    while not os.path.exists("raised"):
-        time.sleep(0.01)
-    time.sleep(1)  # the order of two hosts' reports within milliseconds is unknown
+    wait("exit")
     print("fatal: some library has lost its partner", file=sys.stderr)
     os._exit(7)
 """
@@ -43,14 +44,31 @@ SURROUNDINGS = """
 """
 
 
-def assert_lingering_rank_is_named(site, *command):
+def find_cause_of_lingering(site, *command):
+    """Rank 0 exits only once the controller has heard of rank 1's exception.
+
+    By the first line the agent has accepted the hook's connection. So the hook's report reaches
+    the controller no later than the second line.
+    """
     site.write("train.py", LINGERING)
-    site.directory.chmod(0o777)
-    job = site.run(*site.ranks(2), *command, status=7)
-    cause = job.record["cause"]
+    job = site.start(*site.ranks(2), *command)
+    for line, gate in ("connected", "raise"), ("lingering", "exit"):
+        job.wait_for_output(line)
+        site.write(gate, "")
+    return job.wait(7).record["cause"]
+
+
+def assert_lingering_rank_is_named(site, *command):
+    cause = find_cause_of_lingering(site, *command)
     assert (cause["rank"], cause["exception"], cause["guess"]) == (1, "ValueError", False)
     assert {"KeyError: 'label'", "ValueError: bad batch"} <= set(cause["last_lines"])
-    assert any(line.endswith("train.py:10 in <module>") for line in cause["last_lines"])
+    assert any(line.endswith("train.py:13 in <module>") for line in cause["last_lines"])
+
+
+def show_stacks(site):
+    """The record, by which ps finds the run, is written in the background."""
+    wait_for((site.directory / "run/run.json").exists, "the record")
+    return site.run("ps", "--stacks", "run").out
 
 
 def assert_surroundings_are_the_same(site, *command, env=None):
@@ -113,14 +131,13 @@ def test_a_secret_in_a_stack_is_masked(here):
     here.write("abcdefgh12345678/train.py", "import time; print('up'); time.sleep(600)")
     options = ["--run-dir", "run", "-e", "HF_TOKEN=abcdefgh12345678"]
     here.start(*options, "abcdefgh12345678/train.py").wait_for_output("up")
-    shown = here.run("ps", "--stacks", "run").out
+    shown = show_stacks(here)
     assert "***/train.py:1" in shown
     assert "abcdefgh" not in shown
 
 
 def test_without_the_hook_only_the_output_counts(here):
-    here.write("train.py", LINGERING)
-    assert here.run("-n", 2, "--no-python-hook", "train.py", status=7).record["cause"]["rank"] == 0
+    assert find_cause_of_lingering(here, "--no-python-hook", "train.py")["rank"] == 0
 
 
 @pytest.mark.parametrize("python_path", [None, "", "own", ":own"])
@@ -225,7 +242,7 @@ def test_a_rank_may_end_while_it_is_asked_for_its_stack(here):
     """
     job = here.start("-n", 2, "--run-dir", "run", here.write("train.py", program))
     job.wait_for_output("up", 2)
-    wait_for(lambda: "train.py:7 in <module>" in here.run("ps", "--stacks", "run").out)
+    wait_for(lambda: "train.py:7 in <module>" in show_stacks(here))
     job.signal(signal.SIGTERM).wait(143)
 
 
@@ -240,7 +257,7 @@ def test_ps_shows_stacks_and_the_job_goes_on(here):
     """,
     )
     job = here.start("-n", 2, "--run-dir", "run", "train.py").wait_for_output("up", 2)
-    assert "train.py:4 in <module>" in here.run("ps", "--stacks", "run").out
+    assert "train.py:4 in <module>" in show_stacks(here)
     here.write("finish", "")
     job.wait(0)
 
