@@ -92,9 +92,9 @@ def test_the_users_own_path_and_hook_are_kept(here):
     ["def f(): raise ValueError('x')\nf()", "exit(7)", "exit('why')", "def (", "import nope"],
 )
 def test_it_ends_as_it_would_have(here, ending):
-    options = preloading(
-        here, "import atexit; atexit.register(print, 'bye')", "import heavy\n" + ending
-    )
+    # One write, or a part of the traceback might come between the word and its newline in the log.
+    module = "import atexit; atexit.register(print, 'bye\\n', end='')"
+    options = preloading(here, module, "import heavy\n" + ending)
     status = 7 if "7" in ending else 1
     plain, forked = (here.run(*each, "train.py", status=status) for each in ([], options))
     assert forked.record["cause"]["message"] == plain.record["cause"]["message"]
@@ -255,7 +255,8 @@ def test_what_an_import_prints_is_seen_at_once_and_a_notice_is_kept(here):
         "signal.signal(signal.SIGUSR2, lambda *_: os.write(1, b'noticed\\n'))\n"
         "print('importing')\nwhile not os.path.exists('go'): time.sleep(0.01)"
     )
-    program = "import time; print('up'); time.sleep(600)"
+    # A signal that comes just before a sleep is handled only after that sleep.
+    program = "import time\nwhile True: time.sleep(0.01)"
     job = here.start("-n", 2, "--bind", "none", *preloading(here, module, program), "train.py")
     job.wait_for_output("importing").signal(signal.SIGUSR1).signal(signal.SIGUSR2)
     here.write("go", "")
