@@ -85,7 +85,7 @@ def test_a_joined_host_can_stop_the_run_between_attempts(here):
     port = choose_port()
     options = ["--restarts", 5, "--restart-delay", "1h", "false"]
     first, second = (here.start(*options, env=pod(port, index)) for index in range(2))
-    second.wait_for_output("restart 2 of 5")
+    second.wait_for_output("restart 2 of 5").stored("run.json")  # by which stop finds the run
     here.run("stop", env={"XDG_STATE_HOME": second.directory})
     assert first.wait(143).record["status"] == "stopped"
 
@@ -93,13 +93,15 @@ def test_a_joined_host_can_stop_the_run_between_attempts(here):
 def test_a_host_that_does_not_fit_does_not_disturb_the_job(here):
     port = choose_port()
     jobs = start_pods(here, port, "--restarts", 1)
-    soon = ["--start-timeout", 0.5, "true"]
     stranger = here.start("true", env=pod(port, 1) | {"RANKRUN_JOIN_KEY": "b"})
     stranger.wait_for_output("it has another key or id")
     stranger.signal(signal.SIGTERM)
     stranger.wait(143)
-    assert "both have the node rank 1" in here.refuse(*soon, env=pod(port, 1))
-    assert "expects 3 hosts, and the first host 2" in here.refuse(*soon, env=pod(port, 2, 3))
+    # The timeout also limits how long the first host may take to answer.
+    assert "both have the node rank 1" in here.refuse(
+        "--start-timeout", 3, "true", env=pod(port, 1)
+    )
+    assert "expects 3 hosts, and the first host 2" in here.refuse("true", env=pod(port, 2, 3))
     with socket.create_connection(("127.0.0.1", port)) as caller:
         caller.sendall(b"GET / HTTP/1.0\r\n\r\n" * 9)
     here.write("end", "")
