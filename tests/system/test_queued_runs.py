@@ -14,6 +14,13 @@ UNTIL_REQUEUED = [
 ]
 
 
+@pytest.fixture
+def remote(remote):
+    """A run ends before its Slurm job, so an earlier test's job may still hold a node."""
+    wait_for(lambda: not remote.lab.queue(), "the queue to be empty")
+    return remote
+
+
 def test_a_queued_run_is_listed_followed_and_waited_for(remote):
     run = Submitted(remote, HOLD, "--name", "tune", "sh", "-c", "echo hello; exit 3")
     listing = run.rankrun("ps").out
@@ -166,13 +173,13 @@ def test_a_detached_run_has_no_process_on_the_login_node(remote):
         2,
         "sh",
         "-c",
-        "echo up; exec sleep 600",
+        "echo training; exec sleep 600",
         verb="run",
     )
     assert run.record["controller"]["host"] == "node1"
     assert "rankrun" not in remote.lab.sh("head", "ps -u trainer -o comm= || true")
-    run.wait_for_log("up")
-    assert "up" not in (run.directory / "rankrun.log").read_text()
+    run.wait_for_log("training")
+    assert "training" not in (run.directory / "rankrun.log").read_text()
     run.rankrun("stop", run.id)
     run.assert_queue_empties()
 
