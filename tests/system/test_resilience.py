@@ -1,12 +1,13 @@
 """Promise 4: rankrun is never the reason a healthy job dies."""
 
+import contextlib
 import os
 import resource
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import wait_for
+from harness import processes, wait_for
 
 # Counts to `ticks` in a file, twenty times a second, and prints too.
 TICKER = """
@@ -56,15 +57,25 @@ def test_no_rank_waits_for_a_suspended_rankrun(site):
     assert job.record["cause"]["last_lines"][-1] == "500000"
 
 
+def has_file_of_size(process, size):
+    with contextlib.suppress(FileNotFoundError):  # a descriptor may close during the search
+        return size in map(os.path.getsize, process.open_files())
+    return False
+
+
 def test_rankrun_names_itself_when_its_pause_has_held_the_ranks(here):
     """A limit on the size of files stands in for a full disk."""
     script = "echo up; until [ -e go ]; do sleep 0.02; done; exec seq 500000"
     job = here.start("-n", 1, "sh", "-c", script).wait_for_output("up")
-    resource.prlimit(job.agent(0).pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    rank, agent = job.rank(0), job.agent(0)
+    resource.prlimit(agent.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
     job.suspend()
     here.write("go", "")
-    wait_for(lambda: job.rank(0).name == "seq" and job.rank(0).state == "S", "the rank to wait")
-    wait_for(lambda: 100_000 in map(os.path.getsize, job.agent(0).open_files()))
+    wait_for(
+        lambda: (now := processes.read(rank.pid)) and (now.name, now.state) == ("seq", "S"),
+        "the rank to wait",
+    )
+    wait_for(lambda: has_file_of_size(agent, 100_000))
     job.resume().wait()
     assert job.out.split() == ["up", *map(str, range(1, 500001))]
     assert "ranks have had to wait for rankrun" in job.err
