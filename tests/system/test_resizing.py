@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from harness import REPO, TOOLS
+from harness import REPO, TOOLS, wait_for
 
 # Each rank runs until a file is named after the job's size.
 STAYS = (
@@ -46,12 +46,15 @@ def test_training_goes_on_with_three_of_four_hosts_and_grows_back(four):
 
 @pytest.mark.parametrize("engine", ["ssh", "slurm"])
 def test_a_resize_uses_up_no_restart_and_keeps_every_log(remote, engine):
+    # Slurm would grant the range without a node on which an earlier job is still completing.
+    wait_for(lambda: not remote.lab.queue())
     hosts = ["-H", "node[1-3]"] if engine == "ssh" else ["--partition", "lab"]
     options = [*hosts, "-N", "1:3", "--ranks-per-node", 2, "--grace", 1, "--show-ranks", "0-5"]
     job = remote.start(*options, *UNLESS_DOWN, "sh", "-c", STAYS).wait_for_output("/6 in 0,0", 6)
     take_down(remote, job, 0, "node1")
     job.wait_for_output("/4 in 1,1", 4)
     assert "[0] node2 is 0/4" in job.out
+    wait_for(lambda: job.record["attempts"] == 2 and job.log(5))
     assert "[5] node3 is 5/6 in 0" in remote.run("logs", job.run_dir).out
     remote.write("end-6", "")
     (remote.directory / "down-node1").unlink()
@@ -64,6 +67,7 @@ def test_logs_follow_a_job_that_grows_and_a_step_holds_a_host_back(remote):
     remote.write("down-node3", "")
     options = ["-H", "node[1-3]", "-N", "1:3", *UNLESS_DOWN]
     job = remote.start(*options, "sh", "-c", STAYS).wait_for_output("/2 in 0", 2)
+    job.stored("run.json")
     logs = remote.start("logs", "-f", job.run_dir).wait_for_output("/2 in 0", 2)
     remote.write("end-3", "")
     (remote.directory / "down-node3").unlink()
