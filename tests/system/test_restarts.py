@@ -130,11 +130,15 @@ def test_a_spare_takes_a_crashed_hosts_place(own):
 
 
 def test_when_all_fall_silent_at_once_its_own_machine_is_the_suspect(own):
-    options = ["-H", "node[1-3]", "--spares", 1, *QUICK, "--ssh-option", "ConnectTimeout=1"]
+    options = ["-H", "node[1-3]", "--spares", 1, *QUICK, "--ssh-option", "ConnectTimeout=2"]
     job = own.start(*options, "--ssh-persist", 0, "sh", "-c", ONCE).wait_for_output("up 0", 2)
     own.lab.cluster("cut", "head")
     job.wait_for_output("trying again for up to 10m (--host-wait)")
+    # A try that spanned the healing could reach only some hosts, and would then use the spare.
+    job.suspend()
+    wait_for(lambda: "ssh" not in [each.name for each in job.processes()], "the logins to fail")
     own.lab.cluster("heal", "head")
+    job.resume()
     cause = job.wait().record["history"][0]["cause"]
     assert (cause["kind"], cause["host"], cause["guess"]) == ("host-lost", "head", True)
     assert "as a guess it is this machine, head, that was cut off" in cause["message"]
