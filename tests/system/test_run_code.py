@@ -7,11 +7,11 @@ import pytest
 from harness import wait_for
 from harness.submitted import Submitted
 
-# The first attempt waits to be told, and then fails.
+# Each attempt waits to be told to end. The first one fails.
 TRAIN = """
     import os, sys, time, model
     print(model.VERSION, os.getcwd(), open(os.path.dirname(model.__file__) + "/data/set").read())
-    while os.environ["RANKRUN_ATTEMPT"] == "0" and not os.path.exists("../fail"):
+    while not os.path.exists("../end-" + os.environ["RANKRUN_ATTEMPT"]):
         time.sleep(0.01)
     sys.exit(os.environ["RANKRUN_ATTEMPT"] == "0")
 """
@@ -26,11 +26,20 @@ def write_project(site):
     site.cwd.chmod(0o777)
 
 
-def edit_between_attempts(site, *arguments):
-    job = site.start("--restarts", 1, *arguments).wait_for_output("old")
+def wait_for_listing(job, attempt):
+    """A helper lists the code in the background, and a short attempt would outrun that helper."""
+    wait_for(lambda: job.out.count(" samples\n") > attempt, f"attempt {attempt}")
     wait_for((job.run_dir / ".rankrun-code").exists)
+    wait_for(lambda: not any(b"code-record" in each.arguments for each in job.processes()))
+
+
+def edit_between_attempts(site, *arguments):
+    job = site.start("--restarts", 1, *arguments)
+    wait_for_listing(job, 0)
     site.write("code/model.py", "VERSION = 'newer'")
-    site.write("fail", "")
+    site.write("end-0", "")
+    wait_for_listing(job, 1)
+    site.write("end-1", "")
     return job.wait(0)
 
 
@@ -67,7 +76,8 @@ def test_a_snapshot_keeps_the_code_and_the_working_directory(here, program):
 
 def test_a_snapshot_is_taken_at_the_submission(remote):
     write_project(remote)
-    remote.write("fail", "")
+    remote.write("end-0", "")
+    remote.write("end-1", "")
     run = Submitted(remote, "--snapshot", "--restarts", 1, "--slurm-arg=--hold", "train.py")
     remote.write("code/model.py", "VERSION = 'newer'")
     remote.lab.sh("head", f"scontrol release {run.job_id}")
