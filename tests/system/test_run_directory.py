@@ -1,5 +1,6 @@
 """A run directory is private, and the user's files in it stay the user's."""
 
+import contextlib
 import json
 import stat
 
@@ -13,6 +14,13 @@ def command(site, *words, **more):
 
 def mode_of(path):
     return stat.S_IMODE(path.stat().st_mode)
+
+
+def is_private(path):
+    with contextlib.suppress(FileNotFoundError):  # a live run renames its drafts
+        mode = path.stat().st_mode
+        return stat.S_IMODE(mode) == (0o700 if stat.S_ISDIR(mode) else 0o600)
+    return True
 
 
 @pytest.mark.parametrize(
@@ -80,7 +88,7 @@ def test_records_are_private_whatever_the_umask(here):
     state = here.directory / "state"
     made = {*mine.rglob("*"), state, *state.rglob("*")} - {mine / "old.log"}
     assert {"run.json", "rank-0.log", "rankrun.log", "all.log"} < {path.name for path in made}
-    assert [path for path in made if mode_of(path) != (0o700 if path.is_dir() else 0o600)] == []
+    assert [path for path in made if not is_private(path)] == []
     command(here, "stop")
     command(here, "--run-dir", "mine", "--log", "mine/old.log", "true", wrapper=loose)
     assert [mode_of(mine / name) for name in (".", "old.log", "run.json")] == [0o755, 0o644, 0o600]
