@@ -260,12 +260,14 @@ def submit_listeners(site, *options):
 
 def check_each_signal_comes_once(site, mpi):
     job_id, run_dir = submit_listeners(site, *mpi)
+    agents = [site.jobs[0].agent(rank) for rank in (0, 1)]
     expected = []
     for flags in ("--signal=USR1", "--signal=USR1 --batch", "--signal=USR1 --full", ""):
         site.lab.sh("trainer@head", f"scancel {flags} {job_id}")
         expected.append("SIGUSR1" if flags else "SIGTERM")
         wait_for(lambda: min(map(len, signals_got(site))) >= len(expected), f"scancel {flags}")
-        # rankrun takes what it hears within three seconds for one sending.
+        # An agent takes what it hears within three seconds of reading a signal for one sending.
+        wait_for(lambda: not any(each.status("ShdPnd") for each in agents), "the agents to read")
         site.lab.sh("head", "sleep 3.2" if flags else "sleep 1.2")
     site.write("finish", "")
     record = final_record(site, job_id, run_dir)
@@ -285,12 +287,14 @@ def check_each_signal_comes_once(site, mpi):
     ],
 )
 def test_the_schedulers_signals_reach_each_rank_once(slurm_with, tracking, mpi):
-    check_each_signal_comes_once(slurm_with(f"ProctrackType=proctrack/{tracking}"), mpi)
+    site = slurm_with(f"ProctrackType=proctrack/{tracking}", "KillWait=60")
+    check_each_signal_comes_once(site, mpi)
 
 
 @pytest.mark.parametrize("how", ["run", "submit"])
 def test_scancel_leaves_nothing(remote, how):
     untidy = "(setsid sh -c 'trap \"\" TERM; touch up-$RANK; exec sleep 600' &); exec sleep 600"
+    wait_for(lambda: not remote.lab.queue(), "earlier jobs to leave the queue")
     job = remote.start(how, "--partition", "lab", "-N", 2, "sh", "-c", untidy)
     wait_for(lambda: len(list(remote.directory.glob("up-*"))) == 2)
     (job_id,) = remote.lab.queue()
@@ -319,10 +323,11 @@ def test_preemption_reaches_the_ranks_and_a_requeued_job_is_one_run(slurm_with):
 
 
 def test_ranks_can_save_before_the_time_limit(remote):
+    """The ranks must have started after three quarters of the time."""
     script = "trap 'echo saved; exit' TERM; sleep 600 & wait"
-    job = remote.run("--time", "3s", "-N", 2, "sh", "-c", script, status=124)
+    job = remote.run("--time", "7s", "-N", 2, "sh", "-c", script, status=124)
     assert job.lines == ["[0] saved", "[1] saved"]
-    assert "stopped for the time limit of 3s" in job.err
+    assert "stopped for the time limit of 7s" in job.err
 
 
 @pytest.mark.full
@@ -387,13 +392,17 @@ def test_strangers_at_the_link_port_change_nothing(remote):
 
 
 @pytest.mark.parametrize(
-    ("verb", "words"),
-    [("drop", "node2: not ready after 4s .* never reported"), ("reject", "node2: .* cannot reach")],
+    ("verb", "options", "words"),
+    [
+        ("drop", ["--start-timeout", 4], "node2: not ready after 4s .* never reported"),
+        ("reject", [], "node2: .* cannot reach"),
+    ],
+    ids=["drop", "reject"],
 )
-def test_a_node_whose_agent_cannot_report(own_slurm, verb, words):
+def test_a_node_whose_agent_cannot_report(own_slurm, verb, options, words):
     own_slurm.lab.firewall("head", f"ip saddr 10.77.0.2 tcp dport 7077 {verb}")
     own_slurm.allocate("--nodelist=node[1-2]", "--nodes=2")
-    said = own_slurm.refuse("--link-port", 7077, "--start-timeout", 4, "true")
+    said = own_slurm.refuse("--link-port", 7077, *options, "true")
     assert re.search(words, said)
     assert "node1" not in said
     own_slurm.jobs[0].wait_until_nothing_left()
