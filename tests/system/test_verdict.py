@@ -8,7 +8,14 @@ import pytest
 from harness import wait_for
 
 # Prints Gloo's message in place of running Gloo; test_training.py has the real thing.
-VICTIM = "echo 'RuntimeError: [gloo/pair.cc] Connection closed by peer' >&2; exit 1"
+COMPLAINT = "echo 'RuntimeError: [gloo/pair.cc] Connection closed by peer' >&2"
+VICTIM = f"{COMPLAINT}; exit 1"
+
+
+def victim_among(*ranks):
+    """The stop comes a second after a victim's exit, so each exits only once all have spoken."""
+    all_there = " -a ".join(f"-e {rank}" for rank in ranks)
+    return f"{COMPLAINT}; touch $RANK; until [ {all_there} ]; do sleep 0.01; done; exit 1"
 
 
 def verdict(job):
@@ -50,7 +57,8 @@ def test_an_unexplained_kill_is_not_called_out_of_memory_for_certain(site):
 
 
 def test_a_rank_that_leaves_early_is_a_guess(site):
-    job = site.run(*site.ranks(4), "sh", "-c", f"[ $RANK = 1 ] && exit 0; {VICTIM}", status=1)
+    script = f"[ $RANK = 1 ] && : >1 && exit 0; {victim_among(0, 1, 2, 3)}"
+    job = site.run(*site.ranks(4), "sh", "-c", script, status=1)
     assert re.search("rank 1 on .* exited with status 0 while .* guess", verdict(job))
     assert "ranks 0,2-3: failed as a consequence" in verdict(job)
     assert job.record["cause"]["kind"] == "left-early"
@@ -83,7 +91,10 @@ def test_a_lingering_rank_with_its_own_traceback_is_the_suspect(site):
 
 
 def test_old_warnings_do_not_bury_an_error_on_stdout(here):
-    job = here.run("sh", "-c", "seq 30 >&2; sleep 3; seq 100 110; exit 1", status=1)
+    script = "seq 30 >&2; until [ -e seen ]; do sleep 0.01; done; seq 100 110; exit 1"
+    job = here.start("sh", "-c", script).wait_for_output("29\n30\n")
+    here.write("seen", "")
+    job.wait(1)
     assert job.record["cause"]["last_lines"][-11:] == [str(number) for number in range(100, 111)]
 
 
@@ -137,17 +148,20 @@ def test_nor_is_one_that_was_handled(here, stream):
     here.write(
         "train.py",
         f"""
-        import sys, time, traceback
+        import os, sys, time, traceback
         try:
             raise RuntimeError("CUDA out of memory")
         except RuntimeError:
             traceback.print_exc()
-        time.sleep(0.5)
+        while not os.path.exists("seen"):
+            time.sleep(0.01)
         print("step\\n" * 40 + "loss is NaN", file=sys.{stream})
         sys.exit(1)
     """,
     )
-    cause = here.run("train.py", status=1).record["cause"]
+    job = here.start("train.py").wait_for_output("RuntimeError: CUDA out of memory\n")
+    here.write("seen", "")
+    cause = job.wait(1).record["cause"]
     assert (cause["kind"], cause["exception"], cause["remedy"]) == ("exit", None, None)
     assert "loss is NaN" in cause["last_lines"]
 
@@ -193,8 +207,7 @@ def test_ranks_that_fail_alike_are_shown_once(here):
 
 
 def test_a_rank_that_lingers_without_a_word_is_the_suspect(here):
-    together = "touch $RANK; until [ -e 0 -a -e 1 ]; do :; done"
-    script = f"[ $RANK = 2 ] && exec sleep 600; {together}; {VICTIM}"
+    script = f"[ $RANK = 2 ] && exec sleep 600; {victim_among(0, 1)}"
     job = here.run("-n", 3, "sh", "-c", script, status=1)
     assert (job.record["cause"]["rank"], job.record["cause"]["guess"]) == (2, True)
     assert "was lost to its peers, but complained of none" in verdict(job)
