@@ -1,13 +1,15 @@
 """trust, on hosts that start with no keys and take a password."""
 
 import json
+import os
 import signal
-import subprocess
 
 import pytest
 from harness import processes, wait_for
 
-PASSWORD = "open $esame 'now'"
+# A test looks for this word in all processes, and other workers give their passwords to openssl.
+WORD = f"$esame-{os.getpid()}-"
+PASSWORD = f"open {WORD} 'now'"
 HOSTS = ["-H", "node[1-3]"]
 
 
@@ -18,10 +20,12 @@ def site_of_strangers(own):
 
 
 def start(site, *options, password=PASSWORD):
-    job = site.start("trust", *options, stdin=subprocess.PIPE)
-    job.process.stdin.write(f"{password}\n".encode() if password else b"")
-    job.process.stdin.close()
-    return job
+    """The pipe is filled first, because trust may end without reading its input."""
+    reader, writer = os.pipe()
+    with os.fdopen(writer, "w") as pipe:
+        pipe.write(f"{password}\n" if password else "")
+    with os.fdopen(reader) as pipe:
+        return site.start("trust", *options, stdin=pipe)
 
 
 def ssh_files(lab):
@@ -76,7 +80,7 @@ def test_on_a_terminal_it_shows_fingerprints_and_asks_once(site_of_strangers, te
     terminal.wait_for("Every host reaches every other")
     assert terminal.bytes.count(b"Password") == 1
     files = [contents for _, contents in ssh_files(lab).values() if contents is not True]
-    assert not [text for text in [terminal.bytes, *seen, *files] if b"$esame" in text]
+    assert not [text for text in [terminal.bytes, *seen, *files] if WORD.encode() in text]
     private_keys = [text for text in files if b"PRIVATE KEY" in text]
     assert len(set(private_keys)) == len(private_keys) == 4
     assert_all_reach_each_other(lab)
