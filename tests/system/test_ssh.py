@@ -164,8 +164,9 @@ def test_a_jump_host_that_refuses_the_key_sees_few_logins(own, client):
         log.write_text("")
         job = own.run(*words, status=125, env={"PATH": f"{client}:/usr/bin"})
         assert "node[2-6]: at its jump host: it refused your ssh key" in job.err
-        wait_for(lambda: "user nobody" in log.read_text())
-        assert log.read_text().count("user nobody") <= most
+        # sshd logs a refused login only after the client has left.
+        wait_for(lambda: not own.lab.sh("node1", "pgrep -P $(cat /run/sshd.pid) || true"))
+        assert 1 <= log.read_text().count("user nobody") <= most
 
 
 @pytest.mark.parametrize("client", CLIENTS)
