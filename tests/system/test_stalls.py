@@ -5,7 +5,7 @@ import re
 import socket
 
 import pytest
-from harness import TOOLS, wait_for
+from harness import PATIENCE, TOOLS, wait_for
 from harness.lab import STAND_INS
 from harness.programs import SOURCES
 
@@ -33,7 +33,8 @@ def test_a_stuck_rank_is_named_with_no_option_and_nothing_is_ended(here):
     )
     job.wait_for_output("the job may be hung")
     words = r"rank 1 has not entered all_reduce 20, which ranks 0,2 began \S+ ago; "
-    words += r"it is at \S+stalling.py:\d+ in fetch"
+    # fetch sleeps, but also calls pathlib.
+    words += r"it is (?:in \S+, called )?at \S+stalling.py:\d+ in fetch"
     assert re.search(words, job.err)
     assert re.fullmatch(words, await_suspect(here)["message"])
     assert re.search(words, here.run("ps", "run").out)
@@ -66,7 +67,9 @@ def test_what_the_flight_recorder_does_not_settle(here, fault, words):
 
 
 def test_when_the_victims_time_out_the_missing_rank_is_the_cause(here):
-    cause = here.run("-n", 3, *TRAINING, "stuck", 5, status=1).record["cause"]
+    job = here.start("-n", 3, *TRAINING, "stuck", 5)
+    assert job.process.wait(PATIENCE) in (1, 134), job.err  # PyTorch may abort on its way out
+    cause = job.record["cause"]
     assert (cause["rank"], cause["guess"]) == (1, True)
 
 
@@ -99,16 +102,21 @@ def test_collectives_count_as_progress(here, venv):
     assert (here.directory / "finished").exists()
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"NCCL_RAS_ADDR=127.0.0.1:{server.getsockname()[1]}"
+@pytest.fixture
+def reserved_address():
+    """While the port is bound, the kernel gives it only to a server that asks for it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield f"NCCL_RAS_ADDR=127.0.0.1:{holder.getsockname()[1]}"
 
 
-def test_nccls_ras_port_names_the_rank_that_is_behind(here):
+def test_nccls_ras_port_names_the_rank_that_is_behind(here, reserved_address):
     here.write("counts", "7 6")
-    job = here.run(
-        "-n", 2, "--hang-timeout", 3, "-e", free_address(), STAND_INS / "nccl-ras", status=124
-    )
+    # The stand-in's rank 0 cannot answer before rank 1 has written its process id.
+    script = "until [ $RANK = 1 -o -s pid-1 ]; do echo waiting; sleep 0.05; done; exec $0"
+    options = ["-n", 2, "--hang-timeout", 3, "-e", reserved_address]
+    job = here.run(*options, "sh", "-c", script, STAND_INS / "nccl-ras", status=124)
     cause = job.record["cause"]
     assert cause["rank"] == 1
     assert "by NCCL's RAS port, rank 1 has not launched AllReduce 7" in cause["message"]
