@@ -6,8 +6,13 @@ from harness.programs import compile_allreduce
 
 FRAMEWORKS = ["-n", 2, "--venv", TOOLS / "frameworks"]
 ACCELERATE = """
+    import glob, os, time
     from accelerate import Accelerator
     print("world", Accelerator().num_processes)
+    # Rank 0 serves the store, from which rank 1 may still be reading.
+    os.mkdir(f"joined-{os.environ['RANK']}")
+    while len(glob.glob("joined-*")) < 2:
+        time.sleep(0.01)
 """
 LIGHTNING = """
     import lightning, torch
@@ -55,4 +60,6 @@ def test_an_mpi_program_in_the_middle_of_a_script(here):
     here.write("job.sh", "until [ -e finish ]; do ./allreduce; done\necho done\n")
     job = here.run("-n", 2, "sh", "job.sh", status=125)
     assert "have each started the MPI program ./allreduce" in job.err
-    here.run("-n", 2, "--framework", "none", "sh", "-c", "./allreduce")
+    # One lone Open MPI program may remove the session directory that another is making.
+    script = "mkdir $RANK; TMPDIR=$PWD/$RANK ./allreduce"
+    here.run("-n", 2, "--framework", "none", "sh", "-c", script)
