@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from harness import TOOLS, wait_for
@@ -14,23 +15,36 @@ PREEMPTION = [
     "PartitionName=urgent Nodes=ALL PriorityTier=9",
 ]
 # It saves and exits with 0 when told to stop. Its argument is the attempt in which it is done.
+# With a second argument, it has Slurm warn of the time limit as soon as it is ready to save.
 # Slurm may signal the sleep before the shell, so the end of the sleep must not end the script.
+# A sleep that has just been forked loses a signal, so each is short.
 SAVER = """
     [ $RANKRUN_ATTEMPT = $1 ] && exit
     trap 'echo $RANKRUN_ATTEMPT >saved; exit 0' TERM USR1
     echo attempt $RANKRUN_ATTEMPT
-    while :; do sleep 600 & wait; done
+    [ -z "$2" ] || scancel --batch --signal=URG $SLURM_JOB_ID &
+    while :; do sleep 1 & wait; done
 """
 
 
 def submit_saver(site, last, *options, **keywords):
+    wait_for(lambda: not site.lab.queue(), "earlier jobs to leave the queue")
     site.write("train.sh", SAVER)
     return Submitted(site, "--until-done", *options, "sh", "train.sh", last, **keywords)
 
 
+def warn_of_time_limit(run):
+    """As Slurm would. A limit of seconds might pass before the ranks have started."""
+    run.site.lab.sh("head", f"scancel --batch --signal=URG {run.record['slurm']['job_id']}")
+
+
 def test_it_goes_on_after_the_time_limit_until_it_is_done(remote):
-    run = submit_saver(remote, 2, "--time", "2s", "--on-event", "cat >>told")
+    run = submit_saver(remote, 2, "--time", "1h", "--on-event", "cat >>told")
     follower = run.start("logs", "-f", run.id)
+    for attempt in (0, 1):
+        run.wait_for_log(f"attempt {attempt}")
+        time.sleep(0.6)  # for running_s
+        warn_of_time_limit(run)
     run.rankrun("wait", run.id)
     assert follower.wait(0).out == "attempt 0\nattempt 1\n"
     assert "attempt 1 began" in follower.err
@@ -108,32 +122,35 @@ def test_a_failure_of_the_program_ends_the_run(remote):
 def test_three_allocations_without_progress_end_it(remote):
     run = submit_saver(remote, 9, "--time", "1s", "--progress-file", "checkpoint")
     assert "no progress in 3 allocations" in run.rankrun("wait", run.id, status=125).err
-    assert (run.record["attempts"], run.record["cause"]["kind"]) == (3, "no-progress")
+    # An allocation counts even if its time is up before the rank has started.
+    assert (run.record["slurm"]["allocations"], run.record["cause"]["kind"]) == (3, "no-progress")
     run.assert_queue_empties()
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        "{chdir: ~/work, progress-file: saved, command: sh train.sh 3}",
-        "{chdir: work, progress-file: ~/work/saved, command: sh train.sh 3}",
-        "{progress-file: saved, roles: {a: {chdir: work, command: sh train.sh 3}}}",
+        "{chdir: ~/work, progress-file: saved, command: sh train.sh 3 warn}",
+        "{chdir: work, progress-file: ~/work/saved, command: sh train.sh 3 warn}",
+        "{progress-file: saved, roles: {a: {chdir: work, command: sh train.sh 3 warn}}}",
     ],
     ids=["chdir", "file", "role"],
 )
 def test_progress_is_looked_for_where_the_ranks_run(remote, settings):
     remote.write("work/train.sh", SAVER).parent.chmod(0o777)
     remote.write("job.yaml", settings)
-    options = ["--until-done", "--time", "1s", "-f", "job.yaml"]
+    options = ["--until-done", "--time", "1h", "-f", "job.yaml"]
     run = Submitted(remote, *options, env={"HOME": remote.directory})
     run.rankrun("wait", run.id)
     assert run.record["attempts"] == 4
+    run.assert_queue_empties()
 
 
 @pytest.mark.full
 def test_a_program_that_starts_anew_each_time_makes_no_progress(remote):
-    remote.write("work/train.sh", "seq 100; exec sleep 600")
-    run = Submitted(remote, "--until-done", "--time", "1s", "--chdir", "work", "sh", "train.sh")
+    script = "seq 100; scancel --batch --signal=URG $SLURM_JOB_ID & exec sleep 600"
+    remote.write("work/train.sh", script)
+    run = Submitted(remote, "--until-done", "--time", "1h", "--chdir", "work", "sh", "train.sh")
     assert "printed nothing new" in run.rankrun("wait", run.id, status=125).err
     assert run.record["attempts"] == 4
 
@@ -152,11 +169,13 @@ def limit_submissions(site):
 
 
 def test_where_no_second_job_is_allowed_it_is_requeued(remote):
-    run = submit_saver(remote, 1, "--time", "2s", env=limit_submissions(remote))
+    run = submit_saver(remote, 1, "--time", "1h", env=limit_submissions(remote))
     run.wait_for_log("attempt 0")
+    warn_of_time_limit(run)
     run.hurry_requeue(run.job_id)
     run.rankrun("wait", run.id)
     assert run.record["slurm"]["jobs"] == [run.job_id]
+    run.assert_queue_empties()
     assert "QOSMaxSubmitJobPerUserLimit" in run.said()
 
 
@@ -187,12 +206,9 @@ def test_a_host_that_has_failed_is_avoided_though_it_is_back(slurm_with):
 
 def interrupt(run, kind):
     lab = run.site.lab
-    job_id = run.record["slurm"]["job_id"]
     hosts = [rank["host"] for rank in run.record["plan"]["ranks"]]
     if kind == "time limit":
-        lab.sh(
-            "head", f"scancel --batch --signal=URG {job_id}"
-        )  # the warning that Slurm would give
+        warn_of_time_limit(run)
     elif kind == "preemption":
         lab.sh("trainer@head", "srun -p urgent -N 3 --exclusive true")
     else:
