@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -17,7 +18,10 @@ def test_a_slow_loader_is_named_though_its_hosts_clock_is_behind(own):
     """By the clocks alone, the slow rank would be the early one."""
     profile = (own.lab.home("node2") / ".bashrc").read_text()
     own.lab.write_home("node2", ".bashrc", f"{profile}export LD_PRELOAD={FAKETIME} FAKETIME=-90\n")
-    job = own.start("-H", "node[1-2]", "--on-event", "cat >>told", *TRAINING, "loader")
+    program = shutil.copy(TRAINING[-1], own.directory)  # the hosts may not see the checkout
+    job = own.start(
+        "-H", "node[1-2]", "--on-event", "cat >>told", *TRAINING[:-1], program, "loader"
+    )
     job.wait_for_output("step 0 ").wait_for_output(" is slow: ")
     words = r"rank 1 on node2 is slow: the other ranks wait \d+ ms for it at a time, which is \d+% "
     assert re.search(words + r"of their time; it is in its data loader for \d+%", job.err)
