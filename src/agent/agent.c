@@ -191,6 +191,10 @@ static void on_message(void *context, struct message *message)
         if (agent->host_setup.probes)
             probes_make(agent->host_setup.probes, &message->probe);
         break;
+    case MSG_STOP_LISTENING:
+        host_setup_stop_listening(&agent->host_setup);
+        channel_send(agent->channel, &(struct message){.type = MSG_STOPPED_LISTENING});
+        break;
     case MSG_START:
         start_rank(agent, &message->start);
         break;

@@ -54,6 +54,15 @@ static void send_probe(void *context, size_t from, uint32_t id, size_t to, const
     free(probe.address);
 }
 
+/* A rank that starts before another host's agent has closed its port would connect to that agent,
+ * in place of the rank that is to listen there. */
+static void close_ports(struct discovery *discovery)
+{
+    discovery->open_ports = discovery->tokens.count;
+    for (size_t agent = 0; agent < discovery->open_ports; agent++)
+        agent_send(discovery->agents, agent, &(struct message){.type = MSG_STOP_LISTENING});
+}
+
 static int judge(struct discovery *discovery, struct error *err)
 {
     int result = network_proof_result(discovery->proof, &discovery->network, err);
@@ -61,7 +70,9 @@ static int judge(struct discovery *discovery, struct error *err)
         network_proof_destroy(discovery->proof);
         discovery->proof = NULL;
     }
-    return result;
+    if (result > 0)
+        close_ports(discovery);
+    return discovery->open_ports ? 0 : result;
 }
 
 int discovery_begin_proof(struct discovery *discovery, struct error *err)
@@ -80,4 +91,9 @@ int discovery_note_probe(struct discovery *discovery, size_t agent, const struct
         return 0;
     network_proof_note(discovery->proof, agent, probed->id, probed->source, probed->problem);
     return judge(discovery, err);
+}
+
+int discovery_note_closed_port(struct discovery *discovery)
+{
+    return discovery->open_ports && --discovery->open_ports == 0;
 }

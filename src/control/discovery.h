@@ -12,6 +12,7 @@ struct discovery {
     struct host_facts *facts;
     struct strv tokens;          /* what each host answers probes with */
     struct network_proof *proof; /* while the network is being proved */
+    size_t open_ports;           /* after the proof, those that agents have yet to close */
     struct network network;
 };
 
@@ -25,7 +26,9 @@ void discovery_configure(struct discovery *discovery, size_t agent,
 /* Takes over the facts. */
 void discovery_note_facts(struct discovery *discovery, size_t agent, struct host_facts *facts);
 
-/* These two return 1 once `network` is filled in, -1 if no network serves, and else 0. */
+/* These three return 1 once `network` is filled in and no agent listens any more, -1 if no network
+ * serves, and else 0. */
 int discovery_begin_proof(struct discovery *discovery, struct error *err);
 int discovery_note_probe(struct discovery *discovery, size_t agent, const struct probed *probed,
                          struct error *err);
+int discovery_note_closed_port(struct discovery *discovery);

@@ -9,15 +9,17 @@
 #include "plan/facts.h"
 
 enum message_type {
-    MSG_HEARTBEAT,    /* either way */
-    MSG_HELLO,        /* agent: I am running */
-    MSG_CONFIGURE,    /* controller: prepare for this job; again after MSG_STOPPED, for a restart */
-    MSG_READY,        /* agent: prepared, and these are the host's facts */
-    MSG_REFUSED,      /* agent: the job cannot run here */
-    MSG_PROBE,        /* controller: try to reach this address */
-    MSG_PROBED,       /* agent */
-    MSG_LAUNCHING,    /* controller: MPI's launcher starts, with these variables */
-    MSG_SHIM_COMMAND, /* ssh shim, then controller: run this command for the launcher */
+    MSG_HEARTBEAT, /* either way */
+    MSG_HELLO,     /* agent: I am running */
+    MSG_CONFIGURE, /* controller: prepare for this job; again after MSG_STOPPED, for a restart */
+    MSG_READY,     /* agent: prepared, and these are the host's facts */
+    MSG_REFUSED,   /* agent: the job cannot run here */
+    MSG_PROBE,     /* controller: try to reach this address */
+    MSG_PROBED,    /* agent */
+    MSG_STOP_LISTENING,    /* controller: the network is proved, so leave the port to the ranks */
+    MSG_STOPPED_LISTENING, /* agent */
+    MSG_LAUNCHING,         /* controller: MPI's launcher starts, with these variables */
+    MSG_SHIM_COMMAND,      /* ssh shim, then controller: run this command for the launcher */
     MSG_SHIM_COMMAND_DONE, /* agent, then controller to the ssh shim */
     MSG_PMI_HANDOFF,       /* a PMI stub, to its agent: this is what the launcher gave me */
     MSG_PMI_READY,         /* agent: I have a rank's PMI variables */

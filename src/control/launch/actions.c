@@ -128,7 +128,7 @@ static void name_late_hosts(struct launch *launch)
 {
     const struct launch_state *state = launch->request.state;
     struct duration_text timeout = duration_format(launch->job->start_timeout);
-    if (launch->discovery.proof) {
+    if (launch->discovery.proof || launch->discovery.open_ports) {
         struct error err;
         error_set(&err, "the network between the hosts was not proved within %s (--start-timeout)",
                   timeout.text);
