@@ -11,6 +11,8 @@
 #define FIRST_QUESTION SECOND
 #define LONGEST_SILENCE (10 * MINUTE)
 #define TIME_TO_ANSWER (3 * SECOND)
+/* As Slurm's default MessageTimeout. Without the answer, a cancelled job may pass for finished. */
+#define LONGEST_STATE_QUESTION (10 * SECOND)
 
 struct allocation_end {
     const struct strv *env;
@@ -86,8 +88,9 @@ void allocation_end_ask(struct allocation_end *end)
         return;
     struct strv argv = {0};
     strv_add_each(&argv, "scontrol", "-o", "show", "job", env_text(end->env, "SLURM_JOB_ID"));
-    capture_start(&end->state_question, &(struct capture){&argv, end->env, NULL, TIME_TO_ANSWER}, 1,
-                  1, on_state, end);
+    capture_start(&end->state_question,
+                  &(struct capture){&argv, end->env, NULL, LONGEST_STATE_QUESTION}, 1, 1, on_state,
+                  end);
     strv_free(&argv);
 }
 

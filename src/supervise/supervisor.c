@@ -298,6 +298,9 @@ static void end_wait(struct supervisor *supervisor, bool is_fulfilled)
 {
     switch (supervisor->phase) {
     case RUN_AWAITING_ENGINES:
+        enter(supervisor, RUN_AWAITING_SCHEDULER, supervisor->stop_status ? 0 : NEVER);
+        break;
+    case RUN_AWAITING_SCHEDULER:
         act(supervisor, ACTION_CONCLUDE);
         enter(supervisor, RUN_CONCLUDING, NEVER);
         break;

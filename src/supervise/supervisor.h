@@ -9,10 +9,12 @@
 
 enum run_phase {
     RUN_ATTEMPTING,
-    RUN_AWAITING_ENGINES, /* for the engines' processes to end, as their last words may explain a
-                             failure */
-    RUN_CONCLUDING,       /* for INPUT_CONCLUDED */
-    RUN_CHECKING_HOSTS,   /* for the deep check */
+    RUN_AWAITING_ENGINES,   /* for the engines' processes to end, as their last words may explain a
+                               failure */
+    RUN_AWAITING_SCHEDULER, /* to say whether it is ending the job, which the ranks may have obeyed
+                             */
+    RUN_CONCLUDING,         /* for INPUT_CONCLUDED */
+    RUN_CHECKING_HOSTS,     /* for the deep check */
     RUN_BACKING_OFF,
     RUN_AWAITING_HOSTS, /* for enough hosts to be present, and for old ranks to be gone */
     RUN_CLEARING,       /* for dismissed agents and launchers to be gone */

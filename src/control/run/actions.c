@@ -366,7 +366,9 @@ bool run_wait_is_over(struct run *run)
     struct sink *logs = log_store_sink(run->shared.logs);
     switch (run->supervisor.phase) {
     case RUN_AWAITING_ENGINES:
-        return have_launches_finished(run) && allocation_end_has_answered(run->allocation_end);
+        return have_launches_finished(run);
+    case RUN_AWAITING_SCHEDULER:
+        return allocation_end_has_answered(run->allocation_end);
     case RUN_CHECKING_HOSTS:
         return !run->host_checks.is_deep_running;
     case RUN_CLEARING:
