@@ -156,7 +156,9 @@ static void try_largest_packet(int connected_fd, const char *token, struct strv 
         strv_printf(answer, "mtu=%d", mtu);
         size_t payload =
             min_size((size_t)mtu - (is_ipv6 ? IPV6_HEADERS : IPV4_HEADERS), LARGEST_DATAGRAM);
-        if (!is_echoed(fd, token, payload) && is_echoed(fd, token, strlen(token)))
+        /* A busy listener's late echo of a large datagram would pass for that of a small one. */
+        if (!is_echoed(fd, token, payload) && is_echoed(fd, token, strlen(token)) &&
+            !is_echoed(fd, token, payload))
             strv_add(answer, "drops=1");
     }
     fd_close(&fd);
