@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define CUTTING_TIME ((millis)80)
+/* A cut truncates the file and then appends the gap's line, which a busy disk can delay. */
+#define TIME_WITHOUT_GAP (2 * SECOND)
 enum { READ_SIZE = 64 << 10, REMEMBERED = 4096, LONGEST_GAP_LINE = 4096 };
 
 void log_reader_seek_tail(struct log_reader *reader, size_t lines)
@@ -61,7 +63,7 @@ static const char *find_last_gap(const struct buffer *text)
 
 /* After a cut, the bytes that were read last either follow the gap's line or have been left out. If
  * they are left out, the reader goes on from that line. A cut may still be under way, so the reader
- * concludes that only after CUTTING_TIME. Returns whether the reader has an offset again. */
+ * concludes that only after a while. Returns whether the reader has an offset again. */
 static bool find_place(struct log_reader *reader, int fd, const struct log_reading *reading)
 {
     struct buffer *last = &reader->last_read;
@@ -75,8 +77,8 @@ static bool find_place(struct log_reader *reader, int fd, const struct log_readi
     const char *moved =
         gap ? memmem(gap, (size_t)(end.data + end.length - gap), last->data, last->length) : NULL;
     reader->lost_since = reader->lost_since ? reader->lost_since : clock_now();
-    bool gives_up =
-        !moved && (reading->is_last || clock_now() - reader->lost_since >= CUTTING_TIME);
+    millis patience = gap || size == 0 ? CUTTING_TIME : TIME_WITHOUT_GAP;
+    bool gives_up = !moved && (reading->is_last || clock_now() - reader->lost_since >= patience);
     if (moved) {
         reader->offset = from + (moved - end.data) + (off_t)last->length;
     } else if (gives_up) {
