@@ -57,22 +57,27 @@ static int await_start(pid_t child, int words_fd, int news, int signal_fd)
     return status_of_end(status);
 }
 
-static int watch_signals(void)
+static sigset_t list_stop_signals(void)
 {
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGQUIT);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
-    return signalfd(-1, &stops, SFD_CLOEXEC);
+    return stops;
 }
 
 bool detach_begin(int *status, struct error *err)
 {
     int words[2] = {-1, -1};
     int news[2] = {-1, -1};
+    sigset_t stops = list_stop_signals();
+    sigset_t mask_before;
+    /* A Ctrl-C just after the fork would end the caller alone, and the job would start unseen. */
+    sigprocmask(SIG_BLOCK, &stops, &mask_before);
     pid_t child = pipe2(words, O_CLOEXEC) < 0 || pipe2(news, O_CLOEXEC) < 0 ? -1 : fork();
+    if (child <= 0)
+        sigprocmask(SIG_SETMASK, &mask_before, NULL);
     if (child < 0)
         *status = fail(err, "cannot detach: %s; raise ulimit -u and -n", strerror(errno));
     if (child == 0) {
@@ -85,7 +90,7 @@ bool detach_begin(int *status, struct error *err)
     fd_close(&words[1]);
     fd_close(&news[1]);
     if (child > 0) {
-        int signal_fd = watch_signals();
+        int signal_fd = signalfd(-1, &stops, SFD_CLOEXEC);
         *status = await_start(child, words[0], news[0], signal_fd);
         fd_close(&signal_fd);
     }
