@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/file.h>
 
 /* Readers stop at the plan, so it stays last. */
 static void store(const char *directory, json_t *record, json_t *changes, bool is_last)
@@ -34,26 +35,14 @@ void record_update(const char *directory, json_t *changes)
     stored_run_destroy(run);
 }
 
-static void append_event(const char *directory, json_t *event, const struct job *job)
+/* Returns the event's line, or no bytes if the run has ended before. */
+static struct buffer store_end(const char *directory, struct record_end end)
 {
-    char *path = run_dir_events_path(directory);
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
     struct buffer line = {0};
-    json_append(&line, event);
-    buffer_add_text(&line, "\n");
-    fd_write_all(fd, line.data, line.length);
-    fd_close(&fd);
-    event_command_tell(job, "ended", buffer_text(&line));
-    buffer_free(&line);
-    free(path);
-}
-
-void record_update_end(const char *directory, struct record_end end)
-{
     struct stored_run *run = stored_run_load(directory, true, &(struct error){0});
     if (!run || stored_run_has_ended(run)) {
         stored_run_destroy(run);
-        return;
+        return line;
     }
     const char *status = end.cause_kind ? "failed" : "stopped";
     json_t *event = run_record_event(run->run_id, "ended", run->attempts - (run->attempts > 0));
@@ -69,6 +58,23 @@ void record_update_end(const char *directory, struct record_end end)
                     "ended", run_record_time_now(), "cause", cause, "message",
                     json_text(end.message)),
           true);
-    append_event(directory, event, end.job);
+    json_append(&line, event);
+    buffer_add_text(&line, "\n");
     stored_run_destroy(run);
+    return line;
+}
+
+/* 'rankrun stop' and the run's batch job may both record the end, so they take turns. */
+void record_update_end(const char *directory, struct record_end end)
+{
+    char *path = run_dir_events_path(directory);
+    int events = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
+    flock(events, LOCK_EX);
+    struct buffer line = store_end(directory, end);
+    fd_write_all(events, line.data, line.length);
+    fd_close(&events);
+    if (line.length)
+        event_command_tell(end.job, "ended", buffer_text(&line));
+    buffer_free(&line);
+    free(path);
 }
