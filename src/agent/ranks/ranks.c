@@ -179,6 +179,9 @@ static void on_rank_ended(void *context)
     struct ranks *ranks = rank->ranks;
     int wait_status = rank->request.child.wait_status;
     ranks->alive--;
+    /* A neighbour's exception may have caused this end, so the controller must hear of it first. */
+    for (size_t i = 0; wait_status && !ranks->any_failed && i < ranks->count; i++)
+        rank_hook_drain(&ranks->items[i]->hook);
     ranks->any_failed = ranks->any_failed || wait_status != 0;
     for (size_t stream = 0; stream < STREAM_COUNT; stream++)
         rank_output_drain(&rank->outputs[stream]);
