@@ -106,6 +106,7 @@ def remote(shared_lab):
     """For tests that leave the hosts as they found them."""
     with contextlib.closing(Site(shared_lab)) as site:
         yield site
+    shared_lab.empty_queue()
 
 
 @pytest.fixture

@@ -324,5 +324,5 @@ def test_a_submitted_sweep_is_resumed_by_submitting_it_again(remote):
 
 def test_the_time_limit_is_the_whole_sweeps(remote):
     remote.allocate("--nodes=1")
-    job = bench(remote, "--time", "3s", "--pause", "1h", status=124)
+    job = bench(remote, "--time", "7s", "--pause", "1h", status=124)
     assert "the same command resumes it" in job.err

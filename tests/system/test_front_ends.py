@@ -9,7 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, REPO, TOOLS, wait_for
+from harness import PATIENCE, REPO, TOOLS
+from harness.ports import choose_port
 from harness.programs import SOURCES, compile_allreduce, sums
 
 FRAMEWORKS = TOOLS / "frameworks/bin"
@@ -108,11 +109,8 @@ def observe(here, launcher, lines, names, env):
 
 
 def compare(here, real, lines, names, env=None):
-    lines = [
-        line.replace("PORT", str(port))
-        for port in [random.randrange(30000, 32700)]
-        for line in lines
-    ]
+    port = choose_port()
+    lines = [line.replace("PORT", str(port)) for line in lines]
     env = {"PATH": f"{real.parent}:/usr/bin:/bin", "DS_ACCELERATOR": "cpu", **(env or {})}
     theirs = observe(here, [real], lines, names, env)
     assert theirs
@@ -274,7 +272,7 @@ def test_torchruns_labels_and_shown_ranks(here):
 
 
 def test_each_joined_host_has_its_own_role(here):
-    port = random.randrange(30000, 32700)
+    port = choose_port()
     lines = [
         f"--nnodes 2 --node-rank {node} --role n{node} --master-port {port} worker.py"
         for node in range(2)
@@ -458,7 +456,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(here, line, words):
 
 def test_called_by_a_launchers_name_it_runs_what_it_explains(here):
     (here.directory / "deepspeed").symlink_to(here.binary)
-    line = f"--num_gpus 2 --master_port {random.randrange(30000, 32700)} worker.py 'a b'"
+    line = f"--num_gpus 2 --master_port {choose_port()} worker.py 'a b'"
     native, defaults = explain(here, f"deepspeed {line}")
     native = native.replace("rankrun run", f"run {defaults}")
     env = {"PATH": "/usr/bin:/bin"}
@@ -478,7 +476,7 @@ def test_torchruns_line_trains_under_srun(remote):
     remote.allocate("--nodelist=node[1-2]", "--nodes=2")
     line = (
         "torchrun --nnodes 2 --nproc-per-node 2 --rdzv-backend c10d"
-        f" --rdzv-endpoint node1:{random.randrange(30000, 32700)}"
+        f" --rdzv-endpoint node1:{choose_port()}"
     )
     env = {"PYTHON_EXEC": TOOLS / "torch/bin/python", "RANKRUN_JOIN_KEY": "hush"}
     job = remote.run(*line.split(), script, "--steps", 20, wrapper=["srun"], env=env)
@@ -509,7 +507,6 @@ def test_submit_queues_a_launchers_line(remote):
     remote.run("wait", queued["run_dir"])
     said = remote.run("logs", queued["run_dir"]).out
     assert sorted(re.findall(r"\d/\d", said)) == ["0/4", "1/4", "2/4", "3/4"]
-    wait_for(lambda: not remote.lab.queue(), "the queue to be empty")
 
 
 def test_a_launchers_line_runs_on_the_hosts_that_rankrun_names(remote):

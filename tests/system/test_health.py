@@ -170,7 +170,6 @@ def test_a_port_that_goes_down_and_a_directory_that_hangs(own):
 
 
 def test_until_done_goes_on_without_the_unhealthy_node(remote):
-    wait_for(lambda: not remote.lab.queue())  # Slurm would pass over a node1 that is still busy
     check = ["--health-check", "[ $RANKRUN_HOST != node1 ]"]
     run = Submitted(remote, "--until-done", "-N", 2, *check, "sh", "-c", SAYS)
     run.rankrun("wait", run.id)

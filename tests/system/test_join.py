@@ -1,30 +1,19 @@
 """The join engine: rankrun is started on every host, and they find the first."""
 
-import itertools
 import os
-import random
 import signal
 import subprocess
 
 import pytest
 from harness import wait_for
+from harness.ports import choose_port
 
 KEY = {"RANKRUN_JOIN_KEY": "a secret of this test"}
 SAYS = 'echo "$RANK of $WORLD_SIZE $LOCAL_RANK $GROUP_RANK $OWN $1$RANKRUN_JOIN_KEY"'
 
 
-def list_own_ports():
-    """Ports beyond those that rankrun and the kernel choose, which no other pytest worker has."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    ports = range(30000 + worker, 32700, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
-    return random.sample(ports, len(ports))
-
-
-PORTS = itertools.cycle(list_own_ports())
-
-
 def meeting(nodes=2):
-    port = next(PORTS)
+    port = choose_port()
     return ["--engine", "join", "-N", nodes, "--link-addr", "127.0.0.1", "--link-port", port]
 
 

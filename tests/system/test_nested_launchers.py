@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 from harness import TOOLS
+from harness.ports import choose_port
 from harness.programs import SOURCES, compile_allreduce, sums
-from test_join import PORTS
 
 WORKER = """
     import os, sys
@@ -103,7 +103,7 @@ PODS = {
 @pytest.mark.parametrize("platform", PODS)
 def test_pods_are_offered_a_line_that_joins_them(here, platform):
     here.write("train.py", WORKER)
-    port = next(PORTS)
+    port = choose_port()
     pods = [
         dict(entry.split("=") for entry in PODS[platform].format(node=node, port=port).split())
         for node in range(2)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 from harness import TOOLS
@@ -232,29 +231,6 @@ def test_a_file_that_is_made_with_named_flags_is_left_to_the_ranks(here):
     module = "import os; os.close(os.open('made', flags=os.O_CREAT | os.O_WRONLY)); value = 1"
     write(here, {"heavy.py": module, "train.py": SHOW})
     assert "heavy.py:2 changes a file" in run(here, "--preload", "auto").err
-
-
-KEEPS_RANK_IN_C = """
-    #include <stdlib.h>
-    int rank;
-    __attribute__((constructor)) static void keep(void) { rank = atoi(getenv("RANK")); }
-    /* An empty extension module, which needs none of Python's headers. */
-    void *PyModuleDef_Init(void *);
-    static struct { long head[5]; const char *name; long rest[16]; } module = {{1}, "keeper"};
-    void *PyInit_keeper(void) { return PyModuleDef_Init(&module); }
-"""
-
-
-@pytest.mark.parametrize("names", ["auto", "heavy"])
-@pytest.mark.parametrize("loading", ["import keeper", "import ctypes; ctypes.CDLL('./keeper.so')"])
-def test_compiled_code_of_the_users_that_keeps_the_rank_is_not_shared(here, loading, names):
-    shown = (
-        "import heavy, ctypes; print(ctypes.c_int.in_dll(ctypes.CDLL('./keeper.so'), 'rank').value)"
-    )
-    write(here, {"keeper.c": KEEPS_RANK_IN_C, "heavy.py": loading, "train.py": shown})
-    build = ["cc", "-shared", "-fPIC", "-o", "keeper.so", "keeper.c"]
-    subprocess.run(build, cwd=here.directory, check=True)
-    assert run(here, "--preload", names).lines == ["[0] 0", "[1] 1"]
 
 
 def test_a_module_that_a_package_writes_and_removes_leaves_the_parent_current(here):

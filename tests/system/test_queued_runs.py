@@ -14,13 +14,6 @@ UNTIL_REQUEUED = [
 ]
 
 
-@pytest.fixture
-def remote(remote):
-    """A run ends before its Slurm job, so an earlier test's job may still hold a node."""
-    wait_for(lambda: not remote.lab.queue(), "the queue to be empty")
-    return remote
-
-
 def test_a_queued_run_is_listed_followed_and_waited_for(remote):
     run = Submitted(remote, HOLD, "--name", "tune", "sh", "-c", "echo hello; exit 3")
     listing = run.rankrun("ps").out

@@ -2,12 +2,12 @@
 
 import json
 import os
-import random
 import signal
 import socket
 
 import pytest
 from harness import REPO, wait_for
+from harness.ports import choose_port
 
 KEY = {"RANKRUN_JOIN_KEY": "a secret of this test"}
 STAYS = (
@@ -15,11 +15,6 @@ STAYS = (
     " until [ -e end ]; do sleep 0.02; done"
 )
 COMMAND = ["--grace", 1, "sh", "-c", STAYS]
-
-
-def choose_port():
-    """Beyond those that rankrun and the kernel choose."""
-    return random.randrange(30000, 32700)
 
 
 def pod(port, index, size=2):

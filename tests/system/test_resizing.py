@@ -46,8 +46,6 @@ def test_training_goes_on_with_three_of_four_hosts_and_grows_back(four):
 
 @pytest.mark.parametrize("engine", ["ssh", "slurm"])
 def test_a_resize_uses_up_no_restart_and_keeps_every_log(remote, engine):
-    # Slurm would grant the range without a node on which an earlier job is still completing.
-    wait_for(lambda: not remote.lab.queue())
     hosts = ["-H", "node[1-3]"] if engine == "ssh" else ["--partition", "lab"]
     options = [*hosts, "-N", "1:3", "--ranks-per-node", 2, "--grace", 1, "--show-ranks", "0-5"]
     job = remote.start(*options, *UNLESS_DOWN, "sh", "-c", STAYS).wait_for_output("/6 in 0,0", 6)

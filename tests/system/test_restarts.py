@@ -167,7 +167,7 @@ def test_a_host_that_keeps_being_the_cause_is_replaced(remote):
 
 
 def test_a_spare_must_be_ready_and_must_not_change_the_size(own):
-    options = ["-H", "node[1-3]", "--spares", 1, *QUICK, "--host-wait", 0, "sh", "-c", ONCE]
+    options = ["-H", "node[1-3]", "--spares", 1, *QUICK, "sh", "-c", ONCE]
     assert "node3: " in own.refuse("--setup", "[ $(hostname) != node3 ]", *options)
     gpus = (
         "CUDA_VISIBLE_DEVICES=GPU-a; [ $(hostname) != node3 ] || CUDA_VISIBLE_DEVICES=GPU-a,GPU-b"

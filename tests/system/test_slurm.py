@@ -294,7 +294,6 @@ def test_the_schedulers_signals_reach_each_rank_once(slurm_with, tracking, mpi):
 @pytest.mark.parametrize("how", ["run", "submit"])
 def test_scancel_leaves_nothing(remote, how):
     untidy = "(setsid sh -c 'trap \"\" TERM; touch up-$RANK; exec sleep 600' &); exec sleep 600"
-    wait_for(lambda: not remote.lab.queue(), "earlier jobs to leave the queue")
     job = remote.start(how, "--partition", "lab", "-N", 2, "sh", "-c", untidy)
     wait_for(lambda: len(list(remote.directory.glob("up-*"))) == 2)
     (job_id,) = remote.lab.queue()

@@ -28,7 +28,6 @@ SAVER = """
 
 
 def submit_saver(site, last, *options, **keywords):
-    wait_for(lambda: not site.lab.queue(), "earlier jobs to leave the queue")
     site.write("train.sh", SAVER)
     return Submitted(site, "--until-done", *options, "sh", "train.sh", last, **keywords)
 

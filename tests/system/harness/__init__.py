@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[3]
-TOOLS = REPO / "build/tools"
+TOOLS = (REPO / "build/tools").resolve()
 # Only a failing test waits so long. The longest waits take 45 s on a busy machine.
 PATIENCE = int(os.environ.get("TEST_PATIENCE", "120"))
 IS_FULL = bool(os.environ.get("TEST_FULL"))

@@ -39,7 +39,8 @@ class Job:
     @property
     def err(self):
         """Less the lines that depend on the size and the load of the machine."""
-        lines = r"warning: .* ranks share \d+ cores?|the hosts are ready, but .*--start-timeout\)"
+        slow_start = r"(?:the hosts are ready, but|still waiting for) .*--start-timeout\)"
+        lines = rf"warning: .* ranks share \d+ cores?|{slow_start}"
         return re.sub(f"rankrun: (?:{lines})\n", "", self.whole_err)
 
     @property
@@ -109,16 +110,21 @@ class Job:
         return wait_for(find, "the controller")
 
     def rank(self, number):
+        """A process shows no variables while it is in exec."""
         wanted = f"\0RANK={number}\0".encode()
-        everything = {each.pid: each for each in self.processes()}
-        return next(
-            each
-            for each in everything.values()
-            if wanted in b"\0" + each.environment
-            and each.parent in everything
-            and not each.is_preloader
-            and self.is_rankrun(everything[each.parent])
-        )
+
+        def find():
+            everything = {each.pid: each for each in self.processes()}
+            return [
+                each
+                for each in everything.values()
+                if wanted in b"\0" + each.environment
+                and each.parent in everything
+                and not each.is_preloader
+                and self.is_rankrun(everything[each.parent])
+            ]
+
+        return wait_for(find, f"rank {number}")[0]
 
     def agent(self, rank):
         return processes.read(self.rank(rank).parent)

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import REPO, TOOLS
+from . import REPO, TOOLS, wait_for
 
 CLUSTER = REPO / "tests/lab/cluster"
 STAND_INS = REPO / "tests/stand-ins"
@@ -88,6 +88,12 @@ class Lab:
     def queue(self):
         """The state of each Slurm job that is not over, by its id."""
         return dict(line.split() for line in self.sh("head", "squeue -h -o '%i %T'").splitlines())
+
+    def empty_queue(self):
+        """A run ends before its Slurm job, which would hold a node during the next test."""
+        if jobs := self.queue():
+            self.sh("head", f"scancel --quiet {' '.join(jobs)} || true")
+            wait_for(lambda: not self.queue(), "the queue to be empty")
 
     def logins(self, host):
         return (
