@@ -147,6 +147,31 @@ def test_many_jobs_at_once_each_find_their_own_rank_0(site):
     assert [job.wait().out for job in jobs] == ["[0] True\n"] * len(jobs)
 
 
+SLOW_TO_NODE1 = """
+    #!/usr/bin/python3
+    import os, select, sys, time
+    if "node1" in sys.argv:
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            os.close(reader), os.close(1), os.close(2)
+            while data := select.select([0], [], []) and os.read(0, 1 << 16):
+                time.sleep(0.3)
+                os.write(writer, data)
+            os._exit(0)
+        os.dup2(reader, 0)
+    os.execv("/usr/bin/ssh", sys.argv)
+"""
+
+
+def test_no_rank_meets_an_agent_on_the_master_port(remote):
+    """A script stands in for a slow link, on which rank 0's host hears late of the start."""
+    remote.write("bin/ssh", SLOW_TO_NODE1)
+    script = "[ $RANK = 0 ] || true </dev/tcp/$MASTER_ADDR/$MASTER_PORT || true"
+    env = {"PATH": f"{remote.directory}/bin:/usr/bin:/bin"}
+    options = ["-H", "node[1-2]", "--agent-path", remote.binary]
+    assert "Connection refused" in remote.run(*options, "bash", "-c", script, env=env).err
+
+
 def test_a_chosen_port_is_checked_on_rank_0s_host_alone(remote):
     hold = (
         "import socket, time; s = socket.create_server(('', 19500)); print('up'); time.sleep(600)"

@@ -93,8 +93,13 @@ def test_stop_works_and_warns_where_it_cannot_leave_its_file(remote):
 
 
 def test_ranks_that_obey_scancel_before_rankrun_hears_of_it_have_not_succeeded(own_slurm):
+    """A script stands in for a busy Slurm, which takes seconds to answer."""
+    own_slurm.write(
+        "bin/scontrol", '#!/bin/sh\n[ -e obey ] && sleep 4\nexec /usr/bin/scontrol "$@"'
+    )
     script = "echo up; until [ -e obey ]; do sleep 0.01; done"
-    run = Submitted(own_slurm, "-H", "node1", "sh", "-c", script)
+    env = {"PATH": f"{own_slurm.directory}/bin:/usr/bin:/bin"}
+    run = Submitted(own_slurm, "-H", "node1", "sh", "-c", script, env=env)
     run.wait_for_log("up")
     own_slurm.lab.sh("node1", "kill -STOP $(cat /run/slurmd.pid)")  # so that no signal arrives
     own_slurm.lab.sh("trainer@head", f"scancel {run.job_id}")

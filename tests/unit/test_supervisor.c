@@ -181,10 +181,17 @@ static void perform(struct fake_engine *engine, const struct action *action)
     }
 }
 
+/* The scheduler answers at once. */
 static void perform_all(struct fake_engine *engine)
 {
-    for (struct action action; action_queue_take(&engine->supervisor.actions, &action);)
-        perform(engine, &action);
+    for (struct action action;;) {
+        if (action_queue_take(&engine->supervisor.actions, &action))
+            perform(engine, &action);
+        else if (engine->supervisor.phase == RUN_AWAITING_SCHEDULER)
+            tell(engine, (struct input){.kind = INPUT_WAIT_OVER});
+        else
+            break;
+    }
 }
 
 /* An agent reports its ranks' ends before its own stop, and nothing after its loss. */
@@ -388,7 +395,7 @@ static void advance_to(struct fake_engine *engine, enum run_phase phase)
 TEST(a_stop_between_attempts_ends_the_run_in_every_phase)
 {
     for (enum run_phase phase = RUN_AWAITING_ENGINES; phase <= RUN_CLEARING; phase++) {
-        if (phase >= RUN_CONCLUDING && phase <= RUN_BACKING_OFF)
+        if (phase >= RUN_AWAITING_SCHEDULER && phase <= RUN_BACKING_OFF)
             continue;
         struct fake_engine *engine = begin((struct job){.restarts = 2}, 1, phase == RUN_CLEARING);
         engine->dead_hosts = "b";
