@@ -12,6 +12,7 @@ void discovery_init(struct discovery *discovery, const struct job *job, const st
 {
     *discovery = (struct discovery){.job = job, .hosts = hosts, .agents = agents};
     discovery->facts = mem_array(hosts->count, sizeof *discovery->facts);
+    discovery->is_closing_port = mem_array(hosts->count, sizeof(bool));
     for (size_t i = 0; hosts->count > 1 && i < hosts->count; i++)
         strv_add_owned(&discovery->tokens, random_hex(TOKEN_DIGITS));
 }
@@ -22,6 +23,7 @@ void discovery_free(struct discovery *discovery)
     for (size_t i = 0; i < discovery->hosts->count; i++)
         host_facts_free(&discovery->facts[i]);
     free(discovery->facts);
+    free(discovery->is_closing_port);
     strv_free(&discovery->tokens);
     network_free(&discovery->network);
 }
@@ -59,8 +61,10 @@ static void send_probe(void *context, size_t from, uint32_t id, size_t to, const
 static void close_ports(struct discovery *discovery)
 {
     discovery->open_ports = discovery->tokens.count;
-    for (size_t agent = 0; agent < discovery->open_ports; agent++)
+    for (size_t agent = 0; agent < discovery->open_ports; agent++) {
+        discovery->is_closing_port[agent] = true;
         agent_send(discovery->agents, agent, &(struct message){.type = MSG_STOP_LISTENING});
+    }
 }
 
 static int judge(struct discovery *discovery, struct error *err)
@@ -93,7 +97,10 @@ int discovery_note_probe(struct discovery *discovery, size_t agent, const struct
     return judge(discovery, err);
 }
 
-int discovery_note_closed_port(struct discovery *discovery)
+int discovery_note_closed_port(struct discovery *discovery, size_t agent)
 {
-    return discovery->open_ports && --discovery->open_ports == 0;
+    if (!discovery->is_closing_port[agent])
+        return 0;
+    discovery->is_closing_port[agent] = false;
+    return --discovery->open_ports == 0;
 }

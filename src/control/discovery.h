@@ -12,7 +12,8 @@ struct discovery {
     struct host_facts *facts;
     struct strv tokens;          /* what each host answers probes with */
     struct network_proof *proof; /* while the network is being proved */
-    size_t open_ports;           /* after the proof, those that agents have yet to close */
+    bool *is_closing_port;       /* for each agent, from the proof until its answer */
+    size_t open_ports;           /* how many agents are doing so */
     struct network network;
 };
 
@@ -31,4 +32,4 @@ void discovery_note_facts(struct discovery *discovery, size_t agent, struct host
 int discovery_begin_proof(struct discovery *discovery, struct error *err);
 int discovery_note_probe(struct discovery *discovery, size_t agent, const struct probed *probed,
                          struct error *err);
-int discovery_note_closed_port(struct discovery *discovery);
+int discovery_note_closed_port(struct discovery *discovery, size_t agent);

@@ -351,7 +351,8 @@ static void handle_outside_attempt(struct supervisor *supervisor, const struct i
     else if (input->kind == INPUT_WAIT_OVER)
         end_wait(supervisor, true);
     else if (is_due || (is_signal && supervisor->phase != RUN_CLEARING) ||
-             (supervisor->stop_status && is_between_attempts) ||
+             (supervisor->stop_status &&
+              (is_between_attempts || supervisor->phase == RUN_AWAITING_SCHEDULER)) ||
              (input->kind == INPUT_HOST_RECHECKED && supervisor->phase == RUN_AWAITING_HOSTS))
         end_wait(supervisor, false);
 }

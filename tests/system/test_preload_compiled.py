@@ -14,6 +14,7 @@ LIBRARY = """
     static void keep_text(void) { rank = strdup(getenv("RANK")); }
     static void keep_pointer(void) { rank = getenv("RANK"); }
     static void keep_another(void) { rank = getenv("RAN") ? "1" : getenv("PATH"); }
+    void keep_and_run(void) { keep_text(); system("true"); }
     static void copy_all(void) {
         for (char **entry = environ; *entry; entry++) {
             char *copy = strdup(*entry);
@@ -37,9 +38,9 @@ def build(site, place, name, on_load="", on_init=""):
     subprocess.run(["cc", "-shared", "-fPIC", *macros, "-o", library, source], check=True)
 
 
-def run(site, place, loading, names="auto"):
+def run(site, place, loading, names="auto", first=""):
     site.write(f"{place}/heavy.py", loading)
-    shown = f"import heavy, ctypes; print(ctypes.CDLL('{place}/keeper.so').get_rank())"
+    shown = f"{first}import heavy, ctypes; print(ctypes.CDLL('{place}/keeper.so').get_rank())"
     options = ["-n", 2, "--bind", "none", "--preload", names]
     return site.run(*options, site.write("train.py", shown), env={"PYTHONPATH": PACKAGES})
 
@@ -51,6 +52,7 @@ def run(site, place, loading, names="auto"):
         (".", BY_IMPORT, "heavy", {"on_load": "copy_all()"}),
         (".", BY_CTYPES, "auto", {"on_load": "copy_all()"}),
         (".", BY_CTYPES, "heavy", {"on_load": "keep_text()"}),
+        (".", BY_CTYPES + ".keep_and_run()", "auto", {}),
         (PACKAGES, BY_IMPORT, "auto", {"on_load": "keep_text()"}),
         (PACKAGES, BY_IMPORT, "heavy", {"on_init": "keep_text()"}),
         (PACKAGES, BY_CTYPES, "auto", {"on_load": "keep_pointer()"}),
@@ -70,10 +72,20 @@ def test_a_copy_of_all_variables_hides_no_lookup_of_another_library(here, copyin
     assert run(here, PACKAGES, f"{copying}\n{BY_IMPORT}\n{copying}").lines == ["[0] 0", "[1] 1"]
 
 
+def test_a_lookup_in_a_failed_import_hides_no_later_lookup(here):
+    build(here, PACKAGES, "keeper", on_load="keep_text()")
+    here.write(
+        f"{PACKAGES}/broken.py", "import ctypes; ctypes.CDLL(None).getenv(b'RANK'); import absent"
+    )
+    first = "try:\n    import broken\nexcept ImportError:\n    pass\n"
+    assert run(here, PACKAGES, BY_IMPORT, first=first).lines == ["[0] 0", "[1] 1"]
+
+
 def test_ranks_share_libraries_that_look_past_their_variables(here):
     build(here, PACKAGES, "copier", on_load="copy_all()")
     build(here, PACKAGES, "keeper", on_load="keep_another()")
-    job = run(here, PACKAGES, "import copier, keeper; print('imported')")
+    loading = "import copier, keeper, os; os.environ['RANKS'] = '2'; print('imported')"
+    job = run(here, PACKAGES, loading)
     assert (job.out.count("imported"), job.err) == (1, "")
 
 

@@ -3,6 +3,8 @@
 Each watched entry of `environ` is moved to where the name ends a page, and "=VALUE" starts the next
 page. getenv reads that second page only once the whole name has matched. The page is mapped from a
 file, so the page table shows whether the page has been read.
+
+A lookup of a longer name, such as RANK_SIZE, passes for one of RANK. That error only costs time.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ import ctypes
 import io
 import mmap
 import os
+from ctypes import c_long
 from typing import NamedTuple
 
 PAGE, MAP_FIXED, READ_WRITE = mmap.PAGESIZE, 0x10, mmap.PROT_READ | mmap.PROT_WRITE
@@ -20,8 +23,7 @@ PAGEMAP_ENTRY_SIZE, PAGE_IS_PRESENT = 8, 1 << 63
 UNKNOWN_VARIABLE = "_RANKRUN_UNKNOWN"
 
 libc = ctypes.CDLL(None, use_errno=True)
-libc.mmap.restype = ctypes.c_ssize_t
-word = ctypes.c_ssize_t
+libc.mmap.restype = c_long
 
 
 class Lookups(NamedTuple):
@@ -32,7 +34,7 @@ class Lookups(NamedTuple):
 def map_privately(address: int, size: int, flags: int, fd: int = -1, offset: int = 0) -> int:
     """Python's mmap would unmap the pages at exit, while a library may still point to them."""
     flags |= mmap.MAP_PRIVATE
-    start: int = libc.mmap(word(address), word(size), READ_WRITE, flags, fd, word(offset))
+    start: int = libc.mmap(c_long(address), c_long(size), READ_WRITE, flags, fd, c_long(offset))
     if start == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return start
@@ -41,27 +43,27 @@ def map_privately(address: int, size: int, flags: int, fd: int = -1, offset: int
 class GetenvTrace:
     def __init__(self, names: list[str], memfd_create: int) -> None:
         """`memfd_create` is the number of that system call, which an old glibc does not wrap."""
-        values = {name: os.environ[name] for name in names if name in os.environ}
-        endings = {name: os.fsencode(f"={value}\0") for name, value in values.items()}
-        endings[UNKNOWN_VARIABLE] = b"=\0"
-        self.ending_size = (max(map(len, endings.values())) // PAGE + 1) * PAGE
-        self.size = len(endings) * (PAGE + self.ending_size)
+        present = [name for name in names if name in os.environ]
+        values = {name: os.fsencode(f"={os.environ[name]}\0") for name in present}
+        values[UNKNOWN_VARIABLE] = b"=\0"
+        self.value_size = (max(map(len, values.values())) // PAGE + 1) * PAGE
+        self.size = len(values) * (PAGE + self.value_size)
         self.start = map_privately(0, self.size, mmap.MAP_ANONYMOUS)
-        self.offsets: dict[str, int] = {}  # of the endings that are still watched, by name
-        with io.FileIO(libc.syscall(word(memfd_create), b"variables", word(0)), "w") as file:
+        self.offsets: dict[str, int] = {}  # of the values, by name
+        with io.FileIO(libc.syscall(c_long(memfd_create), b"variables", c_long(0)), "w") as file:
             file.truncate(self.size)
-            for index, (name, ending) in enumerate(endings.items()):
-                self.offsets[name] = offset = PAGE + index * (PAGE + self.ending_size)
-                os.pwrite(file.fileno(), ending, offset)
+            for index, (name, value) in enumerate(values.items()):
+                self.offsets[name] = offset = PAGE + index * (PAGE + self.value_size)
+                os.pwrite(file.fileno(), value, offset)
                 address = self.start + offset
-                map_privately(address, self.ending_size, MAP_FIXED, file.fileno(), offset)
+                map_privately(address, self.value_size, MAP_FIXED, file.fileno(), offset)
                 ctypes.memmove(address - len(name), name.encode(), len(name))
-                libc.putenv(word(address - len(name)))
+                libc.putenv(c_long(address - len(name)))
         self.mark_all_unread()
 
     def mark_all_unread(self) -> None:
         for offset in self.offsets.values():
-            libc.madvise(word(self.start + offset), word(self.ending_size), mmap.MADV_DONTNEED)
+            libc.madvise(c_long(self.start + offset), c_long(self.value_size), mmap.MADV_DONTNEED)
 
     def list_read(self) -> list[str]:
         """Where a sandbox hides the page table, any variable may have been read."""
@@ -73,14 +75,12 @@ class GetenvTrace:
         return list(self.offsets)
 
     def take_lookups(self) -> Lookups:
-        """Since the last call. A variable that has been looked up by name is watched no longer."""
+        """Those since the last call."""
         names = self.list_read()
-        if UNKNOWN_VARIABLE in names:
+        if names:
             self.mark_all_unread()
-            return Lookups([name for name in names if name != UNKNOWN_VARIABLE], True)
-        for name in names:
-            del self.offsets[name]
-        return Lookups(names, False)
+        has_listed_all = UNKNOWN_VARIABLE in names
+        return Lookups([name for name in names if name != UNKNOWN_VARIABLE], has_listed_all)
 
     def close(self) -> None:
         os.unsetenv(UNKNOWN_VARIABLE)

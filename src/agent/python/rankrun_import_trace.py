@@ -78,6 +78,11 @@ def find_own_module() -> FrameType | None:
     return frame if frame and is_own(frame.f_code.co_filename) else None
 
 
+def is_own_library(path: str) -> bool:
+    """A library without a directory is one that the system's loader has found."""
+    return "/" in path and is_own(path)
+
+
 def read_line(frame: FrameType) -> str:
     with contextlib.suppress(OSError, IndexError), io.FileIO(frame.f_code.co_filename) as file:
         return file.readall().splitlines()[frame.f_lineno - 1].decode(errors="replace")
@@ -150,6 +155,7 @@ class ImportTrace:
         self.identity_names = identity_names  # of the variables that differ between ranks
         self.getenv_trace = GetenvTrace(identity_names, memfd_create)
         self.loading_libraries: list[str] = []  # their paths, with the innermost last
+        self.own_library = ""  # the path of the latest that is the user's
         self.is_watching = False
         self.effects = Effects()
         self.generators = Generators()
@@ -206,7 +212,9 @@ class ImportTrace:
         return listed
 
     def on_write(self, call: Callable[[], None], _: object, key: str | bytes, *__: object) -> None:
+        self.note_lookups()
         call()
+        self.getenv_trace.take_lookups()  # setenv looks for the variable too
         self.effects.names_written.add(os.fsdecode(key))
 
     def on_entropy(self, call: Callable[[], bytes], *_: object) -> bytes:
@@ -284,17 +292,24 @@ class ImportTrace:
         return made
 
     def note_lookups(self) -> None:
-        """Packages that copy all variables, as OpenMP's runtime does, keep none of a rank's."""
+        """Packages that copy all variables, as OpenMP's runtime does, keep none of a rank's.
+
+        Between loads, the user's library may have been called, and may have made the copy.
+        """
         lookups = self.getenv_trace.take_lookups()
-        path = self.loading_libraries[-1] if self.loading_libraries else ""
-        if not lookups.has_listed_all or ("/" in path and is_own(path)):
-            place = os.path.basename(path) or "compiled code"
-            self.effects.rank_values_kept.update(dict.fromkeys(lookups.names, place))
+        path = self.loading_libraries[-1] if self.loading_libraries else self.own_library
+        if not lookups.has_listed_all or is_own_library(path):
+            place = os.path.basename(path) if self.loading_libraries else ""
+            self.effects.rank_values_kept.update(
+                dict.fromkeys(lookups.names, place or "compiled code")
+            )
 
     def call_compiled_code(self, call: Callable[[], object], path: str = "") -> object:
-        """Takes the call's lookups apart, since a copy of all variables hides any other lookup."""
+        """Notes the call's lookups separately, since a copy of all variables hides any others."""
         self.note_lookups()
         self.loading_libraries.append(path)
+        if is_own_library(path):
+            self.own_library = path
         try:
             return call()
         finally:

@@ -128,11 +128,21 @@ static void name_late_hosts(struct launch *launch)
 {
     const struct launch_state *state = launch->request.state;
     struct duration_text timeout = duration_format(launch->job->start_timeout);
-    if (launch->discovery.proof || launch->discovery.open_ports) {
+    if (launch->discovery.proof) {
         struct error err;
         error_set(&err, "the network between the hosts was not proved within %s (--start-timeout)",
                   timeout.text);
         launch_refuse(launch, &err);
+    }
+    for (size_t i = 0; i < launch->hosts->count && launch->discovery.open_ports; i++) {
+        if (!launch->discovery.is_closing_port[i])
+            continue;
+        struct error err;
+        error_set(&err,
+                  "%s was ready, but its agent then did not answer within %s (--start-timeout)",
+                  launch->hosts->items[i].label, timeout.text);
+        launch_refuse(launch, &err);
+        break;
     }
     if (launch->mpi)
         mpi_startup_name_late_hosts(launch->mpi);

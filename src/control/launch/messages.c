@@ -179,7 +179,7 @@ static void on_message(void *context, size_t agent, struct message *message)
             launch, discovery_note_probe(&launch->discovery, agent, &message->probed, &err), &err);
         break;
     case MSG_STOPPED_LISTENING:
-        launch_follow_proof(launch, discovery_note_closed_port(&launch->discovery), &err);
+        launch_follow_proof(launch, discovery_note_closed_port(&launch->discovery, agent), &err);
         break;
     case MSG_OUTPUT:
         if (launch_runs_rank(launch, agent, message->output.rank) &&

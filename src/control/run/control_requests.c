@@ -86,8 +86,8 @@ static json_t *answer_attach(const struct run *run, const char *body)
                         : NO_RANK;
     const char *line = json_text_at(question, "line");
     struct breakpoint *found = breakpoints_find(breakpoints, json_text_at(question, "role"), rank);
-    /* Without a line, attach is about to leave. It reads the debugger's last answer from the log.
-     */
+    /* Without a line, attach leaves at the prompt. attach reads the debugger's last answer from the
+     * log, so the prompt is withheld until the log is written. */
     bool is_prompting =
         found && found->is_prompting && (*line || sink_is_empty(log_store_sink(run->shared.logs)));
     if (is_prompting && *line)
