@@ -15,6 +15,14 @@ LIBRARY = """
     static void keep_pointer(void) { rank = getenv("RANK"); }
     static void keep_another(void) { rank = getenv("RAN") ? "1" : getenv("PATH"); }
     void keep_and_run(void) { keep_text(); system("true"); }
+    /* As Cython does it. */
+    void *PyImport_ImportModule(const char *);
+    void *PyObject_CallMethod(void *, const char *, const char *, ...);
+    const char *PyUnicode_AsUTF8(void *);
+    static void ask_python(void) {
+        void *os = PyImport_ImportModule("os");
+        rank = PyUnicode_AsUTF8(PyObject_CallMethod(os, "getenv", "s", "RANK"));
+    }
     static void copy_all(void) {
         for (char **entry = environ; *entry; entry++) {
             char *copy = strdup(*entry);
@@ -70,6 +78,12 @@ def test_a_copy_of_all_variables_hides_no_lookup_of_another_library(here, copyin
     build(here, PACKAGES, "copier", on_load="copy_all()")
     build(here, PACKAGES, "keeper", on_load="keep_text()")
     assert run(here, PACKAGES, f"{copying}\n{BY_IMPORT}\n{copying}").lines == ["[0] 0", "[1] 1"]
+
+
+@pytest.mark.parametrize("place", [".", PACKAGES])
+def test_an_extension_that_the_script_imports_may_ask_python_for_the_rank(here, place):
+    build(here, place, "keeper", on_init="ask_python()")
+    assert run(here, place, "", first=f"{BY_IMPORT}\n").lines == ["[0] 0", "[1] 1"]
 
 
 def test_a_lookup_in_a_failed_import_hides_no_later_lookup(here):

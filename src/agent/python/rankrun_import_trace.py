@@ -316,6 +316,11 @@ class ImportTrace:
             self.note_lookups()
             self.loading_libraries.pop()
 
+    def call_extension(self, call: Callable[[], object], name: object, path: str) -> object:
+        """Gives the extension a frame, by which the handlers know the caller of os.getenv."""
+        code, variables = compile("call()", path, "eval"), {"__name__": name, "call": call}
+        return self.call_compiled_code(lambda: eval(code, variables), path)
+
     def on_other_process(self, call: Callable[[], object], *_: object) -> object:
         """Each rank might have got another answer."""
         if frame := find_own_caller():
@@ -331,10 +336,13 @@ class ImportTrace:
     def on_extension_load(
         self, call: Callable[[], object], spec: importlib.machinery.ModuleSpec, *_: object
     ) -> object:
-        return self.call_compiled_code(call, spec.origin or "")
+        return self.call_extension(call, spec.name, str(spec.origin))
 
     def on_extension_run(self, call: Callable[[], object], module: object) -> object:
-        return self.call_compiled_code(call, str(attributes_of(module).get("__file__")))
+        attributes = attributes_of(module)
+        return self.call_extension(
+            call, attributes.get("__name__"), str(attributes.get("__file__"))
+        )
 
     def on_seed(self, call: Callable[[], None], seed: object = None, *_: object) -> None:
         self.generators.has_drawn |= self.generators.is_random_drawn_from()
