@@ -100,7 +100,7 @@ def test_the_sites_check_has_the_jobs_variables_and_keeps_its_secrets(here):
     job = here.run("--setup", setup, "--health-check", check, "true", status=125)
     assert "--health-check exited with status 3: set *** ***" in job.err
     stored = [path.read_text() for path in job.directory.rglob("*.json*")]
-    assert len(list(filter(None, stored))) == 3  # the lock file is empty
+    assert len([text for text in stored if text]) == 3  # a lock file is empty
     assert "hunter2" not in "".join(stored)
 
 
