@@ -14,9 +14,37 @@ static bool excludes_interfaces(const struct strv *env)
     return env_get(env, "OMPI_MCA_oob_tcp_if_exclude") || env_get(env, "PRTE_MCA_prte_if_exclude");
 }
 
-static void add_openmpi(const struct plan *plan, const struct callback_network *callback_network,
-                        struct launcher_call *call)
+static bool places_session_directory(const struct strv *env)
 {
+    static const char *const names[] = {"TMPDIR",
+                                        "TEMP",
+                                        "TMP",
+                                        "OMPI_MCA_orte_tmpdir_base",
+                                        "OMPI_MCA_orte_local_tmpdir_base",
+                                        "OMPI_MCA_orte_remote_tmpdir_base"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (env_get(env, names[i]))
+            return true;
+    return false;
+}
+
+/* All of a user's launches of Open MPI 4 on a host share one directory in /tmp. Each launch removes
+ * that directory if it is empty, so one of two roles could fail to start. Any other place may be
+ * shared by the hosts, and then needs the host's name that only Open MPI can put into the path. */
+static void offer_session_directory(const struct launcher_input *input, struct launcher_call *call)
+{
+    if (places_session_directory(&call->env) ||
+        places_session_directory(&input->plan->input.facts[0].variables))
+        return;
+    char *path = str_format("/tmp/ompi.%s", path_last_name(input->socket_dir));
+    env_offer(&call->env, "OMPI_MCA_orte_top_session_dir", path);
+    free(path);
+}
+
+static void add_openmpi(const struct launcher_input *input,
+                        const struct callback_network *callback_network, struct launcher_call *call)
+{
+    const struct plan *plan = input->plan;
     char *slots = launcher_list_slots(plan, call);
     strv_add(&call->argv, "-n");
     strv_printf(&call->argv, "%u", plan->world_size);
@@ -27,6 +55,7 @@ static void add_openmpi(const struct plan *plan, const struct callback_network *
         strv_add(&call->argv, "--allow-run-as-root");
     /* PMI stubs have nothing to save. */
     env_offer(&call->env, "OMPI_MCA_odls_base_sigkill_timeout", "0");
+    offer_session_directory(input, call);
     /* If a daemon detaches itself and then fails, mpirun is not told, and waits for ever. */
     strv_add(&call->argv, "--leave-session-attached");
     if (callback_network->is_proven && !excludes_interfaces(&call->env) &&
@@ -106,7 +135,7 @@ static int compose(const struct launcher_input *input, enum mpi_family family,
     if (is_hydra)
         add_hydra(input, mpi.is_intel, &callback_network, call);
     else
-        add_openmpi(plan, &callback_network, call);
+        add_openmpi(input, &callback_network, call);
     callback_network_free(&callback_network);
     return 0;
 }

@@ -247,3 +247,11 @@ def test_a_daemon_that_cannot_call_back_is_named(own):
     said = own.refuse(*own.ranks(2), "--engine", "hydra", *MPICH, "--start-timeout", "4", "true")
     assert "node2: mpirun has not come this far" in said
     wait_for(lambda: not own.jobs[-1].processes())
+
+
+def test_two_launches_of_open_mpi_share_no_session_directory(remote):
+    """A launch removes the directory that it finds empty, while another may be making it."""
+    show = ["--engine", "openmpi", "sh", "-c", "dirname $OMPI_MCA_orte_jobfam_session_dir"]
+    paths = {remote.run("-H", "node1", *show).out.strip() for _ in range(2)}
+    assert [path.startswith("/tmp/ompi.") for path in paths] == [True, True]
+    wait_for(lambda: not paths & set(remote.lab.sh("node1", "echo /tmp/*").split()), "the clean-up")

@@ -84,7 +84,7 @@ static void describe_exec_env(const struct exec_env *exec_env, struct host_facts
     strv_add_all(&facts->argv_start, &exec_env->argv_start);
     env_select(&exec_env->env, &exec_env->config->watched, &facts->variables);
     if (exec_env->config->socket_dir)
-        mca_files_offer_exclusions(&exec_env->env, &facts->variables);
+        mca_files_offer_settings(&exec_env->env, &facts->variables);
 }
 
 static void find_frameworks(struct host_setup *host_setup, const struct strv *words,

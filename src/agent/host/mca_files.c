@@ -12,7 +12,8 @@ static void offer_line(const char *line, struct strv *variables)
 {
     static const char *const meanings[][2] = {{"btl_tcp_if_exclude", "OMPI_MCA_btl_tcp_if_exclude"},
                                               {"oob_tcp_if_exclude", "OMPI_MCA_oob_tcp_if_exclude"},
-                                              {"prte_if_exclude", "PRTE_MCA_prte_if_exclude"}};
+                                              {"prte_if_exclude", "PRTE_MCA_prte_if_exclude"},
+                                              {"orte_tmpdir_base", "OMPI_MCA_orte_tmpdir_base"}};
     const char *name = line + strspn(line, " \t");
     const char *equals = strchr(name, '=');
     for (size_t i = 0; equals && i < COUNT_OF(meanings); i++)
@@ -36,7 +37,7 @@ static void list_files(const struct strv *env, struct strv *paths)
     free(mpirun);
 }
 
-void mca_files_offer_exclusions(const struct strv *env, struct strv *variables)
+void mca_files_offer_settings(const struct strv *env, struct strv *variables)
 {
     struct strv paths = {0};
     list_files(env, &paths);
