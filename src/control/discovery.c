@@ -61,10 +61,9 @@ static void send_probe(void *context, size_t from, uint32_t id, size_t to, const
 static void close_ports(struct discovery *discovery)
 {
     discovery->open_ports = discovery->tokens.count;
-    for (size_t agent = 0; agent < discovery->open_ports; agent++) {
+    for (size_t agent = 0; agent < discovery->open_ports; agent++)
         discovery->is_closing_port[agent] = true;
-        agent_send(discovery->agents, agent, &(struct message){.type = MSG_STOP_LISTENING});
-    }
+    agent_group_broadcast(discovery->agents, &(struct message){.type = MSG_STOP_LISTENING});
 }
 
 static int judge(struct discovery *discovery, struct error *err)
@@ -74,7 +73,7 @@ static int judge(struct discovery *discovery, struct error *err)
         network_proof_destroy(discovery->proof);
         discovery->proof = NULL;
     }
-    if (result > 0)
+    if (result > 0 && discovery->tokens.count)
         close_ports(discovery);
     return discovery->open_ports ? 0 : result;
 }

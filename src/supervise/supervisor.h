@@ -11,8 +11,7 @@ enum run_phase {
     RUN_ATTEMPTING,
     RUN_AWAITING_ENGINES,   /* for the engines' processes to end, as their last words may explain a
                                failure */
-    RUN_AWAITING_SCHEDULER, /* to say whether it is ending the job, which the ranks may have obeyed
-                             */
+    RUN_AWAITING_SCHEDULER, /* for its answer to ACTION_ASK_SCHEDULER */
     RUN_CONCLUDING,         /* for INPUT_CONCLUDED */
     RUN_CHECKING_HOSTS,     /* for the deep check */
     RUN_BACKING_OFF,
