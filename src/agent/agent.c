@@ -289,19 +289,27 @@ static void on_signal(void *context, int number, struct signal_origin origin)
         timer_start(agent->leaving_timer, WAIT_FOR_CONTROLLER);
 }
 
-/* Slurm may signal the ranks before the agent, and their deaths would then pass for failures. */
+/* Slurm may signal the ranks before the agent. Their deaths would then pass for failures, and under
+ * --until-done their exits after saving would pass for the end of the work. */
 static void await_slurms_signal(struct agent *agent, int wait_status)
 {
-    if (status_of_end(wait_status) != STATUS_SIGNAL_BASE + SIGTERM || !agent->in_slurm_job ||
-        agent->has_awaited_slurm || teardown_has_begun(agent->teardown))
+    bool may_have_saved = wait_status == 0 && agent->host_setup.config.until_done;
+    bool may_have_obeyed =
+        may_have_saved || status_of_end(wait_status) == STATUS_SIGNAL_BASE + SIGTERM;
+    if (!may_have_obeyed || !agent->in_slurm_job || agent->has_awaited_slurm ||
+        teardown_has_begun(agent->teardown))
         return;
     agent->has_awaited_slurm = true;
     sigset_t awaited;
     siginfo_t info;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGTERM);
+    if (may_have_saved) {
+        sigaddset(&awaited, SIGUSR1);
+        sigaddset(&awaited, SIGUSR2);
+    }
     if (sigtimedwait(&awaited, &info, &(struct timespec){.tv_nsec = SLURM_SIGNAL_NANOSECONDS}) > 0)
-        on_signal(agent, SIGTERM, (struct signal_origin){info.si_pid, 0});
+        on_signal(agent, info.si_signo, (struct signal_origin){info.si_pid, 0});
 }
 
 static void on_reaping(void *context, pid_t pid, int wait_status)

@@ -24,6 +24,7 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_list(wire, &config->watched);
     wire_optional_text(wire, &config->iface);
     wire_optional_text(wire, &config->probe_token);
+    wire_flag(wire, &config->until_done);
     wire_flag(wire, &config->wants_devices);
     wire_flag(wire, &config->wants_interfaces);
     wire_flag(wire, &config->holds_master);

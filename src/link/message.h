@@ -90,8 +90,9 @@ struct host_config {
     char *socket_dir;    /* where PMI stubs are to find the agent; NULL without MPI */
     struct strv watched; /* the variables to report */
     char *iface;
-    char *probe_token;     /* what to answer probes with; NULL in a job of one host */
-    bool wants_devices;    /* network cards too; finding both takes a few milliseconds */
+    char *probe_token;  /* what to answer probes with; NULL in a job of one host */
+    bool wants_devices; /* network cards too; finding both takes a few milliseconds */
+    bool until_done;
     bool wants_interfaces; /* even if the host is not probed */
     bool holds_master;
     bool has_python_hook;

@@ -237,6 +237,7 @@ static void on_linked(void *context, size_t agent, bool can_be_cut)
     struct launch *launch = context;
     struct host_config config = launch->request.spec->config;
     config.link_can_be_cut = launch->is_remote[agent] = can_be_cut;
+    config.until_done = launch->job->until_done;
     config.wants_devices = config.wants_devices || launch->request.run->goal != GOAL_RUN;
     config.socket_dir = launch->mpi ? launch->mpi->socket_dir : NULL;
     config.reports_env = launch->mpi && launch->mpi->home_agent == agent;
