@@ -111,6 +111,7 @@ int caller_configure(const struct job *job, const struct strv *env, struct host_
         .program = job->module || job->command.count == 0 ? NULL : str_copy(job->command.items[0]),
         .module = str_copy_or_null(job->module),
         .container = str_copy_or_null(job->container),
+        .run_id = str_copy_or_null(job->run_id),
         .container_runtime = job->container_runtime,
         .inherits_cpus = job->bind == BIND_NONE,
         .iface = str_copy_or_null(job->iface),

@@ -105,6 +105,7 @@ void wire_facts(struct wire *wire, struct host_facts *facts)
     wire_optional_text(wire, &facts->health);
     wire_number(wire, &facts->wrapper_length);
     describe_host_limits(wire, &facts->host_limits);
+    wire_optional_text(wire, &facts->image_id);
     wire_flag(wire, &facts->isolates_ranks);
     wire_optional_text(wire, &facts->mpi_library);
     wire_number(wire, &facts->mpi_family);

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum {
-    LINK_VERSION = 12,
+    LINK_VERSION = 13,
     FRAME_HEADER_SIZE = 6,
     FRAME_MAX_PAYLOAD = 16 << 20, /* the kernel lets a program have 6 MiB of arguments */
 };

@@ -17,6 +17,7 @@ static void describe_host_config(struct wire *wire, struct host_config *config)
     wire_optional_text(wire, &config->module);
     wire_list(wire, &config->preload);
     wire_optional_text(wire, &config->container);
+    wire_optional_text(wire, &config->run_id);
     wire_number(wire, &config->container_runtime);
     wire_list(wire, &config->mounts);
     wire_list(wire, &config->container_args);

@@ -84,6 +84,7 @@ struct host_config {
     char *module;
     struct strv preload; /* modules */
     char *container;
+    char *run_id; /* by which the hosts agree on the version of an image */
     uint32_t container_runtime;
     struct strv mounts;
     struct strv container_args;

@@ -15,7 +15,8 @@ enum image_kind {
     IMAGE_OF_PODMAN = 16, /* localhost/NAME */
 };
 
-/* The holder prints these lines. The second is followed by its process id. */
+/* The holder prints these lines. The last is followed by its process id. */
+#define HOLDER_IMAGE_ID "rankrun-image="
 #define HOLDER_FETCHED "rankrun-fetched"
 #define HOLDER_READY "rankrun-holder="
 /* The command that unpacks an image for Apptainer prints this, and the directory. */
@@ -24,6 +25,7 @@ enum image_kind {
 struct holder_request {
     const char *program;
     const char *image;
+    const char *run_id;
     const struct strv *mounts;    /* each is PATH[:INSIDE[:ro]] */
     const struct strv *devices;   /* paths in /dev */
     const struct strv *arguments; /* the user's */
@@ -50,4 +52,5 @@ enum image_kind image_kind_of(const char *image, bool is_file);
 NEVER_NULL char *image_spell(const char *image, enum container_runtime runtime);
 void runtime_add_holder_command(const struct runtime_kind *kind,
                                 const struct holder_request *request, struct strv *argv);
-void runtime_add_unpack_command(const char *program, const char *image, struct strv *argv);
+void runtime_add_unpack_command(const char *program, const char *image, const char *run_id,
+                                struct strv *argv);

@@ -42,6 +42,7 @@ void host_facts_free(struct host_facts *facts)
     free(facts->program);
     free(facts->mpi_sign);
     free(facts->mpi_library);
+    free(facts->image_id);
     free(facts->host_limits.program_digest);
     strv_free(&facts->argv_start);
     strv_free(&facts->variables);

@@ -67,6 +67,20 @@ void host_limits_compare_programs(const struct host_facts *facts, struct finding
     free(texts);
 }
 
+void host_limits_compare_images(const struct host_facts *facts, struct findings *findings)
+{
+    char **texts = findings_make_texts(findings);
+    for (size_t i = 0; i < findings->hosts->count; i++)
+        texts[i] = str_copy_or_null(facts[i].image_id);
+    findings_compare(
+        findings,
+        (struct check_id){
+            "program", true,
+            "fetch it again on every host, with 'rankrun exec -H HOSTS podman pull IMAGE'"},
+        "the container's image", texts);
+    free(texts);
+}
+
 void host_limits_judge(const struct host_facts *facts, bool checks_shm, struct findings *findings)
 {
     static const struct need *const needs[] = {&shm, &disk, &tmp, &locking, &files};
@@ -81,5 +95,6 @@ void host_limits_judge(const struct host_facts *facts, bool checks_shm, struct f
                       (struct check_id){"program", true, "check its path, or copy it with --sync"},
                       texts);
     host_limits_compare_programs(facts, findings);
+    host_limits_compare_images(facts, findings);
     free(texts);
 }

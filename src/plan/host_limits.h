@@ -7,6 +7,7 @@
 /* `facts` has an entry for each host. Hosts without a program are skipped. A small /dev/shm is
  * usual in Docker and harms few jobs, so /dev/shm is checked only with `checks_shm`. */
 void host_limits_judge(const struct host_facts *facts, bool checks_shm, struct findings *findings);
-/* The part of host_limits_judge that finds hosts whose program differs from the other hosts'
- * program. */
+/* The parts of host_limits_judge that find hosts whose program, or whose container's image, differs
+ * from that of the other hosts. */
 void host_limits_compare_programs(const struct host_facts *facts, struct findings *findings);
+void host_limits_compare_images(const struct host_facts *facts, struct findings *findings);

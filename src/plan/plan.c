@@ -177,18 +177,19 @@ static int check_mpi(const struct plan *plan, struct error *err)
                 input->facts[0].mpi_sign, plan->world_size);
 }
 
-/* Ranks that run two versions of a script train one wrong model, and succeed. Only scripts are
- * compared, because a compiled program or a wrapper may be made for its host. Each joined host
- * names its own program. A restart only gets a warning, because an edit must not end a run of many
- * days. */
-static int check_script(const struct plan *plan, struct error *err)
+/* Ranks that run two versions of a script or an image train one wrong model, and succeed. No other
+ * program is compared, because a compiled program or a wrapper may be made for its host. Each
+ * joined host names its own program. A restart only gets a warning, because an edit must not end a
+ * run of many days. */
+static int check_same_code(const struct plan *plan, struct error *err)
 {
     const struct plan_input *input = &plan->input;
-    if (input->attempt || input->is_preview || input->is_dry_launch || job_is_joined(input->job) ||
-        input->job->module || !wrappers_find_script(&input->job->command))
+    if (input->attempt || input->is_preview || input->is_dry_launch || job_is_joined(input->job))
         return 0;
     struct findings findings = {.hosts = input->hosts};
-    host_limits_compare_programs(input->facts, &findings);
+    host_limits_compare_images(input->facts, &findings);
+    if (!input->job->module && wrappers_find_script(&input->job->command))
+        host_limits_compare_programs(input->facts, &findings);
     int result = findings.count
                      ? fail(err, "%s; %s", findings.items->message, findings.items->check.remedy)
                      : 0;
@@ -203,7 +204,7 @@ struct plan *plan_create(struct plan_input input, struct error *err)
     plan->hosts = mem_array(input.hosts->count, sizeof *plan->hosts);
     if (list_devices(plan, err) < 0 || count_ranks(plan, err) < 0 ||
         check_allocation(plan, err) < 0 || place_ranks(plan, err) < 0 || check_mpi(plan, err) < 0 ||
-        check_script(plan, err) < 0 || framework_env_check(plan, err) < 0 ||
+        check_same_code(plan, err) < 0 || framework_env_check(plan, err) < 0 ||
         planned_check(plan, err) < 0) {
         plan_destroy(plan);
         return NULL;

@@ -27,16 +27,17 @@ def add_member(archive, name, content):
     archive.addfile(member, io.BytesIO(content))
 
 
-def build_docker_archive(site):
+def build_docker_archive(site, content="inside", tag="localhost/a:1"):
     """Its entry point must not be run."""
-    layer = subprocess.check_output(["tar", "-c", "-C", gather_files(site), "."])
+    files = gather_files(site, content)
+    layer = subprocess.check_output(["tar", "-c", "-C", files, "."])
     config = {
         "os": "linux",
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine],
         "config": {"Env": VARIABLES, "Entrypoint": ["/bin/false"]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
-    manifest = [{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["localhost/a:1"]}]
+    manifest = [{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": [tag]}]
     with tarfile.open(site.directory / "image.tar", "w") as archive:
         add_member(archive, "layer.tar", layer)
         add_member(archive, "config.json", json.dumps(config).encode())
@@ -72,22 +73,28 @@ def use_podman(site):
     ]
 
 
-def use_enroot(site, runtime="enroot", image="a:1.sqsh"):
-    files = gather_files(site)
+def build_squashfs(site, content="inside"):
+    files = gather_files(site, content)
     (files / "etc/environment").write_text("".join(f"{entry}\n" for entry in VARIABLES))
     (files / "etc/rc").write_text("exit 1\n")
     (files / "etc/fstab").touch()
-    subprocess.run(["mksquashfs", files, site.directory / "a:1.sqsh", "-quiet"], check=True)
+    image = site.directory / "a:1.sqsh"
+    subprocess.run(["mksquashfs", files, image, "-quiet", "-noappend"], check=True)
+
+
+def use_enroot(site, runtime="enroot", image="a:1.sqsh"):
+    build_squashfs(site)
     (site.directory / "bin").mkdir()
-    shutil.copy(
-        REPO / "tests/stand-ins/enroot",
-        site.directory / "bin" / {"pyxis": "srun"}.get(runtime, runtime),
-    )
+    for name in {"enroot": ["enroot"], "pyxis": ["enroot", "srun"]}[runtime]:
+        shutil.copy(REPO / "tests/stand-ins/enroot", site.directory / "bin" / name)
     programs = REAL_ENROOT if REAL_ENROOT and runtime == "enroot" else "$PWD/bin"
     setup = (
         f"export PATH={programs}:$PATH STAND_IN_REGISTRY=$PWD XDG_CACHE_HOME=$PWD/cache"
         " ENROOT_DATA_PATH=$PWD/data ENROOT_RUNTIME_PATH=$PWD/run"
     )
+    if runtime == "pyxis":
+        site.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
+        setup = f'[ -z "$SLURMD_NODENAME" ] || {{ {setup}; }}'
     return ["--setup", setup, "--container-runtime", runtime, "--container", image]
 
 
@@ -190,10 +197,51 @@ def test_an_image_is_fetched_once_and_that_is_not_timed(remote):
     assert calls == ["create node1", "create node2", "import docker://example.org#team/a:1"]
 
 
+@pytest.mark.skipif(bool(REAL_ENROOT), reason="there is no registry")
+@pytest.mark.parametrize("runtime", ["enroot", "pyxis"])
+def test_a_tag_that_was_pushed_again_is_for_the_next_run_and_not_for_a_restart(remote, runtime):
+    inside = use_enroot(remote, runtime, "example.org/team/a:1")
+    options = [*remote.ranks(2), *inside]
+    script = "cat /etc/image; until [ -e pushed ]; do sleep 0.1; done; [ $RANKRUN_ATTEMPT = 1 ]"
+    job = remote.start(*options, "--restarts", 1, "sh", "-c", script).wait_for_output("inside", 2)
+    build_squashfs(remote, "newer")
+    remote.write("pushed", "")
+    assert job.wait(0).out.count("inside") == 4
+    assert remote.run(*options, "cat", "/etc/image").out.count("newer") == 2
+    (remote.directory / "a:1.sqsh").unlink()  # as if the registry were down
+    assert remote.run(*options, "cat", "/etc/image").out.count("newer") == 2
+
+
+def test_without_fuse_an_archive_that_was_built_again_is_unpacked_again(here):
+    """The wrapper makes real Apptainer fail as it does where an image file cannot be mounted."""
+    here.write(
+        "bin/apptainer",
+        f"""
+        #!/bin/sh
+        case $* in *exec*docker-archive:*) echo "FATAL: squashfuse failed" >&2; exit 255;; esac
+        PATH={TOOLS}/apptainer/bin:$PATH exec {TOOLS}/apptainer/bin/apptainer "$@"
+        """,
+    )
+    line = ["--prepend", "PATH=bin", "--container", "docker-archive:image.tar", "cat", "/etc/image"]
+    build_docker_archive(here)
+    assert here.run(*line).out == here.run(*line).out == "inside\n"
+    build_docker_archive(here, "newer")
+    assert here.run(*line).out == "newer\n"
+    assert len(list(here.directory.glob(".cache/rankrun/images/*/"))) == 2
+
+
+def test_hosts_whose_podman_has_different_images_under_one_tag_are_refused(remote):
+    options = use_podman(remote)[:2]
+    for host, content in [("node1", "inside"), ("node2", "older")]:
+        build_docker_archive(remote, content, "registry.invalid/a:1")
+        remote.run("-H", host, *options, "podman", "load", "-i", "image.tar")
+    options += ["--container-runtime", "podman", "--container", "registry.invalid/a:1"]
+    said = remote.refuse(*remote.ranks(2), *options, "true")
+    assert "the hosts differ in the container's image: node1: " in said and "podman pull" in said
+
+
 def test_pyxis_is_asked_once_on_each_node(remote):
-    remote.allocate("--nodelist=node[1-2]", "--nodes=2", "--cpus-per-task=8")
     options = use_enroot(remote, "pyxis")
-    options[1] = f'[ -z "$SLURMD_NODENAME" ] || {{ {options[1]}; }}'
     show = ["sh", "-c", "echo $(cat /etc/image /data/dot)$PYTHONHOME"]
     remote.write("set/dot", ".")
     options += ["--mount", "set:/data"]

@@ -37,7 +37,7 @@ TEST(podman_is_given_the_hosts_devices)
     struct strv argv = {0};
     strv_add(&devices, "/dev/kfd");
     runtime_add_holder_command(kind,
-                               &(struct holder_request){"podman", "a:1", &(struct strv){0},
+                               &(struct holder_request){"podman", "a:1", "run", &(struct strv){0},
                                                         &devices, &(struct strv){0}, true, 0},
                                &argv);
     assert_true(strv_contains(&argv, "--device=nvidia.com/gpu=all"));

@@ -7,6 +7,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/regex.h"
 #include "base/status.h"
 #include "base/strv.h"
 #include "base/text.h"
@@ -237,7 +238,8 @@ static int start_unpacking(struct container *container, const struct exec_env *e
                            struct error *err)
 {
     struct strv argv = {0};
-    runtime_add_unpack_command(exec_env->program, container->image, &argv);
+    runtime_add_unpack_command(exec_env->program, container->image, exec_env->config->run_id,
+                               &argv);
     container->way = UNPACKED;
     container->step = CONTAINER_UNPACKING;
     int result = start_script(container, &argv, &exec_env->env, err);
@@ -287,11 +289,12 @@ static int start_holder(struct container *container, const struct exec_env *exec
         if ((i == 0 || may_use_gpus) && path_exists(device_paths[i]))
             strv_add(&devices, device_paths[i]);
     list_mounts(container, exec_env, &mounts);
-    runtime_add_holder_command(
-        container->kind,
-        &(struct holder_request){exec_env->program, container->image, &mounts, &devices,
-                                 &exec_env->config->container_args, has_nvidia, container->way},
-        &argv);
+    runtime_add_holder_command(container->kind,
+                               &(struct holder_request){exec_env->program, container->image,
+                                                        exec_env->config->run_id, &mounts, &devices,
+                                                        &exec_env->config->container_args,
+                                                        has_nvidia, container->way},
+                               &argv);
     /* enroot's hook for GPUs reads these, and takes them before the image's own. */
     strv_add_all(&env, &exec_env->env);
     env_offer(&env, "NVIDIA_VISIBLE_DEVICES", has_nvidia ? "all" : "void");
@@ -430,6 +433,8 @@ static int follow_holder(struct container *container, struct exec_env *exec_env,
 {
     if (!container->holder.pid)
         return try_next_way(container, exec_env, &container->holder.output, err);
+    container->image_id = regex_capture("(?m)^" HOLDER_IMAGE_ID "([0-9a-f]{12})",
+                                        buffer_text(&container->holder.output));
     str_replace(&exec_env->program, str_copy(CONTAINER_ENTRY_PROGRAM));
     event_release(&container->progress_timer);
     return start_container_probe(container, exec_env, err);
@@ -484,6 +489,7 @@ void container_free(struct container *container)
     free(container->first_failure);
     free(container->last_output);
     free(container->image);
+    free(container->image_id);
     free(container->local_image);
     free(container->mpi_library);
     strv_free(&container->mounts);

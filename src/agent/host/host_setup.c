@@ -128,6 +128,7 @@ static int gather_facts(struct host_setup *host_setup, struct host_facts *facts,
         interpreter_find(&host_setup->exec_env, facts->wrapper_length, err) < 0)
         return -1;
     facts->isolates_ranks = host_setup->container.isolates_ranks;
+    facts->image_id = str_copy_or_null(host_setup->container.image_id);
     facts->machine_id = machine_id_read();
     facts->host_name = str_copy(hostname_own());
     facts->health = str_copy_or_null(host_setup->gate.state);

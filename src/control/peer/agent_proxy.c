@@ -30,6 +30,7 @@ static void configure_agent(struct agent_proxy *proxy, const struct host_config 
     struct message message = {.type = MSG_CONFIGURE, .config = *proxy->own};
     message.config.probe_token = theirs->probe_token;
     message.config.attempt_lock = theirs->attempt_lock;
+    message.config.run_id = theirs->run_id;
     message.config.label = theirs->label;
     message.config.first_health = theirs->first_health;
     message.config.holds_master = theirs->holds_master;

@@ -50,8 +50,9 @@ def build_image(site, name="image"):
     return site.directory / name
 
 
-def gather_files(site):
+def gather_files(site, content="inside"):
     image = site.directory / "files"
+    shutil.rmtree(image, ignore_errors=True)
     for name in ("bin", "etc", "tmp", "proc", "sys", "dev", "var/tmp", "data"):
         (image / name).mkdir(parents=True)
     for name in ("passwd", "group", "hosts", "resolv.conf"):
@@ -68,7 +69,7 @@ def gather_files(site):
         "busybox"
     }:
         (image / "bin" / name).symlink_to("busybox")
-    (image / "etc/image").write_text("inside\n")
+    (image / "etc/image").write_text(f"{content}\n")
     site.write(
         "files/.singularity.d/env/91-environment.sh",
         "export RANK=9 MINE=image OWN=image LD_LIBRARY_PATH=/own/lib\n",
