@@ -29,7 +29,10 @@
 /* Each is less than the CLEARING_TIME for which the controller waits. */
 #define SPOOL_SENDING_TIME (6 * SECOND)
 #define CACHE_SAVING_TIME (6 * SECOND)
-enum { SLURM_SIGNAL_NANOSECONDS = 200 * 1000 * 1000 };
+
+#define SLURM_SIGNAL_WAIT ((millis)200)
+#define SLURM_WARNING_WAIT (2 * SECOND)
+enum { NANOSECONDS_IN_MILLISECOND = 1000 * 1000 };
 
 struct agent {
     struct channel *channel;
@@ -50,6 +53,7 @@ struct agent {
     bool configured;
     bool in_slurm_job;
     bool has_awaited_slurm; /* for this batch of ended children */
+    bool was_signalled;     /* by Slurm, in this attempt */
     bool controller_away;
     struct stopped stop_report;
     struct event *spool_timer;
@@ -72,7 +76,7 @@ static void begin_attempt(struct agent *agent)
         teardown_create(agent->ranks, &agent->host_setup.container.holder, on_stopped, agent);
     agent->grace_logs = grace_logs_create();
     host_setup_init(&agent->host_setup, agent->channel);
-    agent->configured = agent->stopped = false;
+    agent->configured = agent->stopped = agent->was_signalled = false;
 }
 
 static void end_attempt(struct agent *agent)
@@ -272,6 +276,7 @@ static void on_leaving(EVENT_ARGS)
 
 static void on_slurms_signal(struct agent *agent, int number, enum signal_path source)
 {
+    agent->was_signalled = true;
     channel_send(agent->channel,
                  &(struct message){.type = MSG_SCHEDULED, .signal = {(uint32_t)number, true}});
     if (number != SIGNAL_TIME_IS_SHORT)
@@ -289,26 +294,42 @@ static void on_signal(void *context, int number, struct signal_origin origin)
         timer_start(agent->leaving_timer, WAIT_FOR_CONTROLLER);
 }
 
-/* Slurm may signal the ranks before the agent. Their deaths would then pass for failures, and under
- * --until-done their exits after saving would pass for the end of the work. */
+static bool has_one_rank_left(const struct agent *agent)
+{
+    struct pids alive = {0};
+    ranks_list_alive(agent->ranks, &alive);
+    bool has_one = alive.count == 1;
+    pids_free(&alive);
+    return has_one;
+}
+
+/* Slurm may signal the ranks before the agent. Their deaths would then pass for failures. Under
+ * --until-done their exits after saving would pass for the end of the work, and end the run for
+ * good. That wait is longer, so only the host's last rank causes it. */
 static void await_slurms_signal(struct agent *agent, int wait_status)
 {
-    bool may_have_saved = wait_status == 0 && agent->host_setup.config.until_done;
-    bool may_have_obeyed =
-        may_have_saved || status_of_end(wait_status) == STATUS_SIGNAL_BASE + SIGTERM;
-    if (!may_have_obeyed || !agent->in_slurm_job || agent->has_awaited_slurm ||
-        teardown_has_begun(agent->teardown))
+    const struct host_config *config = &agent->host_setup.config;
+    if (!agent->in_slurm_job || teardown_has_begun(agent->teardown))
+        return;
+    bool may_have_saved =
+        wait_status == 0 && config->until_done && !agent->was_signalled && has_one_rank_left(agent);
+    bool may_have_died =
+        status_of_end(wait_status) == STATUS_SIGNAL_BASE + SIGTERM && !agent->has_awaited_slurm;
+    if (!may_have_saved && !may_have_died)
         return;
     agent->has_awaited_slurm = true;
+    millis wait = SLURM_SIGNAL_WAIT;
     sigset_t awaited;
     siginfo_t info;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGTERM);
     if (may_have_saved) {
+        wait = min_millis(SLURM_WARNING_WAIT, config->lost_timeout / 4); /* no heartbeat is sent */
         sigaddset(&awaited, SIGUSR1);
         sigaddset(&awaited, SIGUSR2);
     }
-    if (sigtimedwait(&awaited, &info, &(struct timespec){.tv_nsec = SLURM_SIGNAL_NANOSECONDS}) > 0)
+    struct timespec longest = {wait / SECOND, wait % SECOND * NANOSECONDS_IN_MILLISECOND};
+    if (sigtimedwait(&awaited, &info, &longest) > 0)
         on_signal(agent, info.si_signo, (struct signal_origin){info.si_pid, 0});
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 
 import pytest
@@ -62,6 +63,31 @@ def test_a_program_that_exits_with_0_at_slurms_signal_is_not_done(remote):
     run = submit_saver(remote, 1)
     run.wait_for_log("attempt 0")
     remote.lab.sh("head", f"scancel --signal=USR1 {run.job_id}")
+    run.rankrun("wait", run.id)
+    assert run.record["attempts"] == 2
+    run.assert_queue_empties()
+
+
+def test_a_rank_that_slurm_signals_well_before_its_agent_is_not_done(remote):
+    """A shell with slurmstepd's name stands in for one that is slow between two signals."""
+    script = """
+        [ $RANKRUN_ATTEMPT = 1 ] && exit
+        trap 'exit 0' USR1; echo $$ $PPID >pids; echo up
+        while :; do sleep 0.01; done
+    """
+    run = Submitted(remote, "--until-done", "-H", "node1", "sh", "-c", script)
+    run.wait_for_log("up")
+    rank, agent = (remote.directory / "pids").read_text().split()
+    shutil.copy("/bin/sh", remote.directory / "slurmstepd")
+    remote.write(
+        "signal.sh",
+        f"""
+        await_end() {{ while [ -d /proc/$1 ]; do sleep 0.01; done; }}
+        kill -USR1 {rank}; await_end {rank}; sleep 0.4
+        kill -USR1 {agent}; await_end {agent}
+        """,
+    )
+    remote.lab.sh("node1", f"cd {remote.directory} && ./slurmstepd signal.sh")
     run.rankrun("wait", run.id)
     assert run.record["attempts"] == 2
     run.assert_queue_empties()
