@@ -240,7 +240,7 @@ def test_workers_see_what_the_real_accelerate_gives_them(here, options):
             " -mca pml ob1 --mca btl ^openib ./worker.py -np 'a b'",
         ),
         (
-            "/usr/bin/mpiexec.hydra",
+            TOOLS / "mpich/bin/mpiexec.hydra",
             "-hosts localhost -genv A 'a b' -genv C=3 -n 2 -ppn 2 ./worker.py",
         ),
     ],
