@@ -43,7 +43,7 @@ rankrun_find_library(pcre2-8 pcre2.h libpcre2-dev)
 rankrun_find_library(sodium sodium.h libsodium-dev)
 rankrun_find_library(yaml yaml.h libyaml-dev)
 include(cmake/Sites.cmake)
-include(cmake/PythonHook.cmake)
+include(cmake/Scripts.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(cli/main|machine/no_udev)\\.c$")

@@ -14,12 +14,13 @@
 /* In each branch, group 1 is the secret. */
 static const char shapes[] =
     "(?|"
-    /* A URL's password. People leave an @ in a password, so the last one ends it. */
-    "://[^\\s/:@]*+:([^\\s/]+)@"
+    /* A URL's password. People leave an @ in a password, so the last one ends it. An image's digest
+       follows no password. */
+    "://[^\\s/:@]*+:([^\\s/]+)@(?!sha256:)"
     /* A token in the place of a URL's user, as Git hosts and Sentry take it. */
     "|\\bhttps?://([^\\s/:@]{16,}+)(?::(?:x-oauth-basic)?)?@"
     /* A password with a slash, which a port and a path must not be taken for. */
-    "|://[^\\s/:@]++:(?!\\d*+/)([^\\s@]++)@(?=[\\w\\[])"
+    "|://[^\\s/:@]++:(?!\\d*+/)([^\\s@]++)@(?!sha256:)(?=[\\w\\[])"
     /* A proxy needs no scheme. An image's name:tag@sha256:digest is no proxy, nor is a list of
      * hosts such as a:2,me@b:2, nor Slurm's B:USR1@60. */
     "|(?<![^\\s='\"])[\\w.%\\\\-]++:(?!//|\\d++,)([^\\s/]+)@(?!sha\\d|\\d++(?![\\w.-]))"

@@ -121,7 +121,10 @@ static void add_sources(struct buffer *out, const struct plan *plan, size_t host
     if (*interface)
         buffer_printf(out, "\n  network:  %s, %s", interface,
                       job->iface ? "from --iface" : "found by rankrun");
-    if (*facts->program)
+    if (facts->wrapper_length && facts->wrapper_length < facts->argv_start.count)
+        buffer_printf(out, "\n  program:  %s in %s, inside the container",
+                      facts->argv_start.items[facts->wrapper_length], facts->directory);
+    else if (*facts->program)
         buffer_printf(out, "\n  program:  %s in %s", facts->program, facts->directory);
     for (size_t i = 0; i < job->preload.count; i++)
         buffer_printf(out, "%s%s", i ? "," : "\n  preload:  ", job->preload.items[i]);

@@ -15,12 +15,12 @@ enum image_kind {
     IMAGE_OF_PODMAN = 16, /* localhost/NAME */
 };
 
-/* The holder prints these lines. The last is followed by its process id. */
-#define HOLDER_IMAGE_ID "rankrun-image="
+/* container_runtimes.sh prints these lines. */
 #define HOLDER_FETCHED "rankrun-fetched"
-#define HOLDER_READY "rankrun-holder="
-/* The command that unpacks an image for Apptainer prints this, and the directory. */
-#define IMAGE_UNPACKED "rankrun-unpacked="
+#define HOLDER_READY "rankrun-holder=" /* and the holder's process id */
+#define IMAGE_ID "rankrun-image-id="
+#define IMAGE_LOCAL "rankrun-local-image=" /* and the file or directory for Apptainer to run */
+#define IMAGE_WARNING "rankrun-warning="
 
 struct holder_request {
     const char *program;
@@ -37,7 +37,7 @@ struct runtime_kind {
     enum container_runtime id;
     const char *programs[3];
     unsigned images;
-    const char *holder_script; /* starts the holder; NULL if the runtime needs none */
+    const char *holder_function; /* in container_runtimes.sh; NULL if the runtime needs no holder */
     void (*add_flags)(const struct holder_request *request, struct strv *argv);
     size_t ways; /* how many sets of flags there are to try in turn */
 };
@@ -50,7 +50,8 @@ bool image_is_named(const char *image);
 enum image_kind image_kind_of(const char *image, bool is_file);
 /* The name of an image that is no file, as that runtime spells it. The caller frees it. */
 NEVER_NULL char *image_spell(const char *image, enum container_runtime runtime);
+/* The command that calls a function of container_runtimes.sh. Flags for the runtime may follow. */
+void runtime_add_script_command(const char *function, const char *program, const char *image,
+                                const char *run_id, struct strv *argv);
 void runtime_add_holder_command(const struct runtime_kind *kind,
                                 const struct holder_request *request, struct strv *argv);
-void runtime_add_unpack_command(const char *program, const char *image, const char *run_id,
-                                struct strv *argv);

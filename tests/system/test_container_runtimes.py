@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -153,9 +154,16 @@ def test_apptainers_ranks_run_the_file_that_was_fetched(here):
     )
     options = [*APPTAINER, "--prepend", "PATH=bin", "--container", "docker-archive:image.tar"]
     assert here.run("-n", 2, *options, "cat", "/etc/image").out.count("inside") == 2
-    assert calls.read_text().count(".apptainer/cache/") == 2
+    assert len(re.findall(r"\.apptainer/cache/\S+ cat /etc/image", calls.read_text())) == 2
     assert "unknown flag" in here.refuse(*options, "--container-arg=--bogus", "true")
-    assert not (here.directory / ".cache/rankrun/images").exists()
+    assert not list(here.directory.glob(".cache/rankrun/images/*/"))
+
+
+def test_apptainer_restarts_with_the_same_image_although_its_source_is_gone(here):
+    build_docker_archive(here)
+    options = [*APPTAINER, "--container", "docker-archive:image.tar", "--restarts", 1]
+    script = "cat /etc/image; rm -f image.tar; [ $RANKRUN_ATTEMPT = 1 ]"
+    assert here.run(*options, "sh", "-c", script).lines == ["inside", "inside"]
 
 
 def test_podman_asks_no_registry_for_an_image_of_its_own(remote):
@@ -208,8 +216,12 @@ def test_a_tag_that_was_pushed_again_is_for_the_next_run_and_not_for_a_restart(r
     remote.write("pushed", "")
     assert job.wait(0).out.count("inside") == 4
     assert remote.run(*options, "cat", "/etc/image").out.count("newer") == 2
+    remote.write("a:1.sqsh", "")  # a version that no host can unpack
+    remote.write("bin/cp", "#!/bin/sh\nexit 1\n")
+    remote.refuse(*options, "true")
     (remote.directory / "a:1.sqsh").unlink()  # as if the registry were down
-    assert remote.run(*options, "cat", "/etc/image").out.count("newer") == 2
+    job = remote.run(*options, "cat", "/etc/image")
+    assert job.out.count("newer") == 2 and "cannot ask for the current version" in job.err
 
 
 def test_without_fuse_an_archive_that_was_built_again_is_unpacked_again(here):
@@ -238,6 +250,17 @@ def test_hosts_whose_podman_has_different_images_under_one_tag_are_refused(remot
     options += ["--container-runtime", "podman", "--container", "registry.invalid/a:1"]
     said = remote.refuse(*remote.ranks(2), *options, "true")
     assert "the hosts differ in the container's image: node1: " in said and "podman pull" in said
+
+
+def test_a_cache_that_cannot_be_written_is_named(remote):
+    inside = use_enroot(remote)
+    inside[1] += " XDG_CACHE_HOME=/proc"
+    assert "--env XDG_CACHE_HOME=" in remote.refuse(*remote.ranks(1), *inside, "true")
+
+
+def test_the_plan_names_the_program_inside(remote):
+    plan = remote.run("plan", *remote.ranks(1), *use_enroot(remote), "cat").out
+    assert "program:  cat in " in plan
 
 
 def test_pyxis_is_asked_once_on_each_node(remote):

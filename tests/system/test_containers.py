@@ -86,7 +86,7 @@ def test_without_fuse_an_image_is_unpacked_once(remote):
         #!/bin/sh
         case $* in
             build*) echo x >>builds; echo extracting; until [ -e go ]; do sleep 0.1; done;;
-            *image.sif*) echo "FATAL: squashfuse failed" >&2; exit 255;;
+            *"image.sif "*) echo "FATAL: squashfuse failed" >&2; exit 255;;
         esac
         PATH={TOOLS}/apptainer/bin:$PATH exec {TOOLS}/apptainer/bin/apptainer "$@"
         """,

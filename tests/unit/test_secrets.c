@@ -65,6 +65,8 @@ TEST(everyday_values_stay_readable)
         "node1:2,me@node2:2",
         "docker://nvcr.io/nvidia/pytorch:24.01-py3@sha256:0123456789abcdef",
         "ubuntu:22.04@sha256:0123456789abcdef",
+        "docker://ubuntu:22.04@sha256:0123456789abcdef",
+        "docker://example.org:5000#team/a@sha256:0123456789abcdef",
         "meta-llama/Meta-Llama-3-8B-Instruct",
         "WideResNet50V2WithSqueezeAndExcitation",
         "0123456789abcdef0123456789abcdef01234567",

@@ -4,6 +4,7 @@
 #include "agent/host/container_entry.h"
 #include "agent/host/container_probe.h"
 #include "agent/host/program.h"
+#include "agent/warning.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -131,7 +132,7 @@ static void extend_variables(struct exec_env *exec_env, const struct strv *seen)
 static void add_command(const struct container *container, const struct exec_env *exec_env,
                         struct strv *argv)
 {
-    if (container->kind->holder_script) {
+    if (container->kind->holder_function) {
         container_entry_add_command(argv, container->holder.pid, exec_env->directory);
         return;
     }
@@ -234,17 +235,24 @@ static int start_script(struct container *container, const struct strv *argv,
     return 0;
 }
 
-static int start_unpacking(struct container *container, const struct exec_env *exec_env,
-                           struct error *err)
+static int start_apptainer_function(struct container *container, const char *function,
+                                    struct error *err)
 {
+    const struct exec_env *exec_env = container->exec_env;
     struct strv argv = {0};
-    runtime_add_unpack_command(exec_env->program, container->image, exec_env->config->run_id,
-                               &argv);
-    container->way = UNPACKED;
-    container->step = CONTAINER_UNPACKING;
+    runtime_add_script_command(function, exec_env->program, container->image,
+                               exec_env->config->run_id, &argv);
+    strv_add_all(&argv, &exec_env->config->container_args);
+    container->step = CONTAINER_FETCHING;
     int result = start_script(container, &argv, &exec_env->env, err);
     strv_free(&argv);
     return result;
+}
+
+static int start_unpacking(struct container *container, struct error *err)
+{
+    container->way = UNPACKED;
+    return start_apptainer_function(container, "unpack_for_apptainer", err);
 }
 
 static bool is_mounted(const struct strv *mounts, const char *path, bool or_above)
@@ -321,10 +329,10 @@ int container_begin(struct container *container, struct exec_env *exec_env, stru
     if (exec_env->venv)
         strv_add(&container->mounts, exec_env->venv);
     carry_options_inside(exec_env);
-    if (container->kind->holder_script)
+    if (container->kind->holder_function)
         return start_holder(container, exec_env, err);
-    if (*container->image != '/') /* Apptainer fetches the image for the probe, and keeps it */
-        report_progress(container);
+    if (*container->image != '/')
+        return start_apptainer_function(container, "fetch_for_apptainer", err);
     return start_container_probe(container, exec_env, err);
 }
 
@@ -344,12 +352,12 @@ static int read_finding(struct container *container, struct exec_env *exec_env,
 {
     const struct host_config *config = exec_env->config;
     if (probe->finding == CONTAINER_PROBE_FOUND && probe->program) {
-        container->isolates_ranks = probe->has_user_namespace && !container->kind->holder_script;
+        container->isolates_ranks = probe->has_user_namespace && !container->kind->holder_function;
         container->mpi_library = str_copy_or_null(probe->library);
-        /* Each rank would ask the registry, and might be given another image. */
-        if (!container->kind->holder_script && *container->image != '/' && probe->image_file &&
-            path_is_file(probe->image_file))
-            str_replace(&container->local_image, str_copy(probe->image_file));
+        /* A host may lack the file that the run's first host has named. */
+        if (!container->kind->holder_function && !container->local_image &&
+            *container->image != '/' && probe->image_file && path_is_file(probe->image_file))
+            container->local_image = str_copy(probe->image_file);
         extend_variables(exec_env, &probe->env);
         adopt(container, exec_env, probe->program);
         return 0;
@@ -393,9 +401,9 @@ static int try_next_way(struct container *container, const struct exec_env *exec
     char *fetched = strstr(buffer_text(output), HOLDER_FETCHED "\n");
     if (fetched)
         buffer_drop_front(output, (size_t)(fetched - output->data) + strlen(HOLDER_FETCHED "\n"));
-    if (!container->first_failure || kind->holder_script)
+    if (!container->first_failure || kind->holder_function)
         str_replace(&container->first_failure, pick_complaint(output));
-    if (!kind->holder_script && container->way == AS_INSTALLED) {
+    if (!kind->holder_function && container->way == AS_INSTALLED) {
         container->way = IN_USER_NAMESPACE;
         return start_container_probe(container, exec_env, err);
     }
@@ -404,8 +412,8 @@ static int try_next_way(struct container *container, const struct exec_env *exec
     return fail(
         err,
         "%s cannot start %s; check the image, the mounts and any --container-arg. It said:\n%s",
-        kind->holder_script ? choice_word(RUNTIME_WORDS, kind->id).text
-                            : path_last_name(exec_env->program),
+        kind->holder_function ? choice_word(RUNTIME_WORDS, kind->id).text
+                              : path_last_name(exec_env->program),
         container->image, container->first_failure);
 }
 
@@ -419,8 +427,8 @@ static int read_probe(struct container *container, struct exec_env *exec_env, st
     /* Without squashfuse, Apptainer unpacks for itself, and removes the copy at its end. */
     bool must_unpack = has_run ? probe.image_file && !path_exists(probe.image_file)
                                : probe.cannot_mount && container->way == IN_USER_NAMESPACE;
-    int result = must_unpack && !container->kind->holder_script && container->way != UNPACKED
-                     ? start_unpacking(container, exec_env, err)
+    int result = must_unpack && !container->kind->holder_function && container->way != UNPACKED
+                     ? start_unpacking(container, err)
                  : has_run ? read_finding(container, exec_env, &probe, err)
                            : try_next_way(container, exec_env, &output, err);
     strv_free(&probe.env);
@@ -433,35 +441,46 @@ static int follow_holder(struct container *container, struct exec_env *exec_env,
 {
     if (!container->holder.pid)
         return try_next_way(container, exec_env, &container->holder.output, err);
-    container->image_id = regex_capture("(?m)^" HOLDER_IMAGE_ID "([0-9a-f]{12})",
-                                        buffer_text(&container->holder.output));
+    container->image_id =
+        regex_capture("(?m)^" IMAGE_ID "([0-9a-f]{12})", buffer_text(&container->holder.output));
     str_replace(&exec_env->program, str_copy(CONTAINER_ENTRY_PROGRAM));
     event_release(&container->progress_timer);
     return start_container_probe(container, exec_env, err);
 }
 
-static int follow_unpacking(struct container *container, const struct exec_env *exec_env,
-                            struct error *err)
+/* Without a local image, Apptainer may still be able to run the name, or to unpack for each rank.
+ */
+static int follow_fetch(struct container *container, const struct exec_env *exec_env,
+                        struct error *err)
 {
-    const char *line = strstr(buffer_text(&container->holder.output), "\n" IMAGE_UNPACKED);
     container_holder_release(&container->holder);
-    if (line) {
-        const char *directory = line + strlen("\n" IMAGE_UNPACKED);
-        container->local_image = str_slice(directory, strcspn(directory, "\n"));
-    } else { /* Apptainer may still be able to unpack for each rank */
+    str_replace(&container->local_image,
+                regex_capture("(?m)^" IMAGE_LOCAL "(.+)", buffer_text(&container->holder.output)));
+    if (!container->local_image && container->way == UNPACKED) {
         exec_env_mask_output(exec_env, &container->holder.output);
         str_replace(&container->first_failure, pick_complaint(&container->holder.output));
     }
-    event_release(&container->progress_timer);
+    if (container->local_image || container->way == UNPACKED)
+        event_release(&container->progress_timer);
     return start_container_probe(container, exec_env, err);
+}
+
+static void pass_on_warning(struct container *container)
+{
+    char *warning =
+        regex_capture("(?m)^" IMAGE_WARNING "(.+)", buffer_text(&container->holder.output));
+    if (warning)
+        warning_send(container->channel, "%s", warning);
+    free(warning);
 }
 
 int container_advance(struct container *container, struct exec_env *exec_env, struct error *err)
 {
-    int result = container->step == CONTAINER_HOLDING ? follow_holder(container, exec_env, err)
-                 : container->step == CONTAINER_UNPACKING
-                     ? follow_unpacking(container, exec_env, err)
-                     : read_probe(container, exec_env, err);
+    if (container->step != CONTAINER_PROBING)
+        pass_on_warning(container);
+    int result = container->step == CONTAINER_HOLDING    ? follow_holder(container, exec_env, err)
+                 : container->step == CONTAINER_FETCHING ? follow_fetch(container, exec_env, err)
+                                                         : read_probe(container, exec_env, err);
     if (!container_is_busy(container))
         event_release(&container->progress_timer);
     return result;

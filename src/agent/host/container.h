@@ -13,8 +13,8 @@ struct container {
     struct channel *channel; /* for news of a fetch */
     const struct exec_env *exec_env;
     const struct runtime_kind *kind;
-    enum { CONTAINER_HOLDING, CONTAINER_UNPACKING, CONTAINER_PROBING } step; /* the latest begun */
-    struct container_holder holder; /* also runs the command that unpacks */
+    enum { CONTAINER_HOLDING, CONTAINER_FETCHING, CONTAINER_PROBING } step; /* the latest begun */
+    struct container_holder holder; /* also runs the commands that fetch for Apptainer */
     struct event *progress_timer;   /* NULL unless a step may be fetching the image */
     millis began;
     millis printed_at; /* when `last_output` was first seen */

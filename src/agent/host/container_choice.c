@@ -74,9 +74,9 @@ int container_choose_runtime(struct container *container, struct exec_env *exec_
     char *real = realpath(exec_env->program, NULL);
     bool is_singularity = real && text_equal(path_last_name(real), "singularity") &&
                           text_equal(path_last_name(exec_env->program), "singularity");
-    exec_env->container_prefix = container->kind->holder_script ? CONTAINER_ENTRY_PREFIX
-                                 : is_singularity               ? "SINGULARITYENV_"
-                                                                : "APPTAINERENV_";
+    exec_env->container_prefix = container->kind->holder_function ? CONTAINER_ENTRY_PREFIX
+                                 : is_singularity                 ? "SINGULARITYENV_"
+                                                                  : "APPTAINERENV_";
     free(real);
     return 0;
 }
