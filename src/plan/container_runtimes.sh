@@ -30,11 +30,22 @@ name_copy() {
 
 describe_file() { stat -L -c '%n %s %y' "$1" 2>/dev/null; }
 
+# find_latest_copy HAS_COPY LIST: prints the latest version for which the function HAS_COPY succeeds.
+# An archive has no such version, because its path may have led to another file in an earlier run.
+find_latest_copy() {
+    case $image in *-archive:* | oci:*) return 0 ;; esac
+    tac "$2" | while read -r earlier version; do
+        "$1" "$version" || continue
+        tell_agent "warning=cannot ask for the current version of $image, so this run uses the same copy as run $earlier"
+        echo "$version"
+        break
+    done
+}
+
 # pin_version ASK HAS_COPY [FLAG...]: prints the version of a named image that this run uses.
 #
 # A tag may be pushed again. So the first host of a run calls the function ASK for the current
-# version. Restarts, and hosts that share the cache, take that version from a list. If ASK fails, the
-# run gets the latest version for which the function HAS_COPY succeeds.
+# version. Restarts, and hosts that share the cache, take that version from a list.
 pin_version() (
     ask=$1 has_copy=$2
     shift 2
@@ -43,12 +54,7 @@ pin_version() (
     flock 9
     touch "$list"
     if ! grep -q "^$run " "$list"; then
-        version=$("$ask" "$@") || version=$(tac "$list" | while read -r earlier version; do
-            "$has_copy" "$version" || continue
-            tell_agent "warning=cannot ask for the current version of $image, so this run uses the same copy as run $earlier"
-            echo "$version"
-            break
-        done)
+        version=$("$ask" "$@") || version=$(find_latest_copy "$has_copy" "$list")
         echo "$run $version" >>"$list"
     fi
     sed -n "s/^$run //p" "$list"
@@ -94,6 +100,7 @@ unpack_for_apptainer() {
         # Without Apptainer's cache, every run would have a new id and leave a new copy.
         [ -z "$APPTAINER_DISABLE_CACHE$SINGULARITY_DISABLE_CACHE" ]
         version=$(pin_version read_sif_header is_unpacked)
+        [ -n "$version" ]
     fi
     root=$cache/$(name_copy "$version")
     (

@@ -164,6 +164,7 @@ def test_apptainer_restarts_with_the_same_image_although_its_source_is_gone(here
     options = [*APPTAINER, "--container", "docker-archive:image.tar", "--restarts", 1]
     script = "cat /etc/image; rm -f image.tar; [ $RANKRUN_ATTEMPT = 1 ]"
     assert here.run(*options, "sh", "-c", script).lines == ["inside", "inside"]
+    assert "image.tar" in here.refuse(*options, "true")
 
 
 def test_podman_asks_no_registry_for_an_image_of_its_own(remote):
