@@ -6,6 +6,7 @@
 #include "job/bounds.h"
 #include "job/config/role_config.h"
 #include "job/kubernetes.h"
+#include "job/launchers/wrappers.h"
 #include "job/options.h"
 #include "job/secrets.h"
 #include "job/values.h"
@@ -366,6 +367,24 @@ void job_add_arguments(const struct job *job, struct strv *argv)
 {
     for (size_t i = job->module ? 0 : 1; i < job->command.count; i++)
         strv_add(argv, job->command.items[i]);
+}
+
+void job_insert_local_rank(const struct job *job, uint32_t local_rank, struct strv *argv)
+{
+    if (!job->local_rank_arg && !job->local_rank_flag)
+        return;
+    size_t following = job->command.count;
+    if (!job->module && following) {
+        /* Python would take the argument for one of its own. */
+        bool is_python = wrappers_is_python(job->command.items[0]);
+        following -= 1 + (is_python ? wrappers_find_target(&job->command).at : 0);
+    }
+    strv_printf(argv, "%s=%u", job->local_rank_flag ? job->local_rank_flag : "--local_rank",
+                local_rank);
+    char *argument = argv->items[argv->count - 1];
+    char **place = argv->items + argv->count - 1 - following;
+    memmove((void *)(place + 1), (void *)place, following * sizeof *place);
+    *place = argument;
 }
 
 bool job_states_variable(const struct job *job, const char *name)

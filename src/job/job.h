@@ -100,6 +100,7 @@ struct job {
     struct strv container_args;
     enum framework framework;
     bool local_rank_arg;
+    char *local_rank_flag;
     char *job_id;
     char *role_name;
 
@@ -173,6 +174,8 @@ bool job_states_option(const struct job *job, const char *name);
 bool job_names_hosts(const struct job *job);
 /* Adds the words that follow the program or the module. */
 void job_add_arguments(const struct job *job, struct strv *argv);
+/* Puts in --local_rank=N or its like, if the job asks for that. `argv` ends with the arguments. */
+void job_insert_local_rank(const struct job *job, uint32_t local_rank, struct strv *argv);
 /* Whether --env or --unset names the variable. */
 bool job_states_variable(const struct job *job, const char *name);
 /* Whether the options name Open MPI, Hydra, Horovod or poprun, which then gets --engine-arg. */

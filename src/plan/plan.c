@@ -272,8 +272,6 @@ void plan_add_argv_start(const struct plan *plan, uint32_t rank, struct strv *ar
         if (job->container && container_takes_device_flag(start, i))
             container_add_device_flag(argv, kind);
     }
-    if (job->local_rank_arg)
-        strv_printf(argv, "--local_rank=%u", device_env_local_rank(plan, rank));
 }
 
 void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
@@ -283,6 +281,7 @@ void plan_add_argv(const struct plan *plan, uint32_t rank, struct strv *argv)
     job_add_arguments(job, argv);
     if (job->command.count)
         planned_fill_words(plan, rank, argv->items + argv->count - job->command.count);
+    job_insert_local_rank(job, device_env_local_rank(plan, rank), argv);
 }
 
 void plan_add_masked_argv(const struct plan *plan, uint32_t rank, struct strv *masked)

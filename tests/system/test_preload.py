@@ -287,8 +287,9 @@ def test_ranks_draw_alike_only_if_they_would_have(here, module, kinds):
 
 def test_a_slow_import_can_be_stopped_and_is_shown_as_the_hang(here):
     options = preloading(here, "import time\ndef stuck(): time.sleep(600)\nstuck()")
-    job = here.start("-n", 2, *options, "train.py")
+    job = here.start("-n", 2, "--start-timeout", 16, *options, "train.py")
     wait_for((here.directory / "imports").exists)
+    job.wait_for_output("--preload is still importing")
     job.signal(signal.SIGINT).wait(130).assert_nothing_left()
     job = here.run("-n", 2, *options, *PY_SPY, "--hang-timeout", 3, "train.py", status=124)
     assert "heavy.py:5 in stuck" in job.err

@@ -164,6 +164,50 @@ def test_what_an_import_makes_for_its_process_is_not_shared(here, case, place):
     assert len(list(here.directory.glob("tmp*"))) == 2 * (case == "directory")
 
 
+@pytest.mark.parametrize(
+    ("place", "arguments"),
+    [
+        (".", ""),
+        (SITE, ", 'file://' + os.path.abspath('store'), rank=int(os.getenv('RANK')), world_size=2"),
+    ],
+)
+def test_an_import_that_joins_the_process_group_is_left_to_the_ranks(here, place, arguments):
+    module = f"import os, torch.distributed as d\nd.init_process_group('gloo'{arguments})"
+    write(here, {f"{place}/heavy.py": f"{module}\nvalue = d.get_rank()", "train.py": SHOW})
+    job = run(here, *TORCH, "--preload", "auto")
+    assert job.lines == ["[0] 0", "[1] 1"]
+    assert re.search("--preload .*: heavy.*:3 joins the process group", job.err)
+
+
+def test_a_module_of_the_users_that_waits_for_its_peers_is_left_to_the_ranks(here):
+    module = """import os, time
+open('rank-' + os.environ['RANK'], 'a').close()
+while not (os.path.exists('rank-0') and os.path.exists('rank-1')): time.sleep(0.01)
+value = 'met'"""
+    write(here, {"heavy.py": module, "train.py": SHOW})
+    assert run(here, "--preload", "auto").lines == ["[0] met", "[1] met"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("before", ["", "import numpy; numpy.random.seed(0)\n"])
+def test_jax_is_shared_although_it_draws_unless_the_script_has_seeded(here, before):
+    write(here, {"train.py": f"{before}import jax, numpy\nprint(numpy.random.rand())"})
+    options = ["--venv", TOOLS / "frameworks", "-e", "JAX_PLATFORMS=cpu"]
+    job = run(here, *options, "--preload", "auto")
+    if before:
+        assert job.lines == run(here, *options).lines
+    else:
+        assert "--preload" not in job.err and len({line[4:] for line in job.lines}) == 2
+
+
+def test_the_line_of_torch_distributed_launch_can_be_preloaded(here):
+    write(here, {"heavy.py": "", "train.py": "import sys, heavy; print(*sys.argv[1:])"})
+    line = "python3 -m torch.distributed.launch --nproc_per_node 2 train.py a"
+    job = here.run("--preload", "auto", *line.split())
+    lines = [line.replace("_", "-") for line in job.lines]  # PyTorch 1 has the underscore
+    assert (lines, count_imports(here)) == (["--local-rank=0 a", "--local-rank=1 a"], 1)
+
+
 def test_a_modules_own_generator_is_shared_and_seeded_anew(here):
     module = "import random; free, fixed = random.Random(), random.Random(1)"
     script = "from heavy import *; print(free.random(), fixed.random())"

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #define PARTING_TIME SECOND
+#define SLOW_IMPORT MINUTE
 
 struct pending_rank {
     struct spawn_request *request;
@@ -28,6 +29,7 @@ struct fork_servers {
     size_t server_slot_count;
     struct pending_rank *pending_ranks;
     size_t pending_rank_count;
+    struct event *slow_import_timer;
     bool has_named_obstacle;
 };
 
@@ -158,6 +160,21 @@ static void advance(void *context)
             attend(servers, &servers->pending_ranks[i]);
 }
 
+/* Nothing shows whether an import is slow, or waits for a rank that is to be forked after it. */
+static void on_slow_import(EVENT_ARGS)
+{
+    const struct fork_servers *servers = context;
+    bool is_waiting = false;
+    for (size_t i = 0; i < servers->pending_rank_count; i++) {
+        const struct spawn_request *request = servers->pending_ranks[i].request;
+        is_waiting = is_waiting || (request->is_pending && !request->start.only_preloads);
+    }
+    if (is_waiting)
+        warning_send(servers->channel,
+                     "the ranks have not started, as --preload is still importing; if one of your "
+                     "imports waits for other ranks, name only the others, as in --preload torch");
+}
+
 void fork_servers_take(struct fork_servers *servers, struct spawn_request *request)
 {
     servers->pending_ranks = mem_grow(servers->pending_ranks, servers->pending_rank_count,
@@ -167,6 +184,8 @@ void fork_servers_take(struct fork_servers *servers, struct spawn_request *reque
     char **env = spawn_request_environment(request);
     strv_add_array(&pending->env, env);
     free(env);
+    timer_start(servers->slow_import_timer,
+                min_millis(SLOW_IMPORT, request->exec_env->config->start_timeout / 4));
     advance(servers);
 }
 
@@ -208,7 +227,8 @@ bool fork_servers_includes(const struct fork_servers *servers, pid_t pid)
 struct fork_servers *fork_servers_create(struct channel *channel)
 {
     struct fork_servers *servers = mem_array(1, sizeof *servers);
-    *servers = (struct fork_servers){.channel = channel};
+    *servers = (struct fork_servers){.channel = channel,
+                                     .slow_import_timer = loop_timer(on_slow_import, servers)};
     return servers;
 }
 
@@ -222,6 +242,7 @@ void fork_servers_destroy(struct fork_servers *servers)
         subprocess_wait(&servers->slots[i].server->python, deadline - clock_now());
         fork_server_destroy(servers->slots[i].server);
     }
+    event_release(&servers->slow_import_timer);
     free(servers->slots);
     free(servers->pending_ranks);
     free(servers);

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from rankrun_known_packages import HARMLESS_NUMPY_DRAWS
+
 
 def is_numpy_untouched(numpy: Any) -> bool:
     """A generator that is made from entropy starts in this state."""
@@ -65,6 +67,20 @@ class Generators:
 
     def is_any_seeded(self) -> bool:
         return self.is_random_seeded or self.read_states()[1:] != [None, None]
+
+    def undo_harmless_draws(self, new_modules: set[str]) -> bool:
+        """Returns whether those modules' known draws are all that NumPy's generator has given."""
+        numpy = sys.modules.get("numpy.random")
+        count = sum(HARMLESS_NUMPY_DRAWS.get(name, 0) for name in new_modules)
+        if not numpy or not count or is_numpy_seeded(numpy):
+            return False
+        model = numpy.RandomState()
+        untouched = model.get_state()
+        model.rand(count)
+        if numpy.get_state()[2] != model.get_state()[2]:  # the positions
+            return False
+        numpy.set_state(untouched)
+        return True
 
     def find_shared_draw(self) -> str | None:
         """Returns the place of the generator, which is empty for a global one."""

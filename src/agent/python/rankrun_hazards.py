@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import warnings
 from collections.abc import Iterator
 
 from rankrun_known_packages import HARMLESS_THREADS
@@ -49,7 +50,9 @@ def has_threads() -> bool:
         return sum(map(is_needed, os.listdir("/proc/self/task")))
 
     if count() > 1:  # OpenBLAS ends its own at a fork, and starts them again on need
-        os.waitpid(os.fork() or os._exit(0), 0)
+        with warnings.catch_warnings():  # Python and JAX warn of a fork with threads
+            warnings.simplefilter("ignore")
+            os.waitpid(os.fork() or os._exit(0), 0)
     return count() > 1
 
 

@@ -17,6 +17,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import urllib.parse
 import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -162,7 +163,7 @@ class ImportTrace:
         self.paths_read: set[str] = set()  # by the user's modules
         self.source_signatures: dict[str, object] = {}  # of those modules, before they were read
         self.temporary_paths: list[str] = []
-        self.may_write = True
+        self.is_import_final = True  # false for a module of the user's that `auto` has chosen
         self.own_directories: list[str] = []
         self.read_count = 0
         self.own_listed_values: list[tuple[weakref.ref[ListedValue], int]] = []  # with that count
@@ -202,6 +203,10 @@ class ImportTrace:
         is_loop = any(each.f_code.co_name == "__iter__" for each in list_frames(4))
         is_handed_on = own_module and not (is_loop and is_own(frame.f_code.co_filename))
         if not is_listed or not isinstance(value, str) or is_handed_on or may_copy_text(frame):
+            if (
+                own_module and not self.is_import_final
+            ):  # the module may go on to wait for its peers
+                self.stop_before(own_module, f"reads {name}")
             effects.rank_values_kept[name] = place
             return value
         listed = ListedValue(value)
@@ -242,7 +247,7 @@ class ImportTrace:
         raise SystemExit
 
     def on_change(self, call: Callable[[], object], *_: object) -> object:
-        frame = None if self.may_write else find_own_module()
+        frame = None if self.is_import_final else find_own_module()
         if frame and not any(module_of(each) == "tempfile" for each in list_frames(8)):
             self.stop_before(frame, "changes a file")
         return call()
@@ -327,6 +332,14 @@ class ImportTrace:
             self.stop_before(frame, "would have started a process or a connection")
         return self.call_compiled_code(call)
 
+    def on_url(self, call: Callable[[], object], *_: object) -> object:
+        """PyTorch reads a rendezvous's URL, and then waits for ranks that are yet to be forked."""
+        caller = find_caller()
+        if caller and module_of(caller) == "torch.distributed.rendezvous":
+            modules = (each for each in list_frames() if each.f_code.co_name == "<module>")
+            self.stop_before(next(modules, caller), "joins the process group")
+        return call()
+
     def on_library(
         self, call: Callable[[], object], _: object, path: object = None, *__: object
     ) -> object:
@@ -395,6 +408,7 @@ class ImportTrace:
             (ctypes.CDLL, "__init__", self.on_library),
             (_imp, "create_dynamic", self.on_extension_load),
             (_imp, "exec_dynamic", self.on_extension_run),
+            (urllib.parse, "urlparse", self.on_url),
             (os, "system", self.on_other_process),
             (socket.socket, "connect", self.on_other_process),
             (subprocess.Popen, "__init__", self.on_other_process),
@@ -439,9 +453,9 @@ class ImportTrace:
                 effects.kept.append(f"{place} keeps the process id")
 
     @contextlib.contextmanager
-    def watch(self, may_write: bool) -> Iterator[Effects]:
+    def watch(self, is_import_final: bool) -> Iterator[Effects]:
         self.effects = Effects()
-        self.may_write, self.own_directories = may_write, []
+        self.is_import_final, self.own_directories = is_import_final, []
         self.is_watching = True
         try:
             yield self.effects

@@ -201,7 +201,7 @@ class Imports:
         generators = self.trace.generators
         modules, states = set(sys.modules), generators.read_states()
         failure = None
-        with self.trace.watch(may_write=self.is_named(step.module) or not step.is_own) as effects:
+        with self.trace.watch(self.is_named(step.module) or not step.is_own) as effects:
             try:
                 action()
             except BaseException as error:
@@ -214,13 +214,15 @@ class Imports:
                 raise Refusal("failed", text)
             if not (step.try_block and isinstance(failure, ImportError)):
                 self.give_up(step, text)
-        paths = [path_of(sys.modules[name]) for name in set(sys.modules) - modules]
+        new_modules = set(sys.modules) - modules
+        paths = [path_of(sys.modules[name]) for name in new_modules]
         paths = [path for path in paths if not is_standard(path)]
         if paths:
             own_paths = list(filter(is_own, paths))
             is_late = step.module == LATE_IMPORTS["torch"]  # whose libraries read no variable
             is_compiled = any(path.endswith(".so") for path in paths) or effects.has_loaded_library
-            uses_generators = generators.read_states() != states
+            has_drawn = generators.undo_harmless_draws(new_modules)
+            uses_generators = has_drawn or generators.read_states() != states
             has_seeded = uses_generators and generators.is_any_seeded()
             outcome = Outcome(
                 step,

@@ -38,6 +38,8 @@ HARMLESS_IDS = (
     "torch.distributed._composable.contract",
     "transformers.utils.hub",  # a session's id in the HTTP user agent
 )
+# Modules that draw so many numbers from NumPy's global generator, which ranks may share.
+HARMLESS_NUMPY_DRAWS = {"jax._src.clusters.k8s_cluster": 5}  # pauses between tries
 # Its allocator starts this thread, and does without it after a fork.
 HARMLESS_THREADS = ("jemalloc_bg_thd",)
 

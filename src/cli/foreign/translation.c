@@ -157,22 +157,17 @@ int translation_add_ranked_program(struct translation *translation, const char *
                                    bool is_module, bool is_python)
 {
     const struct strv *operands = &translation->operands;
-    /* --local-rank-arg puts its argument after the first word, which must not be an interpreter. */
-    if (operands->count == 0 || (is_module && !is_python) ||
-        (text_equal(flag, "--local_rank") && !(is_python && translation->python) &&
-         (is_module || is_python == text_ends_with(operands->items[0], ".py")))) {
-        strv_add(&translation->words, "--local-rank-arg");
+    if (is_python || is_module || operands->count == 0 ||
+        !text_ends_with(operands->items[0], ".py")) {
+        if (text_equal(flag, "--local_rank"))
+            strv_add(&translation->words, "--local-rank-arg");
+        else
+            strv_printf(&translation->words, "--local-rank-flag=%s", flag);
         return translation_add_program(translation, is_module, is_python);
     }
-    struct buffer line = {0};
-    buffer_add_text(&line, "exec ");
-    if (is_python) {
-        text_add_quoted(&line, translation->python ? translation->python : "python3");
-        buffer_add_text(&line, is_module ? " -u -m " : " -u ");
-    }
-    buffer_printf(&line, "\"$0\" %s=$LOCAL_RANK \"$@\"", flag);
+    /* The script's own #! line is to count, so a shell starts the script. */
     strv_add_each(&translation->program, "--", "sh", "-c");
-    strv_add_owned(&translation->program, buffer_take(&line));
+    strv_printf(&translation->program, "exec \"$0\" %s=$LOCAL_RANK \"$@\"", flag);
     strv_add_all(&translation->program, operands);
     return 0;
 }

@@ -49,6 +49,8 @@ static void on_controller_message(void *context, struct message *message)
     if (message->type == MSG_START && !message->start.names_program) {
         proxy->has_ranks = true;
         job_add_arguments(proxy->job, &message->start.argv);
+        job_insert_local_rank(proxy->job, (uint32_t)env_number(&message->start.env, "LOCAL_RANK"),
+                              &message->start.argv);
         env_set(&message->start.env, "ROLE_NAME",
                 proxy->job->role_name ? proxy->job->role_name : "default");
         local_echo_add_rank(proxy->echo, message->start.rank);
