@@ -149,6 +149,7 @@ struct request {
     struct foreign_line line;
     struct strv own_words;
     bool chooses_hosts;
+    bool is_explained; /* --explain stands before the launcher's name */
 };
 
 /* The Python that the launcher would use; NULL if rankrun would choose the same one. The caller
@@ -194,7 +195,7 @@ static int obey(const struct request *request, struct translation *translation)
         memset(*word, '*', strlen(*word));
     invocation.words = words.items;
     int status = 0;
-    if (!translation_get(translation, "explain"))
+    if (!request->is_explained && !translation_get(translation, "explain"))
         status = request->command(&invocation);
     else if (check_words(&words, invocation.verb, translation->err) < 0)
         status = command_refuse(translation->err);
@@ -274,23 +275,46 @@ static void blank_out_own_secrets(const struct invocation *invocation)
     free_arguments(&arguments);
 }
 
+/* Of the words before a launcher's name, --explain alone is no option of a job. The result points
+ * to the same texts, and the caller frees only the array. */
+static char **leave_out_explain(char *const *typed, bool *is_explained)
+{
+    struct strv words = {0};
+    struct strv settings = {0};
+    strv_add_array(&words, typed);
+    char **kept = mem_array(words.count + 1, sizeof *kept);
+    size_t count = 0;
+    size_t next_option = 0;
+    for (size_t at = 0; at < words.count; at++) {
+        bool is_explain = at == next_option && text_equal(typed[at], "--explain");
+        if (at == next_option)
+            next_option = is_explain ? at + 1 : own_option_read(&words, at, &settings);
+        if (!is_explain)
+            kept[count++] = typed[at];
+        *is_explained = *is_explained || is_explain;
+    }
+    strv_free(&settings);
+    strv_free(&words);
+    return kept;
+}
+
 int foreign_run_command(const struct invocation *invocation,
                         int (*command)(const struct invocation *invocation))
 {
     struct strv words = {0};
     struct strv settings = {0};
-    strv_add_array(&words, invocation->words);
+    struct request request = {.invocation = *invocation, .command = command};
+    request.invocation.words = leave_out_explain(invocation->words, &request.is_explained);
+    strv_add_array(&words, request.invocation.words);
     size_t count = own_options_read(&words, 0, &settings);
-    char **rest = invocation->words + count;
-    struct request request = {*invocation,
-                              command,
-                              dialect_find_line(rest + text_equal(*rest, "--")),
-                              {words.items, count},
-                              false};
+    char **rest = request.invocation.words + count;
+    request.line = dialect_find_line(rest + text_equal(*rest, "--"));
+    request.own_words = (struct strv){words.items, count};
     bool is_translated = request.line.dialect && is_for_translation(&request);
     if (is_translated)
-        blank_out_own_secrets(invocation);
+        blank_out_own_secrets(&request.invocation);
     int status = is_translated ? translate_and_obey(&request) : command(invocation);
+    free((void *)request.invocation.words);
     strv_free(&settings);
     strv_free(&words);
     return status;

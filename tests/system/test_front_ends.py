@@ -249,6 +249,15 @@ def test_workers_see_what_the_real_mpirun_gives_them(here, real, line):
     compare(here, Path(real), [line], "argv|[ABC]|OMPI_MCA_(pml|btl)", {"B": "2"})
 
 
+def test_explain_may_stand_among_rankruns_own_options(here):
+    line = ["torchrun", "--nproc-per-node", 2, "a.py", "--explain"]
+    for before in (["--explain", "-e", "A=1"], ["run", "-e", "A=1", "--explain"]):
+        assert (
+            here.run(*before, *line).out == "rankrun run --ranks-per-node 2 -e A=1 a.py --explain\n"
+        )
+    assert "--explain" in here.refuse("--explain", "true")
+
+
 def test_accelerates_num_processes_are_one_world_on_cpus(here):
     line = "accelerate launch --cpu --num_processes 2 --no_python sh -c"
     job = here.run(*line.split(), "echo $RANK/$WORLD_SIZE $ACCELERATE_USE_CPU")
