@@ -53,7 +53,6 @@ struct agent {
     bool configured;
     bool in_slurm_job;
     bool has_awaited_slurm; /* for this batch of ended children */
-    bool was_signalled;     /* by Slurm, in this attempt */
     bool controller_away;
     struct stopped stop_report;
     struct event *spool_timer;
@@ -76,7 +75,7 @@ static void begin_attempt(struct agent *agent)
         teardown_create(agent->ranks, &agent->host_setup.container.holder, on_stopped, agent);
     agent->grace_logs = grace_logs_create();
     host_setup_init(&agent->host_setup, agent->channel);
-    agent->configured = agent->stopped = agent->was_signalled = false;
+    agent->configured = agent->stopped = false;
 }
 
 static void end_attempt(struct agent *agent)
@@ -276,7 +275,6 @@ static void on_leaving(EVENT_ARGS)
 
 static void on_slurms_signal(struct agent *agent, int number, enum signal_path source)
 {
-    agent->was_signalled = true;
     channel_send(agent->channel,
                  &(struct message){.type = MSG_SCHEDULED, .signal = {(uint32_t)number, true}});
     if (number != SIGNAL_TIME_IS_SHORT)
@@ -311,8 +309,7 @@ static void await_slurms_signal(struct agent *agent, int wait_status)
     const struct host_config *config = &agent->host_setup.config;
     if (!agent->in_slurm_job || teardown_has_begun(agent->teardown))
         return;
-    bool may_have_saved =
-        wait_status == 0 && config->until_done && !agent->was_signalled && has_one_rank_left(agent);
+    bool may_have_saved = wait_status == 0 && config->until_done && has_one_rank_left(agent);
     bool may_have_died =
         status_of_end(wait_status) == STATUS_SIGNAL_BASE + SIGTERM && !agent->has_awaited_slurm;
     if (!may_have_saved && !may_have_died)

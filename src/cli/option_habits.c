@@ -20,6 +20,8 @@ const struct option_habit option_habits[] = {
     {"p", "partition", .advice = "for Slurm's partition give --partition, and for horovodrun's port give --ssh-port"},
     {"i", "hosts", .advice = "for DeepSpeed's --include give --hosts and --devices, and for Slurm's --input redirect rankrun's input"},
 
+    {"explain", .advice = "--explain is for another launcher's line, with none of -n, --ranks-per-node and -f before it; for any job, 'rankrun plan' shows what would run"},
+
     /* sbatch, salloc and srun */
     {"ntasks", .option = "ranks"},
     {"ntasks-per-node tasks-per-node", .option = "ranks-per-node"},

@@ -369,15 +369,21 @@ void job_add_arguments(const struct job *job, struct strv *argv)
         strv_add(argv, job->command.items[i]);
 }
 
+char *job_spell_local_rank_option(const char *flag)
+{
+    return text_equal(flag, "--local_rank") ? str_copy("--local-rank-arg")
+                                            : str_format("--local-rank-flag=%s", flag);
+}
+
 void job_insert_local_rank(const struct job *job, uint32_t local_rank, struct strv *argv)
 {
     if (!job->local_rank_arg && !job->local_rank_flag)
         return;
     size_t following = job->command.count;
     if (!job->module && following) {
-        /* Python would take the argument for one of its own. */
-        bool is_python = wrappers_is_python(job->command.items[0]);
-        following -= 1 + (is_python ? wrappers_find_target(&job->command).at : 0);
+        /* An interpreter or a wrapper would take the argument for one of its own. */
+        struct command_target target = wrappers_find_target(&job->command);
+        following -= 1 + (target.kind == TARGET_NONE ? 0 : target.at);
     }
     strv_printf(argv, "%s=%u", job->local_rank_flag ? job->local_rank_flag : "--local_rank",
                 local_rank);

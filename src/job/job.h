@@ -174,6 +174,8 @@ bool job_states_option(const struct job *job, const char *name);
 bool job_names_hosts(const struct job *job);
 /* Adds the words that follow the program or the module. */
 void job_add_arguments(const struct job *job, struct strv *argv);
+/* The option with which ranks get the argument FLAG=N. The caller frees the word. */
+NEVER_NULL char *job_spell_local_rank_option(const char *flag);
 /* Puts in --local_rank=N or its like, if the job asks for that. `argv` ends with the arguments. */
 void job_insert_local_rank(const struct job *job, uint32_t local_rank, struct strv *argv);
 /* Whether --env or --unset names the variable. */

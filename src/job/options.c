@@ -273,7 +273,7 @@ const struct option options[] = {
      .help = "Put --local_rank=N before the program's arguments."},
     {.group = "Environment", .name = "local-rank-flag", .value_name = "FLAG",
      TEXT(OF_JOB(local_rank_flag)),
-     .help = "The same with another spelling, as in --local-rank-flag=--local-rank."},
+     .help = "Put FLAG=N before the program's arguments, where N is the local rank."},
     {.group = "Environment", .name = "job-id", .value_name = "TEXT", TEXT(OF_JOB(job_id)),
      .help = "What ranks get as TORCHELASTIC_RUN_ID. Only hosts with the same one join."},
     {.group = "Environment", .name = "role-name", .value_name = "TEXT", TEXT(OF_JOB(role_name)),

@@ -28,12 +28,16 @@ name_copy() {
         "$(echo "$image $*" | sha256sum | cut -c1-16)"
 }
 
+is_archive() {
+    case $image in docker-archive:* | docker-daemon:* | oci-archive:* | oci:*) ;; *) false ;; esac
+}
+
 describe_file() { stat -L -c '%n %s %y' "$1" 2>/dev/null; }
 
 # find_latest_copy HAS_COPY LIST: prints the latest version for which the function HAS_COPY succeeds.
 # An archive has no such version, because its path may have led to another file in an earlier run.
 find_latest_copy() {
-    case $image in *-archive:* | oci:*) return 0 ;; esac
+    if is_archive; then return 0; fi
     tac "$2" | while read -r earlier version; do
         "$1" "$version" || continue
         tell_agent "warning=cannot ask for the current version of $image, so this run uses the same copy as run $earlier"
@@ -49,7 +53,8 @@ find_latest_copy() {
 pin_version() (
     ask=$1 has_copy=$2
     shift 2
-    list=$cache/$(name_copy "$ask").versions
+    # Each role may have its own directory, and a tag has an image for each architecture.
+    list=$cache/$(name_copy "$ask" "$(uname -m)" "$(is_archive && pwd)").versions
     exec 9>"$list.lock" </dev/null
     flock 9
     touch "$list"
@@ -57,7 +62,7 @@ pin_version() (
         version=$("$ask" "$@") || version=$(find_latest_copy "$has_copy" "$list")
         echo "$run $version" >>"$list"
     fi
-    sed -n "s/^$run //p" "$list"
+    sed -n "s/^$run //p" "$list" | head -n 1 # where locks do not work, each host adds a line
 )
 
 # Apptainer
@@ -81,12 +86,20 @@ fetch_for_apptainer() {
         tell_agent "local-image=$file"
 }
 
-# Where a SIF file cannot be mounted, locate_sif fails. The header of a copy has the file's id.
-read_sif_header() (
+# Where a SIF file cannot be mounted, locate_sif fails. The file is then known by the id in the header
+# of a copy. Its name is a digest of the image, and so is the same in every cache.
+name_sif() (
     place=$(mktemp -d) || exit
     trap 'rm -rf "$place"' EXIT
-    "$runtime" pull "$place/image.sif" "$image" >&2 &&
-        head -c 128 "$place/image.sif" | sha256sum | cut -c1-16
+    "$runtime" pull "$place/image.sif" "$image" >&2 || exit
+    for store in "$APPTAINER_CACHEDIR" "${APPTAINER_CONFIGDIR:-$HOME/.apptainer}" \
+        "$SINGULARITY_CACHEDIR" "$HOME/.singularity"; do
+        for file in "${store:-$place}"/cache/*/*; do
+            cmp -s -n 128 "$file" "$place/image.sif" && echo "${file##*/}" && exit
+        done
+    done
+    echo "$image is not in Apptainer's cache, so each rank has to unpack it" >&2
+    exit 1
 )
 
 is_unpacked() { [ -d "$cache/$(name_copy "$1")" ]; }
@@ -97,9 +110,7 @@ unpack_for_apptainer() {
     set -e
     open_cache
     if ! version=$(describe_file "$image"); then
-        # Without Apptainer's cache, every run would have a new id and leave a new copy.
-        [ -z "$APPTAINER_DISABLE_CACHE$SINGULARITY_DISABLE_CACHE" ]
-        version=$(pin_version read_sif_header is_unpacked)
+        version=$(pin_version name_sif is_unpacked)
         [ -n "$version" ]
     fi
     root=$cache/$(name_copy "$version")
@@ -124,6 +135,9 @@ read_digest() {
     esac
 }
 
+# Hosts with different caches may have got different versions.
+tell_version() { [ -z "$version" ] || tell_agent "image-id=${version#sha256:}"; }
+
 is_imported() { [ -f "$cache/$(name_copy "$1").sqsh" ]; }
 
 # An import is shared by the hosts that share the cache. An unpacked image has its host in its name,
@@ -143,6 +157,7 @@ start_enroot() {
                 mv "$file.part" "$file"
             fi
         ) 9>"$file.lock" </dev/null
+        tell_version
         ;;
     esac
     name=rankrun-$(name_copy "$(uname -n)" "$(describe_file "$file")")
@@ -170,6 +185,7 @@ start_pyxis() {
     if [ ! -e "$image" ]; then
         open_cache || exit
         version=$(pin_version read_digest is_pyxis_container)
+        tell_version
     fi
     exec "$runtime" --overlap --nodes=1 --ntasks=1 --ntasks-per-node=1 \
         --nodelist="$SLURMD_NODENAME" --immediate=60 --mpi=none --cpu-bind=none --unbuffered \

@@ -51,7 +51,7 @@ struct host_facts {
     char *health; /* as plan/health.h judges it; or NULL */
     struct host_limits host_limits;
     uint32_t wrapper_length; /* how many words of argv_start enter the container */
-    char *image_id;          /* in the host's own store of images; or NULL */
+    char *image_id;          /* the start of a named image's digest; or NULL */
     bool isolates_ranks;     /* their containers have a user namespace each */
     char *mpi_library;   /* the file that the program would load, if that is Open MPI's; or NULL */
     uint32_t mpi_family; /* that the program needs */

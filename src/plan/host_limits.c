@@ -74,9 +74,8 @@ void host_limits_compare_images(const struct host_facts *facts, struct findings 
         texts[i] = str_copy_or_null(facts[i].image_id);
     findings_compare(
         findings,
-        (struct check_id){
-            "program", true,
-            "fetch it again on every host, with 'rankrun exec -H HOSTS podman pull IMAGE'"},
+        (struct check_id){"program", true,
+                          "name it by its digest, or under podman run 'podman pull' on every host"},
         "the container's image", texts);
     free(texts);
 }

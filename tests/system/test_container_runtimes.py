@@ -237,7 +237,8 @@ def test_without_fuse_an_archive_that_was_built_again_is_unpacked_again(here):
     )
     line = ["--prepend", "PATH=bin", "--container", "docker-archive:image.tar", "cat", "/etc/image"]
     build_docker_archive(here)
-    assert here.run(*line).out == here.run(*line).out == "inside\n"
+    other_cache = {"APPTAINER_CACHEDIR": here.directory / "other"}
+    assert here.run(*line).out == here.run(*line, env=other_cache).out == "inside\n"
     build_docker_archive(here, "newer")
     assert here.run(*line).out == "newer\n"
     assert len(list(here.directory.glob(".cache/rankrun/images/*/"))) == 2
@@ -251,6 +252,28 @@ def test_hosts_whose_podman_has_different_images_under_one_tag_are_refused(remot
     options += ["--container-runtime", "podman", "--container", "registry.invalid/a:1"]
     said = remote.refuse(*remote.ranks(2), *options, "true")
     assert "the hosts differ in the container's image: node1: " in said and "podman pull" in said
+
+
+@pytest.mark.skipif(bool(REAL_ENROOT), reason="there is no registry")
+def test_hosts_with_caches_of_their_own_must_get_one_version(remote):
+    inside = use_enroot(remote, image="example.org/team/a:1")
+    inside[1] += " STAND_IN_REGISTRY=$PWD/$(hostname) XDG_CACHE_HOME=$PWD/$(hostname)"
+    for host in ("node1", "node2"):
+        build_squashfs(remote, host)
+        (remote.directory / host).mkdir()
+        (remote.directory / host).chmod(0o777)
+        (remote.directory / "a:1.sqsh").rename(remote.directory / host / "a:1.sqsh")
+    assert "differ in the container's image" in remote.refuse(*remote.ranks(2), *inside, "true")
+
+
+def test_roles_have_their_own_archives_under_one_name(here):
+    for role in "ab":
+        build_docker_archive(here, role)
+        (here.directory / role).mkdir()
+        (here.directory / "image.tar").rename(here.directory / role / "image.tar")
+    roles = {role: {"chdir": role, "command": ["cat", "/etc/image"]} for role in "ab"}
+    here.write("job.yaml", json.dumps({"container": "docker-archive:image.tar", "roles": roles}))
+    assert [line[-1] for line in here.run(*APPTAINER, "-f", "job.yaml").lines] == ["a", "b"]
 
 
 def test_a_cache_that_cannot_be_written_is_named(remote):

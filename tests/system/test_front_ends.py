@@ -255,7 +255,7 @@ def test_explain_may_stand_among_rankruns_own_options(here):
         assert (
             here.run(*before, *line).out == "rankrun run --ranks-per-node 2 -e A=1 a.py --explain\n"
         )
-    assert "--explain" in here.refuse("--explain", "true")
+    assert "rankrun plan" in here.refuse("--explain", "true")
 
 
 def test_accelerates_num_processes_are_one_world_on_cpus(here):
@@ -288,6 +288,26 @@ def test_each_joined_host_has_its_own_role(here):
     ]
     seen = observe(here, [here.binary, "torchrun"], lines, "ROLE_NAME", {"PATH": "/usr/bin:/bin"})
     assert seen == {"0": {"ROLE_NAME": "n0"}, "1": {"ROLE_NAME": "n1"}}
+
+
+def test_each_joined_host_puts_the_local_rank_after_its_own_script(here):
+    here.write("wrapper", '#!/bin/sh\nexec python3 "$@"')
+    port = choose_port()
+    lines = [
+        f"--nnodes 2 --node_rank {node} --master_port {port} worker.py n{node}" for node in range(2)
+    ]
+    launcher = [here.binary, "python3", "-m", "torch.distributed.launch"]
+    for python in ("/usr/bin/python3", f"{here.directory}/wrapper"):
+        env = {"PATH": "/usr/bin:/bin", "PYTHON_EXEC": python}
+        seen = observe(here, launcher, lines, "argv", env)
+        for node in "01":
+            assert re.fullmatch(f"--local.rank=0 n{node}", " ".join(seen[node]["argv"]))
+
+
+def test_the_local_ranks_argument_passes_wrappers_and_the_interpreter(here):
+    here.write("a.py", "import sys; print(*sys.argv[1:])")
+    line = "--local-rank-flag=--r env A=1 python3 -X utf8 a.py b"
+    assert here.run(*line.split()).out == "--r=0 b\n"
 
 
 def test_ps_shows_no_argument_of_a_line_that_is_being_submitted(here):

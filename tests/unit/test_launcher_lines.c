@@ -48,7 +48,7 @@ TEST(a_launchers_flags_become_options)
                   "-N 2 --engine join --link-addr h --link-port 5 --node-rank 1 a.py");
     assert_offers("python3.11 -um torch.distributed.run a.py", "python3.11 -u a.py");
     assert_offers("python -m torch.distributed.launch a.py b",
-                  "sh -c 'exec python -u a.py --local-rank=$LOCAL_RANK b'");
+                  "--local-rank-flag=--local-rank python -u a.py b");
     assert_offers("accelerate launch --multi_gpu --num_processes 2 --mixed_precision bf16 a.py",
                   "-n 2 -e ACCELERATE_MIXED_PRECISION=bf16 --framework accelerate a.py");
     assert_offers("deepspeed --num_gpus 2 a.py",

@@ -24,7 +24,7 @@ struct container {
     size_t way;          /* which of the runtime's ways to start a container is being tried */
     char *first_failure; /* the runtime's complaint; Apptainer's first one says the most */
     char *image;
-    char *image_id;    /* NULL unless the runtime's store may differ between hosts */
+    char *image_id;    /* the start of a named image's digest; NULL if none is known */
     char *local_image; /* the unpacked directory, or the file in Apptainer's cache, or NULL */
     struct strv mounts;
     struct strv inside; /* the program's own words */

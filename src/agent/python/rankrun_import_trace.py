@@ -163,7 +163,7 @@ class ImportTrace:
         self.paths_read: set[str] = set()  # by the user's modules
         self.source_signatures: dict[str, object] = {}  # of those modules, before they were read
         self.temporary_paths: list[str] = []
-        self.is_import_final = True  # false for a module of the user's that `auto` has chosen
+        self.is_tentative = False  # the import is of a module of the user's that `auto` has chosen
         self.own_directories: list[str] = []
         self.read_count = 0
         self.own_listed_values: list[tuple[weakref.ref[ListedValue], int]] = []  # with that count
@@ -203,9 +203,8 @@ class ImportTrace:
         is_loop = any(each.f_code.co_name == "__iter__" for each in list_frames(4))
         is_handed_on = own_module and not (is_loop and is_own(frame.f_code.co_filename))
         if not is_listed or not isinstance(value, str) or is_handed_on or may_copy_text(frame):
-            if (
-                own_module and not self.is_import_final
-            ):  # the module may go on to wait for its peers
+            # The import will be given up, and might first go on to wait for other ranks.
+            if own_module and self.is_tentative:
                 self.stop_before(own_module, f"reads {name}")
             effects.rank_values_kept[name] = place
             return value
@@ -247,7 +246,7 @@ class ImportTrace:
         raise SystemExit
 
     def on_change(self, call: Callable[[], object], *_: object) -> object:
-        frame = None if self.is_import_final else find_own_module()
+        frame = find_own_module() if self.is_tentative else None
         if frame and not any(module_of(each) == "tempfile" for each in list_frames(8)):
             self.stop_before(frame, "changes a file")
         return call()
@@ -453,9 +452,9 @@ class ImportTrace:
                 effects.kept.append(f"{place} keeps the process id")
 
     @contextlib.contextmanager
-    def watch(self, is_import_final: bool) -> Iterator[Effects]:
+    def watch(self, is_tentative: bool) -> Iterator[Effects]:
         self.effects = Effects()
-        self.is_import_final, self.own_directories = is_import_final, []
+        self.is_tentative, self.own_directories = is_tentative, []
         self.is_watching = True
         try:
             yield self.effects

@@ -201,7 +201,9 @@ class Imports:
         generators = self.trace.generators
         modules, states = set(sys.modules), generators.read_states()
         failure = None
-        with self.trace.watch(self.is_named(step.module) or not step.is_own) as effects:
+        with self.trace.watch(
+            is_tentative=step.is_own and not self.is_named(step.module)
+        ) as effects:
             try:
                 action()
             except BaseException as error:

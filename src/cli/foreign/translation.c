@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "job/allocation.h"
 #include "job/launchers/own_options.h"
+#include "job/launchers/wrappers.h"
 #include "store/run_dir.h"
 
 #include <stdlib.h>
@@ -157,17 +158,24 @@ int translation_add_ranked_program(struct translation *translation, const char *
                                    bool is_module, bool is_python)
 {
     const struct strv *operands = &translation->operands;
-    if (is_python || is_module || operands->count == 0 ||
-        !text_ends_with(operands->items[0], ".py")) {
-        if (text_equal(flag, "--local_rank"))
-            strv_add(&translation->words, "--local-rank-arg");
-        else
-            strv_printf(&translation->words, "--local-rank-flag=%s", flag);
+    /* The option cannot find the script behind an unknown interpreter, or behind the shell that
+     * obeys a script's own #! line. */
+    bool needs_shell = operands->count &&
+                       (is_python ? translation->python && !wrappers_is_python(translation->python)
+                                  : !is_module && text_ends_with(operands->items[0], ".py"));
+    if (!needs_shell) {
+        strv_add_owned(&translation->words, job_spell_local_rank_option(flag));
         return translation_add_program(translation, is_module, is_python);
     }
-    /* The script's own #! line is to count, so a shell starts the script. */
+    struct buffer line = {0};
+    buffer_add_text(&line, "exec ");
+    if (is_python) {
+        text_add_quoted(&line, translation->python);
+        buffer_add_text(&line, is_module ? " -u -m " : " -u ");
+    }
+    buffer_printf(&line, "\"$0\" %s=$LOCAL_RANK \"$@\"", flag);
     strv_add_each(&translation->program, "--", "sh", "-c");
-    strv_printf(&translation->program, "exec \"$0\" %s=$LOCAL_RANK \"$@\"", flag);
+    strv_add_owned(&translation->program, buffer_take(&line));
     strv_add_all(&translation->program, operands);
     return 0;
 }

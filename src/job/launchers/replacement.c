@@ -285,17 +285,6 @@ static bool replace_in_text(const struct rewriting *rewriting, char **text)
     return was_replaced;
 }
 
-/* --local-rank-arg puts its argument after the first word, which must then be the script. */
-static bool suits_local_rank_arg(const struct strv *words, const struct launcher_line *line)
-{
-    struct strv interpreter = {0};
-    add_interpreter(words, line, true, &interpreter);
-    bool suits = line->target.start == 0 && interpreter.count == 0 &&
-                 text_equal(line->kind->local_rank_flag, "--local_rank");
-    strv_free(&interpreter);
-    return suits;
-}
-
 /* Only a shell can put a rank's variables into its arguments. */
 static void turn_into_text(struct strv *words)
 {
@@ -318,15 +307,15 @@ static bool replace_first(const struct rewriting *rewriting)
     if (!launcher_line_read(words, &line))
         return false;
     bool is_replaced = !is_deliberate(&line, rewriting->job);
-    bool needs_shell = passes_local_rank(&line) && !suits_local_rank_arg(words, &line);
-    if (is_replaced && (needs_shell || must_stay(&line))) {
+    if (is_replaced && must_stay(&line)) {
         if (!replacement->launcher)
             replacement->launcher = str_copy(line.name);
         turn_into_text(words);
     } else if (is_replaced) {
         note_launcher(rewriting, &line);
         if (passes_local_rank(&line))
-            strv_add(&replacement->options, "--local-rank-arg");
+            strv_add_owned(&replacement->options,
+                           job_spell_local_rank_option(line.kind->local_rank_flag));
         rewrite_words(words, &line);
     }
     launcher_line_free(&line);
