@@ -16,7 +16,9 @@ const struct command help_overview = {
                  {"Eight ranks on each of four hosts",
                   "rankrun -H 'node[1-4]:8' --venv ~/venv train.py --lr 0.1"},
                  {"Queue the job with Slurm",
-                  "rankrun submit -N 4 --time 8h --gpus-per-node 8 train.py"}},
+                  "rankrun submit -N 4 --time 8h --gpus-per-node 8 train.py"},
+                 {"The line that you have for another launcher",
+                  "rankrun torchrun --nproc_per_node 8 train.py"}},
     .notes = "'rankrun help COMMAND' has examples and options; begin with 'rankrun help run'.",
 };
 

@@ -6,6 +6,7 @@
 #include "cli/command_hints.h"
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "cli/program_hints.h"
 #include "control/detach.h"
 #include "control/peer.h"
 #include "engine/join/rendezvous.h"
@@ -176,14 +177,6 @@ int command_named_run(const struct invocation *invocation)
     return command_with_job(invocation, run, NULL);
 }
 
-static bool is_program_here(const char *name)
-{
-    char *path = path_search(getenv("PATH"), (const char *const[]){name, NULL});
-    bool is_found = path || path_is_file(name);
-    free(path);
-    return is_found;
-}
-
 /* The first word may be a mistaken command. No option names other hosts, so a program that is
  * missing here can exist only on the nodes of an allocation. */
 static int run_first_word(struct job *job, const struct command_flags *flags, void *context,
@@ -196,7 +189,7 @@ static int run_first_word(struct job *job, const struct command_flags *flags, vo
         return fail_with(STATUS_NOT_FOUND, err,
                          "'kill' is no command of rankrun; did you mean 'rankrun stop'? For the "
                          "program, write 'rankrun run kill'");
-    if (!meant || is_program_here(word))
+    if (!meant || program_is_here(word))
         return run(job, flags, context, err);
     if (!is_in_allocation() || command_hint_is_exact(word))
         return fail_with(STATUS_NOT_FOUND, err,

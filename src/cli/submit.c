@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "bench/sweep/sweep.h"
 #include "cli/commands.h"
+#include "cli/program_hints.h"
 #include "control/batch_job.h"
 #include "control/submission.h"
 #include "job/secrets.h"
-#include "output/notes.h"
 #include "prepare/snapshot.h"
 #include "prepare/sync/queued.h"
 
@@ -30,20 +30,6 @@ static int print_submission(const struct submission *submission, bool as_json)
                       submission->run_directory);
     }
     return command_print(&out);
-}
-
-/* The nodes may have a file that this machine lacks. More likely, the job would wait and fail. */
-static void warn_if_missing(const struct job *job)
-{
-    const char *program = job->module || job->role_count ? "" : job->command.items[0];
-    bool is_file = strchr(program, '/') || text_ends_with(program, ".py");
-    if (!is_file || *program == '~' || job->container || job->chdir || job->quiet ||
-        path_exists(program))
-        return;
-    char *text = str_format(
-        "%s does not exist here, and the job will fail unless the nodes have it", program);
-    note_print(LEVEL_WARNING, text);
-    free(text);
 }
 
 static struct strv words_after_verb(const struct job *job)
@@ -109,8 +95,9 @@ static int submit(struct job *job, const struct command_flags *flags, void *cont
     int status = 0;
     if (job->verb == VERB_BENCH) {
         status = submit_sweep(&submission, job, flags, err);
+    } else if (program_hints_check_submission(job, err) < 0) {
+        status = -1;
     } else {
-        warn_if_missing(job);
         command_compare_with_rerun(job);
         status = (flags->sync.dry_run ? print_request : command_queue_job)(&submission, job, err);
     }

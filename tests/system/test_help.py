@@ -106,3 +106,22 @@ def test_a_manual_page_says_what_the_help_says(here):
         text = here.run("help", command).out
         for words in [*re.findall(r"^  (rankrun .*)", text, re.M), *options_in(text)]:
             assert words in page.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("A=secret torchrun a.py", "write -e A=VALUE"),
+        ("submit -q long -N 2 a.py", "give --qos long"),
+        ("submit job.sh", "job.sh has #SBATCH lines"),
+        ("submit bash job.sh", "job.sh has #SBATCH lines"),
+        ("submit -N 2 ./job.sh", "the #SBATCH lines of ./job.sh are not read"),
+        ("submit -N 2 job.sh", "write ./job.sh"),
+        ("submit -q true -N 2", "sbatch is not on PATH"),
+    ],
+)
+def test_a_habit_of_the_shell_or_of_sbatch_is_named_before_anything_is_queued(here, line, words):
+    here.write("job.sh", "#!/bin/sh\n#SBATCH -N 2\ntrue")
+    here.write("bin/true", "#!/bin/sh")
+    said = here.refuse(*line.split(), env={"PATH": f"{here.directory}/bin"})
+    assert words in said and "secret" not in said

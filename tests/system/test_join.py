@@ -91,6 +91,12 @@ def test_a_stalled_reader_on_a_joined_host_loses_no_line(here):
     second.wait()
 
 
+def test_a_lone_host_in_a_slurm_job_is_told_how_to_start_the_others(remote):
+    remote.allocate("--nodelist=node[1-2]", "--nodes=2")
+    line = "--start-timeout 1 torchrun --nnodes 2 --master-addr head --no-python true"
+    assert "write -N and their number" in remote.refuse(*line.split(), env=KEY)
+
+
 @pytest.mark.parametrize(
     ("options", "env"), [([], {"RANKRUN_JOIN_KEY": "other"}), (["--job-id", "other"], KEY)]
 )

@@ -145,12 +145,26 @@ static int add_hosts(struct translation *translation, struct mapping mapping, ui
     return result;
 }
 
+/* rankrun sets MASTER_ADDR and MASTER_PORT itself, so their values become its options. Where
+ * rankrun chooses the hosts, the line's address is not the first host's. */
+static bool add_master(struct translation *translation, const char *entry)
+{
+    bool is_address = env_name_matches(entry, (const char *const[]){"MASTER_ADDR", NULL});
+    if (!is_address && !env_name_matches(entry, (const char *const[]){"MASTER_PORT", NULL}))
+        return false;
+    const char *value = strchr(entry, '=') + 1;
+    if (*value && !(is_address && translation->chooses_hosts))
+        translation_derive(translation, "x", is_address ? "--master-addr" : "--master-port", value);
+    return true;
+}
+
 /* mpirun only warns of a variable that is not set. A final * matches any ending. */
 static void pass_variable(struct translation *translation, const char *name)
 {
     for (size_t i = 0; i < translation->env->count; i++) {
         const char *entry = translation->env->items[i];
-        if (!env_name_matches(entry, (const char *const[]){name, NULL}))
+        if (!env_name_matches(entry, (const char *const[]){name, NULL}) ||
+            add_master(translation, entry))
             continue;
         strv_add(&translation->words, "-e");
         strv_add_owned(&translation->words, str_slice(entry, env_name_length(entry)));
@@ -164,10 +178,10 @@ static void add_variables(struct translation *translation)
     if (translation_get(translation, "genvlist"))
         strv_add_split(&entries, translation_get(translation, "genvlist"), ',');
     for (size_t i = 0; i < entries.count; i++) {
-        if (strchr(entries.items[i], '='))
-            translation_add(translation, "-e", entries.items[i]);
-        else
+        if (!strchr(entries.items[i], '='))
             pass_variable(translation, entries.items[i]);
+        else if (!add_master(translation, entries.items[i]))
+            translation_add(translation, "-e", entries.items[i]);
     }
     strv_free(&entries);
 }

@@ -128,9 +128,10 @@ static int add_lost_timeout(struct translation *translation, const char *interva
 static int add_rendezvous_settings(struct translation *translation, const char *address,
                                    bool is_joined)
 {
-    /* These tune torchrun's polling, which rankrun does not do. torchrun tolerates stray quotes. */
-    static const char *const needless[] = {"read_timeout", "close_timeout", "heartbeat_timeout", "",
-                                           NULL};
+    /* These tune torchrun's polling, which rankrun does not do. Many lines repeat flags as rdzv_*
+     * settings, which torchrun does not read. torchrun tolerates stray quotes. */
+    static const char *const needless[] = {
+        "read_timeout", "close_timeout", "heartbeat_timeout", "rdzv_*", "", NULL};
     struct strv pairs = {0};
     strv_add_split(&pairs, env_text(&translation->settings, "rdzv-conf"), ',');
     const char *timeout = "10m";
@@ -158,7 +159,7 @@ static int add_rendezvous_settings(struct translation *translation, const char *
         else if (!env_name_matches(pair, needless))
             result = fail(translation->err,
                           "--rdzv-conf %.80s cannot be honoured: of these, rankrun "
-                          "takes only timeouts and is_host",
+                          "takes only timeouts and is_host, so drop it",
                           pair);
     }
     if (is_joined)

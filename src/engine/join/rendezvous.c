@@ -302,6 +302,10 @@ static char *describe_wait(struct rendezvous *rendezvous, millis waited)
                              ? "one seems to have called with another key or id, so give all the "
                                "same id, and the same RANKRUN_JOIN_KEY unless they share a home"
                              : "see what rankrun says on the others";
+    if (rendezvous->count == 1 && getenv("SLURM_JOB_ID") &&
+        !link_listener_has_met_stranger(rendezvous->listener))
+        remedy = "this line must run on each host, as under srun; for one rankrun to start all "
+                 "hosts, write -N and their number before the launcher's name";
     const char *address = rendezvous->job->link_addr;
     bool is_loopback = text_starts_with(address, "127.") || text_equal(address, "localhost") ||
                        text_equal(address, "::1");
