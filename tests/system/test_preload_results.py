@@ -1,5 +1,6 @@
 """--preload changes no result: each program here runs plainly too, and the outputs are compared."""
 
+import gzip
 import json
 import re
 
@@ -206,6 +207,18 @@ def test_the_line_of_torch_distributed_launch_can_be_preloaded(here):
     job = here.run("--preload", "auto", *line.split())
     lines = [line.replace("_", "-") for line in job.lines]  # PyTorch 1 has the underscore
     assert (lines, count_imports(here)) == (["--local-rank=0 a", "--local-rank=1 a"], 1)
+
+
+@pytest.mark.parametrize("names", ["auto", "heavy"])
+def test_each_rank_has_its_own_log_if_loguru_names_it_after_the_time(here, names):
+    module = (
+        "from loguru import logger\nlogger.add('{time}.log', compression='gz', format='{message}')"
+    )
+    script = "import heavy, os; heavy.logger.info(os.environ['RANK'])"
+    write(here, {"heavy.py": module, "train.py": script})
+    run(here, "--venv", TOOLS / "frameworks", "--preload", names)
+    logs = [gzip.decompress(path.read_bytes()) for path in here.directory.glob("*.log.gz")]
+    assert sorted(logs) == [b"0\n", b"1\n"]
 
 
 def test_a_modules_own_generator_is_shared_and_seeded_anew(here):

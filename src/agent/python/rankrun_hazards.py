@@ -39,21 +39,21 @@ def has_children() -> bool:
     return False
 
 
-def is_needed(thread: str) -> bool:
-    with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/comm") as file:
-        return file.read().strip() not in HARMLESS_THREADS
-    return False
+def list_other_threads() -> list[str]:
+    """Their names, which often tell the library that has started them."""
+    names = []
+    for thread in set(os.listdir("/proc/self/task")) - {os.readlink("/proc/self")}:
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/comm") as file:
+            names.append(file.read().strip())
+    return sorted(set(names) - set(HARMLESS_THREADS))
 
 
-def has_threads() -> bool:
-    def count() -> int:
-        return sum(map(is_needed, os.listdir("/proc/self/task")))
-
-    if count() > 1:  # OpenBLAS ends its own at a fork, and starts them again on need
+def list_lasting_threads() -> list[str]:
+    if list_other_threads():  # OpenBLAS ends its own at a fork, and starts them again on need
         with warnings.catch_warnings():  # Python and JAX warn of a fork with threads
             warnings.simplefilter("ignore")
             os.waitpid(os.fork() or os._exit(0), 0)
-    return count() > 1
+    return list_other_threads()
 
 
 def find_hazards(files_before: dict[int, str]) -> Iterator[str]:
@@ -72,5 +72,5 @@ def find_hazards(files_before: dict[int, str]) -> Iterator[str]:
         yield "have started a process, which ranks would share"
     if signal.getitimer(signal.ITIMER_REAL)[0]:
         yield "have set an alarm, which a fork would lose"
-    if has_threads():
-        yield "have started threads, which a fork would lose"
+    if threads := list_lasting_threads():
+        yield f"have started threads ({', '.join(threads[:3])}), which a fork would lose"

@@ -32,6 +32,7 @@ from rankrun_wrapping import attributes_of, unwrap_module_attributes, wrapping
 ENTROPY_FILES = ("/dev/random", "/dev/urandom", "/proc/sys/kernel/random/uuid")
 FILE_CHANGERS = ("link", "remove", "rename", "replace", "rmdir", "symlink", "unlink")
 ONLY_SHOWING = re.compile(r"\b(print|write|debug|info|warning)\(")
+DIGITS_OF_TIME = 4  # the fewest, as in 09-41
 # These copy a string's text without calling any of its methods.
 COPIERS = {"join", "dump", "dumps"}
 
@@ -224,7 +225,8 @@ class ImportTrace:
     def on_entropy(self, call: Callable[[], bytes], *_: object) -> bytes:
         frame = find_unknown_caller()
         if frame:
-            self.effects.kept.append(f"{place_of(frame)} makes a random id or generator")
+            place = place_of(find_own_module() or frame)
+            self.effects.kept.append(f"{place} makes a random id or generator")
         return call()
 
     def on_getpid(self, call: Callable[[], int]) -> int:
@@ -259,9 +261,18 @@ class ImportTrace:
             self.own_directories.append(os.path.abspath(path))
         return None
 
+    def check_appending(self, path: object) -> None:
+        """Ranks may share a log, unless each would have named its own after the time."""
+        name = os.fsdecode(path) if isinstance(path, (str, bytes, os.PathLike)) else ""
+        has_time = sum(map(str.isdigit, os.path.basename(name))) >= DIGITS_OF_TIME
+        if has_time and not os.path.lexists(name) and (frame := find_own_module()):
+            self.stop_before(frame, "starts a log that may be named after the time")
+
     def on_descriptor(
-        self, call: Callable[[], object], _: object, flags: int = 0, *__: object
+        self, call: Callable[[], object], path: object, flags: int = 0, *_: object
     ) -> object:
+        if flags & os.O_APPEND:
+            self.check_appending(path)
         is_change = flags & (os.O_CREAT | os.O_TRUNC) and not flags & os.O_APPEND
         return self.on_change(call) if is_change else call()
 
@@ -270,6 +281,8 @@ class ImportTrace:
     ) -> object:
         if set(str(mode)[:2]) & set("wx") and not isinstance(path, int) and path != os.devnull:
             return self.on_change(call)
+        if "a" in str(mode)[:2]:
+            self.check_appending(path)
         is_read = isinstance(path, (str, bytes, os.PathLike)) and not set(str(mode)[:2]) & set(
             "wax"
         )
