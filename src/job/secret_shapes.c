@@ -15,7 +15,7 @@
 static const char shapes[] =
     "(?|"
     /* A URL's password. People leave an @ in a password, so the last one ends it. An image's digest
-       follows no password. */
+     * follows no password. */
     "://[^\\s/:@]*+:([^\\s/]+)@(?!sha256:)"
     /* A token in the place of a URL's user, as Git hosts and Sentry take it. */
     "|\\bhttps?://([^\\s/:@]{16,}+)(?::(?:x-oauth-basic)?)?@"

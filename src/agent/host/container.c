@@ -448,8 +448,7 @@ static int follow_holder(struct container *container, struct exec_env *exec_env,
     return start_container_probe(container, exec_env, err);
 }
 
-/* Without a local image, Apptainer may still be able to run the name, or to unpack for each rank.
- */
+/* Without a local image, Apptainer may still run the name, or unpack for each rank. */
 static int follow_fetch(struct container *container, const struct exec_env *exec_env,
                         struct error *err)
 {
