@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/regex.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "job/launchers/wrappers.h"
 #include "output/notes.h"
@@ -35,8 +36,9 @@ int program_hints_check(const struct job *job, struct error *err)
     int length = (int)env_name_length(program);
     if (!regex_matches("^[A-Za-z_]\\w*=", program) || path_exists(program))
         return 0;
-    return fail(err, "%.*s=... is no program, as no shell reads the line; write -e %.*s=VALUE",
-                length, program, length, program);
+    return fail_with(STATUS_NOT_FOUND, err,
+                     "%.*s=... is no program, as no shell reads the line; write -e %.*s=VALUE",
+                     length, program, length, program);
 }
 
 static bool may_bring_programs(const struct job *job)

@@ -111,7 +111,6 @@ def test_a_manual_page_says_what_the_help_says(here):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("A=secret torchrun a.py", "write -e A=VALUE"),
         ("submit -q long -N 2 a.py", "give --qos long"),
         ("submit job.sh", "job.sh has #SBATCH lines"),
         ("submit bash job.sh", "job.sh has #SBATCH lines"),
@@ -120,8 +119,12 @@ def test_a_manual_page_says_what_the_help_says(here):
         ("submit -q true -N 2", "sbatch is not on PATH"),
     ],
 )
-def test_a_habit_of_the_shell_or_of_sbatch_is_named_before_anything_is_queued(here, line, words):
+def test_a_habit_of_sbatch_is_named_before_anything_is_queued(here, line, words):
     here.write("job.sh", "#!/bin/sh\n#SBATCH -N 2\ntrue")
     here.write("bin/true", "#!/bin/sh")
-    said = here.refuse(*line.split(), env={"PATH": f"{here.directory}/bin"})
-    assert words in said and "secret" not in said
+    assert words in here.refuse(*line.split(), env={"PATH": f"{here.directory}/bin"})
+
+
+def test_an_assignment_in_the_programs_place_is_named_without_its_value(here):
+    said = here.run("A=secret", "torchrun", "a.py", status=127).err
+    assert "write -e A=VALUE" in said and "secret" not in said
