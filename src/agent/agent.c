@@ -32,7 +32,6 @@
 
 #define SLURM_SIGNAL_WAIT ((millis)200)
 #define SLURM_WARNING_WAIT (2 * SECOND)
-enum { NANOSECONDS_IN_MILLISECOND = 1000 * 1000 };
 
 struct agent {
     struct channel *channel;
@@ -325,7 +324,7 @@ static void await_slurms_signal(struct agent *agent, int wait_status)
         sigaddset(&awaited, SIGUSR1);
         sigaddset(&awaited, SIGUSR2);
     }
-    struct timespec longest = {wait / SECOND, wait % SECOND * NANOSECONDS_IN_MILLISECOND};
+    struct timespec longest = timespec_of(wait);
     if (sigtimedwait(&awaited, &info, &longest) > 0)
         on_signal(agent, info.si_signo, (struct signal_origin){info.si_pid, 0});
 }

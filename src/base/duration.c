@@ -126,6 +126,11 @@ millis clock_wall(void)
     return read_clock(CLOCK_REALTIME) / 1000;
 }
 
+struct timespec timespec_of(millis time)
+{
+    return (struct timespec){time / SECOND, time % SECOND * (NANOSECONDS_PER_SECOND / SECOND)};
+}
+
 int64_t nanoseconds_of(struct timespec time)
 {
     return (int64_t)(((uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND) + (uint64_t)time.tv_nsec);

@@ -40,6 +40,7 @@ millis clock_wall(void);
 #define NANOSECONDS_PER_SECOND ((int64_t)1000 * 1000 * 1000)
 /* A time beyond the year 2262 wraps around. */
 int64_t nanoseconds_of(struct timespec time);
+struct timespec timespec_of(millis time);
 /* The wall clock, for comparing with the times of files. */
 int64_t nanoseconds_now(void);
 

@@ -6,7 +6,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "cli/job_help.h"
-#include "cli/program_hints.h"
+#include "cli/program_checks.h"
 #include "control/batch_job.h"
 #include "control/slurm_run.h"
 #include "job/config/compose.h"
@@ -57,7 +57,7 @@ static int perform_job(const struct job_command *command, struct job *job,
 {
     events_set_level(events_level_of(job));
     strv_add_all(&job->typed_words, &command->words);
-    return program_hints_check(job, err) < 0 || check_launchers(command, job, err) < 0
+    return program_check(job, err) < 0 || check_launchers(command, job, err) < 0
                ? -1
                : command->perform(job, flags, command->context, err);
 }

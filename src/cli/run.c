@@ -6,7 +6,7 @@
 #include "cli/command_hints.h"
 #include "cli/commands.h"
 #include "cli/help.h"
-#include "cli/program_hints.h"
+#include "cli/program_checks.h"
 #include "control/detach.h"
 #include "control/peer.h"
 #include "engine/join/rendezvous.h"

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "bench/sweep/sweep.h"
 #include "cli/commands.h"
-#include "cli/program_hints.h"
+#include "cli/program_checks.h"
 #include "control/batch_job.h"
 #include "control/submission.h"
 #include "job/secrets.h"
@@ -95,7 +95,7 @@ static int submit(struct job *job, const struct command_flags *flags, void *cont
     int status = 0;
     if (job->verb == VERB_BENCH) {
         status = submit_sweep(&submission, job, flags, err);
-    } else if (program_hints_check_submission(job, err) < 0) {
+    } else if (program_check_submission(job, err) < 0) {
         status = -1;
     } else {
         command_compare_with_rerun(job);

@@ -243,7 +243,7 @@ static void adopt_earlier(struct recorder *recorder, const struct stored_run *ea
                                        "git",     "bad_hosts",  "largest_world_size"};
     struct run_record *record = &recorder->record;
     millis started = stored_run_read_time(earlier->started_text);
-    record->started = (struct timespec){started / SECOND, started % SECOND * 1000000};
+    record->started = timespec_of(started);
     record->attempts = earlier->attempts;
     record->world_size = earlier->world_size;
     record->history = json_incref(json_object_get(earlier->json, "history"));

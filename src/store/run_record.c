@@ -17,7 +17,7 @@ static json_t *describe_time(struct timespec time)
 
 json_t *run_record_time_at(millis time)
 {
-    return describe_time((struct timespec){time / SECOND, time % SECOND * 1000000});
+    return describe_time(timespec_of(time));
 }
 
 json_t *run_record_time_now(void)

@@ -133,6 +133,10 @@ class Imports:
             for name in self.names
         )
 
+    def is_tentative(self, step: Step) -> bool:
+        """Whether the module is one of the user's that only `auto` has chosen."""
+        return step.is_own and not self.is_named(step.module)
+
     def may_import_own(self, step: Step) -> bool:
         if self.position >= self.limits.own_steps or not (
             self.is_auto or self.is_named(step.module)
@@ -193,7 +197,7 @@ class Imports:
             if source and (reason := find_kept_value(source)):
                 yield reason
             self.reads_arguments |= bool(source and source.mentions(ARGUMENT_READERS))
-        if step.is_own and not self.is_named(step.module):
+        if self.is_tentative(step):
             yield from (f"{place} reads {name}" for name, place in effects.rank_values_kept.items())
 
     def take_step(self, step: Step, action: Callable[[], object]) -> bool:
@@ -201,9 +205,7 @@ class Imports:
         generators = self.trace.generators
         modules, states = set(sys.modules), generators.read_states()
         failure = None
-        with self.trace.watch(
-            is_tentative=step.is_own and not self.is_named(step.module)
-        ) as effects:
+        with self.trace.watch(self.is_tentative(step)) as effects:
             try:
                 action()
             except BaseException as error:

@@ -149,8 +149,8 @@ static int add_hosts(struct translation *translation, struct mapping mapping, ui
  * rankrun chooses the hosts, the line's address is not the first host's. */
 static bool add_master(struct translation *translation, const char *entry)
 {
-    bool is_address = env_name_matches(entry, (const char *const[]){"MASTER_ADDR", NULL});
-    if (!is_address && !env_name_matches(entry, (const char *const[]){"MASTER_PORT", NULL}))
+    bool is_address = text_starts_with(entry, "MASTER_ADDR=");
+    if (!is_address && !text_starts_with(entry, "MASTER_PORT="))
         return false;
     const char *value = strchr(entry, '=') + 1;
     if (*value && !(is_address && translation->chooses_hosts))

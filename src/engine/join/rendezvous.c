@@ -290,6 +290,22 @@ static void on_admitted(void *context, const char *text, int fd, struct cipher *
         rendezvous->handler.asked_to_stop(rendezvous->handler.context);
 }
 
+static const char *choose_remedy(const struct rendezvous *rendezvous)
+{
+    const char *address = rendezvous->job->link_addr;
+    if (link_listener_has_met_stranger(rendezvous->listener))
+        return "one seems to have called with another key or id, so give all the same id, and the "
+               "same RANKRUN_JOIN_KEY unless they share a home";
+    if (text_starts_with(address, "127.") || text_equal(address, "localhost") ||
+        text_equal(address, "::1"))
+        return "the first host is given as a loopback address, so each machine takes itself for "
+               "the first; give that host's name";
+    if (rendezvous->count == 1 && getenv("SLURM_JOB_ID"))
+        return "this line must run on each host, as under srun; for one rankrun to start all "
+               "hosts, write -N and their number before the launcher's name";
+    return "see what rankrun says on the others";
+}
+
 static char *describe_wait(struct rendezvous *rendezvous, millis waited)
 {
     struct strv names = {0};
@@ -298,23 +314,9 @@ static char *describe_wait(struct rendezvous *rendezvous, millis waited)
         if (!rendezvous_is_vacant(rendezvous, i))
             strv_add(&names, rendezvous->peers[i].name);
     char *text = ranges_fold(&names);
-    const char *remedy = link_listener_has_met_stranger(rendezvous->listener)
-                             ? "one seems to have called with another key or id, so give all the "
-                               "same id, and the same RANKRUN_JOIN_KEY unless they share a home"
-                             : "see what rankrun says on the others";
-    if (rendezvous->count == 1 && getenv("SLURM_JOB_ID") &&
-        !link_listener_has_met_stranger(rendezvous->listener))
-        remedy = "this line must run on each host, as under srun; for one rankrun to start all "
-                 "hosts, write -N and their number before the launcher's name";
-    const char *address = rendezvous->job->link_addr;
-    bool is_loopback = text_starts_with(address, "127.") || text_equal(address, "localhost") ||
-                       text_equal(address, "::1");
-    if (is_loopback && !link_listener_has_met_stranger(rendezvous->listener))
-        remedy = "the first host is given as a loopback address, so each machine takes itself for "
-                 "the first; give that host's name";
     str_replace(&text, str_format("only %zu of %u hosts have joined after %s: %.400s; %s",
                                   rendezvous->count, job_fewest_nodes(rendezvous->job),
-                                  duration_format(waited).text, text, remedy));
+                                  duration_format(waited).text, text, choose_remedy(rendezvous)));
     strv_free(&names);
     return text;
 }

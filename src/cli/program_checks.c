@@ -1,4 +1,4 @@
-#include "cli/program_hints.h"
+#include "cli/program_checks.h"
 
 #include "base/env.h"
 #include "base/file.h"
@@ -30,11 +30,12 @@ bool program_is_here(const char *name)
     return is_on_path(name) || path_is_file(name);
 }
 
-int program_hints_check(const struct job *job, struct error *err)
+int program_check(const struct job *job, struct error *err)
 {
     const char *program = name_program(job);
     int length = (int)env_name_length(program);
-    if (!regex_matches("^[A-Za-z_]\\w*=", program) || path_exists(program))
+    /* Every start comes here, so the pattern is compiled only for a word that may match. */
+    if (!program[length] || !regex_matches("^[A-Za-z_]\\w*=", program) || path_exists(program))
         return 0;
     return fail_with(STATUS_NOT_FOUND, err,
                      "%.*s=... is no program, as no shell reads the line; write -e %.*s=VALUE",
@@ -92,7 +93,7 @@ static char *describe_missing(const struct job *job)
                : NULL;
 }
 
-int program_hints_check_submission(const struct job *job, struct error *err)
+int program_check_submission(const struct job *job, struct error *err)
 {
     if (has_qos_for_program(job))
         return fail(
